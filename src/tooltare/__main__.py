@@ -1,0 +1,3 @@
+from tooltare.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Load any config; import, install, launch and undo."""

@@ -1,0 +1,1 @@
+"""Tools, their names, their risk and their signatures."""

@@ -1,0 +1,28 @@
+"""How servers and tools are spelled for the model."""
+
+import hashlib
+import keyword
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+
+RESERVED_SERVER = "tooltare"
+
+
+def identifier(name: str) -> str:
+    """`name` with everything that Python forbids in an identifier turned into `_`."""
+    if not (name.isascii() and name.isidentifier()):
+        name = "".join(c if f"_{c}".isidentifier() else "_" for c in unicodedata.normalize("NFKC", name))
+        name = name if name.isidentifier() else f"_{name}"
+    return f"{name}_" if keyword.iskeyword(name) else name
+
+
+def suffix(name: str) -> str:
+    return "_" + hashlib.sha256(name.encode()).hexdigest()[:6]
+
+
+def identifiers(names: Iterable[str]) -> dict[str, str]:
+    """A distinct identifier for each name, whatever their order. In a clash, one that needed no change is kept."""
+    plain = {name: identifier(name) for name in names}
+    uses = Counter(plain.values())
+    return {name: word if uses[word] == 1 or word == name else word + suffix(name) for name, word in plain.items()}

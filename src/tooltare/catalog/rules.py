@@ -1,0 +1,68 @@
+"""The patterns of `deny`, `pin`, `[risk]` and lanes.
+
+A pattern is `server.tool` with `*` and `?`, or a bare `server` for all its tools. Either side may be in the server's
+own spelling or the model's. A leading `!` takes tools out again; a list of nothing but those starts from every tool.
+"""
+
+import re
+from collections.abc import Iterable
+from itertools import product
+
+from tooltare.catalog.names import identifier
+
+
+class Rules:
+    def __init__(self, patterns: Iterable[str]) -> None:
+        written = [pattern.strip() for pattern in patterns]
+        self._include = [pattern for pattern in written if not pattern.startswith("!")]
+        self._exclude = [pattern[1:] for pattern in written if pattern.startswith("!")]
+        if self._exclude and not self._include:
+            self._include = ["*"]
+        self._included, self._excluded = _compile(self._include), _compile(self._exclude)
+
+    def __bool__(self) -> bool:
+        return bool(self._include)
+
+    def matches(self, server: str, name: str, tool_id: str | None = None) -> bool:
+        if not self._include:
+            return False
+        module, _, function = (tool_id or f"{identifier(server)}.{identifier(name)}").partition(".")
+        spellings = [f"{s}.{n}" for s, n in product({server, module}, {name, function, identifier(name)})]
+        return any(map(self._included.fullmatch, spellings)) and not any(map(self._excluded.fullmatch, spellings))
+
+    def may_match(self, server: str, module: str) -> bool:
+        """Whether any tool of this server could match, judged without starting it."""
+        return _some(self._include, server, module) and not _all(self._exclude, server, module)
+
+    def covers(self, server: str, module: str) -> bool:
+        """Whether every tool that this server could ever list matches."""
+        return _all(self._include, server, module) and not _some(self._exclude, server, module)
+
+
+def _glob(pattern: str) -> str:
+    return re.escape(pattern).replace(r"\*", ".*").replace(r"\?", ".")
+
+
+def _readings(pattern: str) -> list[tuple[str, str]]:
+    """Each way to split a pattern into server and tool, since either name may hold a dot."""
+    cuts = re.finditer(r"\.|:|__", pattern)
+    readings = [(pattern, "*"), *((pattern[: cut.start()], pattern[cut.end() :]) for cut in cuts)]
+    return [*readings, ("*", pattern)] if pattern.startswith("*") and "." not in pattern else readings
+
+
+def _compile(patterns: list[str]) -> re.Pattern[str]:
+    choices = [rf"{_glob(server)}\.{_glob(tool)}" for pattern in patterns for server, tool in _readings(pattern)]
+    return re.compile("|".join(choices) or "(?!)", re.DOTALL)
+
+
+def _tool_globs(patterns: list[str], *spellings: str) -> list[str]:
+    readings = [reading for pattern in patterns for reading in _readings(pattern)]
+    return [tool for server, tool in readings if any(re.fullmatch(_glob(server), word) for word in spellings)]
+
+
+def _some(patterns: list[str], server: str, module: str) -> bool:
+    return bool(_tool_globs(patterns, server, module))
+
+
+def _all(patterns: list[str], server: str, module: str) -> bool:
+    return "*" in _tool_globs(patterns, server, module)

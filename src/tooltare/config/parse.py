@@ -1,0 +1,88 @@
+"""`tooltare.toml` as `Settings`, or an error that gives the file and the line."""
+
+import re
+import tomllib
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import msgspec.inspect
+
+from tooltare.config.settings import Settings
+from tooltare.errors import TooltareError
+from tooltare.text import did_you_mean
+
+type _Keys = tuple[str, ...]
+
+
+def parse_toml(text: str, path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        cause, _, place = str(error).partition(" (at ")
+        line = match[1] if (match := re.match(r"line (\d+)", place)) else text.count("\n") + 1
+        hint = " Put a Windows path in single quotes." if "\\" in cause or "hex value" in cause else ""
+        raise TooltareError(f"{path}:{line}: {cause}.{hint}") from error
+
+
+def parse_settings(text: str, path: Path) -> Settings:
+    """Relative paths in the result are resolved against the file's folder."""
+    table = parse_toml(text, path)
+    try:
+        settings = msgspec.convert(table, Settings)
+    except msgspec.ValidationError as error:
+        keys, cause = _fault(table, msgspec.inspect.type_info(Settings), ()) or ((), str(error))
+        raise TooltareError(f"{path}:{_line_of(keys, text)}: {cause}") from error
+    return _anchored(settings, path.absolute().parent)
+
+
+def _fault(value: object, kind: msgspec.inspect.Type, keys: _Keys) -> tuple[_Keys, str] | None:
+    """The innermost wrong key. msgspec's own message leaves out the names of servers and lanes."""
+    if isinstance(kind, msgspec.inspect.UnionType):
+        kind = kind.types[0]
+    if not isinstance(value, dict):
+        return None
+    if isinstance(kind, msgspec.inspect.DictType):
+        faults = (_fault(item, kind.value_type, (*keys, key)) for key, item in value.items())
+        return next(filter(None, faults), None)
+    if not isinstance(kind, msgspec.inspect.StructType):
+        return None
+    fields = {field.name: field.type for field in kind.fields}
+    for key, item in value.items():
+        if key not in fields:
+            hint = did_you_mean(key, fields) or f" The keys here are {', '.join(fields)}."
+            return (*keys, key), f"unknown key {'.'.join((*keys, key))!r}.{hint}"
+        if fault := _fault(item, fields[key], (*keys, key)):
+            return fault
+    try:
+        msgspec.convert(value, kind.cls)
+    except msgspec.ValidationError as error:
+        cause, _, place = str(error).partition(" - at ")
+        keys = (*keys, *re.findall(r"\.(\w+)", place))
+        return keys, f"{'.'.join(keys)}: {cause.replace('`object`', '`table`').replace(' | null', '')}."
+    return None
+
+
+def _line_of(keys: _Keys, text: str) -> int:
+    """Where a key is written: each part of its path is looked for after the one before."""
+    bare = re.sub(r"(?m)^\s*#.*", lambda comment: "\n" * comment[0].count("\n"), text)
+    start = 0
+    for key in keys:
+        written = re.compile(rf"""(?<![\w-])["']?{re.escape(key)}["']?\s*[=.\]]""")
+        if match := written.search(bare, start):
+            start = match.start()
+    return bare.count("\n", 0, start) + 1
+
+
+def _anchored(settings: Settings, folder: Path) -> Settings:
+    def anchor[T: msgspec.Struct](section: T, *names: str) -> T:
+        paths = {name: getattr(section, name) for name in names}
+        moved = {name: str(folder / Path(p).expanduser()) for name, p in paths.items() if p and not p.startswith("$")}
+        return msgspec.structs.replace(section, **moved)
+
+    return msgspec.structs.replace(
+        settings,
+        servers={name: anchor(server, "cwd", "ca_file", "project") for name, server in settings.servers.items()},
+        lanes={name: anchor(lane, "instructions") for name, lane in settings.lanes.items()},
+        search=anchor(settings.search, "model"),
+    )

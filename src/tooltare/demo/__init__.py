@@ -1,0 +1,1 @@
+"""The sample servers, and the tour that runs on them."""

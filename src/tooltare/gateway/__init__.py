@@ -1,0 +1,1 @@
+"""The four tools, direct mode, and the gate: the only path to a tool."""

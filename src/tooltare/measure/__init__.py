@@ -1,0 +1,1 @@
+"""The Bill: what a request or a set of servers weighs."""

@@ -1,0 +1,1 @@
+"""JSON-RPC, the two MCP eras and their transports. Knows nothing of tooltare."""

@@ -1,0 +1,66 @@
+"""A tool's result, parsed no deeper than its reader asks.
+
+Fields stay the bytes that the server sent, so relaying costs no parsing and changes no number or unknown key.
+"""
+
+from functools import cached_property
+from typing import Any, Self
+
+import msgspec
+from msgspec import Raw
+
+type Fields = dict[str, Raw]
+
+_NULL = Raw(b"null")
+_TRUE = Raw(b"true")
+
+
+def raw(value: object) -> Raw:
+    return value if isinstance(value, Raw) else Raw(msgspec.json.encode(value))
+
+
+class ToolResult:
+    def __init__(self, fields: Fields) -> None:
+        self.fields = fields
+
+    @classmethod
+    def of(cls, value: dict[str, Any]) -> Self:
+        return cls({key: raw(item) for key, item in value.items()})
+
+    @classmethod
+    def saying(cls, text: str, *, is_error: bool = False) -> Self:
+        return cls.of({"content": [{"type": "text", "text": text}], **({"isError": True} if is_error else {})})
+
+    @property
+    def size(self) -> int:
+        """Bytes on the wire: never less than the characters that a model could be shown."""
+        return sum(map(len, self.fields.values()))
+
+    @property
+    def is_error(self) -> bool:
+        return self.fields.get("isError") == _TRUE
+
+    @cached_property
+    def content(self) -> list[dict[str, Any]]:
+        blocks = msgspec.json.decode(self.fields.get("content", _NULL))
+        return [block for block in blocks if isinstance(block, dict)] if isinstance(blocks, list) else []
+
+    @property
+    def text(self) -> str:
+        """The text blocks, one after another."""
+        texts = (block.get("text") for block in self.content if block.get("type") == "text")
+        return "\n".join(text for text in texts if isinstance(text, str))
+
+    @property
+    def structured(self) -> Raw | None:
+        """`structuredContent` as JSON bytes."""
+        value = self.fields.get("structuredContent", _NULL)
+        return None if value == _NULL else value
+
+    def replace(self, **changes: object) -> Self:
+        """A copy with these fields set, or removed where the value is None."""
+        kept = {key: value for key, value in self.fields.items() if key not in changes}
+        return type(self)(kept | {key: raw(value) for key, value in changes.items() if value is not None})
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: msgspec.json.decode(value) for key, value in self.fields.items()}

@@ -1,0 +1,1 @@
+"""Shorten, read back and mask what tools return."""

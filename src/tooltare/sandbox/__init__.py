@@ -1,0 +1,1 @@
+"""Run a model's script in WebAssembly, with the gate as its only way out."""

@@ -1,0 +1,81 @@
+"""The gateway's log. It holds no arguments, queries or results; a script's own text is the one exception."""
+
+import sqlite3
+from collections.abc import Iterable
+from typing import Literal
+
+import msgspec
+
+type Kind = Literal["call", "search", "script"]
+type Outcome = Literal["ok", "tool_error", "unknown_tool", "bad_arguments", "refused", "server_error", "cancelled"]
+
+
+class GatewaySession(msgspec.Struct, frozen=True):
+    """One client's use of one gateway. The digests name rows of `tool_lists`, once the client has listed tools."""
+
+    id: str
+    started: float
+    client: str  # the client's own `clientInfo.name`
+    lane: str | None
+    mode: str
+    project: str  # the gateway's working folder
+    listed_digest: str | None = None  # the definitions that the client was given
+    served_digest: str | None = None  # those it would have had from the servers themselves, named `server__tool`
+
+
+class Call(msgspec.Struct, frozen=True, gc=False):
+    session: str
+    time: float  # when it began, in seconds since the epoch
+    kind: Kind
+    server: str  # as the config spells it; empty for a search, a script and an unknown name
+    tool: str  # as the server spells it; for a search or a script, the gateway tool; empty for an unknown name
+    outcome: Outcome
+    seconds: float
+    sent_bytes: int  # of the arguments, the query or the script
+    result_bytes: int  # as the server, the search or the script gave it
+    shown_bytes: int  # as the model got it: 0 for a call that a script made
+    script: str | None = None  # shared by a script's row and the rows of its calls
+    code: str | None = None
+
+
+_CALL_COLUMNS = ", ".join(Call.__struct_fields__)
+
+
+def add_calls(store: sqlite3.Connection, calls: Iterable[Call]) -> None:
+    places = ", ".join("?" * len(Call.__struct_fields__))
+    store.executemany(f"INSERT INTO calls ({_CALL_COLUMNS}) VALUES ({places})", map(msgspec.structs.astuple, calls))
+
+
+def put_session(store: sqlite3.Connection, session: GatewaySession) -> None:
+    places = ", ".join("?" * len(GatewaySession.__struct_fields__))
+    store.execute(f"INSERT OR REPLACE INTO gateway_sessions VALUES ({places})", msgspec.structs.astuple(session))
+
+
+def put_tool_list(store: sqlite3.Connection, digest: str, tools: bytes) -> None:
+    store.execute("INSERT OR IGNORE INTO tool_lists VALUES (?, ?)", (digest, tools.decode()))
+
+
+def read_calls(store: sqlite3.Connection, *, since: float = 0, last: int = -1) -> list[Call]:
+    """Oldest first. `last` keeps only that many of the newest."""
+    query = f"SELECT {_CALL_COLUMNS} FROM calls WHERE time >= ? ORDER BY time DESC LIMIT ?"
+    return [Call(*row) for row in store.execute(query, (since, last))][::-1]
+
+
+def read_sessions(store: sqlite3.Connection) -> list[GatewaySession]:
+    return [GatewaySession(*row) for row in store.execute("SELECT * FROM gateway_sessions ORDER BY started")]
+
+
+def read_tool_list(store: sqlite3.Connection, digest: str) -> list[dict[str, object]]:
+    row = store.execute("SELECT tools FROM tool_lists WHERE digest = ?", (digest,)).fetchone()
+    return msgspec.json.decode(row[0], type=list[dict[str, object]]) if row else []
+
+
+def forget_calls(store: sqlite3.Connection, *, before: float) -> int:
+    """Delete what is older than a time, and return how many calls that was."""
+    count = store.execute("DELETE FROM calls WHERE time < ?", (before,)).rowcount
+    store.execute("DELETE FROM gateway_sessions WHERE started < ? AND id NOT IN (SELECT session FROM calls)", (before,))
+    store.execute(
+        "DELETE FROM tool_lists WHERE NOT EXISTS"
+        " (SELECT 1 FROM gateway_sessions WHERE digest IN (listed_digest, served_digest))"
+    )
+    return count

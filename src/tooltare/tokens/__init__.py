@@ -1,0 +1,1 @@
+"""Tokenizers, and what is known of each model."""

@@ -1,0 +1,1 @@
+"""What was really used, from transcripts, recordings and the gateway's log."""

@@ -1,0 +1,1 @@
+"""One module per model API: a request as a neutral Prompt, and how its provider renders tools."""

@@ -1,0 +1,58 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+SHARED = Path(os.environ.get("TOOLTARE_TEST_SHARED", Path(__file__).parents[2] / "shared"))
+# Variables that would lead tooltare or a client back to the real user's files, providers or proxies.
+OUTSIDE = ("TOOLTARE", "XDG_", "CLAUDE", "ANTHROPIC", "CODEX", "OPENAI", "OPENCODE", "GEMINI", "GOOGLE_", "HF_HOME")
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path_factory, monkeypatch):
+    """Every test gets a throwaway home, state folder and working folder, and no model download."""
+    root = tmp_path_factory.mktemp("user")
+    for name in list(os.environ):
+        if name.startswith(OUTSIDE) and not name.startswith("TOOLTARE_TEST"):
+            monkeypatch.delenv(name)
+    for folder in ("home", "project"):
+        (root / folder).mkdir()
+    for name, folder in [("HOME", ""), ("USERPROFILE", ""), ("APPDATA", "Roaming"), ("LOCALAPPDATA", "Local")]:
+        monkeypatch.setenv(name, str(root / "home" / folder))
+    monkeypatch.setenv("TOOLTARE_HOME", str(root / "tooltare"))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.chdir(root / "project")
+    return root / "home"
+
+
+@pytest.fixture
+def project(home):
+    """The working folder."""
+    return home.parent / "project"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of sample data and tools that is kept outside the repository."""
+    if not (SHARED / "data").is_dir():
+        pytest.skip("needs the sample data: set TOOLTARE_TEST_SHARED to its folder")
+    return SHARED
+
+
+@pytest.fixture
+def cli():
+    """Run the real command in its own process."""
+
+    def run(*words, stdin="", env=None):
+        command = [sys.executable, "-m", "tooltare", *map(str, words)]
+        return subprocess.run(
+            command, input=stdin, capture_output=True, encoding="utf-8", env=os.environ | (env or {}), timeout=100
+        )
+
+    return run
