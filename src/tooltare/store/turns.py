@@ -1,0 +1,133 @@
+"""What `record` keeps of each turn: names and figures. No key, header or conversation text is stored here."""
+
+import hashlib
+import sqlite3
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import msgspec
+
+from tooltare.store.calls import Outcome
+
+
+class RecordedSession(msgspec.Struct, frozen=True):
+    id: str  # the client's own id where its requests carry one, so that its transcript can be matched
+    started: float
+    client: str  # a name from the table of clients, or "other"
+    lane: str | None
+    project: str | None  # unknown to a proxy that did not start the client
+
+
+class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """One item of a bill."""
+
+    category: str
+    source: str
+    name: str
+    tokens: int
+
+
+class Reported(msgspec.Struct, frozen=True, gc=False):
+    """The provider's own figures. `input` is the whole prompt, with what was read from the cache or written to it."""
+
+    input: int
+    output: int
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+class PrefixBreak(msgspec.Struct, frozen=True, gc=False):
+    """The first item at which a request stopped repeating the one before it."""
+
+    category: str
+    source: str
+    name: str
+    change: Literal["added", "removed", "changed", "moved"]
+    tokens: int  # of the earlier request, from that item on: what a cache could no longer supply
+
+
+class Turn(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    session: str
+    thread: str  # one conversation of the session; a subagent and a request for a title each have their own
+    time: float
+    model: str
+    status: int  # of the HTTP reply
+    basis: str
+    total_tokens: int
+    base_tokens: int
+    base_digest: str  # names the items of the base, which most turns share
+    rest: tuple[Entry, ...] = ()  # the items after the base
+    ceiling: int | None = None
+    reserved: int | None = None
+    reported: Reported | None = None
+    prefix_break: PrefixBreak | None = None
+    compacted: bool = False  # the conversation was replaced by a shorter one
+    calls: tuple[str, ...] = ()  # the ids of the tool calls in the reply
+
+
+class TurnCall(msgspec.Struct, frozen=True, gc=False):
+    """A tool call in a recorded reply."""
+
+    session: str
+    id: str  # the provider's, as in the client's transcript
+    time: float
+    name: str  # as the model wrote it
+    server: str  # empty for a built-in or unknown tool
+    tool: str  # without the client's prefix
+    outcome: Outcome | None = None  # None until a later request brings the result
+    result_tokens: int = 0
+    subject: str = ""  # the skill or agent that the call names, where the prompt lists it
+
+
+def put_session(store: sqlite3.Connection, session: RecordedSession) -> None:
+    store.execute("INSERT OR IGNORE INTO recorded_sessions VALUES (?, ?, ?, ?, ?)", msgspec.structs.astuple(session))
+
+
+def put_base(store: sqlite3.Connection, items: Sequence[Entry]) -> str:
+    """Store the items of a base once, and return the digest that names them."""
+    data = msgspec.json.encode(items)
+    digest = hashlib.sha256(data).hexdigest()[:24]
+    store.execute("INSERT OR IGNORE INTO bases VALUES (?, ?)", (digest, data))
+    return digest
+
+
+def add_turn(store: sqlite3.Connection, turn: Turn) -> int:
+    """Store a turn, and return its number."""
+    row = (turn.session, turn.time, turn.base_digest, msgspec.json.encode(turn))
+    return store.execute("INSERT INTO turns VALUES (NULL, ?, ?, ?, ?)", row).lastrowid or 0
+
+
+def put_calls(store: sqlite3.Connection, calls: Iterable[TurnCall]) -> None:
+    places = ", ".join("?" * len(TurnCall.__struct_fields__))
+    store.executemany(f"INSERT OR REPLACE INTO turn_calls VALUES ({places})", map(msgspec.structs.astuple, calls))
+
+
+def read_sessions(store: sqlite3.Connection) -> list[RecordedSession]:
+    return [RecordedSession(*row) for row in store.execute("SELECT * FROM recorded_sessions ORDER BY started")]
+
+
+def read_base(store: sqlite3.Connection, digest: str) -> tuple[Entry, ...]:
+    row = store.execute("SELECT items FROM bases WHERE digest = ?", (digest,)).fetchone()
+    return msgspec.json.decode(row[0], type=tuple[Entry, ...]) if row else ()
+
+
+def read_turns(store: sqlite3.Connection, *, since: float = 0) -> list[Turn]:
+    """Oldest first."""
+    decode = msgspec.json.Decoder(Turn).decode
+    rows = store.execute("SELECT turn FROM turns WHERE time >= ? ORDER BY time, id", (since,))
+    return [decode(data) for (data,) in rows]
+
+
+def read_calls(store: sqlite3.Connection, *, since: float = 0) -> list[TurnCall]:
+    """Oldest first."""
+    return [TurnCall(*row) for row in store.execute("SELECT * FROM turn_calls WHERE time >= ? ORDER BY time", (since,))]
+
+
+def forget_turns(store: sqlite3.Connection, *, before: float) -> int:
+    """Delete what is older than a time, and return how many turns that was."""
+    count = store.execute("DELETE FROM turns WHERE time < ?", (before,)).rowcount
+    if count:
+        store.execute("DELETE FROM turn_calls WHERE time < ?", (before,))
+        store.execute("DELETE FROM recorded_sessions WHERE id NOT IN (SELECT session FROM turns)")
+        store.execute("DELETE FROM bases WHERE digest NOT IN (SELECT base_digest FROM turns)")
+    return count
