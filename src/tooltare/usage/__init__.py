@@ -1,1 +1,1 @@
-"""What was really used, from transcripts, recordings and the gateway's log."""
+"""What was really used: sessions from transcripts, recordings and the gateway's log, each call counted once."""

@@ -1,0 +1,205 @@
+"""Claude Code's transcripts: `projects/<folder>/<session>.jsonl`, with its subagents' beside it."""
+
+import hashlib
+import os
+import re
+import sys
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+from msgspec import Raw
+
+from tooltare.clients.transcripts import (
+    HookRun,
+    Session,
+    ToolCall,
+    Turn,
+    epoch,
+    part,
+    rows,
+    subject_of,
+    text_bytes,
+    written_since,
+)
+
+SUBJECTS = {"Read": "file", "Skill": "skill", "Agent": "agent", "Task": "agent"}
+_TYPED = re.compile(rb"<command-name>/?([^<\\]+)</command-name>")
+_DECLINED = b"\"The user doesn't want to"
+
+
+class _Usage(msgspec.Struct, gc=False):
+    input_tokens: int | None = 0
+    cache_read_input_tokens: int | None = 0
+    cache_creation_input_tokens: int | None = 0
+    output_tokens: int | None = 0
+
+
+class _Block(msgspec.Struct, gc=False):
+    type: str = ""
+    id: str = ""
+    name: str = ""
+    input: Raw = Raw()
+    tool_use_id: str = ""
+    content: Raw = Raw()
+    is_error: bool | None = False
+
+
+class _Message(msgspec.Struct, gc=False):
+    id: str = ""
+    model: str = ""
+    usage: _Usage | None = None
+    content: Raw = Raw()
+
+
+class _Hook(msgspec.Struct, gc=False):
+    command: str = ""
+    durationMs: float | None = None
+
+
+class _Attachment(_Hook, gc=False):
+    type: str = ""
+    hookEvent: str = ""
+    names: list[str] | None = None
+    addedNames: list[str] = []
+    addedTypes: list[str] = []
+    failedMcpServers: list[str | dict[str, object]] = []
+
+
+class _Tool(msgspec.Struct, gc=False):
+    name: str = ""
+    description: Raw = Raw()
+    input_schema: Raw = Raw()
+    defer_loading: bool = False
+
+
+class _Shape(msgspec.Struct, gc=False):
+    system: Raw = Raw()
+    tools: list[_Tool] = []
+
+
+class _Row(msgspec.Struct, gc=False):
+    type: str = ""
+    subtype: str = ""
+    timestamp: datetime | None = None
+    cwd: str = ""
+    isSidechain: bool = False
+    id: object = None
+    requestId: str | None = None
+    requestRef: str = ""
+    shapeHash: str = ""
+    shape: _Shape | None = None
+    message: _Message | str | None = None
+    attachment: Raw = Raw()
+    hookInfos: list[_Hook] = []
+
+
+_ROW = msgspec.json.Decoder(_Row)
+_BLOCKS = msgspec.json.Decoder(list[_Block])
+_ATTACHMENT = msgspec.json.Decoder(_Attachment)
+
+
+def sessions(since: float) -> Iterator[Session]:
+    folder = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "projects"
+    for path in written_since(folder, "*/*.jsonl", since):
+        session = Session(path.stem, "claude", path=path)
+        for file in (path, *written_since(path.with_suffix(""), "subagents/**/agent-*.jsonl", 0)):
+            _Reader(session, subagent=file != path).read(file)
+        yield session
+
+
+def split_name(name: str) -> tuple[str, str]:
+    """The server and the tool of a name on the wire."""
+    server, _, tool = name.removeprefix("mcp__").partition("__")
+    return (sys.intern(server), sys.intern(tool)) if name.startswith("mcp__") else ("", sys.intern(name))
+
+
+class _Reader:
+    def __init__(self, session: Session, *, subagent: bool) -> None:
+        self.session, self.subagent = session, subagent
+        self.turns: dict[tuple[str, str], Turn] = {}
+        self.waiting: dict[str, ToolCall] = {}
+        self.prefixes: dict[object, str] = {}  # by the hash of a shape, and by the id of each request that had it
+
+    def read(self, path: Path) -> None:
+        for row in rows(path, _ROW):
+            if row.cwd and not self.session.project:
+                self.session.project = row.cwd
+            if row.type == "assistant" and isinstance(row.message, _Message):
+                self._reply(row, row.message)
+            elif row.type == "user" and isinstance(row.message, _Message):
+                self._answer(row, row.message.content)
+            elif row.type == "attachment" and (attachment := part(row.attachment, _ATTACHMENT)):
+                self._attachment(attachment)
+            elif row.type == "api-request" and isinstance(row.id, str):
+                self.prefixes[row.id] = self.prefixes.get(row.shapeHash, "")
+            elif row.shape:
+                self._shape(row.shapeHash, row.shape)
+            elif row.subtype == "compact_boundary" and not self.subagent:
+                self.session.compactions.append(epoch(row.timestamp))
+            elif row.subtype == "stop_hook_summary":
+                self._hooks("Stop", row.hookInfos)
+
+    def _reply(self, row: _Row, message: _Message) -> None:
+        """One reply is written as a row per content block, each with the usage so far."""
+        if message.model == "<synthetic>":  # the client's own notice, such as an API error
+            return
+        time, subagent, usage = epoch(row.timestamp), self.subagent or row.isSidechain, message.usage or _Usage()
+        key = (message.id or str(time), row.requestId or row.requestRef)
+        if (turn := self.turns.get(key)) is None:
+            read, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
+            prompt, prefix = (usage.input_tokens or 0) + read + written, self.prefixes.get(row.requestRef, "")
+            turn = Turn(f"{message.id}@{time}", time, sys.intern(message.model), prompt, read, written, 0, subagent)
+            turn.prefix = prefix
+            self.turns[key] = turn
+            self.session.turns.append(turn)
+        turn.output_tokens = max(turn.output_tokens, usage.output_tokens or 0)
+        for block in part(message.content, _BLOCKS) or ():
+            if block.type == "tool_use" and block.id not in self.waiting:
+                call = ToolCall(f"{block.id}@{turn.time}", time, *split_name(block.name), len(self.turns) - 1)
+                call.subject, call.subagent = subject_of(block.name, block.input, SUBJECTS), subagent
+                self.waiting[block.id] = call
+                self.session.calls.append(call)
+
+    def _answer(self, row: _Row, content: Raw) -> None:
+        results = [block for block in part(content, _BLOCKS) or () if block.type == "tool_result"]
+        for block in results:
+            if call := self.waiting.pop(block.tool_use_id, None):
+                call.failed = bool(block.is_error) and not bytes(block.content).startswith(_DECLINED)
+                call.result_bytes, call.seconds = text_bytes(block.content), max(epoch(row.timestamp) - call.time, 0)
+        if not results and (typed := _TYPED.search(memoryview(content))):
+            self.session.typed.append(typed[1].decode(errors="replace"))
+
+    def _attachment(self, attachment: _Attachment) -> None:
+        if attachment.hookEvent and attachment.hookEvent != "Stop":  # a Stop hook is in its summary row too
+            self._hooks(attachment.hookEvent, [attachment])
+        elif self.subagent:
+            return
+        elif attachment.type == "skill_listing" and attachment.names is not None:
+            self.session.offer("skill", attachment.names)
+        elif attachment.type == "agent_listing_delta":
+            self.session.offer("agent", attachment.addedTypes)
+        elif attachment.type == "deferred_tools_delta":
+            self._offer_tools(attachment.addedNames)
+            failed = (item if isinstance(item, str) else item.get("name") for item in attachment.failedMcpServers)
+            self.session.broken.update(str(name) for name in failed)
+
+    def _shape(self, name: str, shape: _Shape) -> None:
+        digest = hashlib.sha1(shape.system, usedforsecurity=False)
+        for tool in shape.tools:
+            if not tool.defer_loading:  # a tool that search has loaded is outside the cached prefix
+                digest.update(b"".join((tool.name.encode(), tool.description, tool.input_schema)))
+        self.prefixes[name] = digest.hexdigest()[:16]
+        if shape.tools and not self.subagent:
+            self._offer_tools([tool.name for tool in shape.tools])
+
+    def _offer_tools(self, names: list[str]) -> None:
+        tools = [split_name(name) for name in names]
+        self.session.offer("server", (server for server, _ in tools if server))
+        self.session.offer("builtin", (tool for server, tool in tools if not server))
+
+    def _hooks(self, event: str, hooks: list[_Hook]) -> None:
+        self.session.hooks += [
+            HookRun(event, sys.intern(h.command), h.durationMs / 1000) for h in hooks if h.durationMs
+        ]

@@ -1,0 +1,183 @@
+"""What a client's transcripts say of past sessions, in one shape for every client.
+
+A client's `transcripts` module provides `sessions(since) -> Iterator[Session]`: each session that was written to
+after that time, with its subagents folded in. No conversation text is kept.
+"""
+
+import codecs
+import logging
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from msgspec import Raw
+
+logger = logging.getLogger(__name__)
+
+type Origin = Literal["transcript", "recording", "log"]
+type Kind = Literal["server", "builtin", "skill", "agent"]
+type Subject = tuple[Literal["file", "skill", "agent", "tool"], str]
+
+# A row that holds a few pasted images is some tens of megabytes.
+MAX_ROW_BYTES = 64 * 2**20
+
+
+class Turn(msgspec.Struct, gc=False):
+    """One reply of the model, with the usage that the provider reported."""
+
+    id: str  # equal for every copy of this turn, as in a forked session, and for no other turn
+    time: float  # seconds since the epoch
+    model: str
+    input_tokens: int  # the whole prompt, with what was read from and written to the cache
+    cache_read: int
+    cache_write: int
+    output_tokens: int
+    subagent: bool = False
+    prefix: str = ""  # a digest of the system text and the loaded tools, where they are known
+
+
+class ToolCall(msgspec.Struct, gc=False):
+    id: str  # equal for every copy of this call, and for no other call
+    time: float
+    server: str  # empty for a built-in tool
+    tool: str
+    turn: int = 0  # the position of the turn that made it, among its own agent's turns
+    seconds: float = 0  # until its result was written, which includes any wait for approval
+    failed: bool = False
+    result_bytes: int = 0  # of text that the model was shown
+    subject: Subject | None = None  # the file read, the skill or agent started, or the tool asked of the gateway
+    subagent: bool = False
+    gateway: bool = False  # it passed through tooltare, and `server` is the one behind it
+
+    @property
+    def name(self) -> str:
+        return f"{self.server}.{self.tool}" if self.server else self.tool
+
+
+class HookRun(msgspec.Struct, frozen=True, gc=False):
+    event: str
+    command: str
+    seconds: float
+
+
+class Session(msgspec.Struct):
+    id: str
+    client: str  # its name in the registry, or what an unknown client calls itself
+    project: str = ""  # the working folder
+    origin: Origin = "transcript"
+    path: Path | None = None
+    turns: list[Turn] = []
+    calls: list[ToolCall] = []
+    compactions: list[float] = []  # their times
+    hooks: list[HookRun] = []
+    typed: list[str] = []  # the skills and commands that the user invoked by name
+    offered: dict[Kind, set[str]] = {}  # what the model could choose from; a kind is absent where that is unknown
+    broken: set[str] = set()  # the servers that the client could not start
+
+    @property
+    def started(self) -> float:
+        return min(self._times(), default=0)
+
+    @property
+    def ended(self) -> float:
+        return max(self._times(), default=0)
+
+    @property
+    def main_turns(self) -> list[Turn]:
+        return [turn for turn in self.turns if not turn.subagent]
+
+    @property
+    def model(self) -> str:
+        return next((turn.model for turn in reversed(self.turns) if turn.model and not turn.subagent), "")
+
+    def offer(self, kind: Kind, names: Iterable[str]) -> None:
+        self.offered.setdefault(kind, set()).update(names)
+
+    def _times(self) -> list[float]:
+        return [turn.time for turn in self.turns] + [call.time for call in self.calls]
+
+
+def written_since(folder: Path, pattern: str, since: float) -> list[Path]:
+    """Least recently written first, so that an original is read before its copies."""
+    times = {}
+    for path in folder.glob(pattern):
+        try:
+            if path.is_file():
+                times[path] = path.stat().st_mtime
+        except OSError as error:
+            logger.warning("Can't read %s: %s.", path, error.strerror)
+    return sorted((path for path in times if times[path] >= since), key=lambda path: (times[path], path))
+
+
+def rows[T](path: Path, decoder: msgspec.json.Decoder[T]) -> Iterator[T]:
+    """The rows of a JSON Lines file, one in memory at a time. However damaged, a file costs one warning."""
+    damaged: list[int] = []
+    try:
+        with path.open("rb", buffering=2**18) as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_BYTES), b""), 1):
+                try:
+                    yield decoder.decode(line.removeprefix(codecs.BOM_UTF8))
+                except (ValueError, RecursionError):
+                    # A running client may be in the middle of its last row.
+                    unfinished = number > 1 and line.startswith(b"{") and not line.endswith(b"\n")
+                    if line.strip() and not unfinished and not damaged:
+                        damaged.append(number)
+    except OSError as error:
+        logger.warning("Can't read %s: %s.", path, error.strerror)
+    if damaged:
+        logger.warning("%s:%d: this is not a transcript row. Such rows were skipped.", path, damaged[0])
+
+
+def part[T](raw: Raw | bytes | str, decoder: msgspec.json.Decoder[T]) -> T | None:
+    """A field whose shape differs from row to row, or None when it has another shape than this one."""
+    try:
+        return decoder.decode(raw)
+    except (ValueError, RecursionError):
+        return None
+
+
+def epoch(time: datetime | None) -> float:
+    return time.timestamp() if time else 0
+
+
+class _Block(msgspec.Struct, gc=False):
+    text: Raw = Raw()
+
+
+_BLOCKS = msgspec.json.Decoder(list[_Block])
+
+
+def text_bytes(content: Raw) -> int:
+    """The size of a string or of a list of content blocks. An image costs by its pixels, so it is left out."""
+    if memoryview(content)[:1].tobytes() == b"[":
+        return sum(max(len(block.text) - 2, 0) for block in part(content, _BLOCKS) or ())
+    return max(len(content) - 2, 0)
+
+
+class _Arguments(msgspec.Struct, gc=False):
+    file_path: object = None
+    filePath: object = None
+    absolute_path: object = None
+    skill: object = None
+    name: object = None
+    subagent_type: object = None
+    agent_name: object = None
+
+
+_ARGUMENTS = msgspec.json.Decoder(_Arguments)
+
+
+def subject_of(tool: str, arguments: Raw | bytes | str, subjects: dict[str, str]) -> Subject | None:
+    """What a call is about. `subjects` says which of a client's tools take a "file", a "skill" or an "agent"."""
+    kind = "tool" if "call_tool_" in tool else subjects.get(tool)
+    if not kind or not (given := part(arguments, _ARGUMENTS)):
+        return None
+    choices: list[tuple[Literal["file", "skill", "agent", "tool"], object]] = [
+        ("file", given.file_path or given.filePath or given.absolute_path),
+        ("skill", given.skill or given.name),
+        ("agent", given.subagent_type or given.agent_name),
+        ("tool", given.name),
+    ]
+    return next(((label, value) for label, value in choices if label == kind and isinstance(value, str)), None)
