@@ -1,0 +1,100 @@
+"""The bill: every token of a request, given to one category and one source."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, get_args
+
+from tooltare.clients.markers import Category
+from tooltare.tokens.models import Basis
+
+CATEGORIES: tuple[Category, ...] = get_args(Category.__value__)
+BASE_CATEGORIES = CATEGORIES[: CATEGORIES.index("messages")]
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    category: Category
+    source: str  # a server, a file's path, the client or a role
+    name: str
+    tokens: int
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """One stretch of the prompt. Its digest changes exactly when what the model reads there does."""
+
+    category: Category
+    source: str
+    name: str
+    tokens: int
+    digest: str
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Ceiling, minus reserved output, minus base, is what is left for work. An unknown ceiling is None."""
+
+    ceiling: int | None
+    reserved: int
+    base: int
+
+    @property
+    def left(self) -> int | None:
+        return None if self.ceiling is None else self.ceiling - self.reserved - self.base
+
+
+@dataclass(frozen=True)
+class Bill:
+    model: str
+    basis: Basis
+    parts: tuple[Part, ...]  # in the order that the model reads them
+    client: str = ""
+    ceiling: int | None = None
+    reserved: int = 0
+    notes: tuple[str, ...] = ()
+
+    @cached_property
+    def items(self) -> tuple[Item, ...]:
+        """The parts, added up by what they belong to, in order of first appearance."""
+        sums: Counter[tuple[Category, str, str]] = Counter()
+        for part in self.parts:
+            sums[part.category, part.source, part.name] += part.tokens
+        return tuple(Item(*key, tokens) for key, tokens in sums.items() if tokens)
+
+    @property
+    def total_tokens(self) -> int:
+        return sum(item.tokens for item in self.items)
+
+    @property
+    def base_tokens(self) -> int:
+        return sum(item.tokens for item in self.items if item.category in BASE_CATEGORIES)
+
+    @property
+    def budget(self) -> Budget:
+        return Budget(self.ceiling, self.reserved, self.base_tokens)
+
+    def by_category(self) -> dict[Category, int]:
+        """The categories that hold anything, in their fixed order."""
+        sums: Counter[Category] = Counter()
+        for item in self.items:
+            sums[item.category] += item.tokens
+        return {category: sums[category] for category in CATEGORIES if category in sums}
+
+    def with_reported(self, tokens: int) -> "Bill":
+        """The provider's figure becomes the total. The gap to our count is an item, negative when we counted more."""
+        parts = tuple(part for part in self.parts if part.category != "unattributed")
+        gap = tokens - sum(part.tokens for part in parts)
+        return replace(self, basis="reported", parts=(*parts, Part("unattributed", "provider", "gap", gap, "")))
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "model": self.model,
+            "client": self.client,
+            "basis": self.basis,
+            "total_tokens": self.total_tokens,
+            "base_tokens": self.base_tokens,
+            "budget": asdict(self.budget) | {"left": self.budget.left},
+            "items": [asdict(item) for item in self.items],
+            "notes": list(self.notes),
+        }

@@ -1,0 +1,73 @@
+"""What OpenAI's two APIs have in common: tools, content parts and usage."""
+
+from collections.abc import Iterator
+
+from tooltare.wire.fields import Json, as_text, content, number, string, table, tables, unknown_part
+from tooltare.wire.prompt import Definition, Media, Namespace, Role, Text, ToolResult, Usage
+
+ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
+
+
+def role_of(message: Json) -> Role:
+    return ROLES.get(string(message.get("role")), "user")
+
+
+def definitions(tools: object, namespace: str = "", *, loaded: bool = False) -> Iterator[Definition | Namespace]:
+    """`loaded` tools came from a search, so they reach the model even when marked as deferred."""
+    for tool in tables(tools):
+        kind = string(tool.get("type")) or "function"
+        inner = table(tool.get(kind)) or tool
+        name, description = string(inner.get("name")), string(inner.get("description"))
+        if kind == "namespace":
+            yield Namespace(name, description)
+            yield from definitions(tool.get("tools"), name, loaded=loaded)
+            continue
+        grammar = table(inner.get("format"))
+        yield Definition(
+            name or string(tool.get("server_label")) or kind,
+            description,
+            inner.get("parameters"),
+            namespace,
+            deferred=tool.get("defer_loading") is True and not loaded,
+            hosted="" if kind in ("function", "custom") or "parameters" in inner else kind,
+            grammar=string((table(grammar.get("grammar")) or grammar).get("definition")),
+        )
+
+
+def said(value: object, role: Role) -> Iterator[Text | Media]:
+    for part in content(value):
+        kind = string(part.get("type"))
+        if "image" in kind or kind == "computer_screenshot":
+            image = table(part.get("image_url")) or part
+            address = string(image.get("url") or image.get("image_url") or image.get("file_id"))
+            yield Media("image", address, low_detail=image.get("detail") == "low")
+        elif "audio" in kind:
+            yield Media("audio", string(table(part.get("input_audio")).get("data")))
+        elif "file" in kind:
+            file = table(part.get("file")) or part
+            yield Media("document", string(file.get("file_data") or file.get("file_id") or file.get("file_url")))
+        else:
+            text = part.get("text", part.get("refusal"))
+            yield Text(role, unknown_part(part) if text is None else as_text(text))
+
+
+def result(call_id: object, output: object, name: str = "") -> ToolResult:
+    """Neither API can mark a result as an error."""
+    parts = list(said(output, "tool"))
+    text = "\n".join(part.text for part in parts if isinstance(part, Text))
+    return ToolResult(string(call_id), text, media=tuple(p for p in parts if isinstance(p, Media)), name=name)
+
+
+def forced(body: Json) -> bool:
+    choice = body.get("tool_choice", body.get("function_call"))
+    return choice == "required" or (isinstance(choice, dict) and choice.get("mode") != "auto")
+
+
+def read_usage(counts: Json) -> Usage | None:
+    total = number(counts.get("prompt_tokens") or counts.get("input_tokens"))
+    details = table(counts.get("prompt_tokens_details") or counts.get("input_tokens_details"))
+    # Routers and compatible servers add their own names for the cache's counts.
+    read = details.get("cached_tokens") or counts.get("prompt_cache_hit_tokens")
+    write = details.get("cache_write_tokens") or counts.get("cache_creation_input_tokens")
+    output = number(counts.get("completion_tokens") or counts.get("output_tokens"))
+    return Usage(total, number(read), number(write), output) if total else None

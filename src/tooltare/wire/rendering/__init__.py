@@ -1,0 +1,1 @@
+"""How each family of models turns a prompt into the text that it is billed for."""

@@ -1,0 +1,77 @@
+"""Which API a request body speaks, and its prompt."""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from tooltare.errors import TooltareError
+from tooltare.wire import anthropic, chat, gemini, responses
+from tooltare.wire.fields import Json, content, string, table, tables
+from tooltare.wire.prompt import Api, Block, Prompt, ToolCall, ToolResult
+
+READERS: dict[Api, Callable[[Json], Prompt]] = {
+    "anthropic": anthropic.read_prompt,
+    "chat": chat.read_prompt,
+    "responses": responses.read_prompt,
+    "gemini": gemini.read_prompt,
+}
+APIS = "Anthropic Messages, OpenAI Chat Completions, OpenAI Responses or Gemini"
+_ANTHROPIC_PARTS = ("tool_use", "tool_result", "image", "document", "thinking", "redacted_thinking")
+_MODEL_IN_PATH = re.compile(r"/(?:models?|deployments)/(.+?)(?::[a-z][A-Za-z]+|/[a-z/-]+)(?:\?|$)")
+
+
+def api_of(body: object, path: str = "") -> Api | None:
+    """The API of a request body, or None when it is no request to a model."""
+    body = _unwrapped(table(body))
+    if isinstance(body.get("contents"), list | dict | str):
+        return "gemini"
+    if isinstance(body.get("messages"), list):
+        return "anthropic" if _is_anthropic(body, path) else "chat"
+    continues = "instructions" in body or "previous_response_id" in body
+    if isinstance(body.get("input"), list | str) and ("model" in body or "tools" in body or continues):
+        return None if re.search("embedding|moderation|speech", f"{path} {body.get('model')}") else "responses"
+    return None
+
+
+def read_prompt(body: object, path: str = "") -> Prompt:
+    """`path` is the request's URL or path, which names the model where the body does not."""
+    api = api_of(body, path)
+    if api is None:
+        raise TooltareError(f"This is not a request to a model: it must be the body of {APIS}.")
+    prompt = READERS[api](_unwrapped(table(body)))
+    in_path = _MODEL_IN_PATH.search(path)
+    model = prompt.model or (in_path[1] if in_path else "")
+    return replace(prompt, model=model, blocks=tuple(_named_results(prompt.blocks)))
+
+
+def _unwrapped(body: Json) -> Json:
+    """Gemini's Code Assist and token-counting endpoints hold the request one level down."""
+    inner = table(body.get("request") or body.get("generateContentRequest"))
+    return {"model": body.get("model"), **inner} if "contents" in inner else body
+
+
+def _is_anthropic(body: Json, path: str) -> bool:
+    """Both APIs have `messages`, so the first thing that only one of them has decides."""
+    if "/messages" in path or "/chat/completions" in path:
+        return "/messages" in path
+    if "system" in body or "anthropic_version" in body:
+        return True
+    if tools := tables(body.get("tools")):
+        return not any("function" in tool or "custom" in tool for tool in tools)
+    for message in tables(body["messages"]):
+        kinds = [part.get("type") for part in content(message.get("content"))]
+        if message.get("role") in ("tool", "developer") or "tool_calls" in message or "image_url" in kinds:
+            return False
+        if any(kind in _ANTHROPIC_PARTS for kind in kinds):
+            return True
+    return string(body.get("model")).startswith("claude")
+
+
+def _named_results(blocks: tuple[Block, ...]) -> Iterator[Block]:
+    calls: dict[str, ToolCall] = {}
+    for block in blocks:
+        if isinstance(block, ToolCall) and block.id:
+            calls[block.id] = block
+        elif isinstance(block, ToolResult) and (call := calls.get(block.id)):
+            block = replace(block, name=call.name, namespace=call.namespace)
+        yield block
