@@ -1,0 +1,35 @@
+"""Laying a project's `tooltare.toml` over the user's."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec.structs import replace
+
+from tooltare.adopt.denies import union
+from tooltare.config.settings import RiskRules, Section, Settings
+
+
+def laid_over(base: Settings, project: Settings, written: Mapping[str, Any]) -> Settings:
+    """A trusted project. Only the keys `written` in its file count, so that its defaults replace nothing."""
+    changes: dict[str, Any] = {}
+    for key, table in written.items():
+        below, above = getattr(base, key), getattr(project, key)
+        if isinstance(above, Section):
+            changes[key] = replace(below, **{name: getattr(above, name) for name in table})
+        else:
+            changes[key] = below | above if isinstance(above, dict) else above
+    risks = {name: union(getattr(base.risk, name), getattr(project.risk, name)) for name in RiskRules.__struct_fields__}
+    return replace(base, **changes | {"deny": union(base.deny, project.deny), "risk": RiskRules(**risks)})
+
+
+def tightened(base: Settings, project: Settings) -> Settings:
+    """An untrusted project, of which only what takes a permission away is used."""
+    # `write` raises a read tool but lowers a destructive one. Counted as destructive, it can only raise.
+    destructive = union(base.risk.destructive, project.risk.destructive, project.risk.write)
+    return replace(
+        base,
+        deny=union(base.deny, project.deny),
+        risk=replace(base.risk, destructive=destructive),
+        scripts=replace(base.scripts, enabled=base.scripts.enabled and project.scripts.enabled),
+        privacy=replace(base.privacy, mask=tuple(dict.fromkeys(base.privacy.mask + project.privacy.mask))),
+    )

@@ -1,0 +1,48 @@
+"""Where clients look for their files on each system."""
+
+import os
+import sys
+from pathlib import Path
+
+
+def project_folders(folder: Path) -> list[Path]:
+    """`folder` and its parents, nearest first, up to the root of its repository. The home is never a project."""
+    home = Path.home().resolve()
+    found = []
+    for candidate in (folder, *folder.parents):
+        if candidate in (home, candidate.parent):
+            break
+        found.append(candidate)
+        if os.path.lexists(candidate / ".git"):
+            break
+    return found
+
+
+def from_variable(name: str, default: Path) -> Path:
+    return Path(value).expanduser().absolute() if (value := os.environ.get(name)) else default
+
+
+def xdg_config() -> Path:
+    return from_variable("XDG_CONFIG_HOME", Path.home() / ".config")
+
+
+def by_system(*, linux: Path, macos: Path, windows: Path) -> Path:
+    return {"darwin": macos, "win32": windows}.get(sys.platform, linux)
+
+
+def application_data() -> Path:
+    """Where desktop programs keep their settings."""
+    return by_system(
+        linux=xdg_config(),
+        macos=Path.home() / "Library/Application Support",
+        windows=from_variable("APPDATA", Path.home() / "AppData/Roaming"),
+    )
+
+
+def machine_wide(*, linux: str, macos: str, windows: str) -> Path:
+    """A program's folder among those that an administrator manages."""
+    return by_system(
+        linux=Path("/etc", linux),
+        macos=Path("/Library/Application Support", macos),
+        windows=from_variable("PROGRAMDATA", Path("C:/ProgramData")) / windows,
+    )
