@@ -1,0 +1,102 @@
+"""All that happens to a result between a server and the model, for one owner. Safe to call from threads."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, cast
+
+from tooltare.config.settings import PrivacySettings, ResultSettings
+from tooltare.errors import TooltareError
+from tooltare.protocol.result import ToolResult
+from tooltare.results import reading
+from tooltare.results.notice import notice
+from tooltare.results.parts import Parts
+from tooltare.results.store import Store, Stored
+from tooltare.results.vault import Vault
+
+if TYPE_CHECKING:
+    from tooltare.results.masking import Masker
+
+READ_RESULT = reading.DEFINITION
+
+
+class _Masked(ToolResult):
+    """Remembers the real result, since that is what a script must get when it loads the handle."""
+
+    real: ToolResult | None = None
+
+
+class Results:
+    def __init__(
+        self, settings: ResultSettings, privacy: PrivacySettings, owner: str = "", *, scripts: bool = True
+    ) -> None:
+        """`scripts` says whether a shortened result may point the model to them."""
+        self._max_chars = settings.max_chars
+        self._kinds = frozenset(privacy.mask)
+        self._scripts = scripts
+        self._vault = Vault(owner)
+        self._store = Store(owner, settings.keep_hours)
+
+    def mask(self, result: ToolResult, server: str | None) -> ToolResult:
+        """`server` is where the result came from, and so where its secrets may go: None for a script's output."""
+        if not self._kinds:
+            return result
+        masked = _Masked(self._masker(server).result(result).fields)
+        masked.real = result
+        return masked
+
+    def mask_text(self, text: str) -> str:
+        return self._masker(None).text(text) if self._kinds else text
+
+    def observe(self, result: ToolResult, server: str) -> None:
+        """Note the private values in a result that a script gets unmasked, to know them in whatever it does next."""
+        self.mask(result, server)
+
+    def literals(self, code: str) -> dict[str, str]:
+        """The real values of the placeholders in a script, secrets apart, so that it can compare data with them."""
+        return dict(self._vault.literals(code))
+
+    def restore(self, arguments: dict[str, Any], server: str) -> dict[str, Any]:
+        """Raises TooltareError for an unknown placeholder, and for a secret that came from another server."""
+        return self._restored(arguments, server) if self._kinds else arguments
+
+    def shorten(self, result: ToolResult) -> ToolResult:
+        if not 0 < self._max_chars < result.size or (parts := Parts.of(result)).chars <= self._max_chars:
+            return result
+        stored = Stored(result.fields, {})
+        if isinstance(result, _Masked) and result.real:
+            stored = Stored(result.real.fields, self._vault.hidden_in(f"{parts.text}\n{parts.structured}"))
+        try:
+            handle = self._store.put(stored)
+        except OSError:
+            return result
+        text = notice(handle, parts, self._max_chars, scripts=self._scripts)
+        return result.replace(content=[{"type": "text", "text": text}, *parts.media], structuredContent=None)
+
+    def read(self, arguments: Mapping[str, Any], *, whole: bool) -> ToolResult:
+        """Answer `READ_RESULT`. A page is already masked and short; `whole` gives a script the real data."""
+        try:
+            request = reading.Request.of(arguments)
+            stored = self._store.get(request.handle)
+            self._vault.learn(stored.hidden)
+            result = ToolResult(stored.fields)
+            if not whole:
+                return ToolResult.saying(reading.page(Parts.of(self.mask(result, None)), request))
+            if request == reading.Request(request.handle):
+                return result.replace(isError=None)
+            return ToolResult.of({"content": [], "structuredContent": reading.data(Parts.of(result), request)})
+        except TooltareError as error:
+            return ToolResult.saying(self.mask_text(str(error)), is_error=True)
+
+    def _restored[T](self, value: T, server: str) -> T:
+        restored: Any = value
+        if isinstance(value, str):
+            restored = self._vault.restore(value, server)
+        elif isinstance(value, list):
+            restored = [self._restored(item, server) for item in value]
+        elif isinstance(value, dict):
+            restored = {self._restored(key, server): self._restored(item, server) for key, item in value.items()}
+        return cast("T", restored)
+
+    def _masker(self, server: str | None) -> "Masker":
+        from tooltare.results.masking import Masker
+
+        return Masker(self._kinds, self._vault, server)

@@ -1,0 +1,124 @@
+"""Placeholders, the values that they stand for, and where each secret may go."""
+
+import contextlib
+import hashlib
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+import msgspec
+
+from tooltare import files, paths
+from tooltare.config.settings import MaskKind
+from tooltare.errors import TooltareError
+
+DIGITS = 10
+KEY_BYTES = 32
+# Models sometimes take the brackets for punctuation and leave them out.
+PLACEHOLDER = re.compile(r"(\[)?\b(?P<name>(?:EMAIL|PHONE|CARD|IBAN|SECRET)_[0-9a-f]{10,})\b(?(1)\])")
+
+
+class Hidden(msgspec.Struct, frozen=True, array_like=True):
+    kind: MaskKind
+    value: str
+    servers: frozenset[str]  # those that sent it
+
+
+def distinctive(secret: str) -> bool:
+    """Whether a secret can be recognised wherever it turns up. The password `postgres` can't."""
+    return len(secret) >= (12 if secret.isalpha() else 6)
+
+
+class Vault:
+    """The same value gets the same placeholder after a restart too, but the values themselves live in memory."""
+
+    def __init__(self, owner: str) -> None:
+        self._owner = owner
+        self._hidden: dict[str, Hidden] = {}
+        self._names: dict[str, str] = {}
+        self._secrets: list[str] = []
+        self._quoted: set[str] = set()
+        self._lock = threading.Lock()
+
+    def hide(self, kind: MaskKind, value: str, server: str | None) -> str:
+        with self._lock:
+            name = self._names.get(value) or self._new_name(kind, value)
+            self._keep(name, Hidden(kind, value, frozenset([server] if server else [])))
+        return f"[{name}]"
+
+    def knows(self, value: str) -> bool:
+        return value in self._names
+
+    def secrets_in(self, text: str) -> list[str]:
+        return [secret for secret in self._secrets if secret in text]
+
+    def note_quoted(self, text: str) -> None:
+        """A server's own text may look like a placeholder, and must be able to go back as it came."""
+        self._quoted.update(match["name"] for match in PLACEHOLDER.finditer(text))
+
+    def hidden_in(self, text: str) -> dict[str, Hidden]:
+        names = (match["name"] for match in PLACEHOLDER.finditer(text))
+        return {name: self._hidden[name] for name in names if name in self._hidden}
+
+    def learn(self, hidden: Mapping[str, Hidden]) -> None:
+        with self._lock:
+            for name, entry in hidden.items():
+                self._keep(name, entry)
+
+    def literals(self, text: str) -> Iterator[tuple[str, str]]:
+        """Each placeholder in `text`, as written, with its value. Secrets are left out."""
+        for match in PLACEHOLDER.finditer(text):
+            if (entry := self._hidden.get(match["name"])) and entry.kind != "secret":
+                yield match[0], entry.value
+
+    def restore(self, text: str, server: str) -> str:
+        for secret in self.secrets_in(text):
+            if self._hidden[name := self._names[secret]].servers:
+                self._check_destination(name, server)
+        return PLACEHOLDER.sub(lambda match: self._value(match, server), text)
+
+    def _value(self, match: re.Match[str], server: str) -> str:
+        name = match["name"]
+        if name in self._hidden:
+            self._check_destination(name, server)
+            return self._hidden[name].value
+        if name in self._quoted:
+            return match[0]
+        raise TooltareError(
+            f"The placeholder [{name}] is mistyped or from before a restart, so the call was not sent."
+            " Read the data that held it again, then repeat the call."
+        )
+
+    def _check_destination(self, name: str, server: str) -> None:
+        entry = self._hidden[name]
+        if entry.kind == "secret" and server not in entry.servers:
+            origin = " or ".join(sorted(entry.servers)) or "no server"
+            raise TooltareError(
+                f"The secret [{name}] came from {origin} and may not go to {server}, so the call was not sent."
+                " Leave it out of the arguments."
+            )
+
+    def _keep(self, name: str, entry: Hidden) -> None:
+        if known := self._hidden.get(name):
+            entry = Hidden(known.kind, known.value, known.servers | entry.servers)
+        self._hidden[name] = entry
+        self._names[entry.value] = name
+        if not known and entry.kind == "secret" and distinctive(entry.value):
+            self._secrets.append(entry.value)
+
+    def _new_name(self, kind: MaskKind, value: str) -> str:
+        digest = hashlib.blake2b(ascii((self._owner, value)).encode(), key=self._key).hexdigest()
+        names = (f"{kind.upper()}_{digest[:length]}" for length in range(DIGITS, len(digest)))
+        return next(name for name in names if name not in self._hidden)
+
+    @cached_property
+    def _key(self) -> bytes:
+        """Without a key, whoever sees a placeholder could find the phone number by trying them all."""
+        path = paths.state_dir() / "placeholders.key"
+        with contextlib.suppress(OSError):
+            if not path.exists():
+                files.write_atomic(path, os.urandom(KEY_BYTES))
+            return path.read_bytes()[:KEY_BYTES]
+        return os.urandom(KEY_BYTES)
