@@ -43,7 +43,7 @@ class Server(Section, frozen=True):
     oauth: OAuth | None = None
     enabled: bool = True
     project: str | None = None  # served only when the working folder is this one or below it
-    start_timeout: Seconds = 120  # a first `npx` or `uvx` start downloads the server
+    start_timeout: Seconds = 60  # a first `npx` or `uvx` start downloads the server
     call_timeout: Seconds | None = None  # the client has its own, and its cancellation is relayed
     idle_timeout: Seconds | None = None  # a running server may hold state
 

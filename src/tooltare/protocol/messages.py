@@ -1,0 +1,137 @@
+"""JSON-RPC messages as bytes and back. A result's fields stay raw, so relaying one parses none of it."""
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import msgspec
+
+from tooltare.protocol.result import Fields
+
+type Json = dict[str, Any]
+type RequestId = int | str
+type Send = Callable[[Json], None]
+
+# A 400,000-row result that comes as both text and structured content is about 150 MB.
+MAX_SERVER_BYTES = 256 * 2**20
+MAX_CLIENT_BYTES = 64 * 2**20
+# Real arguments nest under 20 deep.
+MAX_DEPTH = 128
+
+PARSE_ERROR = -32700
+INVALID_REQUEST = -32600
+METHOD_NOT_FOUND = -32601
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+OVERLOADED = -32000
+
+_ID = rb'"id"\s*:\s*(-?\d{1,20}|"[\w .:-]{0,200}")'
+_PLAIN_KEY = rb'\s*"(?:jsonrpc|method)"\s*:\s*"[^"]*"\s*'
+_ID_FIRST = re.compile(rb"\s*\{(?:%s,)*\s*%s" % (_PLAIN_KEY, _ID))
+_ID_LAST = re.compile(rb"%s\s*(?:,%s)*\}\s*$" % (_ID, _PLAIN_KEY))
+EDGE_BYTES = 1024
+
+
+class RpcError(Exception):
+    """An error reply, received or to be sent."""
+
+    def __init__(self, code: int, message: str, data: object = None) -> None:
+        super().__init__(message)
+        self.code, self.message, self.data = code, message, data
+
+    @classmethod
+    def of(cls, error: Mapping[str, Any]) -> "RpcError":
+        code = error.get("code")
+        return cls(code if isinstance(code, int) else INTERNAL_ERROR, str(error.get("message")), error.get("data"))
+
+    def reply(self, request_id: RequestId | None) -> Json:
+        error = {"code": self.code, "message": self.message} | ({} if self.data is None else {"data": self.data})
+        return {"jsonrpc": "2.0", "id": request_id, "error": error}
+
+
+class Unreadable(RpcError):
+    """Bytes that are no message. `request_id` says whom to tell, when the first or last bytes give it away."""
+
+    def __init__(self, code: int, message: str, data: bytes) -> None:
+        super().__init__(code, message)
+        found = _ID_FIRST.match(data[:EDGE_BYTES]) or _ID_LAST.search(data[-EDGE_BYTES:])
+        self.request_id: RequestId | None = None
+        if found:
+            self.request_id = found[1][1:-1].decode() if found[1].startswith(b'"') else int(found[1])
+
+    @classmethod
+    def too_large(cls, limit: int, edges: bytes = b"") -> "Unreadable":
+        return cls(INVALID_REQUEST, f"The message is over the limit of {limit // 2**20} MB.", edges)
+
+
+class Message(msgspec.Struct, gc=False):
+    id: int | str | None = None
+    method: str | None = None
+    params: dict[str, Any] | None = None
+    result: Fields | None = None
+    error: dict[str, Any] | None = None
+
+
+_decode = msgspec.json.Decoder(Message).decode
+_encode = msgspec.json.Encoder().encode
+
+
+def decode(data: bytes) -> Message:
+    try:
+        try:
+            return _decode(data)
+        except msgspec.ValidationError:
+            raise
+        except (msgspec.DecodeError, UnicodeError):
+            return _decode(mend(data))
+    except msgspec.ValidationError as error:
+        hint = " Send one message at a time." if data.lstrip()[:1] == b"[" else ""
+        raise Unreadable(INVALID_REQUEST, f"This is not a JSON-RPC message: {error}.{hint}", data) from None
+    except RecursionError:
+        raise Unreadable(INVALID_REQUEST, "The message is nested too deeply.", data) from None
+    except ValueError as error:
+        raise Unreadable(PARSE_ERROR, f"This is not JSON: {error}.", data) from None
+
+
+def decode_from_client(data: bytes) -> Message:
+    message = decode(data)
+    if len(data) > 2 * MAX_DEPTH and too_deep(message.params):
+        raise Unreadable(INVALID_REQUEST, f"The message is nested over {MAX_DEPTH} levels deep.", data)
+    return message
+
+
+def too_deep(value: object) -> bool:
+    level = [value]
+    for _ in range(MAX_DEPTH):
+        inner = (v.values() if isinstance(v, dict) else v for v in level if isinstance(v, dict | list))
+        if not (level := [item for items in inner for item in items if isinstance(item, dict | list)]):
+            return False
+    return True
+
+
+def mend(data: bytes) -> bytes:
+    """Strict JSON from what lax writers emit: a cut emoji or a stray byte becomes U+FFFD, and NaN becomes null."""
+    text = json.dumps(
+        json.loads(data.decode("utf-8-sig", "replace"), parse_constant=lambda _: None), ensure_ascii=False
+    )
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+
+
+def encode(message: Json) -> bytes:
+    """One line, without its end. Raw fields may hold line breaks, which in JSON can only be white space."""
+    data = _encode(message)
+    return data.translate(None, b"\r\n") if b"\n" in data or b"\r" in data else data
+
+
+def notification(method: str, params: Json | None = None) -> Json:
+    return {"jsonrpc": "2.0", "method": method} | ({} if params is None else {"params": params})
+
+
+def parsed(fields: Fields) -> Json:
+    return {key: msgspec.json.decode(value) for key, value in fields.items()}
+
+
+def table(value: object) -> Json:
+    """`value` if it is a JSON object, else an empty one."""
+    return value if isinstance(value, dict) else {}
