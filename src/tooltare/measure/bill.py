@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, get_args
 
-from tooltare.clients.markers import Category
+from tooltare.clients.labels import Category
 from tooltare.tokens.models import Basis
 
 CATEGORIES: tuple[Category, ...] = get_args(Category.__value__)

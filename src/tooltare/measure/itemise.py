@@ -3,7 +3,8 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 
-from tooltare.clients.markers import LISTING, Label, Markers, Span, markers_for
+from tooltare.clients.labels import Label, Span
+from tooltare.clients.markers import Markers, markers_for
 from tooltare.errors import TooltareError
 from tooltare.measure.bill import Bill, Part
 from tooltare.tokens.models import Model, model_named
@@ -81,7 +82,7 @@ class _Itemiser:
         self.model = model
         self.rendering = rendering_for(model, prompt)
         self.markers = markers_for(prompt)
-        self.servers = frozenset(servers) | self.markers.servers(prompt)
+        self.servers = self.markers.servers(prompt, tuple(servers))
         self.calls = {call.id: call for call in prompt.calls}
 
     def parts(self) -> Iterator[Part]:
@@ -98,8 +99,8 @@ class _Itemiser:
             case Definition():
                 return () if block.deferred else self._definition(block)
             case Namespace():
-                return [self._part(self._tool(LISTING, block.name), self.rendering.namespace(block))]
-            case Turn(role="system"):
+                return [self._part(self.markers.heading(block, self.servers), self.rendering.namespace(block))]
+            case Turn(role="system" | "developer"):
                 return [self._part(Label("scaffolding", "provider", "framing"), self.rendering.turn(block))]
             case Turn():
                 return [self._part(Label("messages", "provider", "framing"), self.rendering.turn(block))]
@@ -120,8 +121,11 @@ class _Itemiser:
         return [self._part(span.label, Cost(span.text, 0 if at else cost.frame)) for at, span in enumerate(spans)]
 
     def _definition(self, tool: Definition) -> list[Part]:
-        guests = self.markers.within_tool(tool, self.servers)
-        return self._shared(self._tool(tool.name, tool.namespace), self.rendering.definition(tool), guests)
+        spans = self.markers.within_tool(tool, self.servers)
+        guests = [Span(span.label, self.rendering.description(span.text)) for span in spans]
+        return self._shared(
+            self.markers.tool(tool.name, tool.namespace, self.servers), self.rendering.definition(tool), guests
+        )
 
     def _result(self, result: ToolResult) -> list[Part]:
         call = self.calls.get(result.id) if result.id else None
@@ -130,12 +134,6 @@ class _Itemiser:
         label = Label("tool_results", source, name)
         parts = self._shared(label, self.rendering.result(result), self.markers.within_result(result))
         return parts + [self._media(label, media) for media in result.media]
-
-    def _tool(self, name: str, namespace: str) -> Label:
-        if owner := self.markers.owner(name, namespace, self.servers):
-            return Label("mcp_tools", *owner)
-        own = name if namespace in ("", "functions") else f"{namespace}.{name}"
-        return Label("builtin_tools", self.markers.client, own)
 
     def _shared(self, label: Label, cost: Cost, guests: list[Span]) -> list[Part]:
         """A stretch that holds others' text: they take theirs, and it keeps the rest."""

@@ -22,15 +22,16 @@ from tooltare.wire.prompt import (
 # The provider takes this block out before the model, and before the cache.
 BILLING_LINE = "x-anthropic-billing-header"
 CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
-ROLES: dict[str, Role] = {"system": "system", "assistant": "assistant"}
+ROLES: dict[str, Role] = {"system": "developer", "assistant": "assistant"}
 
 
 def read_prompt(body: Json) -> Prompt:
     tools = {definition.name: definition for definition in map(_definition, tables(body.get("tools")))}
     blocks: list[Block] = list(tools.values())
     system = [part for part in content(body.get("system")) if not string(part.get("text")).startswith(BILLING_LINE)]
-    for role, parts in [("system", system), *((m.get("role"), m.get("content")) for m in tables(body["messages"]))]:
-        speaker = ROLES.get(string(role), "user")
+    turns: list[tuple[Role, object]] = [("system", system)]
+    turns += [(ROLES.get(string(turn.get("role")), "user"), turn.get("content")) for turn in tables(body["messages"])]
+    for speaker, parts in turns:
         said = [block for part in content(parts) for block in _blocks(part, speaker, tools)]
         blocks += [Turn(speaker), *said] if said else []
     thinking = string(table(body.get("thinking")).get("type"))

@@ -61,10 +61,11 @@ def _block(part: Json, role: Role) -> Block:
         return _call(table(part["functionCall"]))
     if "functionResponse" in part:
         answer = table(part["functionResponse"])
+        response = table(answer.get("response"))
         return ToolResult(
             string(answer.get("id")),
-            as_text(answer.get("response")),
-            bool(table(answer.get("response")).get("error")),
+            as_text(next(iter(response.values())) if len(response) == 1 else response),
+            bool(response.get("error")),
             tuple(_media(_camel(inner)) for inner in tables(answer.get("parts"))),
             string(answer.get("name")),
         )

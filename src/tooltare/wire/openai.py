@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tooltare.wire.fields import Json, as_text, content, number, string, table, tables, unknown_part
 from tooltare.wire.prompt import Definition, Media, Namespace, Role, Text, ToolResult, Usage
 
-ROLES: dict[str, Role] = {"system": "system", "developer": "system", "assistant": "assistant"}
+ROLES: dict[str, Role] = {"system": "system", "developer": "developer", "assistant": "assistant"}
 
 
 def role_of(message: Json) -> Role:

@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 type Api = Literal["anthropic", "chat", "responses", "gemini"]
-type Role = Literal["system", "user", "assistant", "tool"]
+# `developer` text has the authority of `system`, but is one of the messages.
+type Role = Literal["system", "developer", "user", "assistant", "tool"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,6 +100,9 @@ class Prompt:
     @property
     def results(self) -> list[ToolResult]:
         return [block for block in self.blocks if isinstance(block, ToolResult)]
+
+    def said_by(self, *roles: Role) -> list[str]:
+        return [block.text for block in self.blocks if isinstance(block, Text) and block.role in roles]
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,10 @@ class Rendering:
         function = {"name": tool.name, "description": tool.description, "parameters": tool.schema}
         return Cost(json.dumps({"type": "function", "function": function}, ensure_ascii=False), 1)
 
+    def description(self, text: str) -> str:
+        """A stretch of a tool's description, as it stands inside `definition`."""
+        return json.dumps(text, ensure_ascii=False)[1:-1]
+
     def namespace(self, group: Namespace) -> Cost:
         return Cost(f"{group.name}\n{group.description}")
 
