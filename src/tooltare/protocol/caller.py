@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from tooltare.protocol.eras import MISSING_CAPABILITY, QUESTIONS, Peer
-from tooltare.protocol.messages import Json, RpcError
+from tooltare.protocol.messages import INVALID_PARAMS, Json, RpcError
 
 
 class Caller:
@@ -23,6 +23,9 @@ class Caller:
 
     def log(self, params: Json) -> None:
         pass
+
+    def tell(self, method: str, params: Json) -> None:
+        """Pass on a notification that belongs to no request, if the client's era has a way to."""
 
     async def ask(self, question: Json) -> Json:
         """The client's answer to `{method, params}`. Raises RpcError when there is none."""
@@ -52,5 +55,10 @@ class Step(Caller):
 
 def cannot_answer(question: Json) -> RpcError:
     method = str(question.get("method"))
-    needed = {"requiredCapabilities": {QUESTIONS.get(method, method): {}}}
+    needed: Json = {"requiredCapabilities": {QUESTIONS.get(method, method): {}}}
     return RpcError(MISSING_CAPABILITY, f"The server needs {method}, which this client does not offer.", needed)
+
+
+def no_open_question() -> RpcError:
+    """For a retry that nothing waits for. Running it as a new request could run something twice."""
+    return RpcError(INVALID_PARAMS, "This answers no open question, so the request was not run.")

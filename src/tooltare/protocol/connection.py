@@ -6,11 +6,10 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from tooltare.protocol import eras
-from tooltare.protocol.caller import Caller
+from tooltare.protocol.caller import Caller, no_open_question
 from tooltare.protocol.channel import Broken, Channel, NeverRan
 from tooltare.protocol.messages import (
     INTERNAL_ERROR,
-    INVALID_PARAMS,
     METHOD_NOT_FOUND,
     Json,
     Message,
@@ -31,11 +30,9 @@ class Host(Protocol):
     """What a connection needs from its owner."""
 
     info: Json
+    intercepts: bool  # whether a modern server's questions go through `answer` even if the caller could take them
 
     def capabilities(self, caller: Caller) -> Json: ...
-
-    def intercepts(self, question: Json) -> bool:
-        """Whether a modern server's question must go through `answer`, even when the caller could take it as it is."""
 
     async def answer(self, question: Json, caller: Caller | None) -> Json:
         """`caller` is None when the question can't be tied to one client."""
@@ -59,19 +56,18 @@ class Connection:
 
     async def request(self, method: str, params: Json, caller: Caller = NOBODY) -> Fields:
         """The final result. A modern server's questions are put to the caller, or returned if it takes them itself."""
+        passes = self.modern and caller.takes_questions and not self._host.intercepts
+        if caller.retry and not passes:
+            raise no_open_question()
         if not self.modern:
-            if caller.retry:
-                raise RpcError(INVALID_PARAMS, "This answers no open question, so the request was not run.")
             return await self.round_trip(method, params, caller, modern=False)
         retry = caller.retry
         for _ in range(MAX_ROUNDS):
             result = await self.round_trip(method, params | retry, caller, modern=True)
-            if result.get("resultType") != eras.INPUT_REQUIRED:
+            if passes or result.get("resultType") != eras.INPUT_REQUIRED:
                 return result
             asked = parsed(result)
             questions = {key: table(question) for key, question in table(asked.get("inputRequests")).items()}
-            if caller.takes_questions and not any(map(self._host.intercepts, questions.values())):
-                return result
             answers = {key: await self._host.answer(question, caller) for key, question in questions.items()}
             retry = {"inputResponses": answers} if answers else {}
             retry |= {"requestState": asked["requestState"]} if "requestState" in asked else {}

@@ -37,8 +37,8 @@ class Service(Publisher, Protocol):
 
     info: Json
 
-    def meet(self, peer: eras.Peer) -> None:
-        """Called once, ahead of a connection's first request."""
+    def meet(self, client: Caller) -> None:
+        """Called ahead of a connection's first request, and again if the client then falls back to `initialize`."""
 
     async def describe(self) -> Json:
         """`capabilities`, and `instructions` if there are any."""
@@ -92,8 +92,12 @@ class Session(Caller):
             exchange.cancel()
 
     def log(self, params: Json) -> None:
-        if self._initialized.is_set() and eras.loud_enough(params.get("level"), self.log_level or "debug"):
-            self._send(notification("notifications/message", params))
+        if eras.loud_enough(params.get("level"), self.log_level or "debug"):
+            self.tell("notifications/message", params)
+
+    def tell(self, method: str, params: Json) -> None:
+        if self._initialized.is_set():
+            self._send(notification(method, params))
 
     async def ask(self, question: Json) -> Json:
         # Only roots: any other question must come from a call, or a server could reach the user and the model unbidden.
@@ -139,7 +143,7 @@ class Session(Caller):
 
     def _meet(self, peer: eras.Peer) -> None:
         self.peer, self._met = peer, True
-        self._service.meet(peer)
+        self._service.meet(self)
 
     async def _run(self, exchange: Exchange) -> None:
         own = (_MODERN_METHODS if exchange.peer.modern else _LEGACY_METHODS).get(exchange.method)

@@ -1,0 +1,60 @@
+"""What a server offers, and its copy on disk, which lets a gateway answer before it starts anything."""
+
+import hashlib
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from tooltare import paths
+from tooltare.config.settings import Server
+from tooltare.files import write_atomic
+from tooltare.protocol.messages import Json
+
+FRESH_SECONDS = 24 * 3600
+# Each list that a server may have: its key in the reply, then its method and the capability that announces it.
+LISTS = {
+    "tools": ("tools/list", "tools"),
+    "prompts": ("prompts/list", "prompts"),
+    "resources": ("resources/list", "resources"),
+    "resourceTemplates": ("resources/templates/list", "resources"),
+}
+
+
+class Card(msgspec.Struct, frozen=True):
+    time: float
+    seconds: float  # from its start to its tool list
+    legacy_only: bool
+    capabilities: Json
+    instructions: str
+    lists: dict[str, list[Json]]
+
+    @property
+    def kinds(self) -> list[str]:
+        """The lists that it announced. Asking for another could go unanswered for ever."""
+        return [kind for kind, (_, capability) in LISTS.items() if capability in self.capabilities]
+
+    @property
+    def fresh(self) -> bool:
+        return 0 <= time.time() - self.time < FRESH_SECONDS and all(kind in self.lists for kind in self.kinds)
+
+
+def card_file(server: Server) -> Path:
+    """Named by all that could change the lists. `server` has its variables expanded."""
+    folder = server.command and (server.cwd or str(Path.cwd()))
+    facts = (server.command, server.args, server.env, folder, server.url, server.headers, server.oauth)
+    key = repr(msgspec.to_builtins(facts, order="sorted")).encode(errors="backslashreplace")
+    return paths.cache_dir() / "servers" / f"{hashlib.sha256(key).hexdigest()[:32]}.json"
+
+
+def read_card(file: Path) -> Card | None:
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=Card)
+    except (OSError, ValueError, RecursionError):
+        return None
+
+
+def write_card(file: Path, card: Card) -> None:
+    with suppress(OSError):  # without it, the next start is only slower
+        write_atomic(file, msgspec.json.encode(card), durable=False)

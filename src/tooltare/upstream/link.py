@@ -1,0 +1,156 @@
+"""One life of one server: from its start to its end, over one connection."""
+
+import asyncio
+import importlib
+import os
+from collections.abc import Callable, Collection
+from contextlib import suppress
+
+from tooltare import __version__
+from tooltare.config.settings import Server
+from tooltare.protocol import eras
+from tooltare.protocol.caller import Caller, cannot_answer
+from tooltare.protocol.channel import Broken, Channel
+from tooltare.protocol.connection import NOBODY, Connection
+from tooltare.protocol.greeting import Greeting, greet
+from tooltare.protocol.messages import Json, RpcError, parsed, table
+from tooltare.protocol.result import Fields
+from tooltare.protocol.subscriptions import Listener
+from tooltare.upstream.audience import Audience
+from tooltare.upstream.card import LISTS
+from tooltare.upstream.command import command_of
+from tooltare.upstream.process import Process
+from tooltare.upstream.roots import Roots
+
+# The largest catalogues have thousands of entries, in pages of at least ten.
+MAX_PAGES = 5000
+# For requests that only set something up, and that a server answers at once or never.
+SETUP_SECONDS = 5
+RELISTEN_SECONDS = 5
+
+
+class Link:
+    greeting: Greeting
+
+    def __init__(
+        self, name: str, server: Server, audience: Audience, on_change: Listener, on_lost: Callable[["Link"], None]
+    ) -> None:
+        self._name, self._server, self._audience = name, server, audience
+        self._on_change, self._on_lost = on_change, on_lost
+        self.info: Json = {"name": "tooltare", "version": __version__}
+        self.intercepts = audience.fixed_roots is not None and bool(server.command or audience.fixed_roots)
+        self.connection = Connection(self)
+        self._channel: Channel | None = None
+        self._roots = Roots(audience, fixed=self.intercepts, announce=self.roots_changed)
+        self._log_level: str | None = None
+        self._subscribed: frozenset[str] = frozenset()
+        self._listening: asyncio.Task[None] | None = None
+
+    async def open(self, *, modern_first: bool) -> None:
+        if self._server.url:
+            remote = await asyncio.to_thread(importlib.import_module, "tooltare.upstream.remote.channel")
+            self.connection.channel = self._channel = remote.open_channel(self._name, self._server, self.connection)
+        else:
+            self.connection.channel = self._channel = process = Process(self.connection)
+            await process.start(command_of(self._server, os.environ))
+        self.greeting = await greet(self.connection, self.info, self._audience.capabilities, modern_first=modern_first)
+
+    @property
+    def last_words(self) -> str:
+        return self._channel.last_words if isinstance(self._channel, Process) else ""
+
+    async def close(self) -> None:
+        self.connection.closed(Broken("was stopped"))
+        channel, self._channel = self._channel, None
+        if channel:
+            await channel.close()
+
+    async def request(self, method: str, params: Json, caller: Caller) -> Fields:
+        if self._roots.unsettled:
+            await self._roots.settle(caller)
+        if caller.log_level and not self.connection.modern:
+            await self._lower_log_level(caller.log_level)
+        return await self.connection.request(method, params, caller)
+
+    async def list_all(self, kind: str) -> list[Json]:
+        entries: list[Json] = []
+        params: Json = {}
+        cursors = set()
+        for _ in range(MAX_PAGES):
+            page = parsed(await self.connection.request(LISTS[kind][0], params))
+            cursor = page.get("nextCursor")
+            if isinstance(page.get(kind), list):
+                entries += (entry for entry in page[kind] if isinstance(entry, dict))
+            if not cursor or repr(cursor) in cursors:  # a cursor seen before would go round for ever
+                return list({repr(entry): entry for entry in entries}.values()) if cursors else entries
+            cursors.add(repr(cursor))
+            params = {"cursor": cursor}
+        raise Broken(f"lists over {MAX_PAGES} pages of {kind}, which is the limit")
+
+    async def follow(self, uris: Collection[str]) -> None:
+        """Hear of list changes, and of updates to exactly these resources."""
+        before, self._subscribed = self._subscribed, frozenset(uris)
+        if self.connection.modern:
+            if self._listening:
+                self._listening.cancel()
+            self._listening = asyncio.create_task(self._listen())
+        elif table(self.greeting.capabilities.get("resources")).get("subscribe"):
+            for uri in self._subscribed ^ before:
+                await self._set_up("resources/subscribe" if uri in uris else "resources/unsubscribe", {"uri": uri})
+
+    def roots_changed(self) -> None:
+        if not self.connection.modern and "roots" in self._audience.capabilities:
+            self.connection.notify("notifications/roots/list_changed")
+
+    def capabilities(self, caller: Caller) -> Json:
+        offered = self._audience.capabilities if caller is NOBODY else caller.peer.capabilities
+        if not self.intercepts:
+            return offered
+        others = {name: value for name, value in offered.items() if name != "roots"}
+        return others | ({"roots": {}} if self._audience.fixed_roots else {})
+
+    async def answer(self, question: Json, caller: Caller | None) -> Json:
+        if question.get("method") == "roots/list":
+            return await self._roots.answer(caller, modern=self.connection.modern)
+        if caller and caller.peer.can_answer(question):
+            return await caller.ask(question)
+        if question.get("method") == "elicitation/create":
+            return {"action": "decline"}
+        raise cannot_answer(question)
+
+    def notified(self, method: str, params: Json) -> None:
+        if method == "notifications/message":
+            self._audience.client.log(params)
+        elif method in eras.LIST_CHANGES or method == eras.RESOURCE_UPDATED:
+            self._on_change(method, {key: value for key, value in params.items() if key != "_meta"})
+        elif method == "notifications/elicitation/complete":
+            self._audience.client.tell(method, params)
+
+    def lost(self, error: Broken) -> None:
+        if self._listening:
+            self._listening.cancel()
+        self._on_lost(self)
+
+    async def _listen(self) -> None:
+        offers = {kind: table(offer) for kind, offer in self.greeting.capabilities.items()}
+        kinds = [kind for kind in ("tools", "prompts", "resources") if offers.get(kind, {}).get("listChanged")]
+        wanted: Json = {f"{kind}ListChanged": True for kind in kinds}
+        if self._subscribed:
+            wanted["resourceSubscriptions"] = sorted(self._subscribed)
+        with suppress(RpcError):
+            while wanted and not self.connection.fault:
+                with suppress(Broken):
+                    await self.connection.request("subscriptions/listen", {"notifications": wanted})
+                await asyncio.sleep(RELISTEN_SECONDS)
+
+    async def _lower_log_level(self, level: str) -> None:
+        """A legacy server has one level for all its callers: the most talkative that any has asked for."""
+        if "logging" in self.greeting.capabilities and not (
+            self._log_level and eras.loud_enough(level, self._log_level)
+        ):
+            self._log_level = level
+            await self._set_up("logging/setLevel", {"level": level})
+
+    async def _set_up(self, method: str, params: Json) -> None:
+        with suppress(RpcError, Broken, TimeoutError):
+            await asyncio.wait_for(self.connection.request(method, params), SETUP_SECONDS)

@@ -1,0 +1,112 @@
+"""A local server: a child process that speaks on its stdin and stdout."""
+
+import asyncio
+from contextlib import suppress
+from typing import cast
+
+from tooltare.protocol.channel import Broken, Receiver
+from tooltare.protocol.lines import LineSplitter
+from tooltare.protocol.messages import MAX_SERVER_BYTES, Json, Unreadable, decode, encode
+from tooltare.upstream.command import Command
+from tooltare.upstream.family import Family
+
+STDERR_BYTES = 1500
+STDERR_LINES = 12
+# Output can trail the exit, and the exit can trail the end of output.
+LAST_WORDS_SECONDS = 0.2
+# Servers exit when their stdin closes. One that needs longer gets SIGTERM, and a grace period after that.
+EXIT_SECONDS = 0.5
+
+
+class Process(asyncio.SubprocessProtocol):
+    def __init__(self, receiver: Receiver) -> None:
+        self._receiver = receiver
+        self._lines = LineSplitter(MAX_SERVER_BYTES, self._line, self._unreadable)
+        self._stderr = b""
+        self._exited = asyncio.Event()
+        self._family: Family | None = None
+        self._transport: asyncio.SubprocessTransport | None = None
+
+    async def start(self, command: Command) -> None:
+        try:
+            family = self._family = Family()
+            self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
+                lambda: self,
+                *command.words,
+                env=command.environment | family.environment,
+                cwd=command.folder,
+                **family.options,
+            )
+        except (OSError, ValueError) as error:
+            raise Broken(f"can't start {command.words[0]}: {getattr(error, 'strerror', None) or error}") from error
+        family.adopt(self._transport.get_pid())
+        self._stdin = cast("asyncio.WriteTransport", self._transport.get_pipe_transport(0))
+
+    @property
+    def last_words(self) -> str:
+        """The end of its stderr, as a sentence to follow a fault."""
+        lines = self._stderr.decode(errors="replace").strip().splitlines()[-STDERR_LINES:]
+        return ". Its stderr ends:\n" + "\n".join(f"  {line}" for line in lines) if lines else ""
+
+    def send(self, message: Json) -> None:
+        if not self._stdin.is_closing():
+            self._stdin.writelines((encode(message), b"\n"))
+
+    async def close(self) -> None:
+        family, self._family = self._family, None
+        if self._transport:
+            self._stdin.close()
+            await self._wait_for_exit()
+        if family:
+            await asyncio.to_thread(family.end)
+        if self._transport:
+            await self._wait_for_exit()
+            self._transport.close()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 1:
+            self._lines.feed(data)
+        else:
+            self._stderr = (self._stderr + data[-STDERR_BYTES:])[-STDERR_BYTES:]
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 1:
+            self._lines.finish()
+        if fd != 2:
+            asyncio.get_running_loop().call_later(LAST_WORDS_SECONDS, self._report)
+
+    def process_exited(self) -> None:
+        self._exited.set()
+        asyncio.get_running_loop().call_later(LAST_WORDS_SECONDS, self._report)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._report()
+
+    async def _wait_for_exit(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._exited.wait(), EXIT_SECONDS)
+
+    def _report(self) -> None:
+        code = self._transport.get_returncode() if self._transport else None
+        if code is None:
+            cause = "closed its connection"
+        else:
+            cause = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+        self._receiver.closed(Broken(cause + self.last_words))
+
+    def _line(self, line: bytes) -> None:
+        # Anything else on stdout is noise, and a banner without a line end may precede a message.
+        if (start := line.find(b"{")) < 0:
+            return
+        try:
+            message = decode(line[start:])
+        except Unreadable as fault:
+            if b'"jsonrpc"' in line and b'"method"' not in line[:200]:
+                self._unreadable(fault)
+        else:
+            if message.method is None or b'"jsonrpc"' in line:
+                self._receiver.received(message)
+
+    def _unreadable(self, fault: Unreadable) -> None:
+        if fault.request_id is not None:
+            self._receiver.failed(fault.request_id, Broken(f"sent a reply that can't be read. {fault.message}"))
