@@ -1,0 +1,128 @@
+"""What the model reads. Each hit starts a line with its name, and no other line does."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from tooltare.catalog.catalog import Catalog
+from tooltare.catalog.signature import CUT, compact_json, definition, indented, signature, summary
+from tooltare.catalog.tool import Tool
+from tooltare.text import plural
+
+if TYPE_CHECKING:
+    from tooltare.search.ranking import Hit, Ranking
+
+# A hit is worth a signature, or a line, while its score is at least this share of the best.
+SIGNATURE_SHARE = 0.7
+LINE_SHARE = 0.4
+MAX_SIGNATURES = 5
+SIGNATURES_CHARS = 1100
+ANSWER_CHARS = 1900
+NEAREST = 5
+DEFINITIONS_CHARS = 40_000
+SERVER_CHARS = 8000
+INSTRUCTIONS_CHARS = 10_000
+
+NO_MATCH = "No good match."
+HOW_TO_CALL = "Run with call_tool_<risk>."
+HOW_TO_READ = "Search exact names for full definitions."
+
+
+@dataclass(frozen=True)
+class Answer:
+    text: str
+    tools: tuple[Tool, ...] = ()  # the hits, best first
+
+
+def matches(ranking: "Ranking", *, explain: bool) -> Answer:
+    """Signatures for the clear winners, a line each for the plausible rest, and nothing for the others."""
+    if not ranking.hits:
+        return Answer(f"{NO_MATCH} Try other words, in English, or a server's name.")
+    fits = ranking.hits[0].named or ranking.evidence.fit >= 0
+    best = max(hit.score for hit in ranking.hits)
+    lines: list[str] = []
+    signatures = used = 0
+    for hit in ranking.hits if fits else ranking.hits[:NEAREST]:
+        if hit.score < best * LINE_SHARE and not hit.named:
+            break
+        clear = hit.score >= best * SIGNATURE_SHARE and signatures == len(lines) < (MAX_SIGNATURES if fits else 1)
+        line = _with_signature(hit.tool) if clear or hit.named else ""
+        if line and (hit.named or not lines or used + len(line) <= SIGNATURES_CHARS):
+            signatures += 1
+        else:
+            line = _brief(hit.tool)
+        used += len(line)
+        if used > ANSWER_CHARS and len(lines) >= NEAREST:
+            break
+        lines.append(f"{line}\n{_why(hit)}" if explain else line)
+    heading = [] if fits else [f"{NO_MATCH} There may be no tool for this. The nearest:"]
+    return _answer(heading, lines, [hit.tool for hit in ranking.hits[: len(lines)]], HOW_TO_READ)
+
+
+def definitions(tools: Sequence[Tool], unknown: Sequence[str]) -> Answer:
+    whole = _within([definition(tool) for tool in tools[:100]], DEFINITIONS_CHARS)
+    rest = _within([_brief(tool) for tool in tools[len(whole) :][:100]], SERVER_CHARS)
+    shown = len(whole) + len(rest)
+    notes = [f"No tool is named {compact_json(name)}." for name in unknown]
+    if shown < len(tools):
+        notes.append(f"{len(tools) - shown:,} more have such a name: put the server's name first.")
+    return _answer([], whole + rest, tools[:shown], *notes, *([HOW_TO_READ] if rest else []))
+
+
+def server(catalog: Catalog, name: str, *, namesakes: Sequence[Tool]) -> Answer:
+    """A server's instructions, and its tools in as much detail as fits. A tool of the same name comes first, whole."""
+    own = catalog.servers[name]
+    namesakes = namesakes[:NEAREST]
+    others = [tool for tool in own if tool not in namesakes]
+    for form in (_with_signature, _brief, _bare):
+        lines = _within([form(tool) for tool in others[:400]], SERVER_CHARS)
+        if len(lines) == len(others):
+            break
+    heading = [f"Server {name} has {plural(len(own), 'tool')}."]
+    if instructions := catalog.instructions.get(name, "").strip():
+        cut = CUT if len(instructions) > INSTRUCTIONS_CHARS else ""
+        heading += ["Its instructions:", indented(instructions[:INSTRUCTIONS_CHARS] + cut)]
+    left = len(others) - len(lines)
+    notes = [f'{left:,} are not shown: search "{name}" with a task.'] if left else []
+    shown = [*namesakes, *others[: len(lines)]]
+    return _answer(heading, [*map(definition, namesakes), *lines], shown, *notes, HOW_TO_READ)
+
+
+def overview(catalog: Catalog) -> Answer:
+    """For a query with nothing in it."""
+    if not catalog.tools:
+        return Answer(f"{NO_MATCH} No tools are available.")
+    names = _within([f"{name} ({len(tools):,})" for name, tools in catalog.servers.items()], SERVER_CHARS)
+    more = [CUT] if len(names) < len(catalog.servers) else []
+    return Answer(f"Search for a task, a server's name or exact tool names. Servers: {', '.join(names + more)}")
+
+
+def _answer(heading: list[str], lines: list[str], tools: Sequence[Tool], *notes: str) -> Answer:
+    return Answer("\n".join([*heading, *lines, " ".join([HOW_TO_CALL, *notes])]), tuple(tools))
+
+
+def _with_signature(tool: Tool) -> str:
+    return f"{signature(tool)} [{tool.risk.label}] {summary(tool.description, 160)}".rstrip()
+
+
+def _brief(tool: Tool) -> str:
+    return f"{_bare(tool)} {summary(tool.description, 60)}".rstrip()
+
+
+def _bare(tool: Tool) -> str:
+    return f"{tool.id} [{tool.risk.label}]"
+
+
+def _why(hit: "Hit") -> str:
+    parts = ", ".join(f"{name} {value:+.3f}" for name, value in hit.parts.items())
+    matched = f"; matched {' '.join(hit.matched)}" if hit.matched else ""
+    return f"  {'named in the query; ' if hit.named else ''}score {hit.score:.3f}: {parts}{matched}"
+
+
+def _within(lines: list[str], chars: int) -> list[str]:
+    """The first lines that fit, and always the very first."""
+    for count, line in enumerate(lines):
+        chars -= len(line) + 1
+        if chars < 0:
+            return lines[: max(count, 1)]
+    return lines

@@ -1,0 +1,133 @@
+"""Scoring every tool for a task, and judging whether any fits.
+
+A score is in units of cosine similarity: meaning, plus shared words, plus a little for a name that the task uses.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tooltare.catalog.tool import Tool
+from tooltare.search.encoder import Floats
+from tooltare.search.fit import Evidence
+from tooltare.search.lexical import LexicalIndex, Lexicon
+from tooltare.search.names import NameIndex
+from tooltare.search.pace import Pace
+from tooltare.search.query import Query
+from tooltare.search.vocabulary import synonyms
+from tooltare.search.words import terms
+
+type Meaning = Callable[[str], Floats]  # each tool's cosine similarity to a text
+
+WORDS_WEIGHT = 0.35
+SYNONYM_WEIGHT = 0.7
+STEP_WEIGHT = 0.4
+SERVER_BONUS = 0.08
+PHRASE_BONUS = 0.1  # the task is the tool's name, in words
+MAX_HITS = 15
+MAX_TERMS = 64
+_ABOVE_ANY_SCORE = 10
+
+
+@dataclass(frozen=True)
+class Hit:
+    tool: Tool
+    named: bool  # the task holds its name, which beats any score
+    score: float
+    parts: dict[str, float]  # what the score is the sum of
+    matched: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Ranking:
+    hits: list[Hit]
+    evidence: Evidence
+
+
+class Index:
+    """All that lexical search knows of one catalogue, which must have a tool."""
+
+    def __init__(self, tools: Sequence[Tool], lexicon: Lexicon, pace: Pace) -> None:
+        self.tools = tools
+        self.words = LexicalIndex(tools, lexicon, pace)
+        self.names = NameIndex(tools, pace)
+
+    def rank(self, written: str, meaning: Meaning | None) -> Ranking:
+        query = Query.read(written, self.words)
+        by_term = self._by_term(query.terms)
+        parts = {"words": self._words(by_term)}
+        if meaning:
+            parts["meaning"] = meaning(query.text)
+            if steps := query.steps:
+                best = np.max([meaning(step) + self._words(self._by_term(terms(step))) for step in steps], axis=0)
+                parts["best step"] = STEP_WEIGHT * (best - parts["words"] - parts["meaning"])
+        parts["server"] = self._bonus(self.names.of_servers_in(query.text), SERVER_BONUS)
+        parts["name in words"] = self._bonus(self.names.spelling(query.text), PHRASE_BONUS)
+        scores = sum(parts.values(), self._zeros())
+        named = set(self.names.used_in(written))
+        rows = _best(scores + self._bonus(list(named), _ABOVE_ANY_SCORE) if named else scores)
+        hits = [
+            Hit(
+                self.tools[row],
+                row in named,
+                float(scores[row]),
+                {name: float(part[row]) for name, part in parts.items() if part[row]},
+                tuple(term for term, found in by_term.items() if found[row]),
+            )
+            for row in rows
+        ]
+        return Ranking(hits, self._evidence(query, by_term, rows[:3], parts.get("meaning")))
+
+    def _by_term(self, wanted: Sequence[str]) -> dict[str, Floats]:
+        """What each term adds to each tool, by itself or by its best synonym. One that adds nothing is left out."""
+        found: dict[str, Floats] = {}
+        for term in wanted:
+            others = list(filter(self.words.count, synonyms(term)))
+            if (others or self.words.count(term)) and len(found) < MAX_TERMS:
+                found[term] = self._term_scores(term, others)
+        return found
+
+    def _term_scores(self, term: str, others: list[str]) -> Floats:
+        scores = self._zeros()
+        rarity = self.words.rarity(term)
+        rows, strengths = self.words.postings(term)
+        scores[rows] = rarity * strengths
+        for other in others:
+            rows, strengths = self.words.postings(other)
+            weight = SYNONYM_WEIGHT * min(rarity, self.words.rarity(other))
+            scores[rows] = np.maximum(scores[rows], weight * strengths)
+        return scores
+
+    def _zeros(self) -> Floats:
+        return np.zeros(len(self.tools), dtype=np.float32)
+
+    def _words(self, by_term: dict[str, Floats]) -> Floats:
+        """Scaled so that words weigh about the same against meaning in a short task and a long one."""
+        total = sum(by_term.values(), self._zeros())
+        return total * np.float32(WORDS_WEIGHT / math.sqrt(sum(map(self.words.rarity, by_term)) or 1))
+
+    def _bonus(self, rows: Sequence[int], amount: float) -> Floats:
+        scores = self._zeros()
+        scores[list(rows)] = amount
+        return scores
+
+    def _evidence(self, query: Query, by_term: dict[str, Floats], rows: list[int], cosines: Floats | None) -> Evidence:
+        words = [term for term in query.terms if term in by_term or term.isalpha()]
+        mass = sum(map(self.words.rarity, words)) or 1
+        unknown = [term for term in words if term not in by_term]
+        return Evidence(
+            cosine=None if cosines is None else max((float(cosines[row]) for row in rows), default=0),
+            covered=max((sum(float(found[row]) for found in by_term.values()) for row in rows), default=0) / mass,
+            unknown=len(unknown) / mass,
+            length=len(words),
+            tools=len(self.tools),
+        )
+
+
+def _best(scores: Floats) -> list[int]:
+    """The rows of the highest scores above zero. A tie goes to the earlier tool."""
+    floor = np.partition(scores, -MAX_HITS)[-MAX_HITS] if len(scores) > MAX_HITS else 0
+    rows = np.flatnonzero(scores >= floor if floor > 0 else scores > 0)
+    return [int(row) for row in rows[np.argsort(-scores[rows], kind="stable")[:MAX_HITS]]]

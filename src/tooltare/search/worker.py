@@ -1,0 +1,62 @@
+"""The process that fetches the model and fills the vector cache.
+
+Its input is a tool on each line and then an empty line, and its output is a `Note` on each line. It ends as soon as
+its input is closed, so it never outlives its parent.
+"""
+
+import os
+import random
+import sys
+import threading
+from itertools import batched
+
+import msgspec
+
+from tooltare.catalog.tool import Tool
+from tooltare.errors import TooltareError
+from tooltare.search.cache import VectorCache
+from tooltare.search.dense import embedded
+from tooltare.search.encoder import Encoder
+from tooltare.search.indexer import Note
+from tooltare.search.model import REPOSITORY, fetch_model, find_model
+
+TOOLS_PER_WRITE = 128  # no more than a second's work is lost when the gateway stops
+
+
+def main(folder: str | None = None) -> None:
+    if sys.platform != "win32":
+        os.nice(10)
+    tools = [Tool(*msgspec.json.decode(line)) for line in iter(sys.stdin.buffer.readline, b"\n")]
+    threading.Thread(target=_end_with_input, daemon=True).start()
+    try:
+        _index(tools, folder)
+    except (TooltareError, OSError) as error:
+        _tell(Note(str(error), failed=True))
+
+
+def _index(tools: list[Tool], folder: str | None) -> None:
+    model = find_model(folder)
+    if model is None:
+        _tell(Note(f"Fetching {REPOSITORY} (23 MB)"))
+        model = fetch_model()
+    cache, encoder = VectorCache(model), Encoder(model)
+    random.shuffle(tools)  # so gateways that start together share the work, with no lock
+    done = 0
+    for some in batched(tools, TOOLS_PER_WRITE):
+        cache.write({cache.key(tool): embedded(tool, encoder) for tool in cache.missing(some)})
+        done += len(some)
+        _tell(Note(f"Indexed {done:,} of {len(tools):,} tools"))
+
+
+def _tell(note: Note) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(note) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def _end_with_input() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
