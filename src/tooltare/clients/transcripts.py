@@ -14,6 +14,9 @@ from typing import Literal
 import msgspec
 from msgspec import Raw
 
+from tooltare.store.calls import Call
+from tooltare.store.turns import Entry, PrefixBreak, TurnCall
+
 logger = logging.getLogger(__name__)
 
 type Origin = Literal["transcript", "recording", "log"]
@@ -36,6 +39,7 @@ class Turn(msgspec.Struct, gc=False):
     output_tokens: int
     subagent: bool = False
     prefix: str = ""  # a digest of the system text and the loaded tools, where they are known
+    cache_write_1h: int = 0  # the part of `cache_write` that is kept for an hour, at a higher price
 
 
 class ToolCall(msgspec.Struct, gc=False):
@@ -50,6 +54,8 @@ class ToolCall(msgspec.Struct, gc=False):
     subject: Subject | None = None  # the file read, the skill or agent started, or the tool asked of the gateway
     subagent: bool = False
     gateway: bool = False  # it passed through tooltare, and `server` is the one behind it
+    logged: Call | None = None  # the same call in the gateway's log
+    recorded: TurnCall | None = None  # the same call in a recording
 
     @property
     def name(self) -> str:
@@ -75,6 +81,10 @@ class Session(msgspec.Struct):
     typed: list[str] = []  # the skills and commands that the user invoked by name
     offered: dict[Kind, set[str]] = {}  # what the model could choose from; a kind is absent where that is unknown
     broken: set[str] = set()  # the servers that the client could not start
+    threads: set[str] = set()  # the ids under which it and its subagents appear in requests; empty if they have none
+    recording: str = ""  # the id of its recording
+    base: tuple[Entry, ...] = ()  # the items of its base prompt, if it was recorded
+    breaks: list[PrefixBreak] = []  # where a recorded request stopped repeating the one before it
 
     @property
     def started(self) -> float:

@@ -16,6 +16,7 @@ from tooltare.store.calls import Call, GatewaySession
 
 # A client may stamp a call a moment after it has sent it.
 SLACK_SECONDS = 2
+_CLIENTS = {client.mcp_name: client.name for client in CLIENTS if client.mcp_name}
 
 
 class Log:
@@ -35,7 +36,7 @@ class Log:
             if logged := self._claim(call, session.client):
                 if logged.kind == "call" and logged.server:
                     call.server, call.tool, call.subject = logged.server, logged.tool, None
-                call.gateway = True
+                call.gateway, call.logged = True, logged
                 for inner in self._inner(logged):
                     inner.turn, inner.subagent = call.turn, call.subagent
                     session.calls.append(inner)
@@ -60,7 +61,7 @@ class Log:
 
     def _client(self, session: str) -> str:
         said = self._sessions[session].client if session in self._sessions else ""
-        return next((client.name for client in CLIENTS if said and client.mcp_name == said), said)
+        return _CLIENTS.get(said, said)
 
     def _claim(self, call: ToolCall, client: str) -> Call | None:
         first = bisect.bisect_left(self._times, call.time - SLACK_SECONDS)
@@ -69,7 +70,7 @@ class Log:
             logged = self._calls[position]
             if position not in self._claimed and _same_tool(call, logged):
                 other = self._client(logged.session)
-                if other == client or not all(name in {known.name for known in CLIENTS} for name in (other, client)):
+                if other == client or not {other, client} <= set(_CLIENTS.values()):
                     self._claimed.add(position)
                     return logged
         return None
@@ -78,6 +79,8 @@ class Log:
 def _same_tool(call: ToolCall, logged: Call) -> bool:
     if logged.kind != "call":
         return call.tool.endswith(logged.tool) and not call.subject
+    if call.recorded and not call.subject and "call_tool_" in call.tool:  # a recording keeps no arguments
+        return True
     asked = call.subject[1] if call.subject else call.name
     return identifier(asked).endswith(identifier(logged.tool)) if logged.tool else bool(call.subject)
 
@@ -100,4 +103,5 @@ def _tool_call(call: Call) -> ToolCall:
         failed=call.outcome not in ("ok", "cancelled"),
         result_bytes=call.shown_bytes,
         gateway=True,
+        logged=call,
     )

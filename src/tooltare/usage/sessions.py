@@ -9,21 +9,26 @@ from tooltare.errors import TooltareError
 from tooltare.store import calls
 from tooltare.store.database import open_store, store_path
 from tooltare.usage.log import Log
+from tooltare.usage.recordings import Recordings, read_recordings
 
 logger = logging.getLogger(__name__)
 
 
 def read_sessions(*, since: float = 0) -> Iterator[Session]:
     """The sessions that were active after a time, one in memory at a time and in no set order."""
-    log = _read_log(since)
+    log, recordings = _stored(since)
     seen: set[int] = set()
     for client in CLIENTS:
         if transcripts := client.aspect("transcripts"):
             for session in transcripts.sessions(since):
                 session.turns, session.calls = _new(session.turns, seen), _new(session.calls, seen)
                 if (session.turns or session.calls) and session.ended >= since:
+                    recordings.attach(session)
                     log.resolve(session)
                     yield session
+    for session in recordings.unattached():
+        log.resolve(session)
+        yield session
     yield from log.unclaimed()
 
 
@@ -37,11 +42,12 @@ def _new[T: (Turn, ToolCall)](items: list[T], seen: set[int]) -> list[T]:
     return kept
 
 
-def _read_log(since: float) -> Log:
+def _stored(since: float) -> tuple[Log, Recordings]:
     if store_path().exists():
         try:
             with open_store() as store:
-                return Log(calls.read_sessions(store), calls.read_calls(store, since=since))
+                log = Log(calls.read_sessions(store), calls.read_calls(store, since=since))
+                return log, Recordings(read_recordings(store, since))
         except TooltareError as error:
             logger.warning("%s", error)
-    return Log((), ())
+    return Log((), ()), Recordings(())

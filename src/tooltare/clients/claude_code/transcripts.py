@@ -1,7 +1,6 @@
 """Claude Code's transcripts: `projects/<folder>/<session>.jsonl`, with its subagents' beside it."""
 
 import hashlib
-import os
 import re
 import sys
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw
 
+from tooltare.clients.folders import from_variable
 from tooltare.clients.transcripts import (
     HookRun,
     Session,
@@ -24,15 +24,20 @@ from tooltare.clients.transcripts import (
     written_since,
 )
 
-SUBJECTS = {"Read": "file", "Skill": "skill", "Agent": "agent", "Task": "agent"}
+_SUBJECTS = {"Read": "file", "Skill": "skill", "Agent": "agent", "Task": "agent"}
 _TYPED = re.compile(rb"<command-name>/?([^<\\]+)</command-name>")
 _DECLINED = b"\"The user doesn't want to"
+
+
+class _Written(msgspec.Struct, gc=False):
+    ephemeral_1h_input_tokens: int | None = 0
 
 
 class _Usage(msgspec.Struct, gc=False):
     input_tokens: int | None = 0
     cache_read_input_tokens: int | None = 0
     cache_creation_input_tokens: int | None = 0
+    cache_creation: _Written | None = None
     output_tokens: int | None = 0
 
 
@@ -101,15 +106,15 @@ _ATTACHMENT = msgspec.json.Decoder(_Attachment)
 
 
 def sessions(since: float) -> Iterator[Session]:
-    folder = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude") / "projects"
+    folder = from_variable("CLAUDE_CONFIG_DIR", Path.home() / ".claude") / "projects"
     for path in written_since(folder, "*/*.jsonl", since):
-        session = Session(path.stem, "claude", path=path)
+        session = Session(path.stem, "claude", path=path, threads={path.stem})
         for file in (path, *written_since(path.with_suffix(""), "subagents/**/agent-*.jsonl", 0)):
             _Reader(session, subagent=file != path).read(file)
         yield session
 
 
-def split_name(name: str) -> tuple[str, str]:
+def _split_name(name: str) -> tuple[str, str]:
     """The server and the tool of a name on the wire."""
     server, _, tool = name.removeprefix("mcp__").partition("__")
     return (sys.intern(server), sys.intern(tool)) if name.startswith("mcp__") else ("", sys.intern(name))
@@ -152,13 +157,14 @@ class _Reader:
             prompt, prefix = (usage.input_tokens or 0) + read + written, self.prefixes.get(row.requestRef, "")
             turn = Turn(f"{message.id}@{time}", time, sys.intern(message.model), prompt, read, written, 0, subagent)
             turn.prefix = prefix
+            turn.cache_write_1h = (usage.cache_creation or _Written()).ephemeral_1h_input_tokens or 0
             self.turns[key] = turn
             self.session.turns.append(turn)
         turn.output_tokens = max(turn.output_tokens, usage.output_tokens or 0)
         for block in part(message.content, _BLOCKS) or ():
             if block.type == "tool_use" and block.id not in self.waiting:
-                call = ToolCall(f"{block.id}@{turn.time}", time, *split_name(block.name), len(self.turns) - 1)
-                call.subject, call.subagent = subject_of(block.name, block.input, SUBJECTS), subagent
+                call = ToolCall(f"{block.id}@{turn.time}", time, *_split_name(block.name), len(self.turns) - 1)
+                call.subject, call.subagent = subject_of(block.name, block.input, _SUBJECTS), subagent
                 self.waiting[block.id] = call
                 self.session.calls.append(call)
 
@@ -195,7 +201,7 @@ class _Reader:
             self._offer_tools([tool.name for tool in shape.tools])
 
     def _offer_tools(self, names: list[str]) -> None:
-        tools = [split_name(name) for name in names]
+        tools = [_split_name(name) for name in names]
         self.session.offer("server", (server for server, _ in tools if server))
         self.session.offer("builtin", (tool for server, tool in tools if not server))
 

@@ -1,6 +1,5 @@
 """Codex's transcripts: `sessions/Y/M/D/rollout-*.jsonl`, one for each thread."""
 
-import os
 import re
 import sys
 from collections import defaultdict
@@ -11,6 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw
 
+from tooltare.clients.folders import from_variable
 from tooltare.clients.transcripts import (
     Session,
     ToolCall,
@@ -23,7 +23,6 @@ from tooltare.clients.transcripts import (
     written_since,
 )
 
-SUBJECTS: dict[str, str] = {}
 # What a completed item stands for. The model's own call may be hidden in the JavaScript of `exec`.
 _BUILTINS = {
     "CommandExecution": "exec_command",
@@ -106,7 +105,7 @@ _TEXTS = msgspec.json.Decoder(list[_Text])
 
 
 def sessions(since: float) -> Iterator[Session]:
-    folder = Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+    folder = from_variable("CODEX_HOME", Path.home() / ".codex")
     paths = written_since(folder, "*sessions/**/rollout-*.jsonl", since)
     threads = {path: meta.payload for path in paths if (meta := next(rows(path, _ROW), None))}
     parents = {meta.id: found[1].decode() for meta in threads.values() if (found := _PARENT.search(bytes(meta.source)))}
@@ -118,11 +117,12 @@ def sessions(since: float) -> Iterator[Session]:
         session = Session(root, "codex", threads[files[0]].cwd or "", path=files[0])
         for path in files:
             thread = threads[path].id or path.stem
+            session.threads.add(thread)
             _Reader(session, thread, _root(root, forks)).read(path)
         yield session
 
 
-def split_name(name: str) -> tuple[str, str]:
+def _split_name(name: str) -> tuple[str, str]:
     """The server and the tool of a name on the wire."""
     found = re.fullmatch(r"mcp__(.+?)(?:__|\.)(.+)", name)
     return (found[1], found[2]) if found else ("", name.rpartition(".")[2])
@@ -158,7 +158,7 @@ class _Reader:
             elif payload.type == "item_completed" and payload.item and payload.thread_id in (None, self.thread):
                 self._item(payload.item, payload.started_at_ms, time)
             elif payload.type in ("function_call", "custom_tool_call") and payload.name:
-                name = split_name(".".join(filter(None, (payload.namespace, payload.name))))
+                name = _split_name(".".join(filter(None, (payload.namespace, payload.name))))
                 self.asked.append(self._call(payload.call_id or "", time, *name, scope=self.lineage))
             elif payload.type == "message" and payload.role != "assistant" and not self.subagent:
                 self._message(payload.content)
@@ -187,7 +187,7 @@ class _Reader:
         call.seconds, call.failed = ended - time, item.status == "failed"
         result = part(item.result, _RESULT)
         call.result_bytes = text_bytes(result.content if result else item.aggregated_output)
-        call.subject = subject_of(item.tool, item.arguments, SUBJECTS)
+        call.subject = subject_of(item.tool, item.arguments, {})
         for command in item.parsed_cmd:
             if skill := _SKILL_FILE.search(command.cmd):  # the model uses a skill by reading it
                 call.subject = ("skill", skill[1])

@@ -1,6 +1,5 @@
 """Gemini CLI's transcripts: `tmp/<project>/chats/session-*.jsonl`, with its subagents' in a folder beside it."""
 
-import os
 import re
 import sys
 from collections.abc import Iterator
@@ -11,11 +10,12 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw
 
+from tooltare.clients.folders import from_variable
 from tooltare.clients.transcripts import Session, ToolCall, Turn, epoch, rows, subject_of, written_since
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
 
-SUBJECTS = {"read_file": "file", "activate_skill": "skill", "invoke_agent": "agent"}
+_SUBJECTS = {"read_file": "file", "activate_skill": "skill", "invoke_agent": "agent"}
 _DISPLAYED = re.compile(r"(.+) \((.+) MCP Server\)")
 
 
@@ -58,7 +58,7 @@ _ROW = msgspec.json.Decoder(_Row)
 
 
 def sessions(since: float) -> Iterator[Session]:
-    folder = Path(os.environ.get("GEMINI_CLI_HOME") or Path.home()) / ".gemini" / "tmp"
+    folder = from_variable("GEMINI_CLI_HOME", Path.home()) / ".gemini" / "tmp"
     for path in written_since(folder, "*/chats/session-*.jsonl", since):
         session = Session(path.stem, "gemini", path=path)
         with suppress(TooltareError):
@@ -69,7 +69,7 @@ def sessions(since: float) -> Iterator[Session]:
         yield session
 
 
-def split_name(name: str) -> tuple[str, str]:
+def _split_name(name: str) -> tuple[str, str]:
     """The server and the tool of a name on the wire."""
     server, _, tool = name.removeprefix("mcp_").partition("_")
     return (server, tool) if name.startswith("mcp_") else ("", name)
@@ -89,7 +89,7 @@ def _read(path: Path, session: Session, *, subagent: bool) -> None:
         turns[row.id] = Turn(f"{row.id}@{time}", time, sys.intern(row.model), *usage, subagent)
         for made in row.toolCalls:
             shown = _DISPLAYED.fullmatch(made.displayName)
-            server, tool = (shown[2], shown[1]) if shown else split_name(made.name)
+            server, tool = (shown[2], shown[1]) if shown else _split_name(made.name)
             parts = made.result if isinstance(made.result, list) else [made.result]
             calls[made.id] = ToolCall(
                 f"{made.id}@{time}",
@@ -102,7 +102,7 @@ def _read(path: Path, session: Session, *, subagent: bool) -> None:
                 result_bytes=sum(
                     len(p.functionResponse.response) for p in parts if isinstance(p, _Part) and p.functionResponse
                 ),
-                subject=subject_of(made.name, made.args, SUBJECTS),
+                subject=subject_of(made.name, made.args, _SUBJECTS),
                 subagent=subagent,
             )
     session.turns += turns.values()

@@ -11,11 +11,12 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw
 
+from tooltare.clients.folders import from_variable
 from tooltare.clients.transcripts import Session, ToolCall, Turn, part, subject_of, text_bytes
 
 logger = logging.getLogger(__name__)
 
-SUBJECTS = {"read": "file", "skill": "skill", "task": "agent"}
+_SUBJECTS = {"read": "file", "skill": "skill", "task": "agent"}
 # Any other name with an underscore is `server_tool`: MCP tools have no prefix of their own.
 _UNDERSCORED_BUILTINS = {
     "apply_patch",
@@ -76,7 +77,7 @@ _PART = msgspec.json.Decoder(_Part)
 
 
 def sessions(since: float) -> Iterator[Session]:
-    folder = Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "opencode"
+    folder = from_variable("XDG_DATA_HOME", Path.home() / ".local" / "share") / "opencode"
     path = (folder / (os.environ.get("OPENCODE_DB") or "opencode.db")).absolute()
     if not path.is_file():
         return
@@ -94,7 +95,7 @@ def sessions(since: float) -> Iterator[Session]:
         logger.warning("Can't read %s: %s.", path, error)
 
 
-def split_name(name: str) -> tuple[str, str]:
+def _split_name(name: str) -> tuple[str, str]:
     """The server and the tool of a name on the wire. A server's own underscore can't be told from the divider."""
     server, _, tool = name.partition("_")
     return (sys.intern(server), sys.intern(tool)) if tool and name not in _UNDERSCORED_BUILTINS else ("", name)
@@ -103,6 +104,7 @@ def split_name(name: str) -> tuple[str, str]:
 def _read(database: sqlite3.Connection, member: str, session: Session) -> None:
     """A fork copies rows under new ids, so turns and calls are known by their times."""
     subagent = member != session.id
+    session.threads.add(member)
     positions: dict[str, int] = {}
     query = "SELECT id, CAST(data AS BLOB) FROM message WHERE session_id = ? ORDER BY time_created, id"
     for name, data in database.execute(query, (member,)):
@@ -119,8 +121,8 @@ def _read(database: sqlite3.Connection, member: str, session: Session) -> None:
             session.compactions.append(created / 1000)
         elif piece and piece.type == "tool" and (state := piece.state):
             time = (state.time.start or created) / 1000
-            call = ToolCall(f"{piece.callID}@{time}", time, *split_name(piece.tool), positions.get(name, 0))
+            call = ToolCall(f"{piece.callID}@{time}", time, *_split_name(piece.tool), positions.get(name, 0))
             call.seconds, call.failed = max(state.time.end / 1000 - time, 0), state.status == "error"
             call.result_bytes = text_bytes(state.output) + text_bytes(state.error)
-            call.subject, call.subagent = subject_of(piece.tool, state.input, SUBJECTS), subagent
+            call.subject, call.subagent = subject_of(piece.tool, state.input, _SUBJECTS), subagent
             session.calls.append(call)
