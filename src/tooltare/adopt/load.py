@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from tooltare import paths
 from tooltare.adopt.overlay import laid_over, tightened
 from tooltare.adopt.trusted import is_trusted
+from tooltare.clients.documents import is_toml, parse_document
 from tooltare.clients.folders import project_folders
 from tooltare.config.parse import parse_settings, parse_toml
 from tooltare.config.settings import Server, Settings
@@ -59,4 +60,12 @@ def _layered(folder: Path) -> Settings:
 
 
 def _named(path: Path, folder: Path) -> Settings:
-    return parse_settings(read_text(path), path)
+    text = read_text(path)
+    # Anything that is not JSON is read as TOML, whatever its name.
+    toml = is_toml(path) or not (path.suffix.lower().startswith(".json") or text.lstrip().startswith(("{", "/")))
+    document = parse_toml(text, path) if toml else parse_document(text, path)
+    if toml and "mcp_servers" not in document:
+        return parse_settings(text, path)
+    from tooltare.adopt.convert import settings_of_file
+
+    return settings_of_file(path, document, folder)

@@ -1,0 +1,46 @@
+"""The gateway's own entry, in a client's format."""
+
+import os
+import shutil
+import sys
+import sysconfig
+from collections.abc import Iterable, Sequence
+
+from tooltare import paths
+from tooltare.clients.documents import Table
+from tooltare.clients.reader import setup_module
+from tooltare.clients.registry import Client
+from tooltare.clients.setup import Dialect, Entry
+
+# They say where our own files are, and a client may start the gateway without them.
+_PLACES = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME")
+
+
+def gateway_command() -> list[str]:
+    """This installation, by absolute path, since a desktop client's PATH is not the shell's."""
+    script = shutil.which(os.path.join(sysconfig.get_path("scripts"), "tooltare"))  # noqa: PTH118
+    # Without -P, a `tooltare` folder in the project would be imported in our place.
+    return [script] if script else [sys.executable, "-P", "-m", "tooltare"]
+
+
+def gateway_entry(
+    client: Client,
+    serve_args: Sequence[str],
+    variables: Iterable[str] = (),
+    *,
+    always_load: bool = True,
+    replaces: Iterable[Entry] = (),
+) -> Table:
+    """`variables` are passed on by name. The entry gets the longest timeouts of those that it `replaces`."""
+    dialect: Dialect = setup_module(client).DIALECT
+    command, *args = gateway_command()
+    env = {name: os.environ[name] for name in _PLACES if os.environ.get(name)}
+    if os.environ.get("TOOLTARE_HOME"):
+        env = {"TOOLTARE_HOME": str(paths.config_file().parent)} | {n: v for n, v in env.items() if "XDG" not in n}
+    plain: Table = {"command": command, "args": [*args, "serve", *serve_args]} | ({"env": env} if env else {})
+    entry: Table = dialect.write(plain, sorted(set(variables) - env.keys())) | dict(dialect.gateway_keys)
+    for raw in (replaced.raw for replaced in replaces):
+        for key in dialect.timeout_keys:
+            if isinstance(raw.get(key), int | float):
+                entry[key] = max(raw[key], entry.get(key, 0))
+    return entry | dict(dialect.always_load if always_load else {})

@@ -1,0 +1,160 @@
+"""Claude Code's servers, permissions and hooks: the user's, the project's, its plugins' and the administrator's."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from tooltare.clients.documents import Table, strings_at, table_at, tables_at
+from tooltare.clients.folders import by_system, from_variable
+from tooltare.clients.hooks import add_hooks, add_mentions
+from tooltare.clients.reader import Reader
+from tooltare.clients.references import BRACES
+from tooltare.clients.setup import Dialect, Effect, Hook, Source
+
+DIALECT = Dialect(
+    syntax=(BRACES,),
+    starts_in_project=True,
+    defers=True,
+    output_cut=50_000,
+    gateway_keys={"type": "stdio"},
+    always_load={"alwaysLoad": True},
+)
+# Settings other than hooks whose value is a command that the client runs.
+COMMAND_SETTINGS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "otelHeadersHelper", "statusLine")
+_RULE_FIELDS = re.compile(r"(?m)^(?:tools|disallowedTools|disallowed-tools|hooks):.*(?:\n[\s-].*)*")
+
+
+def home() -> Path:
+    return from_variable("CLAUDE_CONFIG_DIR", Path.home() / ".claude")
+
+
+def user_file() -> Path:
+    return from_variable("CLAUDE_CONFIG_DIR", Path.home()) / ".claude.json"
+
+
+def managed_folder() -> Path:
+    return by_system(
+        linux=Path("/etc/claude-code"),
+        macos=Path("/Library/Application Support/ClaudeCode"),
+        windows=from_variable("PROGRAMFILES", Path("C:/Program Files")) / "ClaudeCode",
+    )
+
+
+def read(reader: Reader) -> None:
+    user = reader.source(user_file())
+    projects = table_at(user.document, "projects")
+    reader.projects = [Path(key) for key in projects]
+    repository = [folder for folder in reader.folders if (folder / ".git").exists()]
+    keys = [key for key in projects if Path(key) in (reader.folder, *repository)]
+    remembered = [table_at(projects, key) for key in keys]
+    accepted = any(project.get("hasTrustDialogAccepted") is True for project in remembered)
+
+    settings = list(_settings_files(reader, accepted))
+    for source in settings:
+        _take_settings(reader, source)
+    _read_plugins(reader)
+    reader.add_servers(user)
+    for folder in reversed((reader.folder, *reader.folder.parents)):
+        reader.add_servers(
+            Source(folder / ".mcp.json", "project", reader.document(folder / ".mcp.json"), folder, False)
+        )
+    for key in keys:
+        reader.add_servers(replace(user, scope="local", project=Path(key)), ("projects", key, "mcpServers"))
+    reader.add_servers(reader.source(managed_folder() / "managed-mcp.json", "managed"))
+    _apply_choices(reader, remembered, settings)
+    for folder in (home(), *(folder / ".claude" for folder in reader.folders)):
+        _read_front_matter(reader, folder)
+
+
+def take(reader: Reader, source: Source) -> None:
+    reader.add_servers(source)
+    _take_settings(reader, source)
+
+
+def add_permissions(reader: Reader, file: Path, permissions: Table) -> None:
+    effects: tuple[Effect, ...] = ("deny", "ask")
+    for effect in effects:
+        for written in strings_at(permissions, effect):
+            name, _, condition = written.strip().partition("(")
+            whole_server = name.startswith("mcp__") and "__" not in name[5:] and not name.endswith("*")
+            conditional = condition not in ("", ")", "*)")
+            reader.add_rule(
+                "conditional" if conditional else effect, written, file, f"{name}__*" if whole_server else name
+            )
+
+
+def _settings_files(reader: Reader, accepted: bool) -> Iterator[Source]:
+    yield reader.source(home() / "settings.json")
+    # A repository can bring a `settings.local.json` too.
+    yield from reader.in_project(".claude/settings.json", ".claude/settings.local.json", approved=lambda _: accepted)
+    managed = managed_folder()
+    for file in (managed / "managed-settings.json", *sorted(managed.glob("managed-settings.d/*.json"))):
+        yield reader.source(file, "managed")
+
+
+def _take_settings(reader: Reader, source: Source) -> None:
+    document = source.document
+    reader.add_settings(source)
+    add_permissions(reader, source.file, table_at(document, "permissions"))
+    add_hooks(reader, source, table_at(document, "hooks"))
+    for key in COMMAND_SETTINGS:
+        for command in strings_at(document, key) or strings_at(document, key, "command"):
+            reader.hooks.append(Hook(key, "", command, source.file, source.scope, source.approved, {key: command}))
+    barred = tables_at(document, "deniedMcpServers")
+    for name in (name for item in barred for name in strings_at(item, "serverName")):
+        reader.add_rule("deny", f"deniedMcpServers: {name}", source.file, reader.every_tool(name))
+    # These judge a server by its command or URL, which the client no longer sees behind a gateway.
+    if "allowedMcpServers" in document or any("serverName" not in item for item in barred):
+        key = "allowedMcpServers" if "allowedMcpServers" in document else "deniedMcpServers"
+        reader.add_rule("conditional", key, source.file, "mcp__*")
+
+
+def _apply_choices(reader: Reader, remembered: list[Table], settings: list[Source]) -> None:
+    """A project's own settings approve its servers only once the user has accepted the project."""
+    approving = [*remembered, *(source.document for source in settings if source.approved)]
+    everything = any(table.get("enableAllProjectMcpServers") is True for table in approving)
+    approved = {name for table in approving for name in strings_at(table, "enabledMcpjsonServers")}
+    refusing = [*remembered, *(source.document for source in settings)]
+    refused = {name for table in refusing for name in strings_at(table, "disabledMcpjsonServers")}
+    off = {name for table in remembered for name in strings_at(table, "disabledMcpServers")}
+    reader.amend(lambda entry: entry.scope == "project" and (everything or entry.name in approved), approved=True)
+    reader.amend(lambda entry: entry.name in off or (entry.scope == "project" and entry.name in refused), enabled=False)
+
+
+def _read_plugins(reader: Reader) -> None:
+    installed = reader.document(home() / "plugins/installed_plugins.json")
+    for plugin, enabled in table_at(reader.settings, "enabledPlugins").items():
+        copies = tables_at(installed, "plugins", plugin) or [table_at(installed, "plugins", plugin)]
+        here = [c for c in copies if all(map(reader.folder.is_relative_to, strings_at(c, "projectPath")))]
+        roots = [Path(path) for copy in here for path in strings_at(copy, "installPath")]
+        if enabled and roots:
+            reader.plugins[plugin] = roots[-1]
+            _read_plugin(reader, plugin, roots[-1])
+
+
+def _read_plugin(reader: Reader, plugin: str, root: Path) -> None:
+    manifest = reader.source(root / ".claude-plugin/plugin.json", "plugin")
+    data = home() / "plugins/data" / DIALECT.spell_name(plugin.replace("@", "-"))
+    known = {"CLAUDE_PLUGIN_ROOT": str(root), "CLAUDE_PLUGIN_DATA": str(data)}
+
+    def parts(key: str, usual: str) -> list[Source]:
+        files = dict.fromkeys(root / name for name in (usual, *strings_at(manifest.document, key)))
+        inline = replace(manifest, document=table_at(manifest.document, key))
+        return [*(reader.source(file, "plugin") for file in files if file.suffix == ".json"), inline]
+
+    for source in parts("mcpServers", ".mcp.json"):
+        table = ("mcpServers",) if "mcpServers" in source.document else ()
+        for name in table_at(source.document, *table):
+            if raw := table_at(source.document, *table, name):
+                reader.add_server(source, f"plugin:{plugin.partition('@')[0]}:{name}", raw, (*table, name), known)
+    for source in parts("hooks", "hooks/hooks.json"):
+        add_hooks(reader, source, table_at(source.document, "hooks") or source.document)
+    _read_front_matter(reader, root)
+
+
+def _read_front_matter(reader: Reader, folder: Path) -> None:
+    """A subagent's tools, denies and hooks, and a skill's hooks, are rules by name too."""
+    for file in sorted((*folder.glob("agents/**/*.md"), *folder.glob("skills/*/SKILL.md"))):
+        rules = _RULE_FIELDS.findall(reader.front_matter(file))
+        add_mentions(reader, "conditional", file, "\n".join(rules))

@@ -1,0 +1,82 @@
+"""Codex's servers, approval modes and hooks."""
+
+from pathlib import Path
+
+from tooltare.clients.documents import Table, strings_at, table_at, tables_at, value_at
+from tooltare.clients.folders import from_variable
+from tooltare.clients.hooks import add_hooks
+from tooltare.clients.reader import Reader
+from tooltare.clients.setup import Dialect, Source
+
+
+def _reshape(raw: Table) -> Table:
+    """Codex expands nothing in its strings. It has keys that name variables instead."""
+    passed = strings_at(raw, "env_vars") + [
+        name for item in tables_at(raw, "env_vars") for name in strings_at(item, "name")
+    ]
+    headers = {header: f"${{{name}:-}}" for header, name in table_at(raw, "env_http_headers").items()}
+    if token := raw.get("bearer_token_env_var"):
+        headers["Authorization"] = f"Bearer ${{{token}}}"
+    references = {"env": {name: f"${{{name}:-}}" for name in passed}, "headers": headers}
+    return raw | {"headers": raw.get("http_headers"), "references": references}
+
+
+DIALECT = Dialect(
+    table=("mcp_servers",),
+    forbidden=r"[^A-Za-z0-9_]",
+    merges=True,
+    gated=True,
+    starts_in_project=True,
+    defers=True,
+    output_cut=12_000,  # on a model that it doesn't know; its own get more
+    gateway_keys={"required": True, "startup_timeout_sec": 120},
+    always_load={"omit_tools_from": ["deferred"]},
+    timeout_keys=("startup_timeout_sec", "tool_timeout_sec"),
+    reshape=_reshape,
+    write=lambda entry, variables: entry | ({"env_vars": variables} if variables else {}),
+)
+# The approval modes that leave the question to the tool's annotations, or never ask.
+_NOT_ASKING = (None, "auto", "approve")
+
+
+def home() -> Path:
+    return from_variable("CODEX_HOME", Path.home() / ".codex")
+
+
+def user_file() -> Path:
+    return home() / "config.toml"
+
+
+def read(reader: Reader) -> None:
+    user = reader.source(user_file())
+    levels = {Path(key): value_at(item, "trust_level") for key, item in table_at(user.document, "projects").items()}
+    reader.projects = list(levels)
+
+    def trusted(folder: Path) -> bool:
+        repository = [root for root in reader.folders if (root / ".git").exists()]
+        return next((levels[place] for place in (folder, *repository) if place in levels), None) == "trusted"
+
+    take(reader, reader.source(Path("/etc/codex/config.toml"), "managed"))
+    take(reader, user)
+    take(reader, reader.source(home() / "hooks.json"))
+    for source in reader.in_project(".codex/config.toml", ".codex/hooks.json", approved=trusted):
+        if source.file.parent != home():
+            take(reader, source)
+    # Codex refuses to start when a profile amends a server that is no longer there.
+    for file in sorted(home().glob("*.config.toml")):
+        for name in table_at(reader.document(file), "mcp_servers"):
+            reader.add_rule("conditional", f"mcp_servers.{name}", file, reader.every_tool(name))
+
+
+def take(reader: Reader, source: Source) -> None:
+    reader.add_settings(source)
+    reader.add_servers(source)
+    add_hooks(reader, source, table_at(source.document, "hooks"))
+    for name, raw in table_at(source.document, "mcp_servers").items():
+        if (mode := value_at(raw, "default_tools_approval_mode")) not in _NOT_ASKING:
+            reader.add_rule("ask", f"{name}.default_tools_approval_mode = {mode}", source.file, reader.every_tool(name))
+        for tool, table in table_at(raw, "tools").items():
+            if (mode := value_at(table, "approval_mode")) not in _NOT_ASKING:
+                reader.add_rule(
+                    "ask", f"{name}.tools.{tool}.approval_mode = {mode}", source.file, DIALECT.spell(name, tool)
+                )

@@ -1,0 +1,47 @@
+"""VS Code's servers, in the default profile and the workspace."""
+
+from pathlib import Path
+
+from tooltare.clients.documents import table_at
+from tooltare.clients.folders import application_data
+from tooltare.clients.hooks import add_hooks
+from tooltare.clients.reader import Reader
+from tooltare.clients.references import ANY, passing
+from tooltare.clients.setup import Dialect, Source
+
+DIALECT = Dialect(
+    table=("servers",),
+    syntax=ANY,
+    tool_prefix="{}/",
+    forbidden="(?!)",
+    tool_cap=128,
+    gateway_keys={"type": "stdio"},
+    write=passing("${{env:{}}}"),
+)
+
+
+def user_file() -> Path:
+    profiles = [application_data() / build / "User" for build in ("Code", "Code - Insiders", "VSCodium")]
+    return next((profile for profile in profiles if profile.is_dir()), profiles[0]) / "mcp.json"
+
+
+def read(reader: Reader) -> None:
+    if user_file().parent.is_dir():
+        for source in (reader.source(Path.home() / ".copilot/mcp-config.json"), *reader.in_project(".mcp.json")):
+            reader.add_servers(source, ("mcpServers",))
+        reader.amend(lambda entry: not entry.obstacle, obstacle="other clients read the same file")
+    for file in (user_file().with_name("settings.json"), user_file()):
+        take(reader, reader.source(file))
+    hooks = [f".github/hooks/{file.name}" for folder in reader.folders for file in folder.glob(".github/hooks/*.json")]
+    for source in reader.in_project(".vscode/settings.json", ".vscode/mcp.json", *sorted(set(hooks))):
+        take(reader, source)
+
+
+def take(reader: Reader, source: Source) -> None:
+    if source.file.name != "settings.json":
+        reader.add_servers(source)
+        add_hooks(reader, source, table_at(source.document, "hooks"))
+    reader.add_servers(source, ("mcp", "servers"))
+    for tool, eligible in table_at(source.document, "chat.tools.eligibleForAutoApproval").items():
+        if eligible is False:
+            reader.add_rule("ask", tool, source.file, tool if "/" in tool else f"*/{tool}")
