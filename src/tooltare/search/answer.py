@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from tooltare.search.ranking import Hit, Ranking
 
 # A hit is worth a signature, or a line, while its score is at least this share of the best.
-SIGNATURE_SHARE = 0.7
+SIGNATURE_SHARE = 0.65
 LINE_SHARE = 0.4
 MAX_SIGNATURES = 5
 SIGNATURES_CHARS = 1100
@@ -37,7 +37,7 @@ class Answer:
 def matches(ranking: "Ranking", *, explain: bool) -> Answer:
     """Signatures for the clear winners, a line each for the plausible rest, and nothing for the others."""
     if not ranking.hits:
-        return Answer(f"{NO_MATCH} Try other words, in English, or a server's name.")
+        return Answer(_no_match(ranking))
     fits = ranking.hits[0].named or ranking.evidence.fit >= 0
     best = max(hit.score for hit in ranking.hits)
     lines: list[str] = []
@@ -55,7 +55,7 @@ def matches(ranking: "Ranking", *, explain: bool) -> Answer:
         if used > ANSWER_CHARS and len(lines) >= NEAREST:
             break
         lines.append(f"{line}\n{_why(hit)}" if explain else line)
-    heading = [] if fits else [f"{NO_MATCH} There may be no tool for this. The nearest:"]
+    heading = [] if fits else [f"{_no_match(ranking)} The nearest:"]
     return _answer(heading, lines, [hit.tool for hit in ranking.hits[: len(lines)]], HOW_TO_READ)
 
 
@@ -95,6 +95,12 @@ def overview(catalog: Catalog) -> Answer:
     names = _within([f"{name} ({len(tools):,})" for name, tools in catalog.servers.items()], SERVER_CHARS)
     more = [CUT] if len(names) < len(catalog.servers) else []
     return Answer(f"Search for a task, a server's name or exact tool names. Servers: {', '.join(names + more)}")
+
+
+def _no_match(ranking: "Ranking") -> str:
+    if ranking.evidence.strangers:
+        return f"{NO_MATCH} No tool mentions {' or '.join(ranking.evidence.strangers[:3])}."
+    return f"{NO_MATCH} There may be no tool for this; if a server should have one, search its name."
 
 
 def _answer(heading: list[str], lines: list[str], tools: Sequence[Tool], *notes: str) -> Answer:

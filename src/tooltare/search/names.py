@@ -64,7 +64,7 @@ class NameIndex:
         return next((self._tools[slip] for slip in slips(name) if slip in self._tools), [])
 
     def used_in(self, query: str) -> list[int]:
-        """The tools that a query names. In a sentence, `real-time` and `GitHub` are words even if a tool is so named."""
+        """The tools that a query names. In a sentence, `real-time` and `GitHub` are only words."""
         words = pieces(query)
         if len(words) == 1 or all(map(code_like, words)):
             return [row for word in words for row in self.near(word)]

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 
 from tooltare.search.lexical import LexicalIndex
-from tooltare.search.vocabulary import in_english, kinds_of_value, synonyms
+from tooltare.search.vocabulary import in_english, kinds_of_value, products_in, synonyms
 from tooltare.search.words import STOP_WORDS, slips, spaced, stem, terms
 
 MAX_STEPS = 4
@@ -42,7 +42,7 @@ class Query:
 
 def _mended(written: str, index: LexicalIndex) -> str:
     word = written.lower()
-    if word in STOP_WORDS or index.count(stem(word)) or synonyms(stem(word)):
+    if word in STOP_WORDS or index.count(stem(word)) or synonyms(stem(word)) or products_in(word):
         return written
     return next((slip for slip in slips(word) if slip in index.spellings and _likely(word, slip)), written)
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from tooltare.catalog.tool import Tool
 from tooltare.search.encoder import Floats
-from tooltare.search.fit import Evidence
+from tooltare.search.fit import KNOWN_STRENGTH, Evidence
 from tooltare.search.lexical import LexicalIndex, Lexicon
 from tooltare.search.names import NameIndex
 from tooltare.search.pace import Pace
 from tooltare.search.query import Query
-from tooltare.search.vocabulary import synonyms
-from tooltare.search.words import terms
+from tooltare.search.vocabulary import products_in, synonyms
+from tooltare.search.words import stem, terms
 
 type Meaning = Callable[[str], Floats]  # each tool's cosine similarity to a text
 
@@ -114,15 +114,15 @@ class Index:
         return scores
 
     def _evidence(self, query: Query, by_term: dict[str, Floats], rows: list[int], cosines: Floats | None) -> Evidence:
-        words = [term for term in query.terms if term in by_term or term.isalpha()]
-        mass = sum(map(self.words.rarity, words)) or 1
-        unknown = [term for term in words if term not in by_term]
+        rarity = {term: self.words.rarity(term) for term in query.terms if term in by_term or term.isalpha()}
+        known = sum(min(float(found.max()) / rarity[term] / KNOWN_STRENGTH, 1) for term, found in by_term.items())
+        matched = max((sum(float(found[row]) for found in by_term.values()) for row in rows), default=0)
         return Evidence(
-            cosine=None if cosines is None else max((float(cosines[row]) for row in rows), default=0),
-            covered=max((sum(float(found[row]) for found in by_term.values()) for row in rows), default=0) / mass,
-            unknown=len(unknown) / mass,
-            length=len(words),
-            tools=len(self.tools),
+            cosine=None if cosines is None else float(cosines.max()),
+            covered=matched / (sum(rarity.values()) or 1),
+            unknown=1 - known / (len(rarity) or 1),
+            strangers=tuple(name for name in products_in(query.text) if not self.words.count(stem(name))),
+            words=len(rarity),
         )
 
 

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from importlib.resources import files
 
-from tooltare.search.words import UNSPACED, plain, terms
+from tooltare.search.words import UNSPACED, plain, runs, terms
 
 _WORD = re.compile(r"(?<![\w./])[^\W_]+(?![\w/])")
 # A path or an address says what kind of thing is meant. The words inside it say little.
@@ -22,6 +22,10 @@ def synonyms(term: str) -> list[str]:
 def kinds_of_value(text: str) -> list[str]:
     """Such as `url`, for a text that holds one."""
     return [kind for pattern, kind in _VALUES if pattern.search(text)]
+
+
+def products_in(text: str) -> list[str]:
+    return [word for word in dict.fromkeys(runs(text.lower())) if word in _products()]
 
 
 def glosses(text: str) -> list[str]:
@@ -72,6 +76,11 @@ def _translations() -> tuple[dict[str, str], dict[str, str], re.Pattern[str]]:
         {plain(word[:-1]): english for word, english in words.items() if word.endswith("*")},
         re.compile("|".join(unspaced)),
     )
+
+
+@cache
+def _products() -> frozenset[str]:
+    return frozenset(" ".join(_lines("products.txt")).split())
 
 
 def _lines(name: str) -> list[str]:
