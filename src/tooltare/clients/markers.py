@@ -90,7 +90,7 @@ class Markers:
         category = label.category
         if (category, label.name) == (rest.category, rest.name):
             return rest
-        if category == "mcp_tools":
+        if category == "mcp_tools" and not label.source:
             return self.tool(label.name, "", servers)
         if category == "deferred_listing" and label.source:
             return Label(category, spelled(label.source, servers), LISTING)

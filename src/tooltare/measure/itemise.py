@@ -25,6 +25,9 @@ from tooltare.wire.rendering.families import rendering_for
 from tooltare.wire.rendering.template import Cost
 from tooltare.wire.request import read_prompt
 
+# A second of compressed sound is about 21,000 characters of base64, and costs up to 32 tokens.
+AUDIO_CHARS_PER_TOKEN = 650
+
 
 def itemise(
     body: object,
@@ -70,7 +73,7 @@ def _unseen(prompt: Prompt) -> tuple[str, ...]:
     notes = {
         "The provider holds earlier turns or cached content, which are not in this request.": prompt.stored,
         f"The provider adds its own text for these tools: {hosted}.": hosted,
-        "Images and documents are estimated from their size.": media,
+        "Images, documents and sound are estimated from their size.": media,
         "Encrypted reasoning can't be counted.": sealed,
     }
     return tuple(note for note, applies in notes.items() if applies)
@@ -143,6 +146,8 @@ class _Itemiser:
     def _media(self, label: Label, media: Media) -> Part:
         if media.kind == "image":
             tokens = self.rendering.image(image_size(media), low_detail=media.low_detail)
+        elif media.kind == "audio":
+            tokens = len(media.data) // AUDIO_CHARS_PER_TOKEN
         else:
             tokens = self.rendering.page_tokens * pages(media)
         return Part(label.category, label.source, label.name, tokens, _digest(media.data))

@@ -36,6 +36,7 @@ def read_prompt(body: Json) -> Prompt:
         blocks += [Turn(speaker), *said] if said else []
     thinking = string(table(body.get("thinking")).get("type"))
     output = table(table(body.get("output_config")).get("format") or body.get("output_format"))
+    edits = tables(table(body.get("context_management")).get("edits"))
     return Prompt(
         "anthropic",
         string(body.get("model")),
@@ -43,7 +44,8 @@ def read_prompt(body: Json) -> Prompt:
         max_output=number(body.get("max_tokens")) or None,
         forced=table(body.get("tool_choice")).get("type") in ("any", "tool"),
         thinking="" if thinking == "disabled" else thinking,
-        output_schema=output.get("schema"),
+        keeps_reasoning=any(edit.get("keep") == "all" for edit in edits),
+        output_schema=output if "schema" in output else None,
     )
 
 

@@ -34,6 +34,7 @@ class Turn:
     """The start of a message."""
 
     role: Role
+    continues: bool = False  # the message before it has the same role
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,6 +47,7 @@ class Text:
 class Reasoning:
     text: str
     sealed: str = ""  # the encrypted form, which the provider opens
+    spent: bool = False  # the user has spoken since, which is when most models drop it
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +65,7 @@ class ToolCall:
     name: str
     namespace: str = ""
     arguments: str = ""  # JSON, or a free-form tool's text
+    batch: int = 1  # how many calls were made side by side
 
 
 @dataclass(frozen=True, slots=True)
@@ -86,6 +89,7 @@ class Prompt:
     max_output: int | None = None
     forced: bool = False  # the model must call a tool
     thinking: str = ""  # the kind of extended thinking that is on
+    keeps_reasoning: bool = False  # the request asks that none be dropped
     output_schema: Any = None
     stored: bool = False  # it continues from a history or cache that the provider holds
 

@@ -1,13 +1,14 @@
 """Which API a request body speaks, and its prompt."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 
 from tooltare.errors import TooltareError
 from tooltare.wire import anthropic, chat, gemini, responses
 from tooltare.wire.fields import Json, content, string, table, tables
-from tooltare.wire.prompt import Api, Block, Prompt, ToolCall, ToolResult
+from tooltare.wire.prompt import Api, Block, Prompt, Reasoning, ToolCall, ToolResult, Turn
 
 READERS: dict[Api, Callable[[Json], Prompt]] = {
     "anthropic": anthropic.read_prompt,
@@ -41,7 +42,8 @@ def read_prompt(body: object, path: str = "") -> Prompt:
     prompt = READERS[api](_unwrapped(table(body)))
     in_path = _MODEL_IN_PATH.search(path)
     model = prompt.model or (in_path[1] if in_path else "")
-    return replace(prompt, model=model, blocks=tuple(_named_results(prompt.blocks)))
+    blocks = _linked(prompt.blocks if prompt.keeps_reasoning else _with_spent_reasoning(prompt.blocks))
+    return replace(prompt, model=model, blocks=tuple(blocks))
 
 
 def _unwrapped(body: Json) -> Json:
@@ -67,11 +69,32 @@ def _is_anthropic(body: Json, path: str) -> bool:
     return string(body.get("model")).startswith("claude")
 
 
-def _named_results(blocks: tuple[Block, ...]) -> Iterator[Block]:
+def _with_spent_reasoning(blocks: tuple[Block, ...]) -> tuple[Block, ...]:
+    """A user's message ends the reasoning before it, unless it opens with a tool's result."""
+    pairs = enumerate(pairwise(blocks))
+    asked = max((at for at, (a, b) in pairs if a == Turn("user") and not isinstance(b, ToolResult)), default=0)
+    return tuple(
+        replace(b, spent=True) if at < asked and isinstance(b, Reasoning) else b for at, b in enumerate(blocks)
+    )
+
+
+def _linked(blocks: tuple[Block, ...]) -> list[Block]:
+    """Give each block what it takes from its neighbours."""
+    linked = list(blocks)
     calls: dict[str, ToolCall] = {}
-    for block in blocks:
-        if isinstance(block, ToolCall) and block.id:
+    batches: list[list[tuple[int, ToolCall]]] = [[]]
+    role = None
+    for at, block in enumerate(blocks):
+        if isinstance(block, Turn):
+            linked[at] = Turn(block.role, continues=block.role == role)
+            batches += [] if block.role == role else [[]]
+            role = block.role
+        elif isinstance(block, ToolCall):
             calls[block.id] = block
-        elif isinstance(block, ToolResult) and (call := calls.get(block.id)):
-            block = replace(block, name=call.name, namespace=call.namespace)
-        yield block
+            batches[-1].append((at, block))
+        elif isinstance(block, ToolResult) and block.id and (call := calls.get(block.id)):
+            linked[at] = replace(block, name=call.name, namespace=call.namespace)
+    for batch in batches:
+        for at, call in batch if len(batch) > 1 else ():
+            linked[at] = replace(call, batch=len(batch))
+    return linked

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 
 from tooltare.clients.markers import Markers
-from tooltare.clients.sections import Section, named_entries, tagged
+from tooltare.clients.sections import PARAGRAPH, Section, named_entries, tagged
 from tooltare.clients.spelling import Owner, by_prefix, guess_servers
 from tooltare.wire.prompt import Prompt, Role, ToolResult
 
@@ -24,17 +24,22 @@ LOADED = tagged(
     FILE,
     Section(SERVER, "mcp_instructions", end=r"^---\[end of server instructions\]---"),
 )
-NEXT_HEADING = r"(?=^# )"
+# Older models get the list as `- name -> what it does`, followed by examples of the same form.
+AGENTS = (
+    named_entries("subagent", "agents"),
+    Section(r"^- (?P<name>\S+) -> ", "agents", stop=PARAGRAPH),
+)
 SYSTEM = (
     Section(
         r"^# Available Sub-Agents$",
         "agents",
-        end=rf"</available_subagents>[\s\S]*?{NEXT_HEADING}",
-        inner=(named_entries("subagent", "agents"),),
+        end=r"(?=^# )",
+        inner=AGENTS,
     ),
     Section(
         r"^# Available Agent Skills$", "skills", end="</available_skills>", inner=(named_entries("skill", "skills"),)
     ),
+    FILE,
     Section(r"^# Contextual Instructions", "instructions", end="^</loaded_context>", inner=LOADED.inner),
 )
 USER = (

@@ -23,6 +23,11 @@ SYSTEM = (
         r"^Skills provide specialized", "skills", end="</available_skills>", inner=(named_entries("skill", "skills"),)
     ),
 )
+AGENTS = Section(r"^Available agent types", "agents", inner=(Section(BULLET, "agents"),))
+# In code mode the description of `execute` declares each tool as `tools.server.name` or `tools["server"]["name"]`.
+DECLARED = Section(
+    r'^  - tools(?:\.|\[")(?P<source>[\w-]+)(?:"\])?(?:\.|\[")(?P<name>[\w.-]+)', "mcp_tools", stop=r"(?=^- |^#)"
+)
 FAILURE = (
     "File not found: ",
     "The user rejected permission",
@@ -33,7 +38,7 @@ FAILURE = (
 
 class OpenCode(Markers):
     client = "opencode"
-    in_tools = {"task": (Section(r"^Available agent types", "agents", inner=(Section(BULLET, "agents"),)),)}
+    in_tools = {"task": (AGENTS,), "execute": (DECLARED,)}
     in_results = (
         Section(
             r"<system-reminder>\n(?=Instructions from: )", "instructions", end="^</system-reminder>", inner=(FILE,)

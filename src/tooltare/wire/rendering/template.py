@@ -19,7 +19,7 @@ class Cost:
 class Rendering:
     """A template prints one JSON object for each tool and each call, and a few marks around each message."""
 
-    page_tokens = 1500  # a page of a PDF, as text and as a picture
+    page_tokens = 1600  # a page of a PDF, as text and as a picture
 
     def __init__(self, model: Model, prompt: Prompt) -> None:
         self.model = model
@@ -57,7 +57,7 @@ class Rendering:
         return Cost(text)
 
     def reasoning(self, thought: Reasoning) -> Cost:
-        return Cost(thought.text)
+        return Cost("" if thought.spent else thought.text)
 
     def call(self, call: ToolCall) -> Cost:
         return Cost(f'{{"name": "{call.name}", "arguments": {call.arguments}}}', 4)

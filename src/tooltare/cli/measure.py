@@ -1,0 +1,124 @@
+"""`tooltare measure`: itemise saved requests, or what a real client sends."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tooltare.cli import counting, options
+from tooltare.errors import TooltareError
+
+if TYPE_CHECKING:
+    from tooltare.measure.choose import Choice, Terms
+
+USAGE = "Name a saved request (`tooltare measure FILE`) or a client (`tooltare measure -- claude`)."
+MAX_PROBLEMS = 20
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] FILE...\n       %(prog)s [options] -- CLIENT [ARG...]"
+    files = "a request body, JSON Lines of them, a HAR file, a transcript, a folder of these, or - for stdin"
+    parser.add_argument("files", nargs="*", metavar="FILE", help=files)
+    parser.add_argument("--compare", action="store_true", help="show what changed from the first FILE to the second")
+    parser.add_argument("--request", type=counting.positive, metavar="N", help="show this request, not the heaviest")
+    parser.add_argument("--lane", help="measure the client without this lane and with it")
+    parser.add_argument("--hooks", action="store_true", help="test whether Claude Code's hooks fire under these flags")
+    parser.add_argument("--reserve", type=counting.count, metavar="N", help="tokens kept for the reply")
+    counting.add_counting(parser, "recount for this model")
+    options.add_config(parser)
+    options.add_json(parser)
+    options.add_html(parser)
+
+
+def run(args: Namespace) -> int:
+    from tooltare.measure.choose import Terms
+
+    _check(args)
+    if args.hooks:
+        return _hooks(args)
+    terms = Terms(args.model, args.tokenizer, args.ceiling, args.reserve)
+    choices = _clients(args, terms) if args.client_command else _files(args, terms)
+    _show(args, choices[-1], choices[0] if len(choices) == 2 else None)
+    return counting.check_limit(choices[-1].bill.total_tokens, args.max_tokens)
+
+
+def _check(args: Namespace) -> None:
+    if args.client_command and (args.files or args.compare or args.request):
+        raise TooltareError("Give saved requests or a client after `--`, not both.")
+    if not args.client_command and (args.hooks or args.lane):
+        flag = "--hooks" if args.hooks else f"--lane {args.lane}"
+        raise TooltareError(f"This option starts a client. Name it: `tooltare measure {flag} -- claude`.")
+    if args.compare and len(args.files) != 2:
+        raise TooltareError("--compare takes two files: `tooltare measure --compare BEFORE AFTER`.")
+    if not args.client_command and not args.files and sys.stdin.isatty():
+        raise TooltareError(USAGE)
+
+
+def _files(args: Namespace, terms: "Terms") -> "list[Choice]":
+    from dataclasses import replace
+
+    from tooltare.cli.output import progress
+    from tooltare.measure.choose import choose
+    from tooltare.measure.known_servers import known_servers
+    from tooltare.measure.requests import read_requests
+
+    terms = replace(terms, servers=known_servers(args.config))
+    choices = []
+    for names in [[name] for name in args.files] if args.compare else [args.files or ["-"]]:
+        saved = read_requests(*map(Path, names))
+        for problem in saved.problems[:MAX_PROBLEMS]:
+            progress(f"tooltare: {problem}")
+        if len(saved.problems) > MAX_PROBLEMS:
+            progress(f"tooltare: skipped {len(saved.problems) - MAX_PROBLEMS:,} more.")
+        choices.append(choose(saved.requests, terms, args.request))
+    return choices
+
+
+def _clients(args: Namespace, terms: "Terms") -> "list[Choice]":
+    from dataclasses import replace
+
+    from tooltare.cli.output import progress
+    from tooltare.measure.choose import choose
+    from tooltare.measure.dry_run import dry_run
+    from tooltare.wire.saved import SavedRequest
+
+    choices = []
+    for lane in [None, args.lane] if args.lane else [None]:
+        sent = dry_run(args.client_command, lane=lane, config=args.config, say=progress)
+        title = sent.client.title if sent.client else Path(args.client_command[0]).name
+        origin = f"{title}, headless" + (f", lane {lane}" if lane else "")
+        request = SavedRequest(sent.body, sent.path, notes=sent.notes, origin=origin)
+        choices.append(choose([request], replace(terms, servers=sent.servers)))
+    return choices
+
+
+def _hooks(args: Namespace) -> int:
+    from tooltare.cli.output import progress, show, show_json
+    from tooltare.measure.hooks import check_hooks
+
+    check = check_hooks(args.client_command, say=progress)
+    if args.json:
+        show_json(check)
+    else:
+        show("\n".join(check.lines()))
+    return 0
+
+
+def _show(args: Namespace, shown: "Choice", before: "Choice | None") -> None:
+    from tooltare.cli.output import show_json
+    from tooltare.measure.compare import comparison_json
+
+    if args.html:
+        from tooltare.report.page import write_bill
+
+        write_bill(args.html, shown.bill, before=before.bill if before else None)
+    if args.json:
+        document = comparison_json(before.bill, shown.bill) if before else shown.bill.to_json()
+        show_json(document | {"origin": shown.title, "requests": shown.requests})
+        return
+    from tooltare.report.bill import print_bill, print_comparison
+
+    if before:
+        print_comparison(before.bill, shown.bill, f"Before: {before.title}\nAfter:  {shown.title}", everything=args.all)
+    else:
+        print_bill(shown.bill, shown.title, everything=args.all)

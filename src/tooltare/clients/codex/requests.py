@@ -1,0 +1,37 @@
+"""The first request of a Codex session, rebuilt from its rollout file."""
+
+from collections.abc import Iterable
+
+from tooltare.errors import TooltareError
+from tooltare.wire.fields import Json, number, table
+from tooltare.wire.saved import SavedRequest
+
+NO_TOOLS = "Codex doesn't write this model's tools to its transcript. `tooltare measure -- codex` shows them."
+
+
+def is_transcript(row: Json) -> bool:
+    return row.get("type") == "session_meta" and "payload" in row
+
+
+def first_request(rows: Iterable[Json]) -> SavedRequest:
+    items: list[Json] = []
+    model = instructions = None
+    reported, answered = 0, False
+    for row in rows:
+        kind, payload = row.get("type"), table(row.get("payload"))
+        if kind == "session_meta":
+            instructions = table(payload.get("base_instructions")).get("text")
+        elif kind == "turn_context":
+            model = payload.get("model")
+        elif kind == "response_item":
+            answered = answered or payload.get("role") not in ("system", "developer", "user")
+            items += [] if answered else [payload]
+        counts = table(payload.get("usage") or table(payload.get("info")).get("last_token_usage"))
+        if reported := number(counts.get("input_tokens")):
+            break
+    if not items:
+        raise TooltareError("this Codex transcript ends before its first request. Run `tooltare measure -- codex`.")
+    # Where the tools are an item, so are the instructions.
+    whole = any(item.get("type") == "additional_tools" for item in items)
+    body = {"model": model, "input": items, "instructions": None if whole else instructions}
+    return SavedRequest(body, "/v1/responses", reported or None, () if whole else (NO_TOOLS,))

@@ -1,0 +1,79 @@
+"""Billing saved requests, and choosing the one to show."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from tooltare.errors import TooltareError
+from tooltare.measure.bill import Bill
+from tooltare.measure.itemise import itemise
+from tooltare.text import plural
+from tooltare.tokens.models import model_named
+from tooltare.wire.request import read_prompt
+from tooltare.wire.saved import SavedRequest
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What the user says about how to count."""
+
+    model: str | None = None
+    tokenizer: Path | None = None
+    ceiling: int | None = None
+    reserve: int | None = None
+    servers: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Summary:
+    origin: str
+    model: str
+    total_tokens: int
+    base_tokens: int
+
+
+@dataclass(frozen=True)
+class Choice:
+    bill: Bill
+    title: str
+    requests: tuple[Summary, ...]
+
+
+def bill_of(request: SavedRequest, terms: Terms) -> Bill:
+    model = terms.model
+    if terms.tokenizer:
+        model = model or read_prompt(request.body, request.path).model
+    bill = itemise(
+        request.body,
+        model=model_named(model or "", terms.tokenizer) if terms.tokenizer else model,
+        path=request.path,
+        servers=terms.servers,
+        ceiling=terms.ceiling,
+        reserve=terms.reserve,
+    )
+    bill = replace(bill, notes=bill.notes + request.notes)
+    if not request.reported or terms.model or terms.tokenizer:
+        return bill
+    # Some local servers and routers report only what they had not cached, or a placeholder.
+    if request.reported * 2 < bill.total_tokens:
+        doubt = f"The reply reports {plural(request.reported, 'input token')}, too few to be this request's."
+        return replace(bill, notes=(*bill.notes, doubt))
+    return bill.with_reported(request.reported)
+
+
+def choose(requests: Sequence[SavedRequest], terms: Terms, number: int | None = None) -> Choice:
+    """The bill of request `number`, counted from 1, or else of the heaviest, which is never a title request."""
+    if number:
+        if number > len(requests):
+            raise TooltareError(f"There is no request {number}: the input has {plural(len(requests), 'request')}.")
+        requests = [requests[number - 1]]
+    best: tuple[Bill, str] | None = None
+    summaries = []
+    for request in requests:
+        bill = bill_of(request, terms)
+        summaries.append(Summary(request.origin, bill.model, bill.total_tokens, bill.base_tokens))
+        if best is None or bill.total_tokens > best[0].total_tokens:
+            best = bill, request.origin
+    assert best
+    among = f" (the heaviest of {len(requests):,} requests; --request N shows another)" if len(requests) > 1 else ""
+    return Choice(best[0], best[1] + among, tuple(summaries))
