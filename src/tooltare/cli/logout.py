@@ -1,0 +1,28 @@
+"""`tooltare logout`: delete a remote server's tokens, and have its issuer revoke them."""
+
+from argparse import ArgumentParser, Namespace
+
+from tooltare.cli.options import add_config
+from tooltare.cli.output import show
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("server", metavar="SERVER", help="the server's name in the config")
+    add_config(parser)
+
+
+def run(args: Namespace) -> int:
+    import asyncio
+
+    from tooltare.adopt.load import load_settings
+    from tooltare.upstream.remote.signin import Farewell, find_login, sign_out
+
+    login = find_login(args.server, load_settings(args.config).servers)
+    match asyncio.run(sign_out(login)):
+        case Farewell.NO_TOKENS:
+            show(f"You are not signed in to {login.name}.")
+        case Farewell.DELETED:
+            show(f"Deleted the tokens of {login.name}. Its issuer did not revoke them, so they last until they expire.")
+        case Farewell.REVOKED:
+            show(f"Signed out of {login.name}. Its tokens are deleted and revoked.")
+    return 0

@@ -1,0 +1,83 @@
+"""Connections for one server and its login: the proxy to go through, and the certificates to trust."""
+
+import asyncio
+import functools
+import socket
+import ssl
+from pathlib import Path
+
+import httpx2
+
+from tooltare.config.settings import Server
+from tooltare.errors import TooltareError
+from tooltare.files import read_text
+from tooltare.upstream.remote.address import origin, web_url
+from tooltare.upstream.remote.proxies import environment_proxy, with_scheme
+
+# Node and uvicorn close an idle connection after 5 s. A request that crosses that close can't be told from one that
+# ran, so we let go first. The gateway has its own limit on calls in flight.
+_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=4)
+# A quiet stream is probed each minute, so that a router doesn't drop it and a dead one is noticed.
+_PROBES = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
+    (socket.IPPROTO_TCP, getattr(socket, name), 60)
+    for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE")
+    if hasattr(socket, name)
+]
+
+
+class Route(httpx2.AsyncBaseTransport):
+    def __init__(self, server: Server) -> None:
+        self._proxy = server.proxy
+        self._authorities = _read_authorities(Path(server.ca_file).expanduser()) if server.ca_file else ""
+        self._pools: dict[str, httpx2.AsyncHTTPTransport] = {}
+
+    def proxy_for(self, url: httpx2.URL) -> httpx2.URL | None:
+        if self._proxy is None:
+            text, setting = environment_proxy(url.scheme, url.host), "The environment's proxy"
+        else:
+            text, setting = self._proxy and with_scheme(self._proxy), "Its `proxy`"
+        proxy = web_url(text) if text else None
+        if text and not proxy:
+            raise TooltareError(f'{setting} is not an http or https address. Set `proxy` to one, or to "" for none.')
+        return proxy
+
+    def describe(self, url: httpx2.URL) -> str:
+        proxy = self.proxy_for(url)
+        return origin(url) + (f" through the proxy {origin(proxy)}" if proxy else "")
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        key = origin(request.url)
+        pool = self._pools.get(key) or self._pools.setdefault(key, await asyncio.to_thread(self._pool, request.url))
+        return await pool.handle_async_request(request)
+
+    async def aclose(self) -> None:
+        for pool in list(self._pools.values()):
+            await pool.aclose()
+
+    def _pool(self, url: httpx2.URL) -> httpx2.AsyncHTTPTransport:
+        # Loading the system's certificates takes tens of milliseconds, which plain HTTP is spared.
+        trust = _trust(self._authorities) if url.scheme == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        proxy = None
+        if via := self.proxy_for(url):
+            proxy = httpx2.Proxy(via, ssl_context=_trust(self._authorities) if via.scheme == "https" else None)
+        return httpx2.AsyncHTTPTransport(verify=trust, proxy=proxy, limits=_LIMITS, socket_options=_PROBES)
+
+
+@functools.cache
+def _trust(authorities: str) -> ssl.SSLContext:
+    """The system's authorities stay trusted, since a private server often has a public login."""
+    context = httpx2.create_ssl_context()
+    if authorities:
+        context.load_verify_locations(cadata=authorities)
+    return context
+
+
+def _read_authorities(path: Path) -> str:
+    try:
+        # OpenSSL takes only ASCII, and a bundle's comments name authorities in their own languages.
+        text = read_text(path).encode("ascii", "ignore").decode()
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
+    except (TooltareError, ssl.SSLError, ValueError) as error:
+        problem = "holds no PEM certificate" if path.is_file() else "is not a file"
+        raise TooltareError(f"Its `ca_file`, {path}, {problem}. Name a file of certificates in PEM form.") from error
+    return text
