@@ -34,6 +34,7 @@ class Reported(msgspec.Struct, frozen=True, gc=False):
     output: int
     cache_read: int = 0
     cache_write: int = 0
+    cache_write_1h: int = 0  # the part of `cache_write` that is kept for an hour, at a higher price
 
 
 class PrefixBreak(msgspec.Struct, frozen=True, gc=False):
@@ -76,7 +77,7 @@ class TurnCall(msgspec.Struct, frozen=True, gc=False):
     tool: str  # without the client's prefix
     outcome: Outcome | None = None  # None until a later request brings the result
     result_tokens: int = 0
-    subject: str = ""  # the skill or agent that the call names, where the prompt lists it
+    subject: str = ""  # the skill or agent that the call starts, or the tool that it asks of the gateway
 
 
 def put_session(store: sqlite3.Connection, session: RecordedSession) -> None:

@@ -27,5 +27,5 @@ CREATE TABLE turn_calls (
     outcome TEXT,
     result_tokens INTEGER NOT NULL,
     subject TEXT NOT NULL,
-    PRIMARY KEY (session, id)
+    PRIMARY KEY (time, session, id)
 ) WITHOUT ROWID

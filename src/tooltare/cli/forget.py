@@ -1,0 +1,32 @@
+"""`tooltare forget`: delete recorded data."""
+
+import math
+from argparse import ArgumentParser, Namespace
+
+from tooltare.cli import options
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--before", metavar="WHEN", help="only what is older than this date, time or age, such as 30d")
+    options.add_yes(parser)
+
+
+def run(args: Namespace) -> int:
+    from tooltare.cli.output import confirm, progress, show
+    from tooltare.measure.record.history import forget, forget_results
+    from tooltare.report.summary.selection import moment
+    from tooltare.text import plural
+
+    before = moment(args.before) if args.before else math.inf
+    which = f"from before {args.before}" if args.before else "and the stored results, all of them"
+    if not (
+        args.yes or confirm(f"Delete recorded turns, kept bodies and the gateway's log {which}? There is no undo.")
+    ):
+        progress("Nothing was deleted.")
+        return 0
+    gone = forget(before=before)
+    counts = [plural(gone.turns, "turn"), plural(gone.bodies, "body file"), plural(gone.calls, "logged call")]
+    if not args.before:
+        counts.append(plural(forget_results(), "stored result"))
+    show(f"Deleted {', '.join(counts)}. The clients' own transcripts are untouched.")
+    return 0

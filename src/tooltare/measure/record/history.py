@@ -1,0 +1,59 @@
+"""The retention limit, and deleting what was recorded."""
+
+import math
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from tooltare import paths
+from tooltare.errors import TooltareError
+from tooltare.measure.record.bodies import bodies_dir
+from tooltare.store.calls import forget_calls
+from tooltare.store.database import open_store, store_path
+from tooltare.store.turns import forget_turns
+
+DAY_SECONDS = 86_400
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    turns: int = 0
+    calls: int = 0
+    bodies: int = 0
+
+
+def expire(keep_days: int) -> None:
+    """Apply the retention limit."""
+    forget(before=time.time() - keep_days * DAY_SECONDS)
+
+
+def forget(*, before: float) -> Forgotten:
+    bodies = _delete_files(bodies_dir(), before=before)
+    if not store_path().exists():
+        return Forgotten(bodies=bodies)
+    with open_store() as store:
+        gone = Forgotten(forget_turns(store, before=before), forget_calls(store, before=before), bodies)
+        store.commit()
+        if gone.turns or gone.calls:
+            # The store zeroes what it deletes, but the write-ahead log holds old pages while a gateway has it open.
+            store.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    return gone
+
+
+def forget_results() -> int:
+    """Delete the shortened results that a model could still read back, and return how many there were."""
+    return _delete_files(paths.state_dir() / "results", before=math.inf)
+
+
+def _delete_files(folder: Path, *, before: float) -> int:
+    count = 0
+    for path in folder.glob("*"):
+        try:
+            if path.stat().st_mtime < before:
+                path.unlink()
+                count += 1
+        except FileNotFoundError:
+            continue  # another process is applying the limit too
+        except OSError as error:
+            raise TooltareError(f"Can't delete {path}: {error.strerror}.") from error
+    return count

@@ -1,0 +1,98 @@
+"""From an exchange to a stored turn."""
+
+import json
+import os
+import re
+from dataclasses import asdict
+
+from tooltare.clients.markers import markers_of
+from tooltare.measure.bill import BASE_CATEGORIES, Bill
+from tooltare.measure.itemise import itemise
+from tooltare.measure.record.bodies import keep_bodies
+from tooltare.measure.record.calls import made_calls, settled_calls
+from tooltare.measure.record.compression import unpacked
+from tooltare.measure.record.exchange import Exchange, Origin
+from tooltare.measure.record.prefix import prefix_break
+from tooltare.measure.record.threads import Request, Thread, Threads
+from tooltare.store import turns
+from tooltare.store.database import open_store
+from tooltare.store.turns import Entry, RecordedSession, Reported, Turn, TurnCall
+from tooltare.text import printable
+from tooltare.wire.fields import Json, table
+from tooltare.wire.prompt import Prompt, Reply
+from tooltare.wire.reply import read_reply
+from tooltare.wire.request import api_of, read_prompt
+
+# These take a whole request, but no model reads it.
+_ONLY_COUNTS = re.compile(r"(?:count_tokens|countTokens|input_tokens|tokenize|apply-template)/?$")
+
+
+class Ledger:
+    def __init__(self, origin: Origin) -> None:
+        self._origin = origin
+        self._threads = Threads()
+        # A client that we started is one session, unless its requests say otherwise.
+        self._session = os.urandom(8).hex() if origin.project else ""
+
+    def enter(self, exchange: Exchange) -> Turn | None:
+        """Store an exchange, unless it is no request to a model."""
+        body = _model_request(exchange)
+        if body is None:
+            return None
+        prompt, answer = read_prompt(body, exchange.path), unpacked(exchange.reply)
+        bill = itemise(body, path=exchange.path, servers=self._origin.servers, ceiling=self._origin.ceiling)
+        reply = read_reply(answer)
+        request = Request(bill, exchange.session or self._session, exchange.agent, prompt.stored)
+        thread = self._threads.find(request)
+        accepted = 200 <= exchange.status < 300
+        earlier = thread.last if accepted and not prompt.stored else None
+        made, settled = self._calls(thread, prompt, bill, reply, exchange.time)
+        billed = bill.with_reported(reply.usage.input) if reply.usage else bill
+        entries = [Entry(i.category, printable(i.source), printable(i.name), i.tokens) for i in billed.items]
+        client = bill.client or self._origin.client or "other"
+        with open_store() as store:
+            session = RecordedSession(thread.session, exchange.time, client, self._origin.lane, self._origin.project)
+            turns.put_session(store, session)
+            turns.put_calls(store, (*settled, *made))
+            turn = Turn(
+                session=thread.session,
+                thread=thread.id,
+                time=exchange.time,
+                model=printable(bill.model or reply.model),
+                status=exchange.status,
+                basis=billed.basis,
+                total_tokens=billed.total_tokens,
+                base_tokens=billed.base_tokens,
+                base_digest=turns.put_base(store, [entry for entry in entries if entry.category in BASE_CATEGORIES]),
+                rest=tuple(entry for entry in entries if entry.category not in BASE_CATEGORIES),
+                ceiling=bill.ceiling,
+                reserved=bill.reserved,
+                reported=Reported(**asdict(reply.usage)) if reply.usage else None,
+                prefix_break=prefix_break(earlier.bill, bill) if earlier else None,
+                compacted=request.compacts(earlier) if earlier else False,
+                calls=tuple(call.id for call in made),
+            )
+            number = turns.add_turn(store, turn)
+        if accepted:
+            thread.last, thread.waiting = request, made
+        if self._origin.keep_bodies:
+            keep_bodies(number, exchange.time, body, answer, exchange.keys)
+        return turn
+
+    def _calls(
+        self, thread: Thread, prompt: Prompt, bill: Bill, reply: Reply, time: float
+    ) -> tuple[list[TurnCall], list[TurnCall]]:
+        """The calls that this turn made, and the earlier ones that it settled."""
+        servers = {*self._origin.servers, *markers_of(bill.client).servers(prompt)}
+        made = made_calls(reply.calls, prompt, bill, servers, thread.session, time)
+        return list(made), list(settled_calls(thread.waiting, prompt, bill))
+
+
+def _model_request(exchange: Exchange) -> Json | None:
+    if _ONLY_COUNTS.search(exchange.path):
+        return None
+    try:
+        body = table(json.loads(unpacked(exchange.request)))
+    except ValueError:
+        return None
+    return body if api_of(body, exchange.path) else None

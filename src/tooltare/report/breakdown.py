@@ -1,0 +1,98 @@
+"""A bill as a bar, a treemap and a table."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from tooltare.measure.bill import Bill, Budget, Item
+from tooltare.measure.compare import changes
+from tooltare.report.view import Node, Section, Stack, percent, signed
+
+type Descriptions = Mapping[tuple[str, str], str]  # by server and tool
+
+TITLES = {
+    "system": "System prompt",
+    "builtin_tools": "Built-in tools",
+    "mcp_tools": "MCP tools",
+    "deferred_listing": "Deferred listing",
+    "mcp_instructions": "MCP instructions",
+    "instructions": "Instruction files",
+    "skills": "Skills",
+    "agents": "Agents",
+    "scaffolding": "Scaffolding",
+    "messages": "Messages",
+    "tool_results": "Tool results",
+    "unattributed": "Unattributed",
+}
+
+
+def subtraction(budget: Budget) -> str:
+    if budget.ceiling is None:
+        return f"Base {budget.base:,}. This model's ceiling is unknown: give it with --ceiling."
+    return (
+        f"{budget.ceiling:,} ceiling - {budget.reserved:,} reserved - {budget.base:,} base = {budget.left:,} for work"
+    )
+
+
+def stack(label: str, bill: Bill) -> Stack:
+    segments = [Node(TITLES[category], tokens, category) for category, tokens in bill.by_category().items()]
+    if bill.ceiling:
+        free = bill.ceiling - bill.reserved - bill.total_tokens
+        segments += [Node("Free", free, "left"), Node("Reserved for output", bill.reserved, "reserved")]
+    return Stack(label, subtraction(bill.budget), tuple(segment for segment in segments if segment.tokens > 0))
+
+
+def tree(items: Iterable[Item], descriptions: Descriptions) -> Node | None:
+    """From category to source to name. A level with nothing to choose between is left out."""
+    categories = []
+    for category, members in _grouped((item for item in items if item.tokens > 0), lambda item: item.category).items():
+        sources = [_source(own, descriptions) for own in _grouped(members, lambda item: item.source).values()]
+        only_one = len(sources) == 1 and category != "mcp_tools"
+        categories.append(_parent(TITLES[category], category, (only_one and sources[0].children) or sources))
+    return _parent("All", "", categories) if categories else None
+
+
+def item_table(title: str, bill: Bill, *lines: str) -> Section:
+    total = bill.total_tokens or 1
+    rows = tuple(
+        (TITLES[item.category], homeless(item.source), item.name, item.tokens, percent(item.tokens / total))
+        for item in sorted(bill.items, key=lambda item: -item.tokens)
+    )
+    return Section(title, lines, ("Category", "Source", "Name", ">Tokens", ">Share"), rows)
+
+
+def change_table(before: Bill, after: Bill) -> Section:
+    rows = tuple(
+        (TITLES[item.category], homeless(item.source), item.name, item.before, item.after, signed(item.tokens))
+        for item in changes(before, after)
+    )
+    headers = ("Category", "Source", "Name", ">Before", ">After", ">Change")
+    return Section("What changed", () if rows else ("No item changed in weight.",), headers, rows)
+
+
+def homeless(source: str) -> str:
+    """A path without the user's own name in it, since pages are passed on."""
+    return (
+        f"~/{Path(source).relative_to(Path.home()).as_posix()}" if Path(source).is_relative_to(Path.home()) else source
+    )
+
+
+def _source(items: list[Item], descriptions: Descriptions) -> Node:
+    leaves = [Node(i.name, i.tokens, i.category, descriptions.get((i.source, i.name), "")) for i in items]
+    category, source = items[0].category, homeless(items[0].source)
+    if len(leaves) == 1 and category in ("instructions", "mcp_instructions"):
+        return replace(leaves[0], name=source)
+    return _parent(source, category, leaves)
+
+
+def _parent(name: str, category: str, children: Iterable[Node]) -> Node:
+    ordered = tuple(sorted(children, key=lambda child: -child.tokens))
+    return Node(name, sum(child.tokens for child in ordered), category, children=ordered)
+
+
+def _grouped(items: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups

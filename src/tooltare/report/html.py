@@ -1,0 +1,46 @@
+"""One self-contained file from a `Page`. Its policy allows our own script, by hash, and no request at all."""
+
+import base64
+import hashlib
+from pathlib import Path
+
+import jinja2
+import msgspec
+
+from tooltare import __version__
+from tooltare.errors import TooltareError
+from tooltare.report.view import Page, size, words
+from tooltare.text import printable
+
+ASSETS = Path(__file__).with_name("assets")
+SCRIPTS = ("treemap.js", "window.js", "page.js")
+
+
+def render(page: Page) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(ASSETS),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(words=words, size=size)
+    script = "\n".join((ASSETS / name).read_text("utf-8") for name in SCRIPTS)
+    text = templates.get_template("page.html").render(
+        page=page,
+        scale=max((sum(segment.tokens for segment in stack.segments) for stack in page.stacks), default=0),
+        data=msgspec.to_builtins({"tree": page.tree, "curves": page.curves}),
+        style=(ASSETS / "page.css").read_text("utf-8"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        version=__version__,
+    )
+    return printable(text)
+
+
+def write_page(path: Path, page: Page) -> None:
+    data = render(page).encode()
+    try:
+        path.write_bytes(data)
+    except OSError as error:
+        raise TooltareError(f"Can't write {path}: {error.strerror}.") from error

@@ -1,0 +1,116 @@
+"""The base prompt: what the latest one holds, and which of the tools in any of them were never called."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import cast
+
+from tooltare.catalog.names import RESERVED_SERVER, identifier
+from tooltare.clients.labels import LISTING, Category
+from tooltare.clients.transcripts import ToolCall
+from tooltare.errors import TooltareError
+from tooltare.measure.bill import BASE_CATEGORIES, Bill, Item, Part
+from tooltare.measure.itemise import itemise
+from tooltare.measure.requests import read_requests
+from tooltare.report.summary.runs import Bases, Run
+from tooltare.store.turns import Entry, Turn
+from tooltare.tokens.models import Basis
+
+_TOOL_CATEGORIES = ("builtin_tools", "mcp_tools", "deferred_listing")
+
+type Key = tuple[str, str]
+
+
+@dataclass(frozen=True)
+class Latest:
+    run: Run
+    bill: Bill  # of its last recorded request, or else of the first one in its transcript
+
+
+@dataclass(frozen=True)
+class Unused:
+    category: str
+    source: str
+    name: str
+    tokens: int  # in one request
+    turns: int  # that carried it
+    paid_tokens: int
+
+
+def latest_bill(runs: Sequence[Run], bases: Bases, ceiling: int | None) -> Latest | None:
+    """Itemising takes a second, so only the newest transcript is tried, and only when no recording is newer."""
+    tried = False
+    for run in sorted((run for run in runs if run.main), key=lambda run: -run.steps[-1].time):
+        bill = None
+        if turn := next((step.recorded for step in reversed(run.main) if step.recorded), None):
+            bill = _recorded_bill(turn, bases[turn.base_digest], run.client)
+        elif not tried:
+            bill, tried = _transcript_bill(run), True
+        if bill:
+            return Latest(run, replace(bill, ceiling=ceiling or bill.ceiling))
+    return None
+
+
+def _recorded_bill(turn: Turn, base: Iterable[Entry], client: str) -> Bill:
+    parts = tuple(Part(cast(Category, e.category), e.source, e.name, e.tokens, "") for e in (*base, *turn.rest))
+    return Bill(turn.model, cast(Basis, turn.basis), parts, client, turn.ceiling, turn.reserved or 0)
+
+
+def _transcript_bill(run: Run) -> Bill | None:
+    try:
+        request = read_requests(run.transcript).requests[0] if run.transcript else None
+    except TooltareError:  # most clients and versions keep no request in their transcripts
+        return None
+    return itemise(request.body, path=request.path, reported=request.reported) if request else None
+
+
+def base_of(bill: Bill) -> Bill:
+    return replace(bill, parts=tuple(part for part in bill.parts if part.category in BASE_CATEGORIES))
+
+
+def unused_tools(runs: Sequence[Run], bases: Bases, latest: Latest | None) -> list[Unused]:
+    """A tool counts as used when its client called it in any of these sessions."""
+    used: dict[str, set[Key]] = defaultdict(set)
+    distinct = {
+        (run.client, call.server, call.tool, call.gateway, call.recorded and call.recorded.name): call
+        for run in runs
+        for call in run.calls
+    }
+    for (client, *_), call in distinct.items():
+        used[client].update(_keys(call))
+    turns: Counter[tuple[str, str, str]] = Counter()
+    paid: Counter[tuple[str, str, str]] = Counter()
+    for client, items, count in _carried(runs, bases, latest):
+        for item in items:
+            if item.category in _TOOL_CATEGORIES and _is_idle(item, used[client], client):
+                turns[item.category, item.source, item.name] += count
+                paid[item.category, item.source, item.name] += count * item.tokens
+    return [Unused(*key, round(tokens / turns[key]), turns[key], tokens) for key, tokens in paid.most_common()]
+
+
+def _carried(
+    runs: Sequence[Run], bases: Bases, latest: Latest | None
+) -> Iterator[tuple[str, Sequence[Entry | Item], int]]:
+    counts = Counter((run.client, step.recorded.base_digest) for run in runs for step in run.steps if step.recorded)
+    for (client, digest), count in counts.items():
+        yield client, bases[digest], count
+    if latest and latest.run.origin == "transcript":
+        yield latest.run.client, latest.bill.items, len(latest.run.main)
+
+
+def _keys(call: ToolCall) -> Iterator[Key]:
+    """A call through the gateway is known by the server behind it, and its definition by the gateway's own name."""
+    yield identifier(call.server), identifier(call.tool)
+    if call.recorded:
+        yield identifier(call.recorded.server), identifier(call.recorded.tool)
+    if call.gateway:
+        yield RESERVED_SERVER, identifier(f"{call.server}__{call.tool}")
+        yield RESERVED_SERVER, identifier(call.tool)
+
+
+def _is_idle(item: Entry | Item, used: set[Key], client: str) -> bool:
+    if item.name == LISTING or (item.source == RESERVED_SERVER and item.name.startswith(("call_tool_", "retrieve_"))):
+        return False  # neither can be removed by itself
+    if item.category == "builtin_tools" or item.source == client:
+        return (identifier(""), identifier(item.name.rpartition(".")[2])) not in used
+    return (identifier(item.source), identifier(item.name)) not in used

@@ -1,0 +1,148 @@
+"""What the gateway saved, net of what it added. A negative figure is a cost.
+
+A session is replayed turn by turn. What a call kept out of the window, or put into it, stays so until a compaction.
+A turn that only served the gateway is charged whole. Turns that a script made needless earn nothing.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import msgspec
+
+from tooltare.catalog.names import RESERVED_SERVER
+from tooltare.clients.transcripts import ToolCall
+from tooltare.report.summary.baseline import Baseline, Baselines
+from tooltare.report.summary.money import cost
+from tooltare.report.summary.runs import Run, Step
+from tooltare.store.calls import Call
+from tooltare.usage.recordings import BYTES_PER_TOKEN
+
+type Line = Literal["standing", "loaded_definitions", "results", "searches", "scripts", "detours", "extra_turns"]
+
+LINES: tuple[Line, ...] = get_args(Line.__value__)
+# No more can be kept out of a window than would have fitted in it. This stands in for an unknown ceiling.
+USUAL_CEILING = 200_000
+_REJECTED = ("unknown_tool", "bad_arguments", "refused")
+
+
+@dataclass(frozen=True)
+class Savings:
+    basis: str
+    sessions: int
+    window_tokens: dict[str, int]  # by line, at the end of the mean session
+    net_window_tokens: int
+    sessions_with_turns: int  # the figures below are over these
+    input_tokens: dict[str, int]  # by line, over all their turns
+    net_input_tokens: int
+    extra_turns: int
+    net_usd: float | None
+
+
+class _Replay:
+    def __init__(self, baseline: Baseline, room: int) -> None:
+        self._baseline, self._room = baseline, room
+        self._loaded: set[tuple[str, str]] = set()
+        self._cached = 0  # of the difference, what the turn before already held
+        self.window: dict[Line, float] = dict.fromkeys(LINES, 0) | {"standing": baseline.standing}
+        self.input: dict[Line, float] = dict.fromkeys(LINES, 0)
+        self.extra_turns = 0
+        self.usd: float | None = 0
+
+    def call(self, call: Call) -> None:
+        spent = (call.sent_bytes + call.shown_bytes) / BYTES_PER_TOKEN
+        if call.kind != "call":
+            self.window["searches" if call.kind == "search" else "scripts"] -= spent
+        elif _is_detour(call):
+            self.window["detours"] -= 0 if call.script else spent
+        else:
+            kept_out = (self._baseline.shown(call.result_bytes) - call.shown_bytes) / BYTES_PER_TOKEN
+            self.window["results"] = min(self.window["results"] + kept_out, self._room)
+            if (call.server, call.tool) not in self._loaded:
+                self._loaded.add((call.server, call.tool))
+                self.window["loaded_definitions"] += self._baseline.load(call.server, call.tool)
+
+    def turn(self, step: Step, *, extra: bool) -> None:
+        if step.compacted:
+            self.window = dict.fromkeys(LINES, 0) | {"standing": self._baseline.standing}
+            self._loaded.clear()
+            self._cached = self._baseline.standing
+        paid = cost(step.model, step.time, step.reported) if step.reported else None
+        if extra:
+            self.extra_turns += 1
+            self.input["extra_turns"] -= step.tokens
+            without: float | None = 0
+        else:
+            for line, tokens in self.window.items():
+                self.input[line] += tokens
+            without = self._cost_without(step)
+        self.usd = None if self.usd is None or paid is None or without is None else self.usd + without - paid
+
+    def _cost_without(self, step: Step) -> float | None:
+        """The difference is billed as the rest of this turn was: at the cached price where the cache was read."""
+        if not (usage := step.reported):
+            return None
+        difference = round(sum(self.window.values()))
+        read = self._cached if usage.cache_read else 0
+        written = difference - read if usage.cache_write else 0
+        self._cached = difference
+        larger = msgspec.structs.replace(
+            usage,
+            input=usage.input + difference,
+            cache_read=usage.cache_read + read,
+            cache_write=usage.cache_write + written,
+            cache_write_1h=usage.cache_write_1h + (written if usage.cache_write_1h else 0),
+        )
+        return cost(step.model, step.time, larger)
+
+
+def savings_of(runs: Iterable[Run], baselines: Baselines) -> Savings | None:
+    """None when no session had a gateway."""
+    replays = [(run, _replay(run, b)) for run in runs if run.gateway and (b := baselines.of(run, run.gateway))]
+    if not replays:
+        return None
+    followed = [replay for run, replay in replays if run.main]
+    window: dict[str, int] = {
+        line: round(sum(replay.window[line] for _, replay in replays) / len(replays)) for line in LINES
+    }
+    sent: dict[str, int] = {line: round(sum(replay.input[line] for replay in followed)) for line in LINES}
+    prices = [replay.usd for replay in followed if replay.usd is not None]
+    return Savings(
+        basis="estimated",
+        sessions=len(replays),
+        window_tokens=window,
+        net_window_tokens=sum(window.values()),
+        sessions_with_turns=len(followed),
+        input_tokens=sent,
+        net_input_tokens=sum(sent.values()),
+        extra_turns=sum(replay.extra_turns for replay in followed),
+        net_usd=sum(prices) if prices and len(prices) == len(followed) else None,
+    )
+
+
+def _replay(run: Run, baseline: Baseline) -> _Replay:
+    steps = run.main
+    ceiling = (steps[-1].recorded and steps[-1].recorded.ceiling if steps else None) or USUAL_CEILING
+    used = max((step.tokens for step in steps), default=0)
+    replay = _Replay(baseline, max(ceiling - used - baseline.standing, 0))
+    calls = [call for call in run.calls if not call.subagent]
+    done = 0
+    for step, end in zip([None, *steps], [*(step.time for step in steps), float("inf")], strict=True):
+        start = done
+        while done < len(calls) and calls[done].time < end:
+            done += 1
+        if step:
+            replay.turn(step, extra=_only_served_gateway(calls[start:done]))
+        for call in calls[start:done]:
+            if call.logged:
+                replay.call(call.logged)
+    return replay
+
+
+def _only_served_gateway(calls: Sequence[ToolCall]) -> bool:
+    return bool(calls) and all(c.logged and (c.logged.kind == "search" or _is_detour(c.logged)) for c in calls)
+
+
+def _is_detour(call: Call) -> bool:
+    """Reading a shortened result back, or a call that the gateway turned away."""
+    return call.server == RESERVED_SERVER or call.outcome in _REJECTED

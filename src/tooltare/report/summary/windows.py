@@ -1,0 +1,70 @@
+"""How a session's window fills."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+from tooltare.report.summary.runs import Run, Step
+from tooltare.tokens.models import model_named
+
+
+@dataclass(frozen=True)
+class Compaction:
+    turn: int  # counted from 1
+    before: int
+    floor: int
+
+
+@dataclass(frozen=True)
+class Window:
+    session: str
+    client: str
+    lane: str | None
+    started: float
+    model: str
+    basis: str
+    ceiling: int | None
+    reserved: int
+    tokens: tuple[int, ...]  # of each request of the main conversation
+    base_tokens: tuple[int, ...]  # likewise, where every one was recorded
+    growth: int | None  # the mean from one turn to the next, compactions aside
+    turns_left: int | None  # at that growth, before the prompt and the reserved output reach the ceiling
+    compactions: tuple[Compaction, ...]
+    breaks: tuple[int, ...]  # the turns, counted from 1, at which the cached prefix broke
+
+
+def window_of(run: Run, ceiling: int | None) -> Window | None:
+    """`ceiling` is the user's own figure, which beats the model's."""
+    if not (steps := run.main):
+        return None
+    last = steps[-1]
+    rises = [step.tokens - earlier.tokens for earlier, step in pairwise(steps) if not step.compacted]
+    growth = round(sum(rises) / len(rises)) if rises else None
+    ceiling, reserved = ceiling or _ceiling(steps), (last.recorded and last.recorded.reserved) or 0
+    bases = tuple(step.recorded.base_tokens for step in steps if step.recorded)
+    return Window(
+        session=run.id,
+        client=run.client,
+        lane=run.lane,
+        started=run.started,
+        model=last.model,
+        basis=next((step.recorded.basis for step in steps if step.recorded and not step.reported), "reported"),
+        ceiling=ceiling,
+        reserved=reserved,
+        tokens=tuple(step.tokens for step in steps),
+        base_tokens=bases if len(bases) == len(steps) else (),
+        growth=growth,
+        turns_left=max(ceiling - reserved - last.tokens, 0) // growth if ceiling and growth and growth > 0 else None,
+        compactions=tuple(
+            Compaction(number, earlier.tokens, step.tokens)
+            for number, (earlier, step) in enumerate(pairwise(steps), 2)
+            if step.compacted
+        ),
+        breaks=tuple(number for number, step in enumerate(steps, 1) if step.prefix_break and not step.compacted),
+    )
+
+
+def _ceiling(steps: list[Step]) -> int | None:
+    """A session that outgrew its model's usual window had a larger one, of a size that nothing here states."""
+    last = steps[-1]
+    ceiling = last.recorded.ceiling if last.recorded else model_named(last.model).ceiling
+    return ceiling if ceiling and all(step.tokens <= ceiling for step in steps if step.model == last.model) else None
