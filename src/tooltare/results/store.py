@@ -24,9 +24,21 @@ class Stored(msgspec.Struct, frozen=True):
     hidden: dict[str, Hidden]  # what masking hid in it, which a restarted gateway may not recognise by itself
 
 
+def forget_results() -> int:
+    """Delete the stored results of every owner, and return how many there were."""
+    stored = list(_folder().glob("*"))
+    for path in stored:
+        path.unlink(missing_ok=True)
+    return len(stored)
+
+
+def _folder() -> Path:
+    return paths.state_dir() / "results"
+
+
 class Store:
     def __init__(self, owner: str, keep_hours: float) -> None:
-        self._folder = paths.state_dir() / "results"
+        self._folder = _folder()
         self._owner = owner
         self._keep_hours = keep_hours
         self._sweep()

@@ -1,0 +1,97 @@
+"""The calls of one script: how many run at once, and what became of each."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from tooltare.catalog.catalog import Catalog
+from tooltare.catalog.signature import signature
+from tooltare.catalog.tool import Risk, Tool
+from tooltare.errors import TooltareError
+from tooltare.protocol.result import ToolResult
+from tooltare.sandbox.arguments import Parameters
+from tooltare.sandbox.messages import Answer, Call
+
+type Gate = Callable[[str, dict[str, Any]], Awaitable[ToolResult]]
+
+# After a failure, how long a write under way gets to finish, so that the error can say whether it happened.
+WRITE_GRACE_SECONDS = 2
+
+
+@dataclass
+class Write:
+    tool: Tool
+    arguments: dict[str, Any]
+    result: ToolResult | None = None
+
+
+class Calls:
+    def __init__(self, catalog: Catalog, ceiling: Risk, gate: Gate, limit: int, reply: Callable[[Answer], None]):
+        self.writes: list[Write] = []  # those that were sent
+        self.latest: dict[str, ToolResult] = {}  # the last good result of each tool
+        self.result_bytes = 0
+        self._catalog = catalog
+        self._ceiling = ceiling
+        self._gate = gate
+        self._reply = reply
+        self._slots = asyncio.Semaphore(limit)
+        self._parameters: dict[Tool, Parameters] = {}
+        self._tasks: dict[asyncio.Task[None], Call] = {}
+        self._failed = False
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._tasks)
+
+    def start(self, call: Call) -> None:
+        task = asyncio.create_task(self._answer(call))
+        self._tasks[task] = call
+        task.add_done_callback(self._tasks.pop)
+
+    def cancel(self, number: int) -> None:
+        for task, call in self._tasks.items():
+            if call.number == number:
+                task.cancel()
+
+    async def settle(self, *, failed: bool) -> None:
+        """Wait for the writes that the script left behind. After a failure, those not yet sent never are."""
+        self._failed = failed
+        self._reply = lambda _: None
+        for task, call in self._tasks.items():
+            if not self._writes(self._catalog.by_id.get(call.tool)):
+                task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=WRITE_GRACE_SECONDS if failed else None)
+
+    def abandon(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    def _writes(self, tool: Tool | None) -> bool:
+        return tool is not None and Risk.READ < tool.risk <= self._ceiling
+
+    async def _answer(self, call: Call) -> None:
+        async with self._slots:
+            if self._failed:
+                return
+            result = await self._result(call)
+        self.result_bytes += result.size
+        self._reply(Answer(call.number, {key: bytes(value) for key, value in result.fields.items()}))
+
+    async def _result(self, call: Call) -> ToolResult:
+        if not (tool := self._catalog.by_id.get(call.tool)):
+            return ToolResult.saying(f"There is no tool {call.tool}.", is_error=True)
+        if tool not in self._parameters:
+            self._parameters[tool] = Parameters.of(tool)
+        try:
+            arguments = self._parameters[tool].bind(call.positional, call.keywords)
+        except TooltareError as error:
+            return ToolResult.saying(f"{error}\n{signature(tool)}", is_error=True)
+        write = Write(tool, arguments)
+        if self._writes(tool):
+            self.writes.append(write)
+        write.result = await self._gate(tool.id, arguments)
+        if not write.result.is_error:
+            self.latest[tool.id] = write.result
+        return write.result

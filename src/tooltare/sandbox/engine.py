@@ -1,0 +1,59 @@
+"""CPython in WebAssembly. No other module knows the library that provides it."""
+
+import json
+from collections.abc import Callable
+from importlib import resources
+
+import eryx
+
+# In the order in which they import each other.
+GUEST_MODULES = ("__init__", "loop", "output", "servers", "names", "uses", "rewrite", "main")
+MAX_MEMORY_MB = 4095  # all that 32-bit WebAssembly can address
+
+_COMPILE = """
+import binascii, json, marshal
+sources = json.loads({sources!r})
+modules = [(name, compile(source, name, "exec")) for name, source in sources.items()]
+result = binascii.b2a_base64(marshal.dumps(modules)).decode()
+"""
+_START = """
+import binascii, marshal, sys, types
+for name, code in marshal.loads(binascii.a2b_base64(await bytecode())):
+    module = types.ModuleType(f"_guest.{name}".removesuffix(".__init__"))
+    module.__package__ = "_guest"
+    sys.modules[module.__name__] = module
+    exec(code, vars(module))
+await module.main(exchange)
+"""
+
+
+class EngineError(Exception):
+    """The interpreter could not start, or crashed."""
+
+
+class Engine:
+    def __init__(self, memory_mb: int) -> None:
+        # Time and calls are limited elsewhere, since this library would count the wait for a tool as computing.
+        self._limits = eryx.ResourceLimits.unlimited()
+        self._limits.max_memory_bytes = min(memory_mb, MAX_MEMORY_MB) * 2**20
+        folder = resources.files("tooltare.sandbox.guest")
+        sources = {name: (folder / f"{name}.py").read_text("utf-8") for name in GUEST_MODULES}
+        self._bytecode = eryx.Sandbox().execute(_COMPILE.format(sources=json.dumps(sources))).result
+
+    def run(
+        self,
+        exchange: Callable[..., object],
+        on_stdout: Callable[[bytes], None],
+        on_stderr: Callable[[bytes], None],
+    ) -> None:
+        """Start a fresh interpreter, which takes one script through `exchange`. Returns when that has ended."""
+        callbacks: list[eryx._eryx.CallbackDict] = [
+            {"name": "bytecode", "fn": lambda: self._bytecode},
+            {"name": "exchange", "fn": exchange},
+        ]
+        try:
+            eryx.Sandbox(
+                resource_limits=self._limits, callbacks=callbacks, on_stdout=on_stdout, on_stderr=on_stderr
+            ).execute(_START)
+        except eryx.EryxError as error:
+            raise EngineError(str(error)) from error

@@ -1,0 +1,123 @@
+"""What the model is told when a script goes wrong: enough for the next try to succeed.
+
+Data is shown whole or not at all. This text is masked afterwards, and masking does not recognise half of a value.
+"""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from tooltare.catalog.catalog import Catalog
+from tooltare.catalog.outline import as_json, outline
+from tooltare.catalog.signature import compact_json, signature
+from tooltare.config.settings import ScriptSettings
+from tooltare.protocol.result import ToolResult
+from tooltare.sandbox.calls import Calls, Write
+from tooltare.sandbox.check import alternatives
+from tooltare.sandbox.messages import Raised
+from tooltare.text import plural
+
+MAX_FAULTS = 5
+MAX_CALLERS = 3
+MAX_SHAPES = 8
+LINE_CHARS = 200
+VALUE_CHARS = 60
+RESULT_CHARS = 160
+WRITES_WITH_RESULTS = 20
+
+_JAVASCRIPT = re.compile(
+    r"\b(?:const|let|var) +[\w{\[][^=\n]*=|\) *=>|\w +=> |[=!]==|console\.log\(|\bfunction\b *\w*\("
+)
+_NOT_PYTHON = "This looks like JavaScript, but scripts are Python."
+_NO_HOST = "A script has no files, network or processes: use tools for those."
+_HINTS = (
+    (r"NameError: name '(?:console|true|false|null|undefined|JSON|Promise)'", _NOT_PYTHON),
+    (r"(?:Type|Attribute)Error: .*'coroutine'", "A call is missing its `await`."),
+    (r"RuntimeError: .*(?:running event loop|loop is already running)", "Use `await` here; it works at the top level."),
+    (r"RuntimeError: can't start new thread", "There are no threads: use asyncio.gather."),
+    (r"(?:FileNotFound|Permission|OS|Connection\w*|urllib\.error\.URL|socket\.\w+?)Error|socket\.error", _NO_HOST),
+)
+
+
+def refusal(code: str, faults: Iterable[tuple[int, str]]) -> str:
+    found = [f"Line {line}: {_source(code, line)}\n{cause}" for line, cause in list(faults)[:MAX_FAULTS]]
+    return "\n".join(["The script was not run.", *found])
+
+
+def unreadable(code: str, raised: Raised) -> str:
+    cause = f"{raised.text}\n{_NOT_PYTHON}" if _JAVASCRIPT.search(code) else raised.text
+    return refusal(code, [(raised.lines[0], cause)]) if raised.lines else f"The script was not run.\n{cause}"
+
+
+def exception(code: str, raised: Raised, catalog: Catalog, settings: ScriptSettings) -> str:
+    places = [f"line {line}: {_source(code, line)}" for line in raised.lines[: 1 + MAX_CALLERS]]
+    where = " at " + "\n  called from ".join(places) if places else "."
+    return "\n".join(filter(None, [f"The script failed{where}", raised.text, _hint(raised, catalog, settings)]))
+
+
+def out_of_memory(settings: ScriptSettings) -> str:
+    return f"It passed the memory limit of {settings.memory_mb:,} MB (scripts.memory_mb). Hold less data at once."
+
+
+def aftermath(calls: Calls, printed: str) -> list[str]:
+    """What had already happened."""
+    sections = []
+    if calls.writes:
+        with_results = len(calls.writes) <= WRITES_WITH_RESULTS
+        heading = f"{plural(len(calls.writes), 'write')} had already been sent; don't repeat what is done:"
+        sections.append("\n  ".join([heading, *(_write(write, with_results) for write in calls.writes)]))
+    if calls.latest:
+        shapes = [f"{tool}: {_shape(result)}" for tool, result in list(calls.latest.items())[-MAX_SHAPES:]]
+        sections.append("\n  ".join(["Results received:", *shapes]))
+    return [*sections, f"Printed:\n{printed}"] if printed else sections
+
+
+def _source(code: str, number: int) -> str:
+    lines = re.split(r"\r\n?|\n", code)
+    line = lines[number - 1].strip() if 0 < number <= len(lines) else ""
+    return line if len(line) <= LINE_CHARS else line[:LINE_CHARS].rpartition(" ")[0] + " ..."
+
+
+def _hint(raised: Raised, catalog: Catalog, settings: ScriptSettings) -> str:
+    if tool := catalog.by_id.get(raised.tool):
+        return "" if signature(tool) in raised.text else signature(tool)
+    if raised.tool:
+        return alternatives(raised.tool, catalog)
+    if raised.text.startswith("MemoryError"):
+        return out_of_memory(settings)
+    if hint := next((hint for pattern, hint in _HINTS if re.match(pattern, raised.text)), None):
+        return hint
+    if found := re.match(r"AttributeError: module '(\w+)' has no attribute '(\w+)'", raised.text):
+        name = f"{found[1]}.{found[2]}"
+        if name in catalog.by_id:
+            return f"That is Python's own module. The tool is servers.{name}."
+    if found := re.match(r"ImportError: cannot import name '(\w+)' from 'servers\.(\w+)'", raised.text):
+        return alternatives(f"{found[2]}.{found[1]}", catalog)
+    if re.match(r"NameError|ModuleNotFoundError|(?:Import|Attribute)Error: .*'servers'", raised.text):
+        return f"A script has the standard library and these servers: {', '.join(catalog.servers)}."
+    return ""
+
+
+def _write(write: Write, with_result: bool) -> str:
+    arguments = ", ".join(f"{name}={_whole(compact_json(value))}" for name, value in write.arguments.items())
+    call = f"{write.tool.id}({arguments})"
+    if write.result is None:
+        return f"{call}: no answer yet, so it may have happened"
+    said = write.result.text if with_result and write.result.size < 10 * RESULT_CHARS else ""
+    detail = f", {said}" if 0 < len(said) <= RESULT_CHARS and "\n" not in said else ""
+    return f"{call}: {'error' if write.result.is_error else 'done'}{detail}"
+
+
+def _whole(text: str) -> str:
+    return text if len(text) <= VALUE_CHARS else "..."
+
+
+def _shape(result: ToolResult) -> str:
+    data = as_json(result.text if result.structured is None else bytes(result.structured))
+    if data is not None:
+        return outline(data)
+    kinds: Sequence[str] = [str(block.get("type")) for block in result.content]
+    return (
+        f"text ({plural(len(result.text), 'character')})"
+        if set(kinds) <= {"text"}
+        else f"list of {', '.join(kinds[:10])}"
+    )

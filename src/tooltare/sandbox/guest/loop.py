@@ -1,0 +1,149 @@
+"""A real asyncio loop for the script, whose only input is the gateway's answers.
+
+The engine's own loop lacks much of asyncio, and is the only way to wait for the host. So this one runs until it has
+nothing to do, then hands over for one exchange of messages.
+"""
+
+import asyncio
+import binascii
+import gc
+import itertools
+import json
+import marshal
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+type Exchange = Callable[..., Awaitable[list[tuple[str, bool]]]]
+
+BUSY_SECONDS = 0.01  # a script that polls with `sleep(0)` must still get its answers
+
+
+class Link:
+    """Events go out as JSON; values come in marshalled, which loads in a third of the time."""
+
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+        self._events: list[str] = []
+        self._partial = bytearray()
+
+    def send(self, kind: str, **fields: object) -> None:
+        event = json.dumps({"type": kind, **fields}, ensure_ascii=False, allow_nan=False, default=jsonable)
+        self._events.append(event.encode(errors="replace").decode())
+
+    async def exchange(self, timeout: float | None, *, for_tools: bool) -> list[Any]:
+        events, self._events = self._events, []
+        pieces = await self._exchange(events=f"[{','.join(events)}]", timeout=timeout, for_tools=for_tools)
+        values = []
+        for piece, is_last in pieces:
+            self._partial += binascii.a2b_base64(piece)
+            if is_last:
+                values.append(_load(self._partial))
+                self._partial = bytearray()
+        return values
+
+
+def _load(data: bytearray) -> Any:
+    # Fresh data has no cycles, and the collector would walk it again and again as it grows.
+    gc.disable()
+    try:
+        return marshal.loads(data)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def jsonable(value: Any) -> Any:
+    """The JSON form of the values that scripts commonly build."""
+    import dataclasses
+    import datetime
+    import decimal
+    import enum
+    import uuid
+    from collections.abc import Iterator, Mapping, Set, ValuesView
+
+    match value:
+        case datetime.date() | datetime.time():
+            return value.isoformat()
+        case decimal.Decimal():
+            return float(value)
+        case enum.Enum():
+            return value.value
+        case uuid.UUID():
+            return str(value)
+        case Mapping():
+            return dict(value)
+        case Set() | ValuesView() | Iterator() | range():
+            return list(value)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    raise TypeError(f"A value of type {type(value).__name__!r} can't be sent to a tool: arguments must be JSON")
+
+
+class Loop(asyncio.BaseEventLoop):
+    def __init__(self, link: Link) -> None:
+        super().__init__()
+        self._selector = self
+        self._link = link
+        self._numbers = itertools.count()
+        self._calls: dict[int, asyncio.Future[tuple[bool, Any]]] = {}
+        self._resumed = 0.0
+        self._pause: float | None = 0
+
+    async def call(self, tool: str, positional: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[bool, Any]:
+        """Whether the call failed, and its error text or its data."""
+        number = next(self._numbers)
+        self._link.send("Call", number=number, tool=tool, positional=positional, keywords=keywords)
+        self._calls[number] = self.create_future()
+        try:
+            return await self._calls[number]
+        except asyncio.CancelledError:
+            if self._calls.pop(number, None):
+                self._link.send("Cancel", number=number)
+            raise
+
+    def run_while_busy(self) -> None:
+        outer, task = asyncio.get_running_loop(), asyncio.current_task()
+        assert task
+        asyncio._leave_task(outer, task)
+        asyncio._set_running_loop(None)
+        self._resumed, self._pause = self.time(), 0
+        try:
+            self.run_forever()
+        finally:
+            asyncio._set_running_loop(outer)
+            asyncio._enter_task(outer, task)
+
+    async def wait(self) -> None:
+        """Send what the script asked for, and wait for an answer or the next timer."""
+        if self._pause is None and not self._calls:
+            raise RuntimeError("The script is waiting for something that can never happen")
+        for number, failed, value in await self._link.exchange(self._pause, for_tools=bool(self._calls)):
+            if (future := self._calls.pop(number, None)) and not future.done():
+                future.set_result((failed, value))
+
+    def abandon_calls(self) -> None:
+        """From here on, a cancelled task does not take back the call that it made."""
+        self._calls.clear()
+
+    def select(self, timeout: float | None) -> list[object]:
+        if timeout != 0 or (self._calls and self.time() - self._resumed > BUSY_SECONDS):
+            self._pause = timeout
+            self.stop()
+        return []
+
+    def run_in_executor(self, executor: Any, func: Callable[..., Any], *args: Any) -> asyncio.Future[Any]:  # type: ignore[override]
+        """There are no threads, so `asyncio.to_thread` runs its function in place."""
+
+        async def run() -> Any:
+            return func(*args)
+
+        return self.create_task(run())
+
+    def close(self) -> None:
+        """A script that closes "its" loop still needs this one to finish."""
+
+    def _process_events(self, events: list[object]) -> None:
+        """There are no sockets."""
+
+    def _write_to_self(self) -> None:
+        """There is no other thread to wake."""

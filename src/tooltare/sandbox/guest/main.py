@@ -1,0 +1,149 @@
+"""One script, from its source to its end."""
+
+import ast
+import asyncio
+import contextlib
+import inspect
+import io
+import json
+import math
+import os
+import re
+import sys
+import traceback
+import warnings
+from collections.abc import Iterator
+from types import CodeType, ModuleType
+from typing import Any
+
+from . import output, servers
+from .loop import Exchange, Link, Loop
+from .names import Names
+from .rewrite import LAST_VALUE, RETURN, rewritten
+from .uses import tool_uses
+
+FILENAME = "<script>"
+SCRATCH_FOLDER = "/data"  # the engine's own, in memory
+# Scripts often use these without the import, and they are loaded anyway.
+PRELOADED = (asyncio, json, math, re)
+
+
+class _Return(BaseException):
+    pass
+
+
+async def main(exchange: Exchange) -> None:
+    """All that does not depend on the script is done before it arrives."""
+    link = Link(exchange)
+    loop = Loop(link)
+    streams = output.standard_stream(sys.stdout), output.standard_stream(sys.stderr)
+    vars(sys).update(zip(("stdout", "stderr", "__stdout__", "__stderr__"), streams * 2, strict=True))
+    vars(asyncio)["new_event_loop"] = lambda: loop
+    os.environ.clear()
+    os.environ["TMPDIR"] = SCRATCH_FOLDER
+    sys.argv = [FILENAME]
+    warnings.simplefilter("ignore", DeprecationWarning)
+    warnings.simplefilter("ignore", SyntaxWarning)
+    jobs: list[dict[str, Any]] = []
+    while not jobs:
+        jobs = await link.exchange(None, for_tools=True)
+    script = ModuleType("__main__")
+    try:
+        value = await _run(jobs[0], script, link, loop)
+        link.send("Finished", value=output.written(value), media=output.shown_media)
+    except BaseException as error:
+        if isinstance(error, MemoryError):
+            traceback.clear_frames(error.__traceback__)
+            vars(script).clear()
+        link.send("Raised", **_described(error))
+    for stream in streams:
+        with contextlib.suppress(ValueError):
+            stream.flush()
+    await link.exchange(0, for_tools=False)
+
+
+async def _run(job: dict[str, Any], script: ModuleType, link: Link, loop: Loop) -> Any:
+    scope = {module.__name__: module for module in PRELOADED} | servers.install(job["tools"], loop)
+    tree = ast.parse(job["code"], FILENAME)
+    names = Names(tree, {name: value.__name__ for name, value in scope.items()})
+    uses = tool_uses(tree, names)
+    flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
+    code = compile(rewritten(tree, names, job["literals"]), FILENAME, "exec", flags, dont_inherit=True)
+    link.send("Planned", uses=uses)
+    if uses:
+        await link.exchange(0, for_tools=False)
+    if job["zones"]:
+        _provide_zones(job["zones"])
+    vars(script).update(scope, exit=sys.exit, quit=sys.exit, **{RETURN: _Return})
+    try:
+        return await _drive(loop, script, loop.create_task(_evaluate(code, vars(script))))
+    except SystemExit as stop:
+        if stop.code not in (None, 0):
+            raise
+        return None
+
+
+async def _evaluate(code: CodeType, scope: dict[str, Any]) -> Any:
+    try:
+        if running := eval(code, scope):
+            await running
+        value = scope.get(LAST_VALUE)
+    except _Return as returned:
+        value = returned.args[0]
+    return await value if inspect.iscoroutine(value) else value
+
+
+async def _drive(loop: Loop, script: ModuleType, task: asyncio.Task[Any]) -> Any:
+    """Run the loop until the script ends, then cancel what it left running, as `asyncio.run` does."""
+    task.add_done_callback(lambda _: loop.stop())
+    try:
+        while True:
+            with _as_main(script):
+                loop.run_while_busy()
+            if task.done():
+                return task.result()
+            await loop.wait()
+    finally:
+        loop.abandon_calls()
+        loop.set_exception_handler(lambda *_: None)
+        if [left.cancel() for left in asyncio.all_tasks(loop)]:
+            loop.run_while_busy()
+
+
+@contextlib.contextmanager
+def _as_main(script: ModuleType) -> Iterator[None]:
+    """`pickle` and `typing` look for a script's classes in `__main__`, where the engine keeps its own state."""
+    engine, sys.modules["__main__"] = sys.modules["__main__"], script
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = engine
+
+
+def _provide_zones(zones: dict[str, bytes]) -> None:
+    import zoneinfo
+
+    def load(key: str) -> io.BytesIO:
+        if key not in zones:
+            raise zoneinfo.ZoneInfoNotFoundError(f"No time zone found with key {key}")
+        return io.BytesIO(zones[key])
+
+    vars(sys.modules["zoneinfo._common"])["load_tzdata"] = load
+    vars(zoneinfo)["available_timezones"] = lambda: set(zones)
+
+
+def _described(error: BaseException) -> dict[str, Any]:
+    lines = _script_lines(error)
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+        lines += _script_lines(error)
+    if isinstance(error, SyntaxError) and error.filename == FILENAME:
+        lines, text = [error.lineno or 1], f"{type(error).__name__}: {error.msg}"
+    else:
+        text = "".join(traceback.TracebackException.from_exception(error, limit=0).format_exception_only()).strip()
+    tool = error.tool if isinstance(error, servers.ToolError) else ""
+    return {"text": text, "lines": list(dict.fromkeys(reversed(lines))), "tool": tool}
+
+
+def _script_lines(error: BaseException) -> list[int]:
+    return [line for frame, line in traceback.walk_tb(error.__traceback__) if frame.f_code.co_filename == FILENAME]

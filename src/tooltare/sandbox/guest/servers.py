@@ -1,0 +1,64 @@
+"""Each server as a module of async functions."""
+
+import builtins
+import sys
+from collections.abc import Awaitable, Callable
+from types import ModuleType
+from typing import Any
+
+from .loop import Loop
+from .output import marked_media
+
+PACKAGE = "servers"
+
+
+class ToolError(Exception):
+    """A tool failed or was refused. Its text is the tool's own."""
+
+    __module__ = "builtins"
+    tool = ""
+
+
+class UnknownToolError(ToolError, AttributeError):
+    """Also an AttributeError, so that `hasattr` can ask whether a tool exists."""
+
+    __module__ = "builtins"
+
+
+def install(tools: dict[str, list[str]], loop: Loop) -> dict[str, Any]:
+    """Make the servers importable, and return the names that are in scope without an import."""
+    modules = {server: _module(server, names, loop) for server, names in tools.items()}
+    package = sys.modules[PACKAGE] = ModuleType(PACKAGE)
+    vars(package).update({"__path__": [], "ToolError": ToolError}, **modules)
+    for server, module in modules.items():
+        sys.modules[f"{PACKAGE}.{server}"] = module
+        if server not in sys.stdlib_module_names:
+            sys.modules.setdefault(server, module)
+    in_scope = {server: module for server, module in modules.items() if not hasattr(builtins, server)}
+    return in_scope | {PACKAGE: package, "ToolError": ToolError}
+
+
+def _module(server: str, names: list[str], loop: Loop) -> ModuleType:
+    def find(name: str) -> Callable[..., Awaitable[Any]]:
+        if name not in names:
+            error = UnknownToolError(f"There is no tool {server}.{name}")
+            error.tool = f"{server}.{name}"
+            raise error
+        return _function(server, name, loop)
+
+    module = ModuleType(f"{PACKAGE}.{server}")
+    vars(module).update(__getattr__=find, __all__=names, __dir__=lambda: names)
+    return module
+
+
+def _function(server: str, name: str, loop: Loop) -> Callable[..., Awaitable[Any]]:
+    async def call(*positional: Any, **keywords: Any) -> Any:
+        failed, value = await loop.call(f"{server}.{name}", positional, keywords)
+        if failed:
+            error = ToolError(value)
+            error.tool = f"{server}.{name}"
+            raise error
+        return marked_media(value)
+
+    call.__name__, call.__qualname__ = name, f"{server}.{name}"
+    return call

@@ -1,0 +1,145 @@
+"""The tool calls in a script, and whether a fault in each would certainly end it.
+
+A loop is taken to run. Whatever is behind a condition, after an early exit or inside a handler's reach is not certain.
+"""
+
+import ast
+from collections.abc import Iterable
+from typing import Any
+
+from .names import Names
+
+DEAD, POSSIBLE, CERTAIN = range(3)
+
+_EXITS = frozenset({"exit", "quit", "_exit"})
+# With any of these in a script, an error may be swallowed far from where it is raised.
+_SWALLOWING_BLOCKS = frozenset({"suppress", "contextmanager", "asynccontextmanager", "__exit__", "__aexit__"})
+_SWALLOWING_TASKS = frozenset({"return_exceptions", "wait", "create_task", "ensure_future", "close"})
+_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+
+
+def tool_uses(tree: ast.Module, names: Names) -> list[dict[str, Any]]:
+    if names.rebinds_freely:
+        return []
+    reader = _Reader(names)
+    reader.block(tree.body, CERTAIN)
+    return sorted(reader.uses.values(), key=lambda use: use["line"])
+
+
+class _Reader:
+    def __init__(self, names: Names) -> None:
+        self.uses: dict[ast.AST, dict[str, Any]] = {}
+        self._names = names
+        self._entered: dict[ast.AST, int] = {}
+        functions = [node for node in names.nodes if isinstance(node, _FUNCTIONS)]
+        words = names.words | {function.name for function in functions}
+        self._in_with = CERTAIN if _SWALLOWING_BLOCKS.isdisjoint(words) else POSSIBLE
+        catches = any(isinstance(node, ast.ExceptHandler) for node in names.nodes)
+        self._awaited_later = POSSIBLE if catches or _SWALLOWING_TASKS & words else self._in_with
+        self._awaited = {node.value for node in names.nodes if isinstance(node, ast.Await)}
+        self._awaited |= {n.args[0] for n in names.nodes if isinstance(n, ast.Call) and n.args and self._runs(n)}
+        self._dropped = {node.value for node in names.nodes if isinstance(node, ast.Expr)}
+        self._exiting = set(_EXITS)
+        self._exiting |= {function.name for function in functions if any(map(self._exits, ast.walk(function)))}
+
+    def block(self, statements: Iterable[ast.stmt], reach: int) -> None:
+        for statement in statements:
+            self._node(statement, reach)
+            if self._leaves(statement) or (isinstance(statement, ast.Expr) and self._is_exit(statement.value)):
+                reach = DEAD
+            elif not isinstance(statement, _FUNCTIONS) and self._may_leave(statement):
+                reach = min(reach, POSSIBLE)
+
+    def _node(self, node: ast.AST, reach: int) -> None:
+        maybe = min(reach, POSSIBLE)
+        match node:
+            case ast.FunctionDef(name) | ast.AsyncFunctionDef(name):
+                self._enter(node, maybe if name in self._names.words else DEAD)
+            case ast.If(test) | ast.While(test) | ast.IfExp(test):
+                truth = self._truth(test)
+                self._node(test, reach)
+                self._any(node.body, {True: reach, False: DEAD, None: maybe}[truth])
+                self._any(node.orelse, {True: DEAD, False: reach, None: maybe}[truth])
+            case ast.For(_, items) | ast.AsyncFor(_, items):
+                self._node(items, reach)
+                self.block(node.body, DEAD if self._truth(items) is False else reach)
+                self.block(node.orelse, maybe)
+            case ast.ListComp() | ast.SetComp() | ast.DictComp():
+                filtered = any(part.ifs or self._truth(part.iter) is False for part in node.generators)
+                self._children(node, maybe if filtered else reach)
+            case ast.With() | ast.AsyncWith():
+                self._children(node, min(reach, self._in_with))
+            case ast.Try() | ast.TryStar() | ast.Match() | ast.BoolOp() | ast.Lambda() | ast.GeneratorExp():
+                self._children(node, maybe)
+            case ast.Call():
+                self._call(node, reach)
+            case _:
+                self._children(node, reach)
+
+    def _any(self, value: Any, reach: int) -> None:
+        if isinstance(value, ast.AST):
+            self._node(value, reach)
+        elif isinstance(value, list) and value and isinstance(value[0], ast.stmt):
+            self.block(value, reach)
+        elif isinstance(value, list):
+            for item in value:
+                self._any(item, reach)
+
+    def _children(self, node: ast.AST, reach: int) -> None:
+        for _, value in ast.iter_fields(node):
+            self._any(value, reach)
+
+    def _enter(self, function: ast.FunctionDef | ast.AsyncFunctionDef, reach: int) -> None:
+        if reach > self._entered.get(function, DEAD):
+            self._entered[function] = reach
+            self.block(function.body, reach)
+
+    def _call(self, call: ast.Call, reach: int) -> None:
+        self._children(call, reach)
+        eventually = reach if call in self._awaited else min(reach, self._awaited_later)
+        function = self._names.definition(call.func)
+        if isinstance(function, _FUNCTIONS) and not function.decorator_list:
+            lazy = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function))
+            self._enter(function, min(eventually, POSSIBLE) if lazy else eventually)
+        package, _, tool = self._names.path(call.func).partition(".")
+        if package == "servers" and tool.count(".") == 1 and "__" not in tool.partition(".")[2][:2] and reach:
+            self.uses[call] = {
+                "line": call.lineno,
+                "tool": tool,
+                "keywords": [keyword.arg for keyword in call.keywords if keyword.arg],
+                "complete": not call.args and all(keyword.arg for keyword in call.keywords),
+                "dropped": call in self._dropped,
+                "certain": eventually == CERTAIN or self.uses.get(call, {}).get("certain", False),
+            }
+
+    def _runs(self, call: ast.Call) -> bool:
+        return self._names.path(call.func) == "asyncio.run"
+
+    def _truth(self, test: ast.AST) -> bool | None:
+        match test:
+            case ast.Constant(value):
+                return bool(value)
+            case ast.List([]) | ast.Tuple([]):
+                return False
+            case ast.UnaryOp(ast.Not(), operand):
+                return None if (truth := self._truth(operand)) is None else not truth
+            case ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")]):
+                return True
+            case ast.Name() if isinstance(constant := self._names.definition(test), ast.Constant):
+                return bool(constant.value)
+        return None
+
+    def _leaves(self, node: ast.AST) -> bool:
+        return isinstance(node, ast.Return | ast.Raise | ast.Break | ast.Continue)
+
+    def _is_exit(self, node: ast.AST) -> bool:
+        return isinstance(node, ast.Call) and self._names.path(node.func) == "sys.exit"
+
+    def _exits(self, node: ast.AST) -> bool:
+        word = getattr(node, "id", None) or getattr(node, "attr", None)
+        return word == "SystemExit" or word in self._exiting
+
+    def _may_leave(self, statement: ast.stmt) -> bool:
+        # A loop's own `break` and `continue` lead to the statement after it.
+        jumps = () if isinstance(statement, ast.For | ast.AsyncFor | ast.While) else (ast.Break, ast.Continue)
+        return any(isinstance(node, (ast.Return, *jumps)) or self._exits(node) for node in ast.walk(statement))

@@ -1,0 +1,72 @@
+"""A worker process, as the gateway sees it."""
+
+import asyncio
+import contextlib
+import os
+import sys
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from tooltare.config.settings import ScriptSettings
+from tooltare.sandbox.messages import LENGTH, Answer, Job, Report, framed
+
+# All that a worker gets of our environment: what Python itself may need in order to start.
+INHERITED = ("SYSTEMROOT", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME")
+EXIT_SECONDS = 2  # for the system to clear away a killed process
+
+
+class WorkerLostError(Exception):
+    """The worker ended without saying why."""
+
+
+class WorkerProcess:
+    def __init__(self, process: asyncio.subprocess.Process) -> None:
+        assert process.stdin and process.stdout and process.stderr
+        self._process = process
+        self._input, self._output, self._errors = process.stdin, process.stdout, process.stderr
+
+    @classmethod
+    async def start(cls, settings: ScriptSettings, folder: Path) -> Self:
+        """`folder` must be private: the engine unpacks native code into its temporary folder, and trusts it later."""
+        environment = {name: os.environ[name] for name in INHERITED if name in os.environ}
+        environment |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(folder))
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "tooltare.sandbox.worker", msgspec.json.encode(settings).decode()),
+            stdin=asyncio.subprocess.PIPE,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.PIPE,
+            env=environment,
+            start_new_session=True,
+        )
+        return cls(process)
+
+    @property
+    def is_alive(self) -> bool:
+        return self._process.returncode is None and not self._output.at_eof()
+
+    def send(self, message: Job | Answer) -> None:
+        """A worker that has died is found out by `receive`."""
+        if not self._input.is_closing():
+            self._input.write(framed(message))
+
+    async def receive(self) -> Report:
+        try:
+            header = await self._output.readexactly(LENGTH.size)
+            return msgspec.msgpack.decode(await self._output.readexactly(*LENGTH.unpack(header)), type=Report)
+        except asyncio.IncompleteReadError as error:
+            said = (await self._errors.read()).decode(errors="replace").strip().rpartition("\n")[2]
+            raise WorkerLostError(said or f"exit status {await self._process.wait()}") from error
+
+    def kill(self) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            self._process.kill()
+        self._input.close()
+
+    async def stop(self) -> None:
+        self.kill()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(EXIT_SECONDS):
+                await self._process.wait()

@@ -1,0 +1,154 @@
+"""One script's run, from the gateway's side."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from tooltare.catalog.catalog import Catalog
+from tooltare.catalog.tool import Risk
+from tooltare.config.settings import ScriptSettings
+from tooltare.protocol.result import ToolResult
+from tooltare.sandbox import check, failure
+from tooltare.sandbox.calls import Calls, Gate
+from tooltare.sandbox.messages import Call, Cancel, Ending, Event, Finished, Job, Planned, Raised, Report
+from tooltare.sandbox.process import WorkerLostError, WorkerProcess
+
+# The worker keeps the script's time. This much more covers its start on a slow disk; past that, it has hung.
+SILENCE_SECONDS = 60
+FLOOD_SAMPLE_CHARS = 1000
+SILENT = "The script ran and printed nothing."
+
+_events = msgspec.json.Decoder(list[Event]).decode
+
+
+@dataclass(frozen=True)
+class ScriptOutcome:
+    result: ToolResult  # neither masked nor shortened
+    failure: Literal["refused", "failed"] | None = None  # a refused script called no tool
+
+
+class _RefusedError(Exception):
+    pass
+
+
+class _FailedError(Exception):
+    pass
+
+
+class Run:
+    def __init__(self, worker: WorkerProcess, settings: ScriptSettings, catalog: Catalog, ceiling: Risk, gate: Gate):
+        self.worker_is_free = False
+        self.calls = Calls(catalog, ceiling, gate, settings.max_concurrent_calls, worker.send)
+        self._worker = worker
+        self._settings = settings
+        self._catalog = catalog
+        self._ceiling = ceiling
+        self._stdout: list[str] = []
+        self._stderr: list[str] = []
+        self._planned = False
+        self._call_count = 0
+        self._last: Finished | Raised | None = None
+
+    async def outcome(self, job: Job) -> ScriptOutcome:
+        try:
+            self._worker.send(job)
+            result = self._result(job.code, await self._follow(job.code))
+            await self.calls.settle(failed=False)
+            return ScriptOutcome(result)
+        except _RefusedError as refusal:
+            return ScriptOutcome(ToolResult.saying(str(refusal), is_error=True), "refused")
+        except _FailedError as error:
+            if not self.worker_is_free:
+                self._worker.kill()
+            await self.calls.settle(failed=True)
+            aftermath = failure.aftermath(self.calls, "".join(self._stdout + self._stderr))
+            return ScriptOutcome(ToolResult.saying("\n".join([str(error), *aftermath]), is_error=True), "failed")
+        finally:
+            self.calls.abandon()
+
+    async def _follow(self, code: str) -> Ending:
+        while True:
+            report = await self._next_report()
+            self._stdout.append(report.stdout)
+            self._stderr.append(report.stderr)
+            if report.ending:
+                self.worker_is_free = report.ending.cause == "done"
+                return report.ending
+            try:
+                events = _events(report.events)
+            except (msgspec.DecodeError, RecursionError) as error:
+                raise _stopped(f"It sent something that can't be read ({error}).") from error
+            for event in events:
+                self._handle(event, code)
+
+    async def _next_report(self) -> Report:
+        receiving = asyncio.ensure_future(self._worker.receive())
+        try:
+            while not receiving.done():
+                was_busy = self.calls.busy
+                await asyncio.wait([receiving], timeout=self._settings.timeout + SILENCE_SECONDS)
+                if not (receiving.done() or was_busy):
+                    raise _stopped("Its worker process no longer answers.")
+            return receiving.result()
+        except WorkerLostError as error:
+            raise _stopped(f"Its worker process ended ({error}).") from error
+        finally:
+            receiving.cancel()
+
+    def _handle(self, event: Event, code: str) -> None:
+        match event:
+            case Planned(uses):
+                if not self._planned and (faults := list(check.faults(uses, self._catalog, self._ceiling))):
+                    raise _RefusedError(failure.refusal(code, faults))
+                self._planned = True
+            case Call():
+                self._planned = True
+                self._call_count += 1
+                if self._call_count > (limit := self._settings.max_calls):
+                    raise _stopped(f"It passed the limit of {limit:,} calls (scripts.max_calls). Split the work.")
+                self.calls.start(event)
+            case Cancel(number):
+                self.calls.cancel(number)
+            case Finished() | Raised():
+                self._last = event
+
+    def _result(self, code: str, ending: Ending) -> ToolResult:
+        last = self._last
+        if ending.cause != "done" or last is None:
+            raise self._cut_short(ending)
+        if isinstance(last, Raised) and not self._planned:
+            raise _RefusedError(failure.unreadable(code, last))
+        own_text = last.text if isinstance(last, Raised) else last.value
+        if sum(map(len, [own_text, *self._stdout, *self._stderr])) > self._settings.max_output_chars:
+            raise self._cut_short(Ending("output"))
+        if isinstance(last, Raised):
+            raise _FailedError(failure.exception(code, last, self._catalog, self._settings))
+        printed = "".join(self._stdout)
+        gap = "\n" if printed and last.value and not printed.endswith("\n") else ""
+        texts = filter(None, [printed + gap + last.value, "".join(self._stderr)])
+        blocks = [*({"type": "text", "text": text} for text in texts), *last.media]
+        return ToolResult.of({"content": blocks}) if blocks else ToolResult.saying(SILENT)
+
+    def _cut_short(self, ending: Ending) -> _FailedError:
+        settings = self._settings
+        if ending.cause == "time":
+            return _stopped(
+                f"It passed the time limit of {settings.timeout:g} s (scripts.timeout), which counts computing and"
+                " sleeping, but not waiting for tools."
+            )
+        if ending.cause == "output":
+            first_lines = "".join(self._stdout + self._stderr)[:FLOOD_SAMPLE_CHARS].rpartition("\n")[0]
+            self._stdout, self._stderr = [first_lines and f"{first_lines}\n..."], []
+            limit = f"{settings.max_output_chars:,} characters (scripts.max_output_chars)"
+            return _stopped(f"It passed the output limit of {limit}. Print a summary instead.")
+        if "memory" in ending.detail.lower():
+            return _stopped(failure.out_of_memory(settings))
+        if "stack" in ending.detail.lower():
+            return _stopped("Its recursion or its data is nested too deeply for the interpreter's stack.")
+        return _stopped(f"The interpreter crashed: {ending.detail.strip().rpartition(chr(10))[2]}")
+
+
+def _stopped(cause: str) -> _FailedError:
+    return _FailedError(f"The script was stopped. {cause}")

@@ -1,0 +1,119 @@
+"""Runs scripts, each in a worker process of its own for as long as it runs."""
+
+import asyncio
+import re
+import tempfile
+import textwrap
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from pathlib import Path
+
+from tooltare import files, paths
+from tooltare.catalog.catalog import Catalog
+from tooltare.catalog.tool import Risk
+from tooltare.config.settings import ScriptSettings
+from tooltare.protocol.result import ToolResult
+from tooltare.sandbox.calls import Gate
+from tooltare.sandbox.messages import Job
+from tooltare.sandbox.process import WorkerProcess
+from tooltare.sandbox.run import Run, ScriptOutcome
+
+__all__ = ["Sandbox", "ScriptOutcome"]
+
+MAX_RUNNING = 16  # further scripts wait their turn
+MAX_CODE_CHARS = 1_000_000
+RETIRE_AFTER_BYTES = 32 * 2**20  # a worker does not give back the memory that large results took
+
+_FENCED = re.compile(r"\s*```(?:python3?|py)?[ \t]*(\r?\n.*\n)\s*```\s*", re.DOTALL)
+
+
+class Sandbox:
+    """Starts nothing until the first script, and from then on keeps one worker ready."""
+
+    def __init__(self, settings: ScriptSettings) -> None:
+        self._settings = settings
+        self._turns = asyncio.Semaphore(MAX_RUNNING)
+        self._workers: set[WorkerProcess] = set()
+        self._ready: WorkerProcess | None = None
+        self._chores: set[asyncio.Task[None]] = set()
+        self._cleanup = ExitStack()
+        self._closed = False
+
+    async def run(
+        self, code: str, catalog: Catalog, ceiling: Risk, call: Gate, literals: Mapping[str, str] | None = None
+    ) -> ScriptOutcome:
+        """Cancelling this kills the script. `literals` maps text in the script's strings to what it stands for."""
+        if len(code) > MAX_CODE_CHARS:
+            return _refused(f"It is over the limit of {MAX_CODE_CHARS:,} characters. Get bulk data from tools.")
+        names = {server: [tool.id.partition(".")[2] for tool in tools] for server, tools in catalog.servers.items()}
+        job = Job(_unwrapped(code), names, dict(literals or {}))
+        async with self._turns:
+            try:
+                worker = await self._take()
+            except OSError as error:
+                return _refused(f"Its worker process could not start: {error}.")
+            run = Run(worker, self._settings, catalog, ceiling, call)
+            try:
+                return await run.outcome(job)
+            finally:
+                self._release(worker, run.worker_is_free and run.calls.result_bytes < RETIRE_AFTER_BYTES)
+
+    async def close(self) -> None:
+        self._closed = True
+        await asyncio.gather(*self._chores)
+        await asyncio.gather(*(worker.stop() for worker in self._workers))
+        self._workers.clear()
+        self._cleanup.close()
+
+    async def _take(self) -> WorkerProcess:
+        worker, self._ready = self._ready, None
+        if worker and worker.is_alive:
+            return worker
+        if worker:
+            await self._stop(worker)
+        return await self._start()
+
+    async def _start(self) -> WorkerProcess:
+        worker = await WorkerProcess.start(self._settings, self._folder)
+        self._workers.add(worker)
+        return worker
+
+    async def _stop(self, worker: WorkerProcess) -> None:
+        await worker.stop()
+        self._workers.discard(worker)
+
+    def _release(self, worker: WorkerProcess, reusable: bool) -> None:
+        if reusable and not self._ready:
+            self._ready = worker
+            return
+        worker.kill()
+        chore = asyncio.create_task(self._replace(worker))
+        self._chores.add(chore)
+        chore.add_done_callback(self._chores.discard)
+
+    async def _replace(self, worker: WorkerProcess) -> None:
+        await self._stop(worker)
+        if not (self._workers or self._closed):
+            with suppress(OSError):
+                self._release(await self._start(), reusable=True)
+
+    @cached_property
+    def _folder(self) -> Path:
+        """Where the engine unpacks itself: the cache, or for this run only if that can't be written."""
+        with suppress(OSError):
+            folder = files.private_dir(paths.cache_dir() / "sandbox")
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+        return Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+
+
+def _refused(cause: str) -> ScriptOutcome:
+    return ScriptOutcome(ToolResult.saying(f"The script was not run. {cause}", is_error=True), "refused")
+
+
+def _unwrapped(code: str) -> str:
+    """Without a Markdown fence or a common indent, each line keeping its number."""
+    if fenced := _FENCED.fullmatch(code):
+        code = fenced[1]
+    return textwrap.dedent(code) if code.lstrip("\r\n").startswith((" ", "\t")) else code
