@@ -3,7 +3,7 @@
 import json
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from tooltare.config.parse import parse_toml
 from tooltare.errors import TooltareError
@@ -11,6 +11,8 @@ from tooltare.files import read_text
 
 type Keys = tuple[str, ...]
 type Table = dict[str, Any]
+
+REMOVE: Final = object()  # in place of a value: the key is absent
 
 # An unclosed string or comment runs to its end, so that no text is scanned twice.
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
@@ -79,6 +81,19 @@ def merged(below: Table, above: Table) -> Table:
     """Tables are merged key by key; any other value above wins."""
     both = {key for key in above if isinstance(above[key], dict) and isinstance(below.get(key), dict)}
     return below | above | {key: merged(below[key], above[key]) for key in both}
+
+
+def changed(table: object, keys: Keys, value: object) -> Any:
+    """A copy with `value` at a path of keys."""
+    if not keys:
+        return value
+    result = table_at(table) | {keys[0]: changed(value_at(table, keys[0]), keys[1:], value)}
+    return {key: item for key, item in result.items() if item is not REMOVE}
+
+
+def is_extension(old: object, new: object) -> bool:
+    """Whether `new` is the list `old` with more at its end."""
+    return isinstance(old, list) and isinstance(new, list | tuple) and repr(list(new[: len(old)])) == repr(old)
 
 
 def _parse_jsonc(text: str) -> object:

@@ -101,7 +101,7 @@ def _server(raw: Table, rewrite: Callable[[str, dict[str, str]], str]) -> Server
         if isinstance(fields.get(key), dict):
             fields[key] = references | fields[key]
     try:
-        return msgspec.convert(fields, Server)
+        return msgspec.json.decode(msgspec.json.encode(fields), type=Server)
     except (msgspec.ValidationError, UnicodeError) as error:
         raise TooltareError(f"its entry is malformed: {str(error).replace('$.', '')}") from error
 

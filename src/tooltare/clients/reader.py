@@ -58,9 +58,11 @@ class Reader:
         self.rules: list[Rule] = []
         self.hooks: list[Hook] = []
         self.settings: Table = {}
+        self.accepted = False
         self.plugins: dict[str, Path] = {}
         self.projects: list[Path] = []
         self._documents = {} if documents is None else documents
+        self._sources: list[Source] = []
         self._files: list[Path] = []
         self._problems: list[str] = []
 
@@ -73,7 +75,9 @@ class Reader:
             tuple(self.rules),
             tuple(self.hooks),
             tuple(dict.fromkeys(self._files)),
+            tuple(self._sources),
             self.settings,
+            self.accepted,
             self.plugins,
             tuple(self.projects),
             tuple(dict.fromkeys(self._problems)),
@@ -117,7 +121,7 @@ class Reader:
 
     def add_servers(self, source: Source, table: Keys | None = None, known: Mapping[str, str] | None = None) -> None:
         table = self.dialect.table if table is None else table
-        if not isinstance(value_at(source.document, *table), dict | None):
+        if not isinstance(value_at(source.document, *table) or {}, dict):
             self._problems.append(f"{source.file}: `{'.'.join(table)}` must map each server's name to its entry.")
         for name, raw in table_at(source.document, *table).items():
             if isinstance(raw, dict):
@@ -139,6 +143,7 @@ class Reader:
             self.rules.append(Rule(effect, written, file, globs, tuple(unless)))
 
     def add_settings(self, source: Source) -> None:
+        self._sources.append(source)
         if source.approved or not self.dialect.gated:
             self.settings = merged(self.settings, source.document)
 

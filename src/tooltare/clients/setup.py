@@ -119,7 +119,9 @@ class Setup:
     rules: tuple[Rule, ...]
     hooks: tuple[Hook, ...]
     files: tuple[Path, ...]
-    settings: Table  # its general settings, merged in the client's order
+    sources: tuple[Source, ...]  # its general settings, approved or not, lowest precedence first
+    settings: Table  # those that it loads, merged
+    accepted: bool  # the user has told the client to trust this folder
     plugins: Mapping[str, Path]  # the enabled ones, with their folders
     projects: tuple[Path, ...]  # every project that the client remembers
     problems: tuple[str, ...]  # files that could not be read

@@ -48,9 +48,9 @@ def read(reader: Reader) -> None:
     repository = [folder for folder in reader.folders if (folder / ".git").exists()]
     keys = [key for key in projects if Path(key) in (reader.folder, *repository)]
     remembered = [table_at(projects, key) for key in keys]
-    accepted = any(project.get("hasTrustDialogAccepted") is True for project in remembered)
+    reader.accepted = any(project.get("hasTrustDialogAccepted") is True for project in remembered)
 
-    settings = list(_settings_files(reader, accepted))
+    settings = list(_settings_files(reader))
     for source in settings:
         _take_settings(reader, source)
     _read_plugins(reader)
@@ -84,10 +84,12 @@ def add_permissions(reader: Reader, file: Path, permissions: Table) -> None:
             )
 
 
-def _settings_files(reader: Reader, accepted: bool) -> Iterator[Source]:
+def _settings_files(reader: Reader) -> Iterator[Source]:
     yield reader.source(home() / "settings.json")
     # A repository can bring a `settings.local.json` too.
-    yield from reader.in_project(".claude/settings.json", ".claude/settings.local.json", approved=lambda _: accepted)
+    yield from reader.in_project(
+        ".claude/settings.json", ".claude/settings.local.json", approved=lambda _: reader.accepted
+    )
     managed = managed_folder()
     for file in (managed / "managed-settings.json", *sorted(managed.glob("managed-settings.d/*.json"))):
         yield reader.source(file, "managed")

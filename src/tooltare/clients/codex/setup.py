@@ -56,6 +56,7 @@ def read(reader: Reader) -> None:
         repository = [root for root in reader.folders if (root / ".git").exists()]
         return next((levels[place] for place in (folder, *repository) if place in levels), None) == "trusted"
 
+    reader.accepted = trusted(reader.folder)
     take(reader, reader.source(Path("/etc/codex/config.toml"), "managed"))
     take(reader, user)
     take(reader, reader.source(home() / "hooks.json"))

@@ -45,13 +45,14 @@ def read(reader: Reader) -> None:
     system = machine_wide(linux="gemini-cli", macos="GeminiCli", windows="gemini-cli")
     levels = reader.document(from_variable("GEMINI_CLI_TRUSTED_FOLDERS_PATH", home() / "trustedFolders.json"))
     reader.projects = [Path(key) for key in levels]
+    reader.accepted = _trusted(reader.folder, levels)
     reader.folders = [folder for folder in reader.folders if folder == reader.folder]  # it doesn't look upwards
     for manifest in sorted(home().glob("extensions/*/gemini-extension.json")):
         _read_extension(reader, manifest)
     defaults = from_variable("GEMINI_CLI_SYSTEM_DEFAULTS_PATH", system / "system-defaults.json")
     take(reader, reader.source(defaults, "managed"))
     take(reader, reader.source(user_file()))
-    for source in reader.in_project(".gemini/settings.json", approved=lambda folder: _trusted(folder, levels)):
+    for source in reader.in_project(".gemini/settings.json", approved=lambda _: reader.accepted):
         take(reader, source)
     take(reader, reader.source(from_variable("GEMINI_CLI_SYSTEM_SETTINGS_PATH", system / "settings.json"), "managed"))
     extra = strings_at(reader.settings, "policyPaths") + strings_at(reader.settings, "adminPolicyPaths")

@@ -1,0 +1,64 @@
+"""The journal's index. The gateway reads it at its start, so it is kept apart from the editors."""
+
+from pathlib import Path
+
+import msgspec
+
+from tooltare import paths
+from tooltare.errors import TooltareError
+from tooltare.files import read_bytes
+
+# A field may be added with a default. Any other change needs a new number, and a reader for each earlier one.
+FORMAT = 1
+
+
+class _Versioned(msgspec.Struct, frozen=True):
+    format: int
+
+
+class Step(_Versioned, frozen=True):
+    number: int
+    time: float
+    label: str
+    files: tuple[str, ...]
+    client: str = ""  # set by `install` and `uninstall`
+    moved: dict[str, str] | None = None  # set by `install`: each server's name here, and its name in the client
+
+    @property
+    def folder(self) -> Path:
+        return journal_dir() / f"{self.number:06}"
+
+    @property
+    def record(self) -> Path:
+        return self.folder / "step.json"
+
+    def encoded(self) -> bytes:
+        return msgspec.json.encode(self)
+
+
+def journal_dir() -> Path:
+    return paths.state_dir() / "journal"
+
+
+def read_steps() -> list[Step]:
+    """Oldest first."""
+    return [_read(file) for file in sorted(journal_dir().glob("[0-9]*/step.json"))]
+
+
+def installs(client: str, steps: list[Step]) -> list[Step]:
+    """A client's installs since its last uninstall."""
+    found: list[Step] = []
+    for step in steps:
+        if step.client == client:
+            found = [] if step.moved is None else [*found, step]
+    return found
+
+
+def _read(file: Path) -> Step:
+    content = read_bytes(file)
+    try:
+        if msgspec.json.decode(content, type=_Versioned).format > FORMAT:
+            raise TooltareError(f"{file} was written by a later tooltare. Upgrade to read it.")
+        return msgspec.json.decode(content, type=Step)
+    except msgspec.DecodeError as error:
+        raise TooltareError(f"{file} is damaged: {error}. Move its folder away to go on without that step.") from error
