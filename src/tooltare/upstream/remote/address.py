@@ -11,6 +11,7 @@ from tooltare.config.settings import Server
 from tooltare.errors import TooltareError
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
+_HOST = re.compile(rb"[\w.:-]+")
 _CONTROLS = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
 
 
@@ -45,7 +46,7 @@ class Address:
 def web_url(text: str, base: httpx2.URL | None = None) -> httpx2.URL | None:
     try:
         url = base.join(text.strip()) if base else httpx2.URL(text.strip())
-        usable = url.scheme in ("http", "https") and url.host and 0 <= (url.port or 0) < 2**16
+        usable = url.scheme in ("http", "https") and _HOST.fullmatch(url.raw_host) and 0 <= (url.port or 0) < 2**16
     except (httpx2.InvalidURL, ValueError):
         return None
     return url if usable else None

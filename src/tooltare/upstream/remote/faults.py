@@ -57,12 +57,16 @@ def reason_of(error: BaseException) -> str:
                 return f"its certificate was rejected ({why}); for a private authority, set `ca_file`"
             case ssl.SSLError():
                 return "the TLS handshake failed; check that it speaks https"
+            case ConnectionRefusedError():
+                return "connection refused"
             case socket.gaierror():
                 return "the host name was not found"
             case httpx2.TimeoutException():
                 return "the connection timed out"
             case httpx2.ProxyError():
                 return f"the proxy refused ({str(cause)[:60]})"
+            case FileNotFoundError():
+                return "the certificates that $SSL_CERT_FILE names are missing"
             case OSError(errno=int(code)):
                 return os.strerror(code).lower()
     return "the connection failed"

@@ -45,27 +45,27 @@ class Stream:
             try:
                 message = decode(part)
             except Unreadable as error:
-                self._lose(error)
+                if b'"jsonrpc"' in part:  # anything else is noise, such as a heartbeat or an error page
+                    self._lose(error)
                 continue
-            if self._is_reply(message):
+            if self._is_reply(message, part):
                 reply = msgspec.structs.replace(message, id=self._request_id)
             else:
                 self._receiver.received(message, self._request_id)
         return reply
 
-    def _is_reply(self, message: Message) -> bool:
+    def _is_reply(self, message: Message, data: bytes) -> bool:
         if self._request_id is None or message.method is not None:
             return False
-        # A server that rejects a request unread can't give its id, and some make one up.
         if message.error is not None:
-            return isinstance(message.error.get("code"), int) and "message" in message.error
+            # A server that rejects a request unread can't give its id, and some make one up.
+            return message.id == self._request_id or b'"jsonrpc"' in data
         return message.result is not None and message.id == self._request_id
 
     def _lose(self, error: Unreadable) -> None:
-        """What has no id is noise, such as a heartbeat or an error page."""
         if error.request_id is None:
             return
-        fault = Broken(f"sent a reply that can't be read: {error.message.rstrip('.')}")
+        fault = Broken(f"sent a reply that can't be read. {error.message}")
         if self._request_id is None:
             self._receiver.failed(error.request_id, fault)
         elif error.request_id == self._request_id:

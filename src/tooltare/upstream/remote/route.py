@@ -47,8 +47,12 @@ class Route(httpx2.AsyncBaseTransport):
 
     async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
         key = origin(request.url)
-        pool = self._pools.get(key) or self._pools.setdefault(key, await asyncio.to_thread(self._pool, request.url))
-        return await pool.handle_async_request(request)
+        if key not in self._pools:
+            try:
+                self._pools.setdefault(key, await asyncio.to_thread(self._pool, request.url))
+            except (OSError, TooltareError) as error:
+                raise httpx2.ConnectError("No route") from error
+        return await self._pools[key].handle_async_request(request)
 
     async def aclose(self) -> None:
         for pool in list(self._pools.values()):
