@@ -17,6 +17,8 @@ class Client:
     title: str
     folder: str
     mcp_name: str = ""  # its `clientInfo.name`
+    # It copies a first text block that is JSON into a missing `structuredContent`, and fails all but an object.
+    rejects_bare_json: bool = False
 
     def aspect(self, aspect: Aspect) -> Any | None:
         """This client's module for an aspect, imported on use, or None where there is none."""
@@ -28,7 +30,7 @@ CLIENTS = (
     Client("claude", "Claude Code", "claude_code", "claude-code"),
     Client("codex", "Codex", "codex", "codex-mcp-client"),
     Client("opencode", "OpenCode", "opencode", "opencode"),
-    Client("gemini", "Gemini CLI", "gemini", "gemini-cli-mcp-client"),
+    Client("gemini", "Gemini CLI", "gemini", "gemini-cli-mcp-client", rejects_bare_json=True),
     Client("claude-desktop", "Claude Desktop", "claude_desktop"),
     Client("cursor", "Cursor", "cursor"),
     Client("vscode", "VS Code", "vscode"),

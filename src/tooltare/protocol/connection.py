@@ -19,7 +19,7 @@ from tooltare.protocol.messages import (
     parsed,
     table,
 )
-from tooltare.protocol.result import Fields
+from tooltare.protocol.result import INPUT_REQUIRED, Fields
 
 NOBODY = Caller()
 # A server that still has questions after this many answers is in a loop.
@@ -64,7 +64,7 @@ class Connection:
         retry = caller.retry
         for _ in range(MAX_ROUNDS):
             result = await self.round_trip(method, params | retry, caller, modern=True)
-            if passes or result.get("resultType") != eras.INPUT_REQUIRED:
+            if passes or result.get("resultType") != INPUT_REQUIRED:
                 return result
             asked = parsed(result)
             questions = {key: table(question) for key, question in table(asked.get("inputRequests")).items()}

@@ -40,7 +40,6 @@ LIST_CHANGES = {
 }
 RESOURCE_UPDATED = "notifications/resources/updated"
 
-INPUT_REQUIRED = raw("input_required")
 _COMPLETE = {"resultType": raw("complete")}
 _CACHEABLE = _COMPLETE | {"ttlMs": 0, "cacheScope": "private"}
 _CACHEABLE_METHODS = frozenset(

@@ -11,6 +11,7 @@ from msgspec import Raw
 
 type Fields = dict[str, Raw]
 
+INPUT_REQUIRED = Raw(b'"input_required"')
 _NULL = Raw(b"null")
 _TRUE = Raw(b"true")
 
@@ -39,6 +40,11 @@ class ToolResult:
     @property
     def is_error(self) -> bool:
         return self.fields.get("isError") == _TRUE
+
+    @property
+    def asks(self) -> bool:
+        """Whether this is a modern server's question, and no result yet."""
+        return self.fields.get("resultType") == INPUT_REQUIRED
 
     @cached_property
     def content(self) -> list[dict[str, Any]]:

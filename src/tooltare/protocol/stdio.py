@@ -45,6 +45,9 @@ class Stdio(asyncio.Protocol):
         elif not self._transport.is_closing():
             self._transport.writelines((encode(message), b"\n"))
 
+    def stop_reading(self) -> None:
+        self._receive = lambda _: None
+
     async def close(self) -> None:
         if self._transport:
             self._transport.close()

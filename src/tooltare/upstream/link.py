@@ -75,7 +75,7 @@ class Link:
     async def list_all(self, kind: str) -> list[Json]:
         entries: list[Json] = []
         params: Json = {}
-        cursors = set()
+        cursors: set[str] = set()
         for _ in range(MAX_PAGES):
             page = parsed(await self.connection.request(LISTS[kind][0], params))
             cursor = page.get("nextCursor")

@@ -26,7 +26,7 @@ class Survey:
 
 def listing_of(upstream: Upstream) -> Listing | None:
     card = upstream.card
-    return card and Listing(upstream.name, tuple(card.lists.get("tools", ())), card.instructions)
+    return Listing(upstream.name, tuple(card.lists.get("tools", ())), card.instructions) if card else None
 
 
 async def survey(

@@ -41,7 +41,7 @@ class Upstream:
         self.error: str | None = None  # why the last start failed
         self.started_at = 0.0  # when the last start began
         self.starting: dict[bool, asyncio.Task[Link | Broken]] = {}
-        self.subscriptions: Counter[str] = Counter()
+        self._subscriptions: Counter[str] = Counter()
         self._links: dict[bool, Link] = {}
         self._relisting: dict[str, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -64,7 +64,7 @@ class Upstream:
         return bool(self._links)
 
     def look(self) -> None:
-        """Start it in the background for its lists. One that had a card and is not called meanwhile is stopped again."""
+        """Start it in the background for its lists. One that had a card is stopped again, unless it is called."""
         if not (self._links or self.starting or self._backoff.remaining):
             self._start_in_background(self._slot(self._audience.client), modern=self._audience.client.peer.modern)
 
@@ -111,15 +111,21 @@ class Upstream:
         if self._links:
             self._relisting[kind] = self._spawn(self._relist(kind, self._relisting.get(kind), announce))
 
-    async def listed(self, *kinds: str) -> None:
+    async def listed(self, *kinds: str, seconds: float = RELIST_SECONDS) -> None:
         """Wait for the lists of these kinds that are being fetched."""
         if pending := [self._relisting[kind] for kind in kinds if kind in self._relisting]:
-            await asyncio.wait(pending, timeout=RELIST_SECONDS)
+            await asyncio.wait(pending, timeout=seconds)
 
-    def follow(self) -> asyncio.Task[None] | None:
-        """Bring the server's idea of `subscriptions` up to date. One connection is enough to hear through."""
-        link = next(iter(self._links.values()), None)
-        return self._spawn(link.follow(set(+self.subscriptions))) if link else None
+    async def subscribe(self, uri: str) -> None:
+        """Hear of a resource's updates, across restarts too, until as many `unsubscribe` calls."""
+        await self.ready(self._audience.client)
+        self._subscriptions[uri] += 1
+        if following := self._follow():
+            await asyncio.wait([following])
+
+    def unsubscribe(self, uri: str) -> None:
+        self._subscriptions -= Counter([uri])
+        self._follow()
 
     def roots_changed(self) -> None:
         for link in self._links.values():
@@ -135,6 +141,10 @@ class Upstream:
     @cached_property
     def _expanded(self) -> Server:
         return expand_server(self.settings, os.environ)
+
+    def _follow(self) -> asyncio.Task[None] | None:
+        link = next(iter(self._links.values()), None)  # one connection is enough to hear through
+        return self._spawn(link.follow(set(self._subscriptions))) if link else None
 
     def _slot(self, caller: Caller) -> bool:
         """A process is started once. A remote server gets a connection for each era that clients use."""
@@ -171,7 +181,7 @@ class Upstream:
         for kind in card.kinds:
             if kind != "tools":
                 self.relist(kind)
-        self.follow()
+        self._follow()
         if known and not self._used:
             self._spawn(self._stop_unless_used())
         elif self.settings.idle_timeout:
@@ -255,7 +265,7 @@ class Upstream:
             self._backoff.failed()
             self._on_change(self, self.FAILED, {})
             self._dispose(link)
-            self.follow()
+            self._follow()
 
     def _dispose(self, link: Link) -> None:
         task = asyncio.create_task(link.close())
@@ -275,7 +285,7 @@ class Upstream:
 
     def _stop_when_idle(self, seconds: float) -> None:
         def stop() -> None:
-            if not self._in_use and not +self.subscriptions:
+            if not self._in_use and not self._subscriptions:
                 self._stop()
 
         if self._idle_timer:

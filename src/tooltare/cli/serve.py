@@ -1,0 +1,51 @@
+import os
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from tooltare.cli import options
+from tooltare.errors import TooltareError
+
+
+def arguments(parser: ArgumentParser) -> None:
+    options.add_config(parser)
+    options.add_lane(parser)
+    parser.add_argument("--mode", choices=("search", "direct"), help="four tools, or every tool listed as it is")
+    parser.add_argument("--no-prefix", action="store_true", help="list tools under their own names, without `server__`")
+    parser.add_argument("--http", metavar="HOST:PORT", help="serve many clients over HTTP, not one over stdio")
+    parser.add_argument("--no-auth", action="store_true", help="with --http on loopback, need no token")
+    parser.add_argument("--deny", action="append", default=[], metavar="PATTERN", help="add a deny rule (repeatable)")
+    parser.add_argument("--max-chars", type=int, metavar="N", help="shorten results at N characters, if that is sooner")
+    parser.add_argument("--client", metavar="NAME", help="keep away from what this client's own rules protect")
+    parser.add_argument("--project", type=Path, metavar="DIR", help="serve this project, whatever the working folder")
+    parser.add_argument("--unlogged", action="store_true", help="write nothing to the log (or TOOLTARE_UNLOGGED=1)")
+
+
+def run(args: Namespace) -> int:
+    from tooltare.adopt.load import load_settings
+    from tooltare.adopt.overrides import overridden
+    from tooltare.gateway import loop
+    from tooltare.gateway.runtime import Runtime
+
+    if args.no_auth and not args.http:
+        raise TooltareError("--no-auth goes with --http HOST:PORT.")
+    if args.max_chars is not None and args.max_chars <= 0:
+        raise TooltareError("--max-chars must be above 0. To never shorten, set `max_chars = 0` under [results].")
+    settings = overridden(
+        load_settings(args.config, folder=args.project, client=args.client), args.deny, args.max_chars
+    )
+    logged = not (args.unlogged or os.environ.get("TOOLTARE_UNLOGGED") == "1")
+    runtime = Runtime(settings, logged=logged, shared=bool(args.http))
+    if args.http:
+        from tooltare.cli.output import progress
+        from tooltare.gateway.over_http import Front
+
+        front = Front(runtime, args.http, args.lane, args.mode, prefix=not args.no_prefix, needs_token=not args.no_auth)
+        loop.run(front.serve(progress))
+    else:
+        from tooltare.gateway import over_stdio
+        from tooltare.gateway.gateway import Gateway
+        from tooltare.gateway.scope import Scope
+
+        scope = Scope.chosen(settings, args.lane, args.mode, prefix=not args.no_prefix)
+        loop.run(over_stdio.serve(Gateway(scope, runtime=runtime)))
+    return 0

@@ -1,0 +1,64 @@
+"""The tools of the reserved server. They are never listed: a message names one when it becomes useful."""
+
+import asyncio
+
+from tooltare.catalog.catalog import Catalog
+from tooltare.catalog.names import RESERVED_SERVER
+from tooltare.catalog.tool import Json, Listing, Tool
+from tooltare.gateway.library import Library
+from tooltare.protocol.caller import Caller, Step
+from tooltare.protocol.messages import parsed, table
+from tooltare.protocol.result import ToolResult, raw
+from tooltare.results.results import READ_RESULT, Results
+
+_TEXT = {"type": "string"}
+_LIST_RESOURCES = {
+    "name": "list_resources",
+    "description": "List the resources and resource templates of one server, or of all.",
+    "inputSchema": {"type": "object", "properties": {"server": _TEXT}, "additionalProperties": False},
+    "annotations": {"readOnlyHint": True},
+}
+_READ_RESOURCE = {
+    "name": "read_resource",
+    "description": "Read a resource by its URI. Give the server for a URI that is not listed.",
+    "inputSchema": {
+        "type": "object",
+        "properties": {"uri": _TEXT, "server": _TEXT},
+        "required": ["uri"],
+        "additionalProperties": False,
+    },
+    "annotations": {"readOnlyHint": True},
+}
+CATALOG = Catalog.of([Listing(RESERVED_SERVER, (READ_RESULT, _LIST_RESOURCES, _READ_RESOURCE))])
+
+
+class Builtins:
+    def __init__(self, results: Results, library: Library) -> None:
+        self._results, self._library = results, library
+
+    def named(self, name: str) -> Tool | None:
+        return next(iter(CATALOG.resolve(name)), None) if name.startswith(RESERVED_SERVER) else None
+
+    def is_page(self, tool: Tool | None) -> bool:
+        """Whether this tool's answers come masked and short already."""
+        return tool is CATALOG.tools[0]
+
+    async def call(self, tool: Tool, arguments: Json, caller: Caller, *, whole: bool) -> ToolResult:
+        if self.is_page(tool):
+            return await asyncio.to_thread(self._results.read, arguments, whole=whole)
+        server = arguments.get("server")
+        if tool.name == _LIST_RESOURCES["name"]:
+            return ToolResult.saying(bytes(raw(await self._library.directory(server))).decode())
+        _, result = await self._library.read({"uri": arguments["uri"]}, Step(caller), server)
+        contents = parsed(result).get("contents")
+        return ToolResult.of(
+            {"content": [_block(table(item)) for item in contents] if isinstance(contents, list) else []}
+        )
+
+
+def _block(item: Json) -> Json:
+    if "text" in item:
+        return {"type": "text", "text": item["text"]}
+    if str(item.get("mimeType")).startswith("image/"):
+        return {"type": "image", "data": item.get("blob"), "mimeType": item["mimeType"]}
+    return {"type": "resource", "resource": item}

@@ -1,0 +1,60 @@
+"""Telling clients that a list has changed: when a server says so, or when ours differs from what they were given."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from tooltare.catalog.tool import Json
+from tooltare.errors import TooltareError
+from tooltare.protocol.subscriptions import Listener
+from tooltare.upstream.card import LISTS
+
+
+class Changes:
+    def __init__(self, current: Callable[[str], list[Json]]) -> None:
+        self._current = current
+        self.listeners: set[Listener] = set()
+        self._given: dict[str, list[Json]] = {}
+        self._due: set[str] = set()
+        self._listing = 0
+        self._check: asyncio.Handle | None = None
+
+    @contextmanager
+    def listing(self) -> Iterator[None]:
+        """While a client lists, differences wait. Else a list that never comes out the same would loop for ever."""
+        self._listing += 1
+        try:
+            yield
+        finally:
+            self._listing -= 1
+            self.compare()
+
+    def give(self, kind: str) -> list[Json]:
+        self._given[kind] = self._current(kind)
+        return self._given[kind]
+
+    def announce(self, method: str) -> None:
+        self._due.add(method)
+        self.compare()
+
+    def compare(self) -> None:
+        if self._check is None:
+            self._check = asyncio.get_running_loop().call_soon(self._flush)
+
+    def publish(self, method: str, params: Json) -> None:
+        for listener in list(self.listeners):
+            listener(method, params)
+
+    def _flush(self) -> None:
+        self._check = None
+        for kind, given in list(self._given.items()) if not self._listing else ():
+            try:
+                same = self._current(kind) == given
+            except TooltareError:  # the client learns the cause when it lists
+                same = False
+            if not same:
+                del self._given[kind]
+                self._due.add(f"notifications/{LISTS[kind][1]}/list_changed")
+        due, self._due = self._due, set()
+        for method in sorted(due):
+            self.publish(method, {})

@@ -1,0 +1,171 @@
+"""One lane of one principal's servers, as the tools that a model sees."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from typing import Self
+
+from tooltare.catalog.catalog import Catalog
+from tooltare.catalog.tool import Json, Risk, Tool
+from tooltare.config.settings import Mode, Settings
+from tooltare.errors import TooltareError
+from tooltare.gateway import arguments as checks
+from tooltare.gateway import listing
+from tooltare.gateway.builtins import Builtins
+from tooltare.gateway.changes import Changes
+from tooltare.gateway.gate import Attempt, Gate, Route
+from tooltare.gateway.library import Library
+from tooltare.gateway.log import Visit
+from tooltare.gateway.retrieval import Retrieval
+from tooltare.gateway.runtime import Runtime
+from tooltare.gateway.scope import Scope
+from tooltare.gateway.scripts import Scripts
+from tooltare.gateway.stock import LIST_WAIT_SECONDS, Stock
+from tooltare.protocol import eras
+from tooltare.protocol.caller import Caller, no_open_question
+from tooltare.protocol.connection import NOBODY
+from tooltare.protocol.messages import INVALID_PARAMS, RpcError
+from tooltare.protocol.result import ToolResult
+from tooltare.results.results import Results
+from tooltare.upstream.upstream import Upstream
+
+logger = logging.getLogger(__name__)
+
+# Starting servers takes the cores that a client's first tool list needs, so that list goes first.
+HEAD_START_SECONDS = 0.05
+
+
+class Gateway:
+    """As a context manager, it closes its runtime. Gateways that share one leave that to its maker."""
+
+    def __init__(
+        self,
+        settings: Settings | Scope,
+        lane: str | None = None,
+        mode: Mode | None = None,
+        *,
+        runtime: Runtime | None = None,
+        owner: str = "",
+    ) -> None:
+        scope = self.scope = settings if isinstance(settings, Scope) else Scope.chosen(settings, lane, mode)
+        self.runtime = runtime or Runtime(scope.settings)
+        self.pool = self.runtime.pool(owner)
+        self.stock = Stock(scope, self.pool)
+        self.results = Results(scope.results, scope.settings.privacy, owner, scripts=scope.settings.scripts.enabled)
+        self.library = Library(scope, self.stock)
+        self.gate = Gate(scope, self.stock, self.results, Builtins(self.results, self.library))
+        self.retrieval = Retrieval(scope, self.stock, self.runtime)
+        self.scripts = Scripts(self.stock, self.gate, self.results, self.runtime)
+        self.changes = Changes(self._current)
+        self.pool.watchers.append(self._changed)
+        self._warming: asyncio.Task[None] | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self.stop_warming()
+        await self.runtime.close()
+
+    def visit(self, client: str) -> Visit:
+        return Visit(self.runtime.log, client, self.scope.lane, self.scope.mode)
+
+    def warm(self) -> asyncio.Task[None]:
+        """In the background: list the servers that need it, report idle patterns, and get search ready."""
+        if self._warming is None:
+            self._warming = asyncio.create_task(self._warm())
+        return self._warming
+
+    def stop_warming(self) -> None:
+        if self._warming:
+            self._warming.cancel()
+
+    async def catalog(self, seconds: float = float("inf")) -> Catalog:
+        """The tools in scope, once every server has listed or failed, or has had this long."""
+        await self.stock.settle(min(seconds, 86400))
+        return self.stock.catalog
+
+    async def list_tools(self) -> list[Json]:
+        with self.changes.listing():
+            await self.stock.settle(LIST_WAIT_SECONDS, self.stock.listed_servers)
+            return self.changes.give("tools")
+
+    async def call_tool(self, name: str, sent: Json, visit: Visit, caller: Caller = NOBODY) -> ToolResult:
+        """Call one of the listed tools. Raises RpcError for a name that is not listed."""
+        if self.scope.mode == "search" and (ceiling := listing.CALL_TOOLS.get(name)) is not None:
+            return await self.call_through(ceiling, sent, visit, caller)
+        if self.scope.mode == "search" and name == listing.RETRIEVE:
+            query = sent.get("query")
+            if not isinstance(query, str):
+                return _mistake("Give `query`: a task, a server's name or a tool's name.")
+            return ToolResult.saying(self.results.mask_text((await self.retrieval.answer(query, visit))[0]))
+        if name not in self.stock.direct:
+            await self.stock.settle(LIST_WAIT_SECONDS, self.stock.listed_servers)
+        tool = self.stock.direct.get(name) or self._respelled(name)
+        return await self.gate.call(Attempt(tool.id, sent, tool.risk, Route.LISTED, caller, visit))
+
+    async def call_through(self, ceiling: Risk, sent: Json, visit: Visit, caller: Caller = NOBODY) -> ToolResult:
+        """What a call tool does: `name` and `args`, or `code`."""
+        name, code = sent.get("name"), sent.get("code")
+        if name and code:
+            return _mistake("Give either `name` with `args`, or `code`. Nothing was run.")
+        if name and isinstance(name, str):
+            return await self.gate.call(Attempt(name, sent, ceiling, Route.CALL_TOOL, caller, visit))
+        if code and isinstance(code, str):
+            if caller.retry:
+                raise no_open_question()
+            return await self.scripts.run(code, ceiling, caller, visit)
+        with suppress(TooltareError):  # the whole call may have been put inside `args`
+            inner = checks.as_object(sent.get("args"))
+            if inner.keys() in ({"name", "args"}, {"code"}):
+                return await self.call_through(ceiling, inner, visit, caller)
+        return _mistake("Give `name` (server.tool) with `args`, or `code`. Find names with retrieve_tools.")
+
+    def unmatched(self) -> list[str]:
+        return list(self.scope.unmatched(self.stock.everything()))
+
+    def served(self) -> list[Json]:
+        """The definitions that a client would get from the servers themselves, as far as they are known."""
+        cards = ((name, self.pool.upstreams[name].card) for name in self.scope.configured)
+        return [
+            entry | {"name": f"{server}__{entry.get('name')}"}
+            for server, card in cards
+            for entry in (card.lists.get("tools", ()) if card else ())
+            if not self.scope.deny.matches(server, str(entry.get("name")))
+        ]
+
+    def _respelled(self, name: str) -> Tool:
+        found = self.stock.catalog.resolve(name)
+        if len(found) == 1 and self.scope.lists(found[0]):
+            return found[0]
+        hint = f" Send it as `name` to {found[0].risk.call_tool}." if len(found) == 1 else ""
+        upstream = self.stock.named_by(name)
+        absent = "".join(f" {line}." for line in self.stock.missing([upstream] if upstream else []))
+        raise RpcError(INVALID_PARAMS, self.results.mask_text(f"Unknown tool: {name[:200]}.{hint}{absent}"))
+
+    def _current(self, kind: str) -> list[Json]:
+        return listing.definitions(self.scope, self.stock.direct) if kind == "tools" else self.library.known(kind)
+
+    async def _warm(self) -> None:
+        await asyncio.sleep(HEAD_START_SECONDS)
+        self.stock.refresh()
+        await self.catalog()
+        for line in self.unmatched():
+            logger.warning("%s", line)
+        if self.scope.mode == "search" and self.runtime.logged:
+            self.runtime.finder.prepare(self.stock.catalog)
+
+    def _changed(self, upstream: Upstream, event: str, params: Json) -> None:
+        if upstream.name not in self.stock.upstreams:
+            return
+        if event == Upstream.CARD:
+            self.stock.changed()
+            self.changes.compare()
+        elif event == eras.RESOURCE_UPDATED:
+            self.changes.publish(event, params)
+        elif event in eras.LIST_CHANGES and ("/tools/" not in event or upstream in self.stock.listed_servers):
+            self.changes.announce(event)
+
+
+def _mistake(message: str) -> ToolResult:
+    return ToolResult.saying(message, is_error=True)

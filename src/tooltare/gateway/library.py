@@ -1,0 +1,164 @@
+"""The servers' resources and prompts, as one collection.
+
+A URI is never rewritten, since tool results quote them. A prompt is named `server__prompt`, like a listed tool.
+"""
+
+import asyncio
+
+from tooltare.catalog.tool import Json
+from tooltare.gateway.scope import Scope
+from tooltare.gateway.stock import Stock
+from tooltare.protocol import eras
+from tooltare.protocol.caller import Caller
+from tooltare.protocol.channel import Broken
+from tooltare.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, RpcError, table
+from tooltare.protocol.result import Fields
+from tooltare.upstream.card import LISTS
+from tooltare.upstream.upstream import Upstream
+
+# Some clients hold back their first request until they have these lists too. A late list is announced.
+WAIT_SECONDS = 2
+
+
+class Library:
+    def __init__(self, scope: Scope, stock: Stock) -> None:
+        self._scope, self._stock = scope, stock
+        self._followed: dict[str, list[Upstream]] = {}  # the server behind each subscription to a URI
+
+    def known(self, kind: str) -> list[Json]:
+        """One of the lists, from what the servers last said."""
+        return [entry for _, entry, _ in self._entries(kind)]
+
+    async def refresh(self, kind: str) -> None:
+        """Wait briefly for first lists, and ask again of running servers that don't announce changes."""
+        await self._stock.settle(WAIT_SECONDS)
+        capability = LISTS[kind][1]
+        offering = self._offering(capability)
+        for upstream in offering:
+            if upstream.card and not table(upstream.card.capabilities[capability]).get("listChanged"):
+                upstream.relist(kind)
+        await asyncio.gather(*(upstream.listed(kind, seconds=WAIT_SECONDS) for upstream in offering))
+
+    async def directory(self, server: str | None) -> list[Json]:
+        """Resources and templates for the model, each with its server."""
+        kinds = ("resources", "resourceTemplates")
+        await asyncio.gather(*map(self.refresh, kinds))
+        return [
+            {"server": self._scope.modules[upstream.name]} | entry
+            for kind in kinds
+            for upstream, entry, _ in self._entries(kind)
+            if server is None or self._is_named(upstream, server)
+        ]
+
+    async def read(self, params: Json, caller: Caller, server: str | None = None) -> tuple[Upstream, Fields]:
+        uri = params.get("uri")
+        if not isinstance(uri, str):
+            raise RpcError(INVALID_PARAMS, "`uri` must be a string.")
+        error = _not_found(uri)
+        for upstream in await self._holders(uri, server):
+            try:
+                return upstream, await _ask(upstream, "resources/read", {"uri": uri}, caller)
+            except RpcError as refusal:
+                if refusal.code not in (eras.RESOURCE_NOT_FOUND, INVALID_PARAMS):
+                    raise
+                error = RpcError(eras.RESOURCE_NOT_FOUND, refusal.message, refusal.data)
+        raise error
+
+    async def get_prompt(self, params: Json, caller: Caller) -> tuple[Upstream, Fields]:
+        upstream, name = await self._prompt(params.get("name"))
+        request = {"name": name} | {key: params[key] for key in params.keys() & {"arguments"}}
+        return upstream, await _ask(upstream, "prompts/get", request, caller)
+
+    async def complete(self, params: Json, caller: Caller) -> Fields | Json:
+        reference = table(params.get("ref"))
+        if reference.get("type") == "ref/prompt":
+            upstream, name = await self._prompt(reference.get("name"))
+            reference = reference | {"name": name}
+        else:
+            upstream = await self._holder(str(reference.get("uri")))
+        if upstream not in self._offering("completions"):
+            return {"completion": {"values": []}}
+        request = {key: params[key] for key in params.keys() & {"argument", "context"}}
+        return await _ask(upstream, "completion/complete", request | {"ref": reference}, caller)
+
+    async def subscribe(self, uri: str) -> None:
+        upstream = await self._holder(uri)
+        try:
+            await upstream.subscribe(uri)
+        except Broken as error:
+            raise _failed(upstream, error) from error
+        self._followed.setdefault(uri, []).append(upstream)
+
+    def unsubscribe(self, uri: str) -> None:
+        self._followed[uri].pop().unsubscribe(uri)
+        if not self._followed[uri]:
+            del self._followed[uri]
+
+    def _entries(self, kind: str) -> list[tuple[Upstream, Json, object]]:
+        """Each entry with its server and its own name there."""
+        found = []
+        for upstream in self._stock.upstreams.values():
+            for entry in upstream.card.lists.get(kind, ()) if upstream.card else ():
+                renamed = kind == "prompts" and self._scope.prefix
+                name = {"name": f"{self._scope.modules[upstream.name]}__{entry.get('name')}"} if renamed else {}
+                found.append((upstream, entry | name, entry.get("name")))
+        return found
+
+    def _offering(self, capability: str) -> list[Upstream]:
+        return [u for u in self._stock.upstreams.values() if u.card and capability in u.card.capabilities]
+
+    def _is_named(self, upstream: Upstream, server: str) -> bool:
+        return server in (upstream.name, self._scope.modules[upstream.name])
+
+    async def _prompt(self, name: object) -> tuple[Upstream, object]:
+        for again in (False, True):
+            if again:
+                await self.refresh("prompts")
+            for upstream, entry, own_name in self._entries("prompts"):
+                if entry.get("name") == name:
+                    return upstream, own_name
+        raise RpcError(INVALID_PARAMS, f"Unknown prompt: {str(name)[:200]}")
+
+    async def _holder(self, uri: str) -> Upstream:
+        if not (holders := await self._holders(uri, None)):
+            raise _not_found(uri)
+        return holders[0]
+
+    async def _holders(self, uri: str, server: str | None) -> list[Upstream]:
+        """The servers that best fit a URI: those that list it, else have a template for it, else share its scheme."""
+        if not any(entry.get("uri") == uri for entry in self.known("resources")):
+            await self._stock.settle(WAIT_SECONDS)
+            for upstream in self._offering("resources"):
+                await upstream.listed("resources", "resourceTemplates", seconds=WAIT_SECONDS)
+        offering = self._offering("resources")
+        if server is not None:
+            return [upstream for upstream in offering if self._is_named(upstream, server)]
+        fits = {upstream: _fit(uri, upstream) for upstream in offering}
+        return [upstream for upstream, fit in fits.items() if fit == max(fits.values())]
+
+
+def _fit(uri: str, upstream: Upstream) -> float:
+    lists = upstream.card.lists if upstream.card else {}
+    listed = [str(entry.get("uri")) for entry in lists.get("resources", ())]
+    templates = [str(entry.get("uriTemplate")) for entry in lists.get("resourceTemplates", ())]
+    if uri in listed or uri in templates:
+        return float("inf")
+    stems = [template.partition("{")[0] for template in templates]
+    scheme = uri.partition(":")[0] + ":"
+    shared = any(other.startswith(scheme) for other in listed + templates)
+    return max((len(stem) for stem in stems if uri.startswith(stem)), default=0) + shared
+
+
+async def _ask(upstream: Upstream, method: str, params: Json, caller: Caller) -> Fields:
+    try:
+        return await upstream.ask(method, params, caller)
+    except Broken as error:
+        raise _failed(upstream, error) from error
+
+
+def _failed(upstream: Upstream, error: Broken) -> RpcError:
+    return RpcError(INTERNAL_ERROR, f"Server {upstream.name} {error}")
+
+
+def _not_found(uri: str) -> RpcError:
+    return RpcError(eras.RESOURCE_NOT_FOUND, "Resource not found", {"uri": uri})

@@ -1,0 +1,33 @@
+"""Running a gateway's work on the fastest event loop at hand, until it ends or is told to."""
+
+import asyncio
+import signal
+import sys
+from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+# Threads mostly wait here, for a disk or for a server to end, so the count is not tied to the cores.
+THREADS = 64
+
+
+def run[T](work: Coroutine[Any, Any, T]) -> T:
+    async def main() -> T:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
+        return await work
+
+    if sys.platform == "win32":
+        return asyncio.run(main())
+    import uvloop
+
+    return asyncio.run(main(), loop_factory=uvloop.new_event_loop)
+
+
+def on_stop_signal(callback: Callable[[], None]) -> None:
+    loop = asyncio.get_running_loop()
+    if sys.platform == "win32":
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(callback))
+    else:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            loop.add_signal_handler(number, callback)

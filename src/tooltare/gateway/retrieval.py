@@ -1,0 +1,45 @@
+"""`retrieve_tools`: the finder's answer, and what the model must know about servers that could not be searched."""
+
+import asyncio
+import time
+
+from tooltare.catalog.catalog import Catalog
+from tooltare.catalog.names import RESERVED_SERVER
+from tooltare.catalog.tool import Tool
+from tooltare.gateway import builtins
+from tooltare.gateway.log import Visit
+from tooltare.gateway.runtime import Runtime
+from tooltare.gateway.scope import Scope
+from tooltare.gateway.stock import SEARCH_WAIT_SECONDS, Stock
+from tooltare.store.calls import Call
+
+_RESOURCES = "Its resources: call {0}.list_resources(server={1!r}), then {0}.read_resource(uri)."
+
+
+class Retrieval:
+    def __init__(self, scope: Scope, stock: Stock, runtime: Runtime) -> None:
+        self._scope, self._stock, self._runtime = scope, stock, runtime
+
+    async def answer(self, query: str, visit: Visit, *, explain: bool = False) -> tuple[str, tuple[Tool, ...]]:
+        """The text for the model, and the tools in it."""
+        began, stock, words = time.time(), self._stock, query.strip()
+        server = next((name for name, module in self._scope.modules.items() if words in (name, module)), None)
+        named = stock.upstreams[server] if server else stock.named_by(words) if len(words.split()) == 1 else None
+        await stock.settle(SEARCH_WAIT_SECONDS, [named] if named else None)
+        catalog = self._catalog_for(words)
+        finder = self._runtime.finder
+        answer = await asyncio.get_running_loop().run_in_executor(
+            self._runtime.search_thread, lambda: finder.answer(catalog, query, explain=explain)
+        )
+        notes = [] if named and named.card else [f"Not searched: {line}." for line in stock.missing()]
+        if server and named and named.card and any(map(named.card.lists.get, ("resources", "resourceTemplates"))):
+            notes.append(_RESOURCES.format(RESERVED_SERVER, self._scope.modules[server]))
+        text = "\n".join([answer.text, *notes])
+        size = len(text.encode())
+        figures = (time.time() - began, len(query.encode(errors="replace")), size, size)
+        visit.add(Call(visit.id, began, "search", "", "retrieve_tools", "ok", *figures))
+        return text, tuple(answer.tools)
+
+    def _catalog_for(self, words: str) -> Catalog:
+        own = words.startswith(RESERVED_SERVER) and (words == RESERVED_SERVER or builtins.CATALOG.resolve(words))
+        return builtins.CATALOG if own else self._stock.catalog

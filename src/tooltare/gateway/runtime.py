@@ -1,0 +1,57 @@
+"""What all the gateways of a process share, each part started on first use."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tooltare.config.settings import Settings
+from tooltare.gateway.log import CallLog
+from tooltare.upstream.audience import Audience
+from tooltare.upstream.pool import Pool
+
+if TYPE_CHECKING:
+    from tooltare.sandbox.sandbox import Sandbox
+    from tooltare.search.finder import Finder
+
+
+class Runtime:
+    """`logged=False` leaves no trace in the store, so that a dry run never counts as use."""
+
+    def __init__(self, settings: Settings, *, logged: bool = True, shared: bool = False) -> None:
+        self.settings, self.logged, self._shared = settings, logged, shared
+        self.log = CallLog(settings.history.keep_days, enabled=logged)
+        self.search_thread = ThreadPoolExecutor(1, "search")
+        self._pools: dict[str, Pool] = {}
+
+    def pool(self, owner: str) -> Pool:
+        """Each owner has its own processes and sessions, so no state passes between them."""
+        if owner not in self._pools:
+            roots = [{"uri": _uri(root)} for root in self.settings.http.roots] if self._shared else None
+            self._pools[owner] = Pool(self.settings.servers, Audience(fixed_roots=roots))
+        return self._pools[owner]
+
+    @cached_property
+    def finder(self) -> "Finder":
+        from tooltare.search.finder import Finder
+
+        return Finder(self.settings.search)
+
+    @cached_property
+    def sandbox(self) -> "Sandbox":
+        from tooltare.sandbox.sandbox import Sandbox
+
+        return Sandbox(self.settings.scripts)
+
+    async def close(self) -> None:
+        if "finder" in vars(self):
+            self.finder.close()
+        self.search_thread.shutdown(wait=False, cancel_futures=True)
+        sandbox = [self.sandbox.close()] if "sandbox" in vars(self) else []
+        await asyncio.gather(*sandbox, *(pool.close() for pool in self._pools.values()))
+        await self.log.close()
+
+
+def _uri(root: str) -> str:
+    return root if "://" in root else Path(root).expanduser().absolute().as_uri()

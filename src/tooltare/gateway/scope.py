@@ -1,0 +1,87 @@
+"""What one gateway serves, decided from the settings alone: its servers, its mode, and which tools are in."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import msgspec
+
+from tooltare.catalog.names import RESERVED_SERVER, identifiers
+from tooltare.catalog.rules import Rules
+from tooltare.catalog.tool import Risk, Tool
+from tooltare.config.lanes import choose_lane, switched_off
+from tooltare.config.settings import Lane, Mode, ResultSettings, Settings
+from tooltare.errors import TooltareError
+
+
+class Scope:
+    """`lane` is a known lane or None. The off switch drops it, unless it is `confined`, which makes it a permission."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        lane: str | None = None,
+        mode: Mode | None = None,
+        *,
+        prefix: bool = True,
+        confined: bool = False,
+    ) -> None:
+        off = switched_off(settings)
+        self.lane = None if off and not confined else lane
+        self._lane = Lane() if self.lane is None else settings.lanes[self.lane]
+        self.settings = msgspec.structs.replace(settings, descriptions={}) if off else settings
+        self.mode: Mode = "direct" if off else mode or self._lane.mode or settings.mode
+        self.results = ResultSettings(max_chars=0) if off else self._lane.results or settings.results
+        self.prefix = prefix
+        self.deny = Rules(settings.deny)
+        self._tools = Rules(("*",) if self._lane.tools is None else self._lane.tools)
+        self._lane_pins, self._pins = Rules(self._lane.pin), Rules(settings.pin)
+        self.configured = identifiers(sorted(name for name, server in settings.servers.items() if server.enabled))
+        if RESERVED_SERVER in self.configured:
+            raise TooltareError(f"The server name {RESERVED_SERVER!r} is reserved. Give that server another name.")
+        # Each server in scope, and its name as the model writes it.
+        self.modules = {
+            name: module
+            for name, module in self.configured.items()
+            if not self.deny.covers(name, module)
+            and (self._tools.may_match(name, module) or self._lane_pins.may_match(name, module))
+        }
+
+    @classmethod
+    def chosen(cls, settings: Settings, lane: str | None, mode: Mode | None = None, *, prefix: bool = True) -> "Scope":
+        """For the lane that a user asked for, by option or by `TOOLTARE_LANE`."""
+        return cls(settings, choose_lane(settings, lane), mode, prefix=prefix)
+
+    def admits(self, tool: Tool) -> bool:
+        names = (tool.server, tool.name, tool.id)
+        in_lane = self._lane.tools is None or self._tools.matches(*names) or self._lane_pins.matches(*names)
+        return in_lane and not self.deny.matches(*names)
+
+    def lists(self, tool: Tool) -> bool:
+        """Whether an admitted tool is listed directly."""
+        names = (tool.server, tool.name, tool.id)
+        return self.mode == "direct" or self._pins.matches(*names) or self._lane_pins.matches(*names)
+
+    def may_list(self, server: str) -> bool:
+        pins = (self._pins, self._lane_pins)
+        return self.mode == "direct" or any(rules.may_match(server, self.modules[server]) for rules in pins)
+
+    def unmatched(self, tools: Mapping[str, Sequence[Tool]]) -> Iterator[str]:
+        """A sentence for each pattern that matches nothing. Servers missing from `tools` get the benefit of doubt."""
+        for place, patterns in self._patterns().items():
+            for pattern in patterns:
+                rules = Rules([pattern.strip().removeprefix("!")])
+                servers = [name for name, module in self.configured.items() if rules.may_match(name, module)]
+                if not any(
+                    name not in tools or any(rules.matches(name, tool.name, tool.id) for tool in tools[name])
+                    for name in servers
+                ):
+                    yield f"The pattern {pattern!r} in {place} matches no tool. Patterns are `server.tool`, with `*`."
+
+    def _patterns(self) -> dict[str, Sequence[str]]:
+        settings = self.settings
+        return {
+            f"lane {self.lane!r}": (*(self._lane.tools or ()), *self._lane.pin),
+            "`deny`": settings.deny,
+            "`pin`": settings.pin,
+            "[risk]": [pattern for risk in Risk for pattern in getattr(settings.risk, risk.label)],
+            "[descriptions]": list(settings.descriptions),
+        }

@@ -1,0 +1,67 @@
+"""`code` on a call tool: the sandbox runs it, with the gate as its only way out."""
+
+import os
+import time
+from collections.abc import Awaitable, Callable
+
+from tooltare.catalog.catalog import Catalog
+from tooltare.catalog.tool import Json, Risk
+from tooltare.gateway import builtins
+from tooltare.gateway.gate import Attempt, Gate, Route
+from tooltare.gateway.log import Visit
+from tooltare.gateway.runtime import Runtime
+from tooltare.gateway.stock import LIST_WAIT_SECONDS, Stock
+from tooltare.protocol.caller import Caller, Step
+from tooltare.protocol.result import ToolResult
+from tooltare.results.results import Results
+from tooltare.store.calls import Call, Outcome
+
+_FAILURES: dict[str | None, Outcome] = {None: "ok", "refused": "refused", "failed": "tool_error"}
+
+
+class Scripts:
+    def __init__(self, stock: Stock, gate: Gate, results: Results, runtime: Runtime) -> None:
+        self._stock, self._gate, self._results, self._runtime = stock, gate, results, runtime
+        self._catalogs: tuple[Catalog, Catalog] | None = None
+
+    @property
+    def catalog(self) -> Catalog:
+        """The lane's tools and the built-in ones."""
+        lane = self._stock.catalog
+        if self._catalogs is None or self._catalogs[0] is not lane:
+            self._catalogs = (lane, Catalog([*lane.tools, *builtins.CATALOG.tools], lane.instructions))
+        return self._catalogs[1]
+
+    async def run(self, code: str, ceiling: Risk, caller: Caller, visit: Visit) -> ToolResult:
+        script, began, size, shown = os.urandom(4).hex(), time.time(), 0, 0
+        outcome: Outcome = "cancelled"
+        step = Step(caller)
+
+        async def call(name: str, arguments: Json) -> ToolResult:
+            return await self._gate.call(Attempt(name, arguments, ceiling, Route.SCRIPT, step, visit, script))
+
+        try:
+            if self._runtime.settings.scripts.enabled:
+                result, outcome = await self._execute(code, ceiling, call)
+            else:
+                refusal = "Scripts are turned off in the user's config. Call each tool by `name` and `args`."
+                result, outcome = ToolResult.saying(refusal, is_error=True), "refused"
+            size = result.size
+            result = await self._gate.present(result, None, size, shorten=True)
+            shown = result.size
+            return result
+        finally:
+            figures = (time.time() - began, len(code.encode(errors="replace")), size, shown)
+            visit.add(Call(visit.id, began, "script", "", ceiling.call_tool, outcome, *figures, script, code))
+
+    async def _execute(
+        self, code: str, ceiling: Risk, call: Callable[[str, Json], Awaitable[ToolResult]]
+    ) -> tuple[ToolResult, Outcome]:
+        mentioned = self._stock.mentioned_in(code)
+        await self._stock.settle(LIST_WAIT_SECONDS, mentioned)
+        ran = await self._runtime.sandbox.run(code, self.catalog, ceiling, call, literals=self._results.literals(code))
+        result = ran.result
+        if ran.failure and (absent := self._stock.missing(mentioned)):
+            notes = {"type": "text", "text": " ".join(f"{line}." for line in absent)}
+            result = result.replace(content=[*result.content, notes])
+        return result, _FAILURES[ran.failure]
