@@ -27,9 +27,12 @@ class Change:
     def of(cls, path: Path, edit: Callable[[str], str], *, private: bool = False) -> "Change":
         """A missing file reads as empty. The file's encoding and byte-order mark are kept."""
         before = content_of(path)
-        text = text_of(before, path)
+        return cls(path.absolute(), before, before, private).then(edit)
+
+    def then(self, edit: Callable[[str], str]) -> "Change":
+        text = text_of(self.after, self.path)
         new = edit(text)
-        return cls(path.absolute(), before, before if new == text else _encoded(new, before), private)
+        return self if new == text else replace(self, after=_encoded(new, self.after))
 
     def reversed(self) -> "Change":
         return Change(self.path, self.after, self.before)

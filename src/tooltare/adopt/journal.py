@@ -15,7 +15,7 @@ from tooltare.adopt.steps import FORMAT, Step, installs, journal_dir, read_steps
 from tooltare.errors import TooltareError
 from tooltare.files import private_dir, write_atomic
 
-__all__ = ["Change", "apply", "changes_of", "revert"]
+__all__ = ["Change", "apply", "changes_of", "kept_note", "reversal", "revert"]
 
 KEPT_STEPS = 50  # and every install that is still in place
 LOCK_SECONDS = 30  # a step takes a fraction of a second
@@ -49,15 +49,24 @@ def changes_of(step: Step) -> list[Change]:
 def revert(step: Step) -> list[str]:
     """Take a step back, and say which newer changes were kept in its place."""
     with _locked():
-        changes, notes = [], []
-        for index, change in reversed(list(enumerate(changes_of(step)))):
-            reverse, clashes = change.reversed().onto(content_of(change.path))
-            changes.append(reverse)
-            if clashes:
-                notes.append(kept_note(change, clashes, step.folder / f"{index}.before"))
-        _write_all([change for change in changes if change.before != change.after])
+        if not step.record.exists():  # its copies are gone, and would read as files that never existed
+            return []
+        changes, notes = reversal(step)
+        _write_all(changes)
         _forget(step, keep_copies=bool(notes))
         return notes
+
+
+def reversal(step: Step) -> tuple[list[Change], list[str]]:
+    """What `revert` would write and say."""
+    changes, notes = [], []
+    for index, change in reversed(list(enumerate(changes_of(step)))):
+        reverse, clashes = change.reversed().onto(content_of(change.path))
+        if reverse.before != reverse.after:
+            changes.append(reverse)
+        if clashes:
+            notes.append(kept_note(change, clashes, step.folder / f"{index}.before"))
+    return changes, notes
 
 
 def kept_note(change: Change, clashes: list[str], copy: Path) -> str:

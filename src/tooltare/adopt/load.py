@@ -25,7 +25,13 @@ def load_settings(config: Path | None = None, *, folder: Path | None = None, cli
     folder = (folder or Path.cwd()).resolve()
     settings = _named(config.expanduser(), folder) if config else _layered(folder)
     servers = {name: server for name, server in settings.servers.items() if applies(server, folder)}
-    return replace(settings, servers=servers)
+    settings = replace(settings, servers=servers)
+    if client is None:
+        return settings
+    from tooltare.adopt.guard import guarded
+    from tooltare.clients.registry import client_named
+
+    return guarded(settings, client_named(client), folder)
 
 
 def user_settings() -> Settings:

@@ -19,9 +19,13 @@ _PARTS = re.compile(
 )
 
 
+def names_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
 def hidden(value: Any, name: str = "", *, secret: bool = False) -> Any:
     """`value`, found under the key `name`, as it may be printed."""
-    secret = (secret or name in _TABLES or bool(_SECRET_NAME.search(name))) and not _PUBLIC_NAME.fullmatch(name)
+    secret = (secret or name in _TABLES or names_secret(name)) and not _PUBLIC_NAME.fullmatch(name)
     if isinstance(value, dict):
         # A server may be called `auth0`: a table's name alone says nothing of what is in it.
         return {key: hidden(item, key, secret=name in _TABLES) for key, item in value.items()}
@@ -36,7 +40,7 @@ def hidden(value: Any, name: str = "", *, secret: bool = False) -> Any:
 
 
 def _takes_secret(flag: str) -> bool:
-    return flag in ("-H", "-p", "-k", "-t") or bool(_SECRET_NAME.search(flag))
+    return flag in ("-H", "-p", "-k", "-t") or names_secret(flag)
 
 
 def _hide(match: re.Match[str]) -> str:

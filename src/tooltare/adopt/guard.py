@@ -1,0 +1,78 @@
+"""What one client's gateway must not reach.
+
+This is worked out each time the gateway starts, so it covers rules that were written after `install`, rules of
+projects that `install` never saw, and servers that were imported later from other clients.
+"""
+
+import logging
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tooltare.adopt.denies import union
+from tooltare.adopt.likeness import akin, stands_for
+from tooltare.adopt.steps import installs, read_steps
+from tooltare.clients.protection import patterns, protecting, silenced_by_gateway
+from tooltare.clients.reader import read_setup
+from tooltare.clients.registry import CLIENTS, Client
+from tooltare.clients.setup import Entry, Setup
+from tooltare.config.settings import Server, Settings
+from tooltare.errors import TooltareError
+
+logger = logging.getLogger(__name__)
+
+_CLASH_SUFFIX = re.compile(rf"-(?:{'|'.join(client.name for client in CLIENTS)})(?:-\d+)?$")
+
+
+def guarded(settings: Settings, client: Client, folder: Path) -> Settings:
+    setup = readable(read_setup(client, folder))
+    moved = moved_by_install(client)
+    for name in moved.keys() & settings.servers.keys():
+        if rule := protecting(setup, moved[name], ()):
+            logger.warning("%s can't see calls to %s behind the gateway, so those it matches are refused.", rule, name)
+    return replace(settings, deny=off_limits(settings, setup, setup.entries, moved))
+
+
+def readable(setup: Setup) -> Setup:
+    if setup.problems:
+        raise TooltareError(f"{setup.problems[0]} It may hold rules of {setup.client.title}'s, so mend it first.")
+    return setup
+
+
+def moved_by_install(client: Client) -> dict[str, str]:
+    """The servers that left a client's own entries, each with the name that it had there."""
+    return {name: own for step in installs(client.name, read_steps()) for name, own in (step.moved or {}).items()}
+
+
+def off_limits(settings: Settings, setup: Setup, staying: Iterable[Entry], moved: Mapping[str, str]) -> tuple[str, ...]:
+    """`deny`, with the servers that keep their own entries and the tools that the client's rules match."""
+    rules = [*(rule for rule in setup.rules if rule.effect == "deny"), *silenced_by_gateway(setup)]
+    matched = (
+        patterns(rule, own, name, setup.dialect)
+        for name in settings.servers
+        for own in names_in_client(name, moved)
+        for rule in rules
+    )
+    return union(settings.deny, in_place(settings.servers, setup, staying, moved), *filter(None, matched))
+
+
+def in_place(
+    servers: Mapping[str, Server], setup: Setup, staying: Iterable[Entry], moved: Mapping[str, str]
+) -> list[str]:
+    """The servers for which the client still has an entry, in use or switched off."""
+    entries = [entry for entry in staying if not entry.is_gateway and (entry.approved or not setup.dialect.gated)]
+
+    def has(entry: Entry, name: str, server: Server) -> bool:
+        named = entry.name in names_in_client(name, moved)
+        if name in moved:  # only an entry that has taken its place
+            return entry.enabled and (named or bool(entry.server and stands_for(server, entry.server)))
+        return named or bool(entry.server and akin(server, entry.server))
+
+    return [name for name, server in servers.items() if any(has(entry, name, server) for entry in entries)]
+
+
+def names_in_client(name: str, moved: Mapping[str, str]) -> list[str]:
+    """What a client's rules may call a server. One that `import` renamed in a clash still answers to its own name."""
+    return [moved[name]] if name in moved else list(dict.fromkeys((name, _CLASH_SUFFIX.sub("", name))))
