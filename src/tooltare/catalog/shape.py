@@ -12,7 +12,8 @@ from tooltare.catalog.schema import referent
 from tooltare.catalog.tool import Json
 
 MAX_DEPTH = 12  # real schemas nest 8 deep
-MAX_STEPS = 5000  # references can multiply a small schema without end; the largest real one takes about 1,500
+MAX_STEPS = 5000  # references can multiply a small schema without end
+MAX_WORK = 300_000  # keys and values looked at, after which no reference is followed
 MAX_MERGED = 64  # references and `allOf` parts that make up one schema
 
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
@@ -97,7 +98,7 @@ def parameters_of(schema: Json) -> Record:
 class _Reader:
     def __init__(self, root: Json) -> None:
         self._root = root
-        self._steps = 0
+        self._steps = self._work = 0
 
     def flatten(self, schema: object, inside: frozenset[int]) -> tuple[Json, frozenset[int]]:
         """One schema with its `$ref` and `allOf` merged in, and the schemas that were entered on the way.
@@ -116,11 +117,11 @@ class _Reader:
                 continue
             entered.add(id(part))
             self._steps += 1
-            _merge(flat, part)
+            self._merge(flat, part)
             if isinstance(part.get("allOf"), list):
                 pending.extend(reversed(part["allOf"][: MAX_MERGED + 1]))
             if "$ref" in part:
-                target = referent(self._root, part["$ref"])
+                target = referent(self._root, part["$ref"]) if self._work < MAX_WORK else None
                 pending.append(target)
                 if target is None:
                     flat["$ref"] = None
@@ -158,7 +159,7 @@ class _Reader:
     def _option(self, shared: Json, option: object, depth: int, inside: frozenset[int]) -> Shape:
         own, entered = self.flatten(option, inside)
         if self._may_descend(depth):
-            _merge(own, shared)
+            self._merge(own, shared)
         return self._flat_shape(own, entered, depth - 1)
 
     def _kind(self, kind: str, flat: Json, depth: int, inside: frozenset[int]) -> Shape:
@@ -175,9 +176,13 @@ class _Reader:
             return self.record(flat, depth, inside)
         return Table(UNREAD if "patternProperties" in flat else self.shape(_others(flat), depth - 1, inside))
 
+    def _merge(self, flat: Json, part: Json) -> None:
+        self._work += sum(len(value) if isinstance(value, list | dict) else 1 for value in part.values())
+        _merge(flat, part)
+
     def _may_descend(self, depth: int) -> bool:
         self._steps += 1
-        return depth > 0 and self._steps < MAX_STEPS
+        return depth > 0 and self._steps < MAX_STEPS and self._work < MAX_WORK
 
 
 def _merge(flat: Json, part: Json) -> None:

@@ -1,7 +1,8 @@
 """What the model reads. Each hit starts a line with its name, and no other line does."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from tooltare.catalog.catalog import Catalog
@@ -12,9 +13,7 @@ from tooltare.text import plural
 if TYPE_CHECKING:
     from tooltare.search.ranking import Hit, Ranking
 
-# A hit is worth a signature, or a line, while its score is at least this share of the best.
-SIGNATURE_SHARE = 0.65
-LINE_SHARE = 0.4
+SIGNATURE_SHARE = 0.65  # of the best score
 MAX_SIGNATURES = 5
 SIGNATURES_CHARS = 1100
 ANSWER_CHARS = 1900
@@ -39,33 +38,23 @@ def matches(ranking: "Ranking", *, explain: bool) -> Answer:
     if not ranking.hits:
         return Answer(_no_match(ranking))
     fits = ranking.hits[0].named or ranking.evidence.fit >= 0
-    best = max(hit.score for hit in ranking.hits)
-    lines: list[str] = []
-    signatures = used = 0
-    for hit in ranking.hits if fits else ranking.hits[:NEAREST]:
-        if hit.score < best * LINE_SHARE and not hit.named:
-            break
-        clear = hit.score >= best * SIGNATURE_SHARE and signatures == len(lines) < (MAX_SIGNATURES if fits else 1)
-        line = _with_signature(hit.tool) if clear or hit.named else ""
-        if line and (hit.named or not lines or used + len(line) <= SIGNATURES_CHARS):
-            signatures += 1
-        else:
-            line = _brief(hit.tool)
-        used += len(line)
-        if used > ANSWER_CHARS and len(lines) >= NEAREST:
-            break
-        lines.append(f"{line}\n{_why(hit)}" if explain else line)
+    hits = ranking.hits if fits else ranking.hits[:NEAREST]
+    signed = _signatures(hits, MAX_SIGNATURES if fits else 1)
+    lines = signed + [_brief(hit.tool) for hit in hits[len(signed) :]]
+    lines = lines[: max(len(_within(lines, ANSWER_CHARS)), len(signed), NEAREST)]
+    if explain:
+        lines = [f"{line}\n{_why(hit)}" for line, hit in zip(lines, hits, strict=False)]
     heading = [] if fits else [f"{_no_match(ranking)} The nearest:"]
-    return _answer(heading, lines, [hit.tool for hit in ranking.hits[: len(lines)]], HOW_TO_READ)
+    return _answer(heading, lines, [hit.tool for hit in hits[: len(lines)]], HOW_TO_READ)
 
 
 def definitions(tools: Sequence[Tool], unknown: Sequence[str]) -> Answer:
-    whole = _within([definition(tool) for tool in tools[:100]], DEFINITIONS_CHARS)
-    rest = _within([_brief(tool) for tool in tools[len(whole) :][:100]], SERVER_CHARS)
+    whole = _within(map(definition, tools), DEFINITIONS_CHARS)
+    rest = _within(map(_brief, tools[len(whole) :]), SERVER_CHARS)
     shown = len(whole) + len(rest)
     notes = [f"No tool is named {compact_json(name)}." for name in unknown]
     if shown < len(tools):
-        notes.append(f"{len(tools) - shown:,} more have such a name: put the server's name first.")
+        notes.append(f"{len(tools) - shown:,} more are not shown: ask for fewer, as server.tool.")
     return _answer([], whole + rest, tools[:shown], *notes, *([HOW_TO_READ] if rest else []))
 
 
@@ -75,7 +64,7 @@ def server(catalog: Catalog, name: str, *, namesakes: Sequence[Tool]) -> Answer:
     namesakes = namesakes[:NEAREST]
     others = [tool for tool in own if tool not in namesakes]
     for form in (_with_signature, _brief, _bare):
-        lines = _within([form(tool) for tool in others[:400]], SERVER_CHARS)
+        lines = _within(map(form, others), SERVER_CHARS)
         if len(lines) == len(others):
             break
     heading = [f"Server {name} has {plural(len(own), 'tool')}."]
@@ -97,6 +86,15 @@ def overview(catalog: Catalog) -> Answer:
     return Answer(f"Search for a task, a server's name or exact tool names. Servers: {', '.join(names + more)}")
 
 
+def _signatures(hits: list["Hit"], most: int) -> list[str]:
+    """Of every named hit, and of the first others while they score near the best and there is room."""
+    floor = SIGNATURE_SHARE * max(hit.score for hit in hits)
+    named = sum(hit.named for hit in hits)
+    clear = max(named, sum(hit.named or hit.score >= floor for hit in hits[:most]))
+    lines = [_with_signature(hit.tool) for hit in hits[:clear]]
+    return lines[: max(named, len(_within(lines, SIGNATURES_CHARS)))]
+
+
 def _no_match(ranking: "Ranking") -> str:
     if ranking.evidence.strangers:
         return f"{NO_MATCH} No tool mentions {' or '.join(ranking.evidence.strangers[:3])}."
@@ -107,10 +105,12 @@ def _answer(heading: list[str], lines: list[str], tools: Sequence[Tool], *notes:
     return Answer("\n".join([*heading, *lines, " ".join([HOW_TO_CALL, *notes])]), tuple(tools))
 
 
+@lru_cache(maxsize=2048)
 def _with_signature(tool: Tool) -> str:
     return f"{signature(tool)} [{tool.risk.label}] {summary(tool.description, 160)}".rstrip()
 
 
+@lru_cache(maxsize=8192)
 def _brief(tool: Tool) -> str:
     return f"{_bare(tool)} {summary(tool.description, 60)}".rstrip()
 
@@ -125,10 +125,12 @@ def _why(hit: "Hit") -> str:
     return f"  {'named in the query; ' if hit.named else ''}score {hit.score:.3f}: {parts}{matched}"
 
 
-def _within(lines: list[str], chars: int) -> list[str]:
+def _within(lines: Iterable[str], chars: int) -> list[str]:
     """The first lines that fit, and always the very first."""
-    for count, line in enumerate(lines):
+    kept: list[str] = []
+    for line in lines:
         chars -= len(line) + 1
-        if chars < 0:
-            return lines[: max(count, 1)]
-    return lines
+        if kept and chars < 0:
+            break
+        kept.append(line)
+    return kept

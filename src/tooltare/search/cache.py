@@ -59,13 +59,10 @@ class VectorCache:
             self._discard_if_damaged(error)
             raise TooltareError(f"can't write {self._path} ({error})") from error
 
-    def discard(self) -> None:
-        with suppress(OSError):
-            self._path.unlink()
-
     def _discard_if_damaged(self, error: Exception) -> None:
         if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            self.discard()
+            with suppress(OSError):
+                self._path.unlink()
 
 
 def _connect(path: Path) -> sqlite3.Connection:

@@ -26,15 +26,17 @@ class DenseIndex:
     def __init__(self, tools: Sequence[Tool], encoder: Encoder, cache: VectorCache, pace: Pace) -> None:
         self._encoder = encoder
         self._vectors = np.zeros((len(tools), encoder.size), dtype=np.float32)
-        lacking = {cache.key(tool): row for row, tool in enumerate(pace.over(tools, 256))}
-        for key, stored in pace.over(cache.read(list(lacking)), 256):
-            if not isinstance(stored, bytes) or len(stored) != encoder.size * _STORED.itemsize:
-                cache.discard()
-                raise TooltareError("the cached vectors were damaged")
-            self._vectors[lacking.pop(key)] = np.frombuffer(stored, _STORED)
-        fresh = {key: embedded(tools[lacking[key]], encoder) for key in pace.over(lacking)}
-        for key, stored in fresh.items():
-            self._vectors[lacking[key]] = np.frombuffer(stored, _STORED)
+        keys = [cache.key(tool) for tool in pace.over(tools, 256)]
+        rows = {key: row for row, key in enumerate(keys)}
+        for key, stored in pace.over(cache.read(keys), 256):
+            if isinstance(stored, bytes) and len(stored) == encoder.size * _STORED.itemsize:
+                self._vectors[rows[key]] = np.frombuffer(stored, _STORED)
+        # Neither a missing vector nor a damaged one has a length of one.
+        with np.errstate(invalid="ignore"):
+            lacking = np.flatnonzero(~np.isclose(np.vecdot(self._vectors, self._vectors), 1, atol=0.01)).tolist()
+        fresh = {keys[row]: embedded(tools[row], encoder) for row in pace.over(lacking)}
+        for row in lacking:
+            self._vectors[row] = np.frombuffer(fresh[keys[row]], _STORED)
         if fresh:
             with suppress(TooltareError):
                 cache.write(fresh)

@@ -5,6 +5,7 @@ import os
 import numpy as np
 from numpy.typing import NDArray
 
+from tooltare.catalog.signature import summary
 from tooltare.errors import TooltareError
 from tooltare.search.model import Model
 from tooltare.text import printable
@@ -33,7 +34,7 @@ class Encoder:
             self._inputs = [node.name for node in self._session.get_inputs()]
             self.size = len(self.vector("tool"))
         except Exception as error:  # both libraries raise plain exceptions
-            raise TooltareError(f"can't load the model {model.weights} ({error})") from error
+            raise TooltareError(f"can't load the model {model.weights} ({summary(str(error), 300)})") from error
 
     def vector(self, text: str) -> Floats:
         """Texts are never batched: a quantised model would give each a vector that depends on the others."""

@@ -1,6 +1,7 @@
 """Whether any tool fits a task, or search has only found the least bad.
 
-The weights are a logistic fit to labelled tasks, set to doubt about one in twenty of those that a tool does serve.
+The weights come from a logistic fit to labelled tasks. The threshold doubts under a tenth of loosely worded tasks that
+a tool does serve, which then still get their nearest tools.
 """
 
 from dataclasses import dataclass
@@ -21,8 +22,9 @@ class Evidence:
     @property
     def fit(self) -> float:
         """Below zero, nothing fits well."""
-        doubt = (0.3 * self.unknown + 0.4 * bool(self.strangers)) * SHORT_TASK_WORDS / max(self.words, SHORT_TASK_WORDS)
-        likeness = 0.26 * self.covered + 0.11 if self.cosine is None else self.cosine - 0.2
+        shortness = SHORT_TASK_WORDS / max(self.words, SHORT_TASK_WORDS)
+        doubt = (0.04 + 0.3 * self.unknown + 0.4 * bool(self.strangers)) * shortness
+        likeness = 0.26 * self.covered + 0.13 if self.cosine is None else self.cosine - 0.2
         return likeness - doubt
 
     def __str__(self) -> str:

@@ -19,7 +19,8 @@ from tooltare.search.pace import Pace
 
 RETRY_SECONDS = 600  # after a failure, such as being offline
 MAX_WAITING = 8  # catalogues; each change of tools makes a new one, and the old ones no longer matter
-_QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_PROGRESS_BARS": "1", "OPENBLAS_NUM_THREADS": "1"}
+# Xet would keep its own logs and cache outside our folders, and gains nothing on so small a file.
+_WORKER_ENV = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_XET": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Note(msgspec.Struct, frozen=True):
@@ -53,7 +54,8 @@ class Indexer:
         """Index now. What goes wrong is left in `failure`."""
         try:
             model = find_model(self._folder)
-            if lacking := VectorCache(model).missing(self._pace.over(tools, 32)) if model else tools:
+            lacking = VectorCache(model).missing(self._pace.over(tools, 32)) if model else tools
+            if lacking or not model:
                 self._run_worker(lacking, progress)
             self.failure = ""
         except (TooltareError, OSError) as error:
@@ -120,6 +122,6 @@ def _spawn(folder: str | None) -> subprocess.Popen[bytes]:
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
-        env=os.environ | _QUIET,
+        env=os.environ | _WORKER_ENV,
         creationflags=flags,
     )

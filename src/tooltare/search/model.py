@@ -1,10 +1,12 @@
 """The embedding model's files: where they are, and fetching the default ones."""
 
 import hashlib
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from tooltare import paths
+from tooltare.catalog.signature import summary
 from tooltare.errors import TooltareError
 from tooltare.files import private_dir, write_atomic
 
@@ -28,10 +30,8 @@ class Model:
 def find_model(folder: str | None) -> Model | None:
     """The model in `search.model`, or else the default one, which is None until it is fetched whole."""
     if folder is None:
-        root = _default_folder()
-        if any(_sha256(root / name) != wanted for name, wanted in SHA256.items()):
-            return None
-        return Model(root / TOKENIZER, root / WEIGHTS[0], "".join(SHA256.values()))
+        whole = all(_sha256(_default_folder() / name) == wanted for name, wanted in SHA256.items())
+        return _default_model() if whole else None
     root = Path(folder).expanduser()
     tokenizer = _sha256(root / TOKENIZER)
     for name in WEIGHTS:
@@ -41,27 +41,38 @@ def find_model(folder: str | None) -> Model | None:
 
 
 def fetch_model() -> Model:
-    """Copy the default model from the user's Hugging Face cache if it is there, and download it if not."""
-    import huggingface_hub as hub
+    from filelock import FileLock
 
     root = private_dir(_default_folder())
-    for name, wanted in SHA256.items():
-        if _sha256(root / name) == wanted:
-            continue
-        cached = hub.try_to_load_from_cache(REPOSITORY, name, revision=REVISION)
-        if isinstance(cached, str) and _sha256(Path(cached)) == wanted:
-            write_atomic(root / name, Path(cached).read_bytes())
-            continue
-        try:
-            hub.hf_hub_download(REPOSITORY, name, revision=REVISION, local_dir=root, token=False, force_download=True)
-        except Exception as error:  # the client raises its own errors, its HTTP library's and the system's
-            cause = "HF_HUB_OFFLINE is set" if hub.is_offline_mode() else str(error.__cause__ or error)
-            raise TooltareError(
-                f"can't download {REPOSITORY} ({cause}). Go online, or point search.model at a copy"
-            ) from error
-    if model := find_model(None):
-        return model
-    raise TooltareError(f"the download of {REPOSITORY} has the wrong checksum. Check HF_ENDPOINT and any proxy")
+    with FileLock(root / "fetch.lock", mode=0o600):
+        for name, wanted in SHA256.items():
+            if _sha256(root / name) != wanted:
+                write_atomic(root / name, _fetch(name, root / "download"))
+    return _default_model()
+
+
+def _fetch(name: str, scratch: Path) -> bytes:
+    """From the user's Hugging Face cache if it is there, and else from the hub."""
+    import huggingface_hub as hub
+
+    cached = hub.try_to_load_from_cache(REPOSITORY, name, revision=REVISION)
+    if isinstance(cached, str) and _sha256(Path(cached)) == SHA256[name]:
+        return Path(cached).read_bytes()
+    try:
+        file = Path(hub.hf_hub_download(REPOSITORY, name, revision=REVISION, local_dir=scratch, token=False))
+    except Exception as error:  # the client raises its own errors, its HTTP library's and the system's
+        cause = "HF_HUB_OFFLINE is set" if hub.is_offline_mode() else summary(str(error.__cause__ or error), 200)
+        raise TooltareError(f"can't download {REPOSITORY} ({cause}). Go online, or set search.model") from error
+    else:
+        if _sha256(file) != SHA256[name]:
+            raise TooltareError(f"the download of {REPOSITORY} has the wrong checksum. Check HF_ENDPOINT and any proxy")
+        return file.read_bytes()
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _default_model() -> Model:
+    return Model(_default_folder() / TOKENIZER, _default_folder() / WEIGHTS[0], SHA256[TOKENIZER] + SHA256[WEIGHTS[0]])
 
 
 def _default_folder() -> Path:

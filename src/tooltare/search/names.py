@@ -34,22 +34,24 @@ class NameIndex:
 
     def __init__(self, tools: Sequence[Tool], pace: Pace) -> None:
         self._tools: dict[str, list[int]] = defaultdict(list)
-        modules: dict[tuple[str, str], list[int]] = defaultdict(list)
+        self.servers: dict[str, list[int]] = defaultdict(list)  # by the name that the model writes
+        self._exact: dict[str, str] = {}
         for row, tool in enumerate(pace.over(tools, 64)):
             for name in {folded(tool.name), folded(tool.id)} - {""}:
                 self._tools[name].append(row)
-            modules[tool.server, tool.id.partition(".")[0]].append(row)
-        self._servers: dict[str, dict[str, list[int]]] = defaultdict(dict)
-        self._exact_servers = {spelling: module for server, module in modules for spelling in (server, module)}
-        for (server, module), rows in modules.items():
-            if key := _server_key(server):
-                self._servers[key][module] = rows
+            module = tool.id.partition(".")[0]
+            self.servers[module].append(row)
+            self._exact[tool.server] = self._exact[module] = module
+        self._by_key: dict[str, list[str]] = defaultdict(list)
+        for spelling, module in self._exact.items():
+            if (key := _server_key(spelling)) and module not in self._by_key[key]:
+                self._by_key[key].append(module)
 
     def server(self, query: str) -> str | None:
         """The one server that the whole query names, as the model writes it."""
-        if query in self._exact_servers or len(query) > MAX_NAME_CHARS:
-            return self._exact_servers.get(query)
-        modules = list(self._servers.get(_server_key(query), ()))
+        if query in self._exact or len(query) > MAX_NAME_CHARS:
+            return self._exact.get(query)
+        modules = self._by_key.get(_server_key(query), [])
         return modules[0] if len(modules) == 1 else None
 
     def spelling(self, text: str) -> list[int]:
@@ -70,11 +72,11 @@ class NameIndex:
             return [row for word in words for row in self.near(word)]
         return [row for piece in words if _SURELY_CODE.search(piece) for row in self.spelling(piece)]
 
-    def of_servers_in(self, text: str) -> list[int]:
-        """The tools of the servers that `text` mentions, in up to three words."""
+    def servers_in(self, text: str) -> list[str]:
+        """The servers that `text` mentions, in up to three words."""
         words = [word.casefold() for word in runs(text)]
         phrases = {"".join(words[start : start + size]) for start in range(len(words)) for size in (1, 2, 3)}
-        return [row for phrase in phrases for rows in self._servers.get(phrase, {}).values() for row in rows]
+        return [module for phrase in phrases & self._by_key.keys() for module in self._by_key[phrase]]
 
 
 def _server_key(name: str) -> str:

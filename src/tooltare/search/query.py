@@ -17,6 +17,7 @@ _STEP_END = re.compile(r"[.?!;,]\s+|\b(?:and then|then|and)\b")
 
 @dataclass(frozen=True)
 class Query:
+    written: str
     text: str  # what is embedded
     terms: tuple[str, ...]
 
@@ -31,7 +32,12 @@ class Query:
         found = terms(" ".join([text, *kinds_of_value(written)]))
         # A word that was translated or split may also be in a tool as it was written.
         kept = [term for term in terms(written) if index.count(term)]
-        return cls(text, tuple(dict.fromkeys(found + kept)))
+        return cls(written, text, tuple(dict.fromkeys(found + kept)))
+
+    @property
+    def wordings(self) -> tuple[str, ...]:
+        """Both, since a server or a tool may be named by a word that was rewritten."""
+        return tuple(dict.fromkeys([self.written, self.text]))
 
     @property
     def steps(self) -> list[str]:

@@ -26,9 +26,9 @@ SYNONYM_WEIGHT = 0.7
 STEP_WEIGHT = 0.4
 SERVER_BONUS = 0.08
 PHRASE_BONUS = 0.1  # the task is the tool's name, in words
+PLAUSIBLE_SHARE = 0.4  # of the best score
 MAX_HITS = 15
 MAX_TERMS = 64
-_ABOVE_ANY_SCORE = 10
 
 
 @dataclass(frozen=True)
@@ -53,21 +53,15 @@ class Index:
         self.tools = tools
         self.words = LexicalIndex(tools, lexicon, pace)
         self.names = NameIndex(tools, pace)
+        self._servers = {server: np.array(rows) for server, rows in self.names.servers.items()}
 
     def rank(self, written: str, meaning: Meaning | None) -> Ranking:
         query = Query.read(written, self.words)
         by_term = self._by_term(query.terms)
-        parts = {"words": self._words(by_term)}
-        if meaning:
-            parts["meaning"] = meaning(query.text)
-            if steps := query.steps:
-                best = np.max([meaning(step) + self._words(self._by_term(terms(step))) for step in steps], axis=0)
-                parts["best step"] = STEP_WEIGHT * (best - parts["words"] - parts["meaning"])
-        parts["server"] = self._bonus(self.names.of_servers_in(query.text), SERVER_BONUS)
-        parts["name in words"] = self._bonus(self.names.spelling(query.text), PHRASE_BONUS)
+        parts = self._parts(query, by_term, meaning)
         scores = sum(parts.values(), self._zeros())
-        named = set(self.names.used_in(written))
-        rows = _best(scores + self._bonus(list(named), _ABOVE_ANY_SCORE) if named else scores)
+        named = self.names.used_in(written)
+        rows = _best(scores, named)
         hits = [
             Hit(
                 self.tools[row],
@@ -79,6 +73,19 @@ class Index:
             for row in rows
         ]
         return Ranking(hits, self._evidence(query, by_term, rows[:3], parts.get("meaning")))
+
+    def _parts(self, query: Query, by_term: dict[str, Floats], meaning: Meaning | None) -> dict[str, Floats]:
+        parts = {"words": self._words(by_term)}
+        if meaning:
+            parts["meaning"] = meaning(query.text)
+            if steps := query.steps:
+                best = np.max([meaning(step) + self._words(self._by_term(terms(step))) for step in steps], axis=0)
+                parts["best step"] = STEP_WEIGHT * (best - parts["words"] - parts["meaning"])
+        for server in {server for text in query.wordings for server in self.names.servers_in(text)}:
+            parts.setdefault("server", self._zeros())[self._servers[server]] = SERVER_BONUS
+        if rows := [row for text in query.wordings for row in self.names.spelling(text)]:
+            parts.setdefault("name in words", self._zeros())[rows] = PHRASE_BONUS
+        return parts
 
     def _by_term(self, wanted: Sequence[str]) -> dict[str, Floats]:
         """What each term adds to each tool, by itself or by its best synonym. One that adds nothing is left out."""
@@ -108,26 +115,24 @@ class Index:
         total = sum(by_term.values(), self._zeros())
         return total * np.float32(WORDS_WEIGHT / math.sqrt(sum(map(self.words.rarity, by_term)) or 1))
 
-    def _bonus(self, rows: Sequence[int], amount: float) -> Floats:
-        scores = self._zeros()
-        scores[list(rows)] = amount
-        return scores
-
     def _evidence(self, query: Query, by_term: dict[str, Floats], rows: list[int], cosines: Floats | None) -> Evidence:
         rarity = {term: self.words.rarity(term) for term in query.terms if term in by_term or term.isalpha()}
         known = sum(min(float(found.max()) / rarity[term] / KNOWN_STRENGTH, 1) for term, found in by_term.items())
         matched = max((sum(float(found[row]) for found in by_term.values()) for row in rows), default=0)
+        products = products_in(" ".join(query.wordings))
         return Evidence(
             cosine=None if cosines is None else float(cosines.max()),
             covered=matched / (sum(rarity.values()) or 1),
             unknown=1 - known / (len(rarity) or 1),
-            strangers=tuple(name for name in products_in(query.text) if not self.words.count(stem(name))),
+            strangers=tuple(name for name in products if not self.words.count(stem(name))),
             words=len(rarity),
         )
 
 
-def _best(scores: Floats) -> list[int]:
-    """The rows of the highest scores above zero. A tie goes to the earlier tool."""
-    floor = np.partition(scores, -MAX_HITS)[-MAX_HITS] if len(scores) > MAX_HITS else 0
-    rows = np.flatnonzero(scores >= floor if floor > 0 else scores > 0)
-    return [int(row) for row in rows[np.argsort(-scores[rows], kind="stable")[:MAX_HITS]]]
+def _best(scores: Floats, named: list[int]) -> list[int]:
+    """The named rows, then the others that are plausible beside the best. A tie goes to the earlier tool."""
+    rows = np.flatnonzero(scores > max(PLAUSIBLE_SHARE * scores.max(), 0))
+    if len(rows) > MAX_HITS:
+        rows = rows[scores[rows] >= np.partition(scores[rows], -MAX_HITS)[-MAX_HITS]]
+    others = rows[np.argsort(-scores[rows], kind="stable")[:MAX_HITS]].tolist()
+    return list(dict.fromkeys([*sorted(named, key=lambda row: -scores[row]), *others]))[:MAX_HITS]

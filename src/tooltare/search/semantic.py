@@ -13,7 +13,6 @@ from tooltare.search.cache import VectorCache
 from tooltare.search.indexer import Indexer
 from tooltare.search.model import Model, find_model
 from tooltare.search.pace import Pace
-from tooltare.text import plural
 
 if TYPE_CHECKING:
     from tooltare.search.dense import DenseIndex
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
 # A search embeds this many new tools itself, in about a second, so one changed server never turns it lexical.
 MAX_EMBEDDED_IN_SEARCH = 256
 RECHECK_SECONDS = 10  # another process may finish the work, but looking costs more than a search
+_REMEDY = "Run `tooltare status --wait`"
 
 
 @dataclass(frozen=True)
@@ -50,6 +50,7 @@ class Semantic:
     def wait(self, catalog: Catalog, progress: Callable[[str], None]) -> State:
         if self._settings.semantic:
             self._indexer.run(catalog.tools, progress)
+            self.index(catalog)  # only loading the model proves that it works
         return self.state(catalog)
 
     def state(self, catalog: Catalog) -> State:
@@ -88,7 +89,7 @@ class Semantic:
             raise TooltareError(self._indexer.failure or f"the model has not been fetched yet. {_REMEDY}")
         lacking = len(VectorCache(model).missing(self._pace.over(catalog.tools, 32)))
         if lacking > MAX_EMBEDDED_IN_SEARCH:
-            raise TooltareError(self._indexer.failure or f"{plural(lacking, 'tool')} are not indexed yet. {_REMEDY}")
+            raise TooltareError(self._indexer.failure or f"{lacking:,} tools are not indexed yet. {_REMEDY}")
         return model
 
     def _load(self, catalog: Catalog) -> "DenseIndex":
@@ -103,6 +104,3 @@ class Semantic:
                 self._load_failure = str(error)
                 raise
         return DenseIndex(catalog.tools, self._loaded[1], VectorCache(model), self._pace)
-
-
-_REMEDY = "Run `tooltare status --wait`"

@@ -27,7 +27,7 @@ def main(folder: str | None = None) -> None:
     if sys.platform != "win32":
         os.nice(10)
     tools = [Tool(*msgspec.json.decode(line)) for line in iter(sys.stdin.buffer.readline, b"\n")]
-    threading.Thread(target=_end_with_input, daemon=True).start()
+    _end_with_input()
     try:
         _index(tools, folder)
     except (TooltareError, OSError) as error:
@@ -54,8 +54,15 @@ def _tell(note: Note) -> None:
 
 
 def _end_with_input() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(1)
+    # On Windows a library hangs as it loads while a thread is reading standard input, so the pipe is moved aside.
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+
+    def watch() -> None:
+        os.read(pipe, 1)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 if __name__ == "__main__":
