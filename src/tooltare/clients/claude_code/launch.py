@@ -1,0 +1,144 @@
+"""Starting Claude Code.
+
+Its settings files beat the process's variables, so everything goes into one `--settings` file. Only the last such
+flag counts, so the user's own is merged into it.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from tooltare.clients.claude_code import lane, providers
+from tooltare.clients.claude_code.setup import COMMAND_SETTINGS, user_file
+from tooltare.clients.documents import Table, merged, parse_document, read_document, strings_at, table_at
+from tooltare.clients.launch import DUMMY_KEY, PROMPT, Launch, without_proxy
+from tooltare.clients.launch_known import ClientDraft, Trust, named_source
+from tooltare.clients.setup import Entry, Source
+from tooltare.clients.trim import Trim
+from tooltare.errors import TooltareError
+
+_DENY_FLAGS = ("--disallowedTools", "--disallowed-tools")
+_MODES = ("--bare", "--safe-mode", "--restricted", "--strict-mcp-config", "--disable-slash-commands")
+_KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
+# The variables of an untrusted project that are honoured. Others, such as NODE_OPTIONS or PATH, can run its code.
+_HARMLESS = re.compile(r"(ANTHROPIC|ENABLE|DISABLE|MAX|CLAUDE_CODE_(USE|SKIP|DISABLE|MAX))_\w+")
+
+
+class ClaudeDraft(ClientDraft):
+    CLIENT = "claude"
+    ELSEWHERE = ("--cloud", "--environment", "--teleport", "--bg", "--background", "--desktop", "--tmux")
+    SWITCHES = (*_MODES, "-p", "--print", "-c", "--continue", "--verbose", "--dangerously-skip-permissions")
+    LISTS = ("--mcp-config", "--tools", "--add-dir", "--allowedTools", "--allowed-tools", "--betas", *_DENY_FLAGS)
+
+    def named_sources(self) -> Iterator[Source]:
+        yield from (_given("--mcp-config", value) for value in self.flags.values("--mcp-config"))
+        yield self._own_settings
+        rules = re.findall(r"[^\s,(]+(?:\([^)]*\))?", " ".join(self.flags.values(*_DENY_FLAGS)))
+        yield named_source(_DENY_FLAGS[0], {"permissions": {"deny": rules}})
+
+    def servers(self) -> list[Entry]:
+        if self.flags.has("--safe-mode"):
+            return []
+        if self.flags.has("--strict-mcp-config", "--bare"):
+            return [entry for entry in self.setup.active if entry.scope == "named"]
+        scopes = {"user", "project", "local"} if self.flags.has("--setting-sources") else set()
+        skipped = scopes - set(self.flags.items("--setting-sources"))
+        return [entry for entry in self.setup.active if entry.scope not in skipped]
+
+    @cached_property
+    def environment(self) -> dict[str, str]:
+        """The variables as the client will see them, before ours."""
+        return self._environment(list(self.setup.sources))
+
+    def upstream(self) -> str:
+        approved = self._environment([source for source in self.setup.sources if source.approved])
+        url, safe_url = (providers.chosen(found).upstream(found) for found in (self.environment, approved))
+        # Requests carry the user's key, and the client would ask about this project before it sent any there.
+        if url != safe_url and not self.flags.has("-p", "--print"):
+            raise TooltareError(f"This project sends requests to {url}. Trust it in Claude Code, or use --upstream.")
+        return url
+
+    def redirect(self, url: str) -> None:
+        provider = providers.chosen(self.environment)
+        for name in (provider.url, *providers.UNREACHABLE, *(other.switch for other in providers.CLOUDS)):
+            self.refuse_managed("env", name)
+        # The provider is fixed too, so that a setting that we have not seen can't pick another.
+        self._set({other.switch: "1" if other is provider else "" for other in providers.CLOUDS})
+        self._set({provider.url: url} | dict.fromkeys(provider.clashes, "") | without_proxy(self.environment))
+        # Older versions stop deferring tools when they see a base URL that is not Anthropic's.
+        if provider.is_anthropic(self.environment) and "ENABLE_TOOL_SEARCH" not in self.environment:
+            self._set({"ENABLE_TOOL_SEARCH": "true"})
+
+    def rehearse(self, url: str) -> None:
+        self.redirect(url)
+        self._set({providers.ANTHROPIC.url: url})
+        if skip_auth := providers.chosen(self.environment).skip_auth:
+            self._set({skip_auth: "1"})
+        elif not self._signed_in():
+            self._set({"ANTHROPIC_API_KEY": DUMMY_KEY})
+        self.stdin = "" if self.flags.positionals() else PROMPT
+        self.flags.cut("-p", "--print", "--remote-control", "-w", "--worktree")
+        self.flags.prepend("--print", "--no-session-persistence")
+
+    def withhold(self, trusted: Trust) -> None:
+        """Headless, it asks about nothing in a project."""
+        servers = [entry for entry in self.setup.entries if entry.enabled and not trusted(entry)]
+        self.extend(("disabledMcpjsonServers",), [entry.name for entry in servers])
+        self.note_withheld("the project's servers", servers)
+        hooks = [hook for hook in self.setup.hooks if not trusted(hook)]
+        if helper := next((h for h in hooks if h.event in COMMAND_SETTINGS and h.event != "statusLine"), None):
+            raise self.refuse_untrusted(helper.file)
+        sources = [source for source in self.setup.sources if not trusted(source)]
+        if hooks:
+            self.add({"disableAllHooks": True})
+            self.note_withheld("all hooks", hooks)
+        safe = self._environment([source for source in self.setup.sources if source not in sources])
+        for source in sources:
+            names = [name for name in table_at(source.document, "env") if not _HARMLESS.fullmatch(name)]
+            self._set({name: safe.get(name, "") for name in names if name not in self.variables})
+
+    def trim(self, trim: Trim) -> None:
+        lane.apply(self, trim)
+
+    def replaced_settings(self) -> Table:
+        return self._own_settings.document
+
+    def finish(self) -> Launch:
+        if self.overlay:
+            file = self.write("settings.json", merged(self._own_settings.document, self.overlay))
+            self.flags.cut("--settings")
+            self.flags.prepend(f"--settings={file}")
+        return super().finish()
+
+    @cached_property
+    def _own_settings(self) -> Source:
+        return _given("--settings", self.flags.last("--settings") or "{}")
+
+    @cached_property
+    def _account(self) -> Table:
+        return read_document(user_file()) if user_file().is_file() else {}
+
+    def _environment(self, sources: list[Source]) -> dict[str, str]:
+        tables = [table_at(document, "env") for document in (self._account, *(s.document for s in sources))]
+        return dict(os.environ) | {name: str(value) for table in tables for name, value in table.items()}
+
+    def _signed_in(self) -> bool:
+        """A key would take the place of a login, and with it go the login's model and connectors."""
+        login = not self.flags.has("--bare") and any(map(self._account.get, ("oauthAccount", "primaryApiKey")))
+        return login or any(map(self.environment.get, _KEYS)) or bool(strings_at(self.setup.settings, "apiKeyHelper"))
+
+    def _set(self, variables: dict[str, str]) -> None:
+        self.variables |= variables
+        self.add({"env": variables})
+
+
+def _given(flag: str, value: str) -> Source:
+    """A flag's value is JSON, or a file of it."""
+    if value.lstrip().startswith("{"):
+        return named_source(flag, parse_document(value, Path(flag)))
+    return named_source(value, read_document(Path(value)))
+
+
+DRAFT = ClaudeDraft

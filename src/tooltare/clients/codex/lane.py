@@ -1,0 +1,65 @@
+"""A lane in Codex."""
+
+from tooltare.clients.documents import strings_at
+from tooltare.clients.launch_known import ClientDraft, nested
+from tooltare.clients.trim import ServerCuts, Trim, removed_builtins
+
+BUILTINS = {
+    "files": ("view_image",),
+    "shell": ("exec_command",),
+    "web": ("web_search",),
+    "agents": ("spawn_agent",),
+    "planning": ("update_plan", "create_goal"),
+    "": ("image_generation",),
+}
+# The settings that take each of them away.
+_SWITCHES: dict[str, dict[str, object]] = {
+    "view_image": {"features.view_image": False},
+    "exec_command": {"features.shell_tool": False},
+    "web_search": {"web_search": "disabled"},
+    "spawn_agent": {"features.multi_agent": False, "agents.enabled": False},
+    "update_plan": {"tools.update_plan.enabled": False},
+    "create_goal": {"features.goals": False},
+    "image_generation": {"features.image_generation": False},
+}
+# The text travels on the command line, and Windows allows 32,767 characters for all of that.
+MAX_INSTRUCTION_CHARS = 24_000
+
+
+def apply(draft: ClientDraft, trim: Trim) -> None:
+    model = draft.flags.last("-m", "--model") or str(draft.setup.settings.get("model", "gpt-"))
+    if model.startswith("gpt-") and not model.startswith("gpt-oss"):
+        draft.notes.append("On its own models Codex already defers MCP tools, so a lane saves little.")
+    if trim.servers:
+        _servers(draft, trim.servers)
+    if trim.builtins is not None:
+        for name in removed_builtins(trim.builtins, BUILTINS):
+            for path, value in _SWITCHES[name].items():
+                draft.add(nested(path.split("."), value))
+        draft.notes.append("Codex can't drop apply_patch, request_user_input or its MCP resource tools.")
+    if trim.skills == ():
+        draft.add({"skills": {"include_instructions": False}})
+    else:
+        draft.extend(("skills", "config"), [{"name": name, "enabled": False} for name in trim.other_skills])
+    if trim.instructions is not None:
+        _instructions(draft, trim.instructions)
+
+
+def _servers(draft: ClientDraft, cuts: ServerCuts) -> None:
+    draft.add({"mcp_servers": {entry.name: {"enabled": False} for entry in cuts.dropped}})
+    draft.add({"mcp_servers": {kept.entry.name: {"enabled_tools": kept.tools} for kept in cuts.kept if kept.removed}})
+    if not cuts.may_want("codex_apps"):
+        draft.add({"features": {"apps": False}})
+    if cuts.gateway:
+        draft.add({"mcp_servers": dict([cuts.gateway])})
+
+
+def _instructions(draft: ClientDraft, text: str) -> None:
+    whole = "\n\n".join([*strings_at(draft.setup.settings, "developer_instructions"), text])
+    if len(whole) > MAX_INSTRUCTION_CHARS:
+        draft.notes.append(
+            f"Codex takes at most {MAX_INSTRUCTION_CHARS:,} characters of instructions, so AGENTS.md stays."
+        )
+        return
+    draft.add({"project_doc_max_bytes": 0, "developer_instructions": whole})
+    draft.notes.append("Codex keeps your global AGENTS.md beside the lane's instructions.")

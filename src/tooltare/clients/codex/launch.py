@@ -1,0 +1,140 @@
+"""Starting Codex. It ignores base-URL variables, so everything is a `-c` override, which beats all its files."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+import tomlkit
+
+from tooltare.clients.codex import lane
+from tooltare.clients.codex.setup import home
+from tooltare.clients.documents import Table, merged, read_document, strings_at, table_at
+from tooltare.clients.launch import DUMMY_KEY, PROMPT, Launch, without_proxy
+from tooltare.clients.launch_known import ClientDraft, Trust, named_source, nested
+from tooltare.clients.setup import Source
+from tooltare.clients.trim import Trim
+from tooltare.errors import TooltareError
+
+_OVERRIDE = ("-c", "--config")
+_LOCAL_PORTS = {"ollama": 11434, "lmstudio": 1234}
+_BEFORE_EXEC = ("-a", "--ask-for-approval", "--search", "--no-alt-screen", "--no-daemon")
+_EXEC_SWITCHES = ("--json", "--ephemeral", "--skip-git-repo-check", "--oss", "--worktree", "--approve-for-me")
+_BYPASSES = ("--dangerously-bypass-hook-trust", "--dangerously-bypass-approvals-and-sandbox", "--yolo")
+
+
+class CodexDraft(ClientDraft):
+    CLIENT = "codex"
+    ELSEWHERE = ("--cloud", "--remote", "--ignore-user-config")
+    SWITCHES = (*_BEFORE_EXEC[2:], *_EXEC_SWITCHES, *_BYPASSES)
+
+    def folder(self) -> Path:
+        return super().folder() / (self.flags.last("-C", "--cd") or "")
+
+    def named_sources(self) -> Iterator[Source]:
+        if profile := self.flags.last("-p", "--profile"):
+            file = home() / f"{profile}.config.toml"
+            yield named_source(str(file), read_document(file))
+        yield named_source("-c", self._own_overrides)
+
+    def upstream(self) -> str:
+        name, table = self._provider()
+        if name in _LOCAL_PORTS:
+            port = os.environ.get("CODEX_OSS_PORT") or _LOCAL_PORTS[name]
+            return os.environ.get("CODEX_OSS_BASE_URL") or f"http://localhost:{port}/v1"
+        urls = strings_at(self.setup.settings, "openai_base_url") if name == "openai" else strings_at(table, "base_url")
+        if urls:
+            return urls[0]
+        takes_login = name == "openai" or table.get("requires_openai_auth")
+        return "https://chatgpt.com/backend-api/codex" if takes_login and _on_chatgpt() else "https://api.openai.com/v1"
+
+    def redirect(self, url: str) -> None:
+        name, _ = self._provider()
+        if name in _LOCAL_PORTS:
+            self.variables["CODEX_OSS_BASE_URL"] = url
+        else:
+            self.add({"openai_base_url": url} if name == "openai" else {"model_providers": {name: {"base_url": url}}})
+        self.variables |= without_proxy(os.environ)
+
+    def rehearse(self, url: str) -> None:
+        self.redirect(url)
+        name, table = self._provider()
+        # The provider is fixed too, so that a setting that we have not seen can't pick another.
+        self.add({"model_provider": name, "features": {"enable_request_compression": False}})
+        if self.flags.has("--oss"):
+            raise TooltareError(
+                f"With --oss, Codex first asks for its models. Use `-c model_provider={name} -m MODEL`."
+            )
+        self.variables |= {key: DUMMY_KEY for key in strings_at(table, "env_key") if not os.environ.get(key)}
+        if not ((home() / "auth.json").exists() or "cli_auth_credentials_store" in self.setup.settings):
+            self.variables["CODEX_API_KEY"] = DUMMY_KEY
+        self.flags.cut_subcommand("exec", "e")
+        self.flags.cut("--ephemeral", "--skip-git-repo-check", "--worktree")
+        self.stdin = PROMPT if self.flags.positionals() in ([], ["-"]) else ""
+        self.flags.prepend(*self.flags.cut(*_BEFORE_EXEC), "exec", "--ephemeral", "--skip-git-repo-check")
+
+    def withhold(self, trusted: Trust) -> None:
+        """Codex itself ignores a project that it has not approved."""
+        if files := [str(source.file) for source in self.setup.sources if not source.approved]:
+            self.notes.append(f"Codex ignores {', '.join(files)} until you trust the project in Codex.")
+
+    def trim(self, trim: Trim) -> None:
+        lane.apply(self, trim)
+
+    def finish(self) -> Launch:
+        # Its servers inherit no variables, so a gateway that is installed there is handed ours.
+        told = {name: value for name, value in self.variables.items() if name.startswith("TOOLTARE")}
+        for entry in self.servers():
+            if entry.is_gateway and "command" in entry.raw:
+                self.add({"mcp_servers": {entry.name: {"env": told}}})
+        # Overrides after a subcommand would hide those before it, so all of them go first.
+        ours = _overrides(self.overlay, merged(self._own_overrides, self.overlay))
+        self.flags.prepend(*(word for override in (*self.flags.take(*_OVERRIDE), *ours) for word in ("-c", override)))
+        return super().finish()
+
+    @cached_property
+    def _own_overrides(self) -> Table:
+        document: Table = {}
+        for override in self.flags.values(*_OVERRIDE):
+            path, _, text = (part.strip() for part in override.partition("="))
+            try:
+                value = tomllib.loads(f"value = {text}")["value"]
+            except tomllib.TOMLDecodeError:
+                value = text.strip("\"'")
+            document = merged(document, nested(path.split("."), value))
+        return document
+
+    def _provider(self) -> tuple[str, Table]:
+        settings = self.setup.settings
+        name = str(settings.get("model_provider", "openai"))
+        if self.flags.has("--oss"):
+            name = self.flags.last("--local-provider") or str(settings.get("oss_provider", "ollama"))
+        table = table_at(settings, "model_providers", name)
+        if "aws" in table or name.startswith("amazon-bedrock") or not (table or name in ("openai", *_LOCAL_PORTS)):
+            raise TooltareError(f"Codex's provider {name!r} can't be redirected. Pick another with -c model_provider=.")
+        managed = Path("/etc/codex/managed_config.toml") if os.name == "posix" else home() / "managed_config.toml"
+        if managed.is_file() and any(re.match("model_provider|openai_base_url", key) for key in read_document(managed)):
+            raise TooltareError(f"{managed} fixes the provider, so Codex can't be redirected. Measure a transcript.")
+        return name, table
+
+
+def _on_chatgpt() -> bool:
+    file = home() / "auth.json"
+    login = read_document(file) if file.is_file() and not os.environ.get("CODEX_API_KEY") else {}
+    return bool(login.get("tokens")) and login.get("auth_mode") != "apikey"
+
+
+def _overrides(table: Table, whole: Table, path: str = "") -> Iterator[str]:
+    """Codex cuts a path at every dot, so a table with a dot in a key is written whole, with the user's overrides."""
+    for key, value in table.items():
+        if isinstance(value, dict) and not any(re.search("[.=]", inner) for inner in value):
+            yield from _overrides(value, whole[key], f"{path}{key}.")
+        else:
+            inline = tomlkit.array()
+            inline.append(whole[key])
+            yield f"{path}{key}={inline.as_string()[1:-1]}"
+
+
+DRAFT = CodexDraft

@@ -1,0 +1,56 @@
+"""A lane in Gemini CLI. Tools go by `--admin-policy`, since `--policy` would replace the user's policies."""
+
+import tomlkit
+
+from tooltare.clients.documents import Table, strings_at
+from tooltare.clients.gemini.setup import home
+from tooltare.clients.launch_known import ClientDraft
+from tooltare.clients.trim import ServerCuts, Trim, removed_builtins
+
+ALLOWED = "--allowed-mcp-server-names"
+OWN_HOME = "home/.gemini"
+BUILTINS = {
+    "files": ("read_file", "read_many_files", "write_file", "replace", "glob", "grep_search", "list_directory"),
+    "shell": ("run_shell_command", "list_background_processes", "read_background_output"),
+    "web": ("google_web_search", "web_fetch"),
+    "agents": ("invoke_agent",),
+    "planning": ("enter_plan_mode", "write_todos", "update_topic", "ask_user"),
+}
+_TOP_PRIORITY = 999
+
+
+def apply(draft: ClientDraft, trim: Trim) -> None:
+    removed = [] if trim.builtins is None else removed_builtins(trim.builtins, BUILTINS)
+    rules: list[Table] = [{"toolName": removed}] if removed else []
+    if "invoke_agent" in removed:
+        draft.add({"experimental": {"enableAgents": False}})
+    if trim.servers:
+        _servers(draft, trim.servers)
+        rules += [{"mcpName": kept.entry.name, "toolName": kept.removed} for kept in trim.servers.kept if kept.removed]
+    if rules:
+        _deny(draft, rules)
+    if trim.skills == ():
+        draft.add({"skills": {"enabled": False}})
+    else:
+        draft.extend(("skills", "disabled"), trim.other_skills)
+    if trim.instructions is not None:
+        name = (strings_at(draft.setup.settings, "context", "fileName") or ["GEMINI.md"])[0]
+        draft.write_text(f"{OWN_HOME}/{home().joinpath(name).name}", trim.instructions)
+        draft.notes.append("The lane's instructions replace your global GEMINI.md; Gemini CLI can't drop a project's.")
+
+
+def _servers(draft: ClientDraft, cuts: ServerCuts) -> None:
+    names = [kept.entry.name for kept in cuts.kept]
+    if cuts.gateway:
+        draft.add({"mcpServers": dict([cuts.gateway])})
+        names.append(cuts.gateway[0])
+    draft.flags.cut(ALLOWED)
+    draft.flags.prepend(*(f"{ALLOWED}={name}" for name in names or ["(none)"]))  # an empty list would allow all
+
+
+def _deny(draft: ClientDraft, rules: list[Table]) -> None:
+    policy = {"rule": [rule | {"decision": "deny", "priority": _TOP_PRIORITY} for rule in rules]}
+    file = draft.write_text("lane.toml", tomlkit.dumps(policy))
+    # The flag takes the place of the setting.
+    places = [] if draft.flags.has("--admin-policy") else strings_at(draft.setup.settings, "adminPolicyPaths")
+    draft.flags.prepend(*(f"--admin-policy={place}" for place in (*places, file)))

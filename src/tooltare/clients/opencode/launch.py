@@ -1,0 +1,95 @@
+"""Starting OpenCode. `OPENCODE_CONFIG_CONTENT` is the one source of settings that beats a project's."""
+
+import json
+import os
+from pathlib import Path
+
+from tooltare.clients.documents import merged, parse_document, table_at
+from tooltare.clients.launch import DUMMY_KEY, PROMPT, Launch, without_proxy
+from tooltare.clients.launch_known import ClientDraft, Trust
+from tooltare.clients.opencode import lane, providers
+from tooltare.clients.trim import Trim
+from tooltare.errors import TooltareError
+
+CONTENT = "OPENCODE_CONFIG_CONTENT"
+
+
+class OpenCodeDraft(ClientDraft):
+    CLIENT = "opencode"
+    ELSEWHERE = ("--attach",)
+    SWITCHES = ("--pure", "--auto", "--print-logs", "--thinking", "--fork", "--mini", "-c", "--continue", "-i")
+    LISTS = ("-f", "--file")
+
+    def folder(self) -> Path:
+        return super().folder() / (self.flags.last("--dir") or self._project() or "")
+
+    def check(self) -> None:
+        super().check()
+        if self.flags.positionals()[:1] == ["attach"]:
+            raise TooltareError("With attach, OpenCode runs out of tooltare's reach. Start its server instead.")
+
+    def upstream(self) -> str:
+        return providers.upstream(self._provider(), self.setup.settings)
+
+    def redirect(self, url: str) -> None:
+        name = self._provider()
+        self.refuse_managed("provider", name)
+        self.add({"provider": {name: {"options": {"baseURL": url}}}})
+        self.variables |= without_proxy(os.environ)
+
+    def rehearse(self, url: str) -> None:
+        name = self._provider()
+        self.redirect(url)
+        self.refuse_managed("enabled_providers")
+        self.add({"provider": {name: {"options": {"apiKey": DUMMY_KEY}}}})
+        self.add({"enabled_providers": [name], "share": "disabled", "snapshot": False})
+        self.variables["OPENCODE_DB"] = ":memory:"
+        if providers.signs_in(name):
+            # The plugin behind a login sends requests to its own host, whatever the base URL.
+            self.variables["OPENCODE_AUTH_CONTENT"] = json.dumps({name: {"type": "api", "key": DUMMY_KEY}})
+            self.notes.append(f"Your {name} login can't be redirected, so this is the request that an API key gets.")
+        if project := self._project():
+            self.flags.cut_subcommand(project)
+            self.flags.prepend(f"--dir={project}")
+        self.flags.cut_subcommand("run")
+        self.flags.cut("--title", "--mini", "-i", "--interactive", "--share")
+        prompt = self.flags.take("--prompt")
+        self.stdin = "" if self.flags.positionals() else prompt[-1] if prompt else PROMPT
+        self.flags.prepend("run", "--title=dry run")  # with a title, none is asked of a model
+
+    def withhold(self, trusted: Trust) -> None:
+        """It asks about nothing in a project."""
+        servers = [entry for entry in self.setup.entries if entry.enabled and not trusted(entry)]
+        self.add({"mcp": {entry.name: {"enabled": False} for entry in servers}})
+        self.note_withheld("the project's servers", servers)
+        code = [hook for hook in self.setup.hooks if not trusted(hook)]
+        # Nothing switches off a project's custom tools.
+        if tool := next((hook for hook in code if hook.file.parent.name.startswith("tool")), None):
+            raise self.refuse_untrusted(tool.file)
+        naming = [source for source in self.setup.sources if source.document.get("plugin") and not trusted(source)]
+        if code or naming:
+            self.variables["OPENCODE_PURE"] = "1"
+            self.note_withheld("all plugins", [*code, *naming])
+
+    def trim(self, trim: Trim) -> None:
+        lane.apply(self, trim)
+
+    def finish(self) -> Launch:
+        own = parse_document(os.environ.get(CONTENT, ""), Path(CONTENT))
+        if isinstance(own.get("permission"), str):
+            own["permission"] = {"*": own["permission"]}
+        self.variables[CONTENT] = json.dumps(merged(own, self.overlay), separators=(",", ":"))
+        return super().finish()
+
+    def _project(self) -> str | None:
+        """The folder that the interactive client was given."""
+        first = self.flags.positionals()[:1]
+        return first[0] if first and first[0] != "run" and os.path.isdir(first[0]) else None  # noqa: PTH112
+
+    def _provider(self) -> str:
+        settings = self.setup.settings
+        agent = table_at(settings, "agent", self.flags.last("--agent") or str(settings.get("default_agent", "build")))
+        return providers.chosen(self.flags.last("-m", "--model") or agent.get("model"), settings)
+
+
+DRAFT = OpenCodeDraft
