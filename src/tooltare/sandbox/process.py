@@ -14,7 +14,7 @@ from tooltare.sandbox.messages import LENGTH, Answer, Job, Report, framed
 
 # All that a worker gets of our environment: what Python itself may need in order to start.
 INHERITED = ("SYSTEMROOT", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME")
-EXIT_SECONDS = 2  # for the system to clear away a killed process
+EXIT_SECONDS = 0.5  # a worker that is slower than this to exit is still starting, or stuck, and is killed
 
 
 class WorkerLostError(Exception):
@@ -26,6 +26,7 @@ class WorkerProcess:
         assert process.stdin and process.stdout and process.stderr
         self._process = process
         self._input, self._output, self._errors = process.stdin, process.stdout, process.stderr
+        self._reading = asyncio.Lock()
 
     @classmethod
     async def start(cls, settings: ScriptSettings, folder: Path) -> Self:
@@ -53,20 +54,30 @@ class WorkerProcess:
             self._input.write(framed(message))
 
     async def receive(self) -> Report:
-        try:
-            header = await self._output.readexactly(LENGTH.size)
-            return msgspec.msgpack.decode(await self._output.readexactly(*LENGTH.unpack(header)), type=Report)
-        except asyncio.IncompleteReadError as error:
-            said = (await self._errors.read()).decode(errors="replace").strip().rpartition("\n")[2]
-            raise WorkerLostError(said or f"exit status {await self._process.wait()}") from error
+        async with self._reading:
+            try:
+                header = await self._output.readexactly(LENGTH.size)
+                return msgspec.msgpack.decode(await self._output.readexactly(*LENGTH.unpack(header)), type=Report)
+            except asyncio.IncompleteReadError as error:
+                said = (await self._errors.read()).decode(errors="replace").strip().rpartition("\n")[2]
+                raise WorkerLostError(said or f"exit status {await self._process.wait()}") from error
 
-    def kill(self) -> None:
-        with contextlib.suppress(ProcessLookupError):
-            self._process.kill()
-        self._input.close()
+    def dismiss(self) -> None:
+        """End the worker's input, which makes it exit at once."""
+        if not self._input.is_closing():
+            self._input.transport.abort()
 
     async def stop(self) -> None:
-        self.kill()
+        self.dismiss()
+        if not await self._has_exited():
+            with contextlib.suppress(ProcessLookupError):
+                self._process.kill()
+            await self._has_exited()
+
+    async def _has_exited(self) -> bool:
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(EXIT_SECONDS):
+            async with asyncio.timeout(EXIT_SECONDS), self._reading:
+                await self._output.read()
                 await self._process.wait()
+                return True
+        return False

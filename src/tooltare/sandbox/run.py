@@ -18,6 +18,7 @@ from tooltare.sandbox.process import WorkerLostError, WorkerProcess
 # The worker keeps the script's time. This much more covers its start on a slow disk; past that, it has hung.
 SILENCE_SECONDS = 60
 FLOOD_SAMPLE_CHARS = 1000
+CRASH_CAUSE = "If nothing killed it, the usual cause is very deep recursion or nesting."
 SILENT = "The script ran and printed nothing."
 
 _events = msgspec.json.Decoder(list[Event]).decode
@@ -61,7 +62,7 @@ class Run:
             return ScriptOutcome(ToolResult.saying(str(refusal), is_error=True), "refused")
         except _FailedError as error:
             if not self.worker_is_free:
-                self._worker.kill()
+                self._worker.dismiss()
             await self.calls.settle(failed=True)
             aftermath = failure.aftermath(self.calls, "".join(self._stdout + self._stderr))
             return ScriptOutcome(ToolResult.saying("\n".join([str(error), *aftermath]), is_error=True), "failed")
@@ -93,7 +94,7 @@ class Run:
                     raise _stopped("Its worker process no longer answers.")
             return receiving.result()
         except WorkerLostError as error:
-            raise _stopped(f"Its worker process ended ({error}).") from error
+            raise _stopped(f"Its worker process ended ({error}). {CRASH_CAUSE}") from error
         finally:
             receiving.cancel()
 
@@ -145,9 +146,8 @@ class Run:
             return _stopped(f"It passed the output limit of {limit}. Print a summary instead.")
         if "memory" in ending.detail.lower():
             return _stopped(failure.out_of_memory(settings))
-        if "stack" in ending.detail.lower():
-            return _stopped("Its recursion or its data is nested too deeply for the interpreter's stack.")
-        return _stopped(f"The interpreter crashed: {ending.detail.strip().rpartition(chr(10))[2]}")
+        last_line = ending.detail.strip().rpartition("\n")[2].strip()
+        return _stopped(f"The interpreter crashed ({last_line}). {CRASH_CAUSE}")
 
 
 def _stopped(cause: str) -> _FailedError:

@@ -87,7 +87,7 @@ class Sandbox:
         if reusable and not self._ready:
             self._ready = worker
             return
-        worker.kill()
+        worker.dismiss()
         chore = asyncio.create_task(self._replace(worker))
         self._chores.add(chore)
         chore.add_done_callback(self._chores.discard)

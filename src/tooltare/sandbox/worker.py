@@ -1,7 +1,7 @@
 """The worker process: it runs one script after another, each in a fresh interpreter.
 
-The next interpreter is started before its script is known. The process ends as soon as its input does, whatever the
-script is doing, and also when a script passes the limit on time or output, since a running one can't be interrupted.
+It ends as soon as its input does, whatever the script is doing. It also ends when a script passes the limit on time
+or output, since a running interpreter can't be interrupted.
 """
 
 import binascii
@@ -12,8 +12,7 @@ import os
 import queue
 import sys
 import threading
-import time
-from functools import cache
+from functools import cache, partial
 from importlib import resources
 from typing import BinaryIO, NoReturn
 
@@ -32,63 +31,49 @@ CLOCK_TICK_SECONDS = 0.05
 type Piece = tuple[str, bool]  # base64, and whether it ends a value
 
 
-class Worker:
-    def __init__(self, settings: ScriptSettings, incoming: BinaryIO, outgoing: BinaryIO) -> None:
+class Interpreter:
+    """One script's life, in a thread of its own. It starts before the script is known."""
+
+    def __init__(self, engine: Engine, settings: ScriptSettings, outgoing: BinaryIO) -> None:
         self._settings = settings
-        self._incoming = incoming
         self._outgoing = outgoing
         self._lock = threading.RLock()
         self._pieces: queue.SimpleQueue[Piece] = queue.SimpleQueue()
-        self._running = threading.Event()
+        self._begun = threading.Event()
+        self._ended = threading.Event()
         self._waiting_for_tools = False
-        self._seconds = 0.0
         self._printed: tuple[list[str], list[str]] = ([], [])
         self._printed_chars = 0
+        threading.Thread(target=self._run, args=[engine], daemon=True).start()
 
-    def serve(self, engine: Engine) -> NoReturn:
-        while True:
-            try:
-                engine.run(self._exchange, lambda data: self._print(0, data), lambda data: self._print(1, data))
-            except EngineError as error:
-                self._running.wait()
-                self._stop(Ending("engine", str(error)))
-            with self._lock:
-                self._running.clear()
-                self._pieces = queue.SimpleQueue()
-                self._report(ending=Ending("done"))
+    def begin(self, job: Job) -> None:
+        self.give(job)
+        self._begun.set()
+        threading.Thread(target=self._keep_time, daemon=True).start()
 
-    def listen(self) -> NoReturn:
-        decode = msgspec.msgpack.Decoder(Job | Answer).decode
-        try:
-            while header := self._incoming.read(LENGTH.size):
-                self._receive(decode(self._incoming.read(*LENGTH.unpack(header))))
-        finally:
-            os._exit(0)
-
-    def keep_time(self) -> NoReturn:
-        """Counting ticks, and not reading a clock, leaves out the time for which the machine slept."""
-        while True:
-            self._running.wait()
-            time.sleep(CLOCK_TICK_SECONDS)
-            with self._lock:
-                if self._running.is_set() and not self._waiting_for_tools:
-                    self._seconds += CLOCK_TICK_SECONDS
-                    if self._seconds > self._settings.timeout + CLOCK_TICK_SECONDS:
-                        self._stop(Ending("time"))
-
-    def _receive(self, message: Job | Answer) -> None:
-        with self._lock:
-            if isinstance(message, Job):
-                self._seconds, self._printed_chars = 0, 0
-                self._running.set()
-            elif not self._running.is_set():
-                return
-            # An answer that comes as its script ends must go to that script's queue, never to the next one's.
-            pieces = self._pieces
+    def give(self, message: Job | Answer) -> None:
         data = memoryview(_marshalled(message))
         for start in range(0, len(data), PIECE_BYTES):
             piece = binascii.b2a_base64(data[start : start + PIECE_BYTES], newline=False).decode()
-            pieces.put((piece, start + PIECE_BYTES >= len(data)))
+            self._pieces.put((piece, start + PIECE_BYTES >= len(data)))
+
+    def _run(self, engine: Engine) -> None:
+        try:
+            engine.run(self._exchange, partial(self._print, 0), partial(self._print, 1))
+        except EngineError as error:
+            self._begun.wait()
+            self._stop(Ending("engine", str(error)))
+        with self._lock:
+            self._ended.set()
+            self._report(ending=Ending("done"))
+
+    def _keep_time(self) -> None:
+        """Counting ticks, and not reading a clock, leaves out the time for which the machine slept."""
+        seconds = -CLOCK_TICK_SECONDS
+        while not self._ended.wait(CLOCK_TICK_SECONDS):
+            seconds += 0 if self._waiting_for_tools else CLOCK_TICK_SECONDS
+            if seconds > self._settings.timeout:
+                self._stop(Ending("time"))
 
     def _exchange(self, events: str, timeout: float | None, for_tools: bool) -> list[Piece]:
         if events != "[]":
@@ -117,12 +102,26 @@ class Worker:
             self._outgoing.write(framed(Report(events, "".join(stdout), "".join(stderr), ending)))
             self._outgoing.flush()
 
-    def _stop(self, ending: Ending) -> NoReturn:
+    def _stop(self, ending: Ending) -> None:
         with self._lock:
-            try:
-                self._report(ending=ending)
-            finally:
-                os._exit(0)
+            if not self._ended.is_set():
+                try:
+                    self._report(ending=ending)
+                finally:
+                    os._exit(0)
+
+
+def _serve(engine: Engine, settings: ScriptSettings, incoming: BinaryIO, outgoing: BinaryIO) -> None:
+    decode = msgspec.msgpack.Decoder(Job | Answer).decode
+    current = spare = Interpreter(engine, settings, outgoing)
+    while header := incoming.read(LENGTH.size):
+        message = decode(incoming.read(*LENGTH.unpack(header)))
+        if isinstance(message, Job):
+            current = spare
+            current.begin(message)
+            spare = Interpreter(engine, settings, outgoing)
+        else:
+            current.give(message)
 
 
 def _marshalled(message: Job | Answer) -> bytes:
@@ -151,14 +150,19 @@ def main() -> NoReturn:
     settings = msgspec.json.decode(sys.argv[1], type=ScriptSettings)
     # A script's raw writes reach this process's own descriptors, so the channel moves off them.
     nowhere = os.open(os.devnull, os.O_RDWR)
-    worker = Worker(settings, os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb"))
+    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(nowhere, 0)
     os.dup2(nowhere, 1)
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a script can crash the engine, with its data in memory
     engine = Engine(settings.memory_mb)
     os.dup2(nowhere, 2)  # until here, the gateway reads it to learn why a start failed
-    for duty in (worker.listen, worker.keep_time):
-        threading.Thread(target=duty, daemon=True).start()
-    worker.serve(engine)
+    try:
+        _serve(engine, settings, incoming, outgoing)
+    finally:
+        os._exit(0)
 
 
 if __name__ == "__main__":

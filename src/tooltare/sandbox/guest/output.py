@@ -7,6 +7,7 @@ from typing import Any, TextIO
 
 MAX_MEDIA_DEPTH = 3
 MAX_MEDIA_ITEMS = 200  # a longer list is data, and looking through it would slow every call
+WRITE_BYTES = 2**20  # so that the limit on output stops one huge `print` early
 
 shown_media: list[dict[str, Any]] = []
 
@@ -68,8 +69,9 @@ class _ToHost(io.RawIOBase):
         return True
 
     def write(self, data: Any) -> int:
-        self._stream.write(self._decode(data))
-        return len(data)
+        piece = data[:WRITE_BYTES]
+        self._stream.write(self._decode(piece))
+        return len(piece)
 
 
 def standard_stream(engine_stream: TextIO) -> TextIO:
