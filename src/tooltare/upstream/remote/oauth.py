@@ -1,5 +1,7 @@
 """One server's OAuth account. The SDK runs the protocol, and locks its store so that only one process refreshes."""
 
+import hashlib
+
 import httpx2
 from mcp.client.oauth import (
     AuthorizationRequiredError,
@@ -46,7 +48,7 @@ class Account:
                 steps=steps,
                 http_client_factory=lambda: httpx2.AsyncClient(transport=Route(login.server), trust_env=False),
             )
-            self.auth = app.auth(str(login.url), user_id="local")
+            self.auth = app.auth(str(login.url), user_id="local", account=_account_label(oauth))
         except (ValueError, OAuthError) as error:
             raise TooltareError(f"Its `url` or `oauth` is invalid: {_first_sentence(error)}.") from None
         except OSError as error:
@@ -89,6 +91,13 @@ def explain(error: OAuthError) -> str:
 def _first_sentence(error: Exception) -> str:
     text = str(error).partition(". ")[0]
     return text[0].lower() + text[1:] if text[1:2].islower() or text[1:2] == " " else text
+
+
+def _account_label(oauth: OAuth) -> str | None:
+    """The SDK waits up to a minute after a refusal, which a corrected secret must not inherit."""
+    if oauth.grant != "client_credentials":
+        return None
+    return hashlib.sha256(str(oauth.client_secret).encode()).hexdigest()[:8]
 
 
 def _settings(oauth: OAuth, issuer: str | None) -> ServerSettings:

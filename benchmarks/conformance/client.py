@@ -1,0 +1,109 @@
+"""The client that the conformance suite starts for each scenario: tooltare's upstream side, and a scripted user.
+
+The suite gives the server's URL as the last argument, and the scenario, revision and context in the environment.
+"""
+
+import asyncio
+import json
+import os
+import re
+import sys
+import tempfile
+
+import httpx2
+
+from tooltare.config.settings import OAuth, Server
+from tooltare.protocol import eras
+from tooltare.protocol.caller import Caller
+from tooltare.protocol.channel import Broken
+from tooltare.upstream.audience import Audience
+from tooltare.upstream.remote.logins import Login
+from tooltare.upstream.remote.oauth import Account
+from tooltare.upstream.remote.signin import sign_in
+from tooltare.upstream.upstream import Upstream
+
+NAME = "conformance"
+SCENARIO = os.environ["MCP_CONFORMANCE_SCENARIO"]
+CONTEXT = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
+# The suite's issuers accept this address as a client id. Nothing fetches it.
+METADATA_URL = "https://conformance-test.local/client-metadata.json"
+# A user who is asked again and again gives up.
+MAX_LOGINS = 3
+SAMPLES = {"string": "x", "integer": 1, "number": 1, "boolean": True, "object": {}, "array": []}
+
+
+class User(Caller):
+    """Accepts every form with its defaults, and signs in when told to."""
+
+    def __init__(self, server):
+        modern = os.environ["MCP_CONFORMANCE_PROTOCOL_VERSION"] == eras.MODERN
+        self.peer = eras.Peer(NAME, modern, {"elicitation": {}, "sampling": {}, "roots": {}})
+        self.client = self
+        self.upstream = Upstream(NAME, server, Audience(self), lambda *_: None)
+        self._logins = 0
+        self._visit = None
+
+    async def ask(self, question):
+        fields = question["params"].get("requestedSchema", {}).get("properties", {})
+        content = {name: field.get("default", SAMPLES[field["type"]]) for name, field in fields.items()}
+        return {"action": "accept", "content": content}
+
+    async def request(self, method, **params):
+        while True:
+            try:
+                return await self.upstream.ask(method, params, self)
+            except Broken as error:
+                if "tooltare login" not in str(error) or self._logins == MAX_LOGINS:
+                    raise
+            self._logins += 1
+            await sign_in(Login(NAME, self.upstream.settings), self._read, open_browser=False)
+
+    def _read(self, text):
+        if address := re.search(r"http://\S+", text):
+            self._visit = asyncio.create_task(asyncio.to_thread(httpx2.get, address[0], follow_redirects=True))
+
+
+async def settings(url):
+    oauth = {key: CONTEXT[key] for key in ("client_id", "client_secret", "issuer") if key in CONTEXT}
+    if "client_secret" in oauth and "issuer" not in oauth:  # whoever was given a secret knows by whom
+        oauth["issuer"] = (await Account(Login(NAME, Server(url=url))).auth.discover()).authorization_server.issuer
+    grant = "client_credentials" if "client-credentials" in SCENARIO else "browser"
+    return Server(url=url, oauth=OAuth(grant=grant, client_metadata_url=METADATA_URL, **oauth))
+
+
+def calls(tools):
+    """What the scenario dictates, or else each tool once."""
+    if "toolCalls" in CONTEXT:
+        return CONTEXT["toolCalls"]
+    schemas = {tool["name"]: tool["inputSchema"] for tool in tools}
+    if "json_schema_echo" in schemas:
+        return [{"name": "json_schema_echo", "arguments": {"schema": schemas["json_schema_2020_12_tool"]}}]
+    if SCENARIO == "json-schema-ref-no-deref":  # its server lists a tool that it doesn't run
+        return []
+    return [{"name": name, "arguments": required_arguments(schema)} for name, schema in schemas.items()]
+
+
+def required_arguments(schema):
+    return {name: SAMPLES[schema["properties"][name]["type"]] for name in schema.get("required", [])}
+
+
+async def main(url):
+    user = User(await settings(url))
+    try:
+        await user.request("tools/list")
+        await user.upstream.listed("prompts", "resources")
+        lists = user.upstream.card.lists
+        for call in calls(lists["tools"]):
+            await user.request("tools/call", **call)
+        for prompt in lists.get("prompts", []):
+            await user.request("prompts/get", name=prompt["name"])
+        for resource in lists.get("resources", []):
+            await user.request("resources/read", uri=resource["uri"])
+    finally:
+        await user.upstream.close()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["TOOLTARE_HOME"] = home
+        asyncio.run(main(sys.argv[-1]))
