@@ -88,7 +88,9 @@ class Gate:
             if outcome:
                 server, name = (attempt.tool.server, attempt.tool.name) if attempt.tool else ("", "")
                 figures = (time.time() - began, len(msgspec.json.encode(attempt.sent)), size, shown)
-                attempt.visit.add(Call(attempt.visit.id, began, "call", server, name, outcome, *figures, attempt.script))
+                attempt.visit.add(
+                    Call(attempt.visit.id, began, "call", server, name, outcome, *figures, attempt.script)
+                )
 
     async def present(self, result: ToolResult, server: str | None, size: int, *, shorten: bool) -> ToolResult:
         """The result as the model may see it: masked, then shortened."""

@@ -86,6 +86,12 @@ class Session(Caller):
         if tasks := [exchange.task for exchange in self.in_flight.values() if exchange.task]:
             await asyncio.wait(tasks, timeout=seconds)
 
+    def abort(self, error: RpcError) -> None:
+        """Answer every request in flight with this error, and stop its work."""
+        for exchange in list(self.in_flight.values()):
+            exchange.finish(error)
+            exchange.cancel()
+
     def close(self) -> None:
         self._subscription.close()
         for exchange in list(self.in_flight.values()):

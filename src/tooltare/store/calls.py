@@ -55,10 +55,24 @@ def put_tool_list(store: sqlite3.Connection, digest: str, tools: bytes) -> None:
     store.execute("INSERT OR IGNORE INTO tool_lists VALUES (?, ?)", (digest, tools.decode()))
 
 
-def read_calls(store: sqlite3.Connection, *, since: float = 0, last: int = -1) -> list[Call]:
-    """Oldest first. `last` keeps only that many of the newest."""
-    query = f"SELECT {_CALL_COLUMNS} FROM calls WHERE time >= ? ORDER BY time DESC LIMIT ?"
-    return [Call(*row) for row in store.execute(query, (since, last))][::-1]
+def read_calls(store: sqlite3.Connection, *, since: float = 0) -> list[Call]:
+    """Oldest first."""
+    query = f"SELECT {_CALL_COLUMNS} FROM calls WHERE time >= ? ORDER BY time"
+    return [Call(*row) for row in store.execute(query, (since,))]
+
+
+def read_entries(store: sqlite3.Connection, last: int) -> list[Call]:
+    """The newest calls, searches and scripts, oldest first, with every call that those scripts made."""
+    own = "SELECT time FROM calls WHERE script IS NULL OR kind = 'script' ORDER BY time DESC LIMIT ?"
+    return read_calls(store, since=store.execute(f"SELECT min(time) FROM ({own})", (last,)).fetchone()[0] or 0)
+
+
+def read_script(store: sqlite3.Connection, script: str | None) -> Call | None:
+    """One script by its id, or else the newest."""
+    query = (
+        f"SELECT {_CALL_COLUMNS} FROM calls WHERE kind = 'script' AND script = coalesce(?, script) ORDER BY time DESC"
+    )
+    return Call(*row) if (row := store.execute(query, (script,)).fetchone()) else None
 
 
 def read_sessions(store: sqlite3.Connection) -> list[GatewaySession]:

@@ -13,7 +13,9 @@ PATIENCE_SECONDS = 2
 class Backoff:
     """The first failure costs no pause. Each one in a row after it doubles the pause."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, remote: bool) -> None:
+        # Trying a remote server costs one request, and a login in another terminal must take effect at once.
+        self._longest = PATIENCE_SECONDS if remote else LONGEST_SECONDS
         self._next_pause = 0.0
         self._until = 0.0
 
@@ -23,7 +25,7 @@ class Backoff:
 
     def failed(self) -> None:
         self._until = time.monotonic() + self._next_pause
-        self._next_pause = min(2 * self._next_pause or FIRST_SECONDS, LONGEST_SECONDS)
+        self._next_pause = min(2 * self._next_pause or FIRST_SECONDS, self._longest)
 
     def succeeded(self) -> None:
         self._next_pause = 0

@@ -40,10 +40,10 @@ class Card(msgspec.Struct, frozen=True):
         return 0 <= time.time() - self.time < FRESH_SECONDS and all(kind in self.lists for kind in self.kinds)
 
 
-def card_file(server: Server) -> Path:
+def card_file(name: str, server: Server) -> Path:
     """Named by all that could change the lists. `server` has its variables expanded."""
-    folder = server.command and (server.cwd or str(Path.cwd()))
-    facts = (server.command, server.args, server.env, folder, server.url, server.headers, server.oauth)
+    place = (server.cwd or str(Path.cwd())) if server.command else name  # a login belongs to a name
+    facts = (server.command, server.args, server.env, place, server.url, server.headers, server.oauth)
     key = repr(msgspec.to_builtins(facts, order="sorted")).encode(errors="backslashreplace")
     return paths.cache_dir() / "servers" / f"{hashlib.sha256(key).hexdigest()[:32]}.json"
 

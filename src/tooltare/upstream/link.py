@@ -12,7 +12,7 @@ from tooltare.protocol import eras
 from tooltare.protocol.caller import Caller, cannot_answer
 from tooltare.protocol.channel import Broken, Channel
 from tooltare.protocol.connection import NOBODY, Connection
-from tooltare.protocol.greeting import Greeting, greet
+from tooltare.protocol.greeting import PROBE_SECONDS, REMOTE_PROBE_SECONDS, Greeting, greet
 from tooltare.protocol.messages import Json, RpcError, parsed, table
 from tooltare.protocol.result import Fields
 from tooltare.protocol.subscriptions import Listener
@@ -27,6 +27,8 @@ MAX_PAGES = 5000
 # For requests that only set something up, and that a server answers at once or never.
 SETUP_SECONDS = 5
 RELISTEN_SECONDS = 5
+# Marks a change that the server did not announce, and that clients hear of only if the list differs.
+UNSURE = "unsure"
 
 
 class Link:
@@ -53,7 +55,11 @@ class Link:
         else:
             self.connection.channel = self._channel = process = Process(self.connection)
             await process.start(command_of(self._server, os.environ))
-        self.greeting = await greet(self.connection, self.info, self._audience.capabilities, modern_first=modern_first)
+        patience = REMOTE_PROBE_SECONDS if self._server.url else PROBE_SECONDS
+        offered = self._audience.capabilities
+        self.greeting = await greet(
+            self.connection, self.info, offered, modern_first=modern_first, probe_seconds=patience
+        )
 
     @property
     def last_words(self) -> str:
@@ -142,6 +148,8 @@ class Link:
                 with suppress(Broken):
                     await self.connection.request("subscriptions/listen", {"notifications": wanted})
                 await asyncio.sleep(RELISTEN_SECONDS)
+                for kind in kinds:  # a change may have fallen in the gap
+                    self._on_change(f"notifications/{kind}/list_changed", {UNSURE: True})
 
     async def _lower_log_level(self, level: str) -> None:
         """A legacy server has one level for all its callers: the most talkative that any has asked for."""

@@ -22,7 +22,7 @@ from tooltare.protocol.result import Fields
 from tooltare.upstream.audience import Audience
 from tooltare.upstream.backoff import Backoff
 from tooltare.upstream.card import LISTS, Card, card_file, read_card, write_card
-from tooltare.upstream.link import Link
+from tooltare.upstream.link import UNSURE, Link
 
 # A running server lists at once. One that doesn't keeps the list it had.
 RELIST_SECONDS = 10
@@ -46,7 +46,7 @@ class Upstream:
         self._relisting: dict[str, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
         self._closing: set[asyncio.Task[None]] = set()
-        self._backoff = Backoff()
+        self._backoff = Backoff(remote=server.url is not None)
         self._in_use = 0
         self._used = False
         self._idle_timer: asyncio.TimerHandle | None = None
@@ -55,7 +55,7 @@ class Upstream:
     def card(self) -> Card | None:
         """The live lists once the server has run, and until then those on disk."""
         try:
-            return read_card(card_file(self._expanded))
+            return read_card(card_file(self.name, self._expanded))
         except TooltareError:
             return None
 
@@ -247,7 +247,7 @@ class Upstream:
 
     def _keep(self, card: Card) -> None:
         self.card = card
-        write_card(card_file(self._expanded), card)
+        write_card(card_file(self.name, self._expanded), card)
         self._on_change(self, self.CARD, {})
 
     def _changed(self, method: str, params: Json) -> None:
@@ -256,7 +256,7 @@ class Upstream:
             return
         for kind, (_, capability) in LISTS.items():
             if method == f"notifications/{capability}/list_changed":
-                self.relist(kind, method if kind == capability else None)
+                self.relist(kind, method if kind == capability and UNSURE not in params else None)
 
     def _lost(self, link: Link) -> None:
         for slot in [slot for slot, live in self._links.items() if live is link]:

@@ -1,0 +1,70 @@
+"""Whether each server really starts, and what search is running on."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+from tooltare.catalog.tool import Risk
+from tooltare.gateway.gateway import Gateway
+from tooltare.protocol.channel import Broken
+from tooltare.protocol.connection import NOBODY
+from tooltare.text import plural
+from tooltare.upstream.upstream import Upstream
+
+# Long enough for any server that is already installed.
+CHECK_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class ServerHealth:
+    name: str
+    state: Literal["ok", "starting", "failed"]
+    tools: int
+    risks: dict[str, int]
+    seconds: float | None
+    error: str | None
+
+
+@dataclass(frozen=True)
+class SearchHealth:
+    mode: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Health:
+    mode: str
+    lane: str | None
+    servers: list[ServerHealth]
+    search: SearchHealth
+    warnings: list[str]
+
+
+async def check_health(gateway: Gateway, *, wait: bool, say: Callable[[str], None]) -> Health:
+    upstreams, finder = list(gateway.stock.upstreams.values()), gateway.runtime.finder
+    say(f"Starting {plural(len(upstreams), 'server')}...")
+    with suppress(TimeoutError):
+        await asyncio.wait_for(asyncio.gather(*map(_start, upstreams)), None if wait else CHECK_SECONDS)
+    catalog = gateway.stock.catalog
+    state = await asyncio.to_thread(finder.wait, catalog, say) if wait else finder.state(catalog)
+    servers = [_health_of(upstream, gateway) for upstream in upstreams]
+    search = SearchHealth(state.mode, state.reason)
+    return Health(gateway.scope.mode, gateway.scope.lane, servers, search, gateway.unmatched())
+
+
+async def _start(upstream: Upstream) -> None:
+    with suppress(Broken):
+        await upstream.ready(NOBODY)
+        await upstream.listed("prompts", "resources", "resourceTemplates", seconds=1)
+
+
+def _health_of(upstream: Upstream, gateway: Gateway) -> ServerHealth:
+    tools = gateway.stock.catalog.servers.get(gateway.scope.modules[upstream.name], ())
+    risks = {risk.label: sum(tool.risk == risk for tool in tools) for risk in Risk}
+    if upstream.running and upstream.card:
+        return ServerHealth(upstream.name, "ok", len(tools), risks, round(upstream.card.seconds, 3), None)
+    return ServerHealth(
+        upstream.name, "failed" if upstream.error else "starting", len(tools), risks, None, upstream.error
+    )

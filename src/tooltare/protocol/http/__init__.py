@@ -1,0 +1,1 @@
+"""The server side of Streamable HTTP, for both eras on one endpoint."""
