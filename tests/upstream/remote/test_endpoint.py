@@ -28,14 +28,14 @@ async def test_a_password_in_the_url_is_sent_as_basic_credentials(scripted, conn
 @pytest.mark.parametrize(
     ("url", "settings", "fault"),
     [
-        ("localhost:1/SECRET", {}, "`url` is not an http or https address"),
-        ("ws://127.0.0.1/SECRET", {}, "`url` is not an http or https address"),
-        ("http://127.0.0.1:99999/SECRET", {}, "`url` is not an http or https address"),
-        ("http://me:SECRET@[", {}, "`url` is not an http or https address"),
-        (None, {"headers": {"X-Key": "SECRET\r\nX: y"}}, "X-Key header holds a line break"),
+        ("localhost:1/SECRET", {}, "`url` that is not an http or https address"),
+        ("ws://127.0.0.1/SECRET", {}, "`url` that is not an http or https address"),
+        ("http://127.0.0.1:99999/SECRET", {}, "`url` that is not an http or https address"),
+        ("http://me:SECRET@[", {}, "`url` that is not an http or https address"),
+        (None, {"headers": {"X-Key": "SECRET\r\nX: y"}}, "control character in its X-Key header"),
         (None, {"headers": {"X-Key: SECRET": ""}}, "invalid name"),
-        (None, {"proxy": "socks5://me:SECRET@127.0.0.1:1"}, "`proxy` is not an http or https address"),
-        (None, {"ca_file": "missing.pem"}, "missing.pem, is not a file"),
+        (None, {"proxy": "socks5://me:SECRET@127.0.0.1:1"}, "`proxy` that is not an http or https address"),
+        (None, {"ca_file": "missing.pem"}, "missing.pem, that is not a file"),
         (None, {"ca_file": __file__}, "holds no PEM certificate"),
     ],
 )

@@ -151,6 +151,30 @@ async def test_a_revoked_login_asks_for_a_new_one_and_no_token_is_shown(server, 
     assert "SECRET" not in caplog.text
 
 
+async def test_an_expired_login_that_cannot_be_refreshed_does_not_go_on_anonymously(
+    server, issuer, connect, monkeypatch
+):
+    await log_in(server.url)
+    issuer.refresh.clear()
+    now = time.time
+    monkeypatch.setattr(time, "time", lambda: now() + 2 * issuer.lifetime)
+    assert await connect(server.url).fault() == "needs a new login: run `tooltare login tracker`"
+
+
+@pytest.mark.parametrize(
+    ("settings", "fault"),
+    [
+        ({"ca_file": "missing.pem"}, "tracker has a `ca_file`"),
+        ({"proxy": "socks5://127.0.0.1:1"}, "tracker has a `proxy`"),
+        ({"oauth": OAuth(callback_port=70000)}, "`callback_port` is not a port number"),
+        ({"oauth": OAuth(client_metadata_url="client.json")}, "client_metadata_url must be HTTPS"),
+    ],
+)
+async def test_a_login_names_the_setting_that_is_wrong(server, settings, fault):
+    with pytest.raises(TooltareError, match=fault):
+        await sign_in(find_login("tracker", {"tracker": Server(url=server.url, **settings)}), print, open_browser=False)
+
+
 async def test_an_issuer_that_is_down_costs_no_login(server, issuer, connect):
     await log_in(server.url)
     issuer.access.clear()

@@ -8,7 +8,7 @@ from typing import Self
 import httpx2
 
 from tooltare.config.settings import Server
-from tooltare.errors import TooltareError
+from tooltare.protocol.channel import Broken
 
 _HEADER_NAME = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
 _HOST = re.compile(rb"[\w.:-]+")
@@ -24,15 +24,15 @@ class Address:
     def of(cls, server: Server) -> Self:
         url = web_url(server.url or "")
         if url is None:
-            raise TooltareError("Its `url` is not an http or https address. Write it as https://example.com/mcp.")
+            raise Broken("has a `url` that is not an http or https address: write it as https://example.com/mcp")
         headers = {}
         if url.userinfo:
             headers["authorization"] = "Basic " + base64.b64encode(f"{url.username}:{url.password}".encode()).decode()
         for name, value in server.headers.items():
             if not _HEADER_NAME.fullmatch(name.strip()):
-                raise TooltareError('One of its `headers` has an invalid name. Write each as Name = "value".')
+                raise Broken('has an invalid name in its `headers`: write each as Name = "value"')
             if _CONTROLS.search(value.strip()):
-                raise TooltareError(f"Its {name.strip()} header holds a line break or a control character. Remove it.")
+                raise Broken(f"has a line break or a control character in its {name.strip()} header: remove it")
             if value.strip():
                 headers[name.strip().lower()] = value.strip()
         return cls(url.copy_with(userinfo=b"", fragment=None), headers)

@@ -28,7 +28,7 @@ _BUSY = (408, 429, 502, 503, 504)
 
 
 def open_channel(name: str, server: Server, receiver: Receiver) -> Channel:
-    """Nothing is sent until the first message. Raises TooltareError for bad settings."""
+    """Nothing is sent until the first message. Raises Broken for bad settings."""
     return _RemoteChannel(name, server, receiver)
 
 

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from tooltare.config.settings import Server
-from tooltare.errors import TooltareError
 from tooltare.protocol.channel import Broken
 from tooltare.upstream.remote.address import Address
 from tooltare.upstream.remote.logins import Login
@@ -72,8 +71,5 @@ class Credentials:
             await asyncio.to_thread(importlib.import_module, "tooltare.upstream.remote.oauth")
             from tooltare.upstream.remote.oauth import Account
 
-            try:
-                self._account = self._account or Account(self._login)
-            except TooltareError as error:
-                raise Broken(f"can't use its login: {error}".rstrip(".")) from None
+            self._account = self._account or Account(self._login)
         return self._account

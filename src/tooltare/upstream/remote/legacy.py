@@ -128,7 +128,7 @@ class Legacy:
             return False
         try:
             async with self._endpoint.open("POST", self._headers, encode(_PING)) as check:
-                if check.status not in (400, 404):
+                if check.status != answer.status:
                     return False
                 with suppress(Declined):
                     reply = await Stream(self._receiver, _PING["id"]).reply(check)

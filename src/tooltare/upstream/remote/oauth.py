@@ -17,7 +17,6 @@ from mcp.client.oauth import (
 )
 
 from tooltare.config.settings import OAuth
-from tooltare.errors import TooltareError
 from tooltare.protocol.channel import Broken
 from tooltare.upstream.remote.faults import reason_of
 from tooltare.upstream.remote.logins import Login
@@ -50,9 +49,9 @@ class Account:
             )
             self.auth = app.auth(str(login.url), user_id="local", account=_account_label(oauth))
         except (ValueError, OAuthError) as error:
-            raise TooltareError(f"Its `url` or `oauth` is invalid: {_first_sentence(error)}.") from None
+            raise Broken(f"has an invalid `url` or `oauth`: {_first_sentence(error)}") from None
         except OSError as error:
-            raise TooltareError(f"Can't create {error.filename}: {error.strerror}.") from None
+            raise Broken(f"can't keep its tokens in {error.filename}: {error.strerror}") from None
 
     async def token(self, rejected: str | None = None, challenge: str | None = None) -> str | None:
         """A current token, refreshed if need be. None when only a login can give one."""

@@ -1,14 +1,8 @@
 """Which proxy the environment names for a host."""
 
-import ipaddress
 import urllib.request
 
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"
+from tooltare.network import is_loopback
 
 
 def environment_proxy(scheme: str, host: str) -> str | None:

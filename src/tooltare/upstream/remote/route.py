@@ -11,6 +11,7 @@ import httpx2
 from tooltare.config.settings import Server
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
+from tooltare.protocol.channel import Broken
 from tooltare.upstream.remote.address import origin, web_url
 from tooltare.upstream.remote.proxies import environment_proxy, with_scheme
 
@@ -33,12 +34,12 @@ class Route(httpx2.AsyncBaseTransport):
 
     def proxy_for(self, url: httpx2.URL) -> httpx2.URL | None:
         if self._proxy is None:
-            text, setting = environment_proxy(url.scheme, url.host), "The environment's proxy"
+            text, setting = environment_proxy(url.scheme, url.host), "a proxy in the environment"
         else:
-            text, setting = self._proxy and with_scheme(self._proxy), "Its `proxy`"
+            text, setting = self._proxy and with_scheme(self._proxy), "a `proxy`"
         proxy = web_url(text) if text else None
         if text and not proxy:
-            raise TooltareError(f'{setting} is not an http or https address. Set `proxy` to one, or to "" for none.')
+            raise Broken(f'has {setting} that is not an http or https address: set `proxy` to one, or to "" for none')
         return proxy
 
     def describe(self, url: httpx2.URL) -> str:
@@ -50,7 +51,7 @@ class Route(httpx2.AsyncBaseTransport):
         if key not in self._pools:
             try:
                 self._pools.setdefault(key, await asyncio.to_thread(self._pool, request.url))
-            except (OSError, TooltareError) as error:
+            except (OSError, Broken) as error:
                 raise httpx2.ConnectError("No route") from error
         return await self._pools[key].handle_async_request(request)
 
@@ -83,5 +84,5 @@ def _read_authorities(path: Path) -> str:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
     except (TooltareError, ssl.SSLError, ValueError) as error:
         problem = "holds no PEM certificate" if path.is_file() else "is not a file"
-        raise TooltareError(f"Its `ca_file`, {path}, {problem}. Name a file of certificates in PEM form.") from error
+        raise Broken(f"has a `ca_file`, {path}, that {problem}: name a file of certificates in PEM form") from error
     return text

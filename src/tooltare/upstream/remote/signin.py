@@ -9,11 +9,13 @@ from mcp.client.oauth import OAuthError, authorize_in_browser
 from tooltare.config.settings import OAuth, Server
 from tooltare.config.variables import expand_server
 from tooltare.errors import TooltareError
+from tooltare.protocol.channel import Broken
 from tooltare.text import did_you_mean
 from tooltare.upstream.remote.address import Address
 from tooltare.upstream.remote.browser import Visit
 from tooltare.upstream.remote.logins import Login, noted_servers
 from tooltare.upstream.remote.oauth import Account, explain
+from tooltare.upstream.remote.route import Route
 
 # Time to find a password and a second factor, or another machine.
 LOGIN_SECONDS = 600
@@ -32,8 +34,8 @@ def find_login(name: str, servers: Mapping[str, Server]) -> Login:
             raise TooltareError(f"{name} is a local program, so it has no login. Give it its keys in `env`.")
         try:
             return Login(name, expand_server(servers[name], os.environ))
-        except TooltareError as error:
-            raise TooltareError(f"{name}: {error}") from None
+        except Broken as error:
+            raise TooltareError(f"{name} {error}.") from None
     noted = noted_servers(name)
     if len(noted) == 1:
         return Login(name, noted[0])
@@ -48,9 +50,12 @@ async def sign_in(login: Login, say: Callable[[str], None], *, open_browser: boo
     if Address.of(login.server).has_credentials:
         raise TooltareError(f"{login.name} is sent the credentials in its `headers` or `url`. Remove them to log in.")
     try:
+        Route(login.server).proxy_for(login.url)  # the SDK would report bad settings as a bare failure
         scopes = await _authorize(login, Visit(say, open_browser=open_browser))
     except OAuthError as error:
         raise TooltareError(f"Can't sign in to {login.name}: {explain(error)}.") from None
+    except Broken as error:
+        raise TooltareError(f"{login.name} {error}.") from None
     login.leave_note("")
     return scopes
 
@@ -63,7 +68,7 @@ async def sign_out(login: Login) -> Farewell:
         if await auth.get_tokens() is None:
             return Farewell.NO_TOKENS
         return Farewell.REVOKED if await auth.delete_tokens() else Farewell.DELETED
-    except (OAuthError, TooltareError):  # tokens that can't be read can still be erased
+    except (OAuthError, Broken):  # tokens that can't be read can still be erased
         return Farewell.DELETED
     finally:
         login.erase()
