@@ -52,25 +52,27 @@ def itemise(
         parts = tuple(itemiser.parts())
     except RecursionError:
         raise TooltareError("This request nests too deeply to be read. Check that it is a real request.") from None
-    unseen = _unseen(prompt)
+    doubts = _doubts(prompt, chosen)
     bill = Bill(
         chosen.name,
-        chosen.basis if itemiser.rendering.checked and not unseen else "estimated",
+        "counted" if itemiser.rendering.checked and not doubts else "estimated",
         parts,
         client="" if itemiser.markers.client == Markers.client else itemiser.markers.client,
         ceiling=ceiling or chosen.ceiling,
         reserved=(prompt.max_output or 0) if reserve is None else reserve,
-        notes=unseen,
+        notes=doubts,
     )
     return bill.with_reported(reported) if reported else bill
 
 
-def _unseen(prompt: Prompt) -> tuple[str, ...]:
-    """What the model reads that can't be counted from the request."""
+def _doubts(prompt: Prompt, model: Model) -> tuple[str, ...]:
+    """What makes the figure an estimate."""
     hosted = ", ".join(tool.name for tool in prompt.tools if tool.hosted and not tool.deferred)
     media = any(isinstance(b, Media) or (isinstance(b, ToolResult) and b.media) for b in prompt.blocks)
-    sealed = any(isinstance(block, Reasoning) and block.sealed and not block.text for block in prompt.blocks)
+    sealed = any(isinstance(b, Reasoning) and b.sealed and not (b.text or b.spent) for b in prompt.blocks)
+    stand_in = f"The tokenizer of {model.vocabulary.name} stands in for this model's; --tokenizer takes its own."
     notes = {
+        stand_in: not model.own_vocabulary,
         "The provider holds earlier turns or cached content, which are not in this request.": prompt.stored,
         f"The provider adds its own text for these tools: {hosted}.": hosted,
         "Images, documents and sound are estimated from their size.": media,

@@ -24,7 +24,7 @@ TRANSCRIPTS = (claude_code, codex)
 SUFFIXES = (".json", ".jsonl", ".har")
 PACKED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PK\x03\x04", b"BZh", b"\xfd7zXZ")
 # One indented object, as `cat` joins them, or else one line.
-_ENTRY = re.compile(r"^\{\r?\n(?:[ \t].*\n)*\}?|^.*\S", re.M)
+_ENTRY = re.compile(r"(?:^|(?<=\n\}))\{\r?\n(?:[ \t].*\n)*+\}?|^.*\S", re.M)
 
 type Row = tuple[str, Json]  # a place in the file, and what is there
 
@@ -129,8 +129,10 @@ def _cause(error: ValueError, *, in_line: bool = False) -> str:
         return f"can't be read: {error}"
     if not error.doc.lstrip().startswith(("{", "[")):
         return "is not JSON"
-    if error.msg.startswith("Unterminated") or not re.compile(r'["\]},]').search(error.doc.rstrip(), error.pos + 1):
-        return "is cut short: its JSON never ends" if error.msg != "Extra data" else "has text after its JSON"
+    if error.msg == "Extra data":
+        return "has more text after its JSON"
+    if error.msg.startswith("Unterminated") or not re.search(r"[\]}]", error.doc[error.pos :]):
+        return "is cut short: its JSON never ends"
     place = f"column {error.colno}" if in_line else f"line {error.lineno}, column {error.colno}"
     return f"is not valid JSON ({error.msg.removesuffix(' at')} at {place})"
 

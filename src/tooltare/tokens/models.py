@@ -13,7 +13,7 @@ type Family = Literal["claude", "openai", "gemini", "other"]
 
 DEFAULT_MODEL = "claude-sonnet-4-6"
 NEW_CLAUDE_VOCABULARY = (4, 7)
-# Bare aliases such as `opus` follow the newest model.
+# A bare alias such as `opus` most likely means the newest model.
 NEWEST_CLAUDE = (5, 0)
 _CLAUDE = re.compile(r"claude|\b(?:opus|sonnet|haiku)(?:$|\[|-\d)")
 _OPENAI = re.compile(r"(?:^|[/.:_-])(?:gpt-?(?:\d|oss)|chatgpt|o[134](?:$|-)|codex-mini|computer-use)")
@@ -33,6 +33,8 @@ OPEN_VOCABULARIES = (
     (r"stral\b", "mistral_v3"),
 )
 STAND_IN = "o200k_base"
+# The price list has no window for these. The figure is the one that Gemini CLI works to.
+_GEMINI_PRO = re.compile(r"gemini-(?:2\.5|3|3\.1)-pro(?:$|-preview)")
 PROVIDERS: dict[Family, str] = {"claude": "anthropic", "openai": "openai", "gemini": "google"}
 
 
@@ -72,9 +74,10 @@ def _known(name: str) -> Model:
         if re.search(pattern, word):
             return Model(name, "other", (0, 0), bundled_vocabulary(vocabulary))
     if found := _CLAUDE.search(word):
-        version = _version(word[found.start() :]) or NEWEST_CLAUDE
+        named = _version(word[found.start() :])
+        version = named or NEWEST_CLAUDE
         generation = "4.7" if version >= NEW_CLAUDE_VOCABULARY else "3.0"
-        return Model(name, "claude", version, claude_vocabulary(generation), own_vocabulary=version >= (3, 0))
+        return Model(name, "claude", version, claude_vocabulary(generation), own_vocabulary=(named or (0, 0)) >= (3, 0))
     if found := _OPENAI.search(word):
         old = re.search(r"gpt-?(?:3\.?5|4)(?:$|-)", word)
         version = _version(word[found.start() :]) or (0, 0)
@@ -92,6 +95,8 @@ def _version(word: str) -> tuple[int, int] | None:
 def _window(provider: str, name: str) -> int | None:
     if name.endswith("[1m]"):
         return 1_000_000
+    if _GEMINI_PRO.search(name):
+        return 1_048_576
     from genai_prices.data_snapshot import get_snapshot
 
     # Routers and clouds wrap the name: `anthropic/claude-…`, `us.anthropic.claude-…-v1:0`, `claude-…@20250929`.

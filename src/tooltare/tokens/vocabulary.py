@@ -1,50 +1,48 @@
-"""Tokenizers, all offline and loaded on first use, behind a cache of counts."""
+"""Tokenizers. All are offline, and each is loaded when it first meets a text that it has not counted."""
 
-import hashlib
+import gc
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 
+from tooltare import paths
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
-
-type Counter = Callable[[str], int]
-
-# A session re-sends nearly the same text every turn. This many counts is about 10 MB, and dozens of full windows.
-MAX_CACHED = 100_000
+from tooltare.tokens.counts import Counter, Counts
 
 
 class Vocabulary:
-    """Counts text, and remembers each count under the text's hash, so no text is kept."""
-
-    def __init__(self, name: str, load: Callable[[], Counter]) -> None:
+    def __init__(self, name: str, load: Callable[[], Counter], file: Callable[[], Path] | None = None) -> None:
         self.name = name
         self._load = cache(load)
-        self._counts: dict[bytes, int] = {}
+        self._file = file
 
     def count(self, text: str) -> int:
-        if not text:
-            return 0
-        data = text.encode(errors="replace")  # JSON can hold half a surrogate pair, which no tokenizer takes
-        key = hashlib.blake2b(data, digest_size=16).digest()
-        tokens = self._counts.get(key)
-        if tokens is None:
-            if len(self._counts) >= MAX_CACHED:
-                self._counts.clear()
-            tokens = self._counts[key] = self._load()(data.decode())
-        return tokens
+        return self._counts(text) if text else 0
+
+    @cached_property
+    def _counts(self) -> Counts:
+        return Counts(lambda text: self._load()(text), self._file() if self._file else None)
 
 
 @cache
 def claude_vocabulary(generation: str) -> Vocabulary:
+    """ctok is pure Python and a hundred times slower than the others, so its counts are kept on disk."""
+
     def load() -> Counter:
         import ctok  # type: ignore[import-untyped]
 
         # ctok counts a whole message: its frame, into which a closing run of newlines merges.
         frame = ctok.token_count("a", generation) - 1
+        gc.collect()  # its vocabulary is so many objects that a later turn would pause for their first collection
         return lambda text: max(1, int(ctok.token_count(text, generation) - frame + text.endswith("\n")))
 
-    return Vocabulary(f"Claude {generation}", load)
+    def file() -> Path:
+        from importlib.metadata import version
+
+        return paths.cache_dir() / f"counts-claude-{generation}-ctok-{version('ctok')}"
+
+    return Vocabulary(f"Claude {generation}", load, file)
 
 
 @cache
@@ -58,11 +56,12 @@ def bundled_vocabulary(name: str) -> Vocabulary:
     return Vocabulary(name, load)
 
 
+@cache
 def file_vocabulary(path: Path) -> Vocabulary:
     """The vocabulary of a Hugging Face `tokenizer.json`."""
     import splintr
 
-    source = read_text(path)
+    source = read_text(path / "tokenizer.json" if path.is_dir() else path)
     try:
         tokenizer = splintr.from_json_bytes(source.encode())
     except ValueError as error:

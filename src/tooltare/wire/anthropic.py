@@ -27,10 +27,12 @@ ROLES: dict[str, Role] = {"system": "developer", "assistant": "assistant"}
 
 def read_prompt(body: Json) -> Prompt:
     tools = {definition.name: definition for definition in map(_definition, tables(body.get("tools")))}
+    connected = (string(server.get("name")) for server in tables(body.get("mcp_servers")))
+    tools |= {name: Definition(name, hosted="mcp") for name in connected if name not in tools}
     blocks: list[Block] = list(tools.values())
     system = [part for part in content(body.get("system")) if not string(part.get("text")).startswith(BILLING_LINE)]
     turns: list[tuple[Role, object]] = [("system", system)]
-    turns += [(ROLES.get(string(turn.get("role")), "user"), turn.get("content")) for turn in tables(body["messages"])]
+    turns += [(ROLES.get(string(turn.get("role")), "user"), turn.get("content")) for turn in _live(body)]
     for speaker, parts in turns:
         said = [block for part in content(parts) for block in _blocks(part, speaker, tools)]
         blocks += [Turn(speaker), *said] if said else []
@@ -47,6 +49,13 @@ def read_prompt(body: Json) -> Prompt:
         keeps_reasoning=any(edit.get("keep") == "all" for edit in edits),
         output_schema=output if "schema" in output else None,
     )
+
+
+def _live(body: Json) -> list[Json]:
+    """The provider drops the messages before the last summary that it wrote."""
+    turns = tables(body["messages"])
+    kinds = ([part.get("type") for part in content(turn.get("content"))] for turn in turns)
+    return turns[max((at for at, held in enumerate(kinds) if "compaction" in held), default=0) :]
 
 
 def _definition(tool: Json) -> Definition:

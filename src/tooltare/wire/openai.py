@@ -16,7 +16,7 @@ def definitions(tools: object, namespace: str = "", *, loaded: bool = False) -> 
     """`loaded` tools came from a search, so they reach the model even when marked as deferred."""
     for tool in tables(tools):
         kind = string(tool.get("type")) or "function"
-        inner = table(tool.get(kind)) or tool
+        inner = table(tool.get("function") or tool.get(kind)) or tool
         name, description = string(inner.get("name")), string(inner.get("description"))
         if kind == "namespace":
             yield Namespace(name, description)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
+from urllib.parse import unquote
 
 from tooltare.errors import TooltareError
 from tooltare.wire import anthropic, chat, gemini, responses
@@ -24,9 +25,9 @@ _MODEL_IN_PATH = re.compile(r"/(?:models?|deployments)/(.+?)(?::[a-z][A-Za-z]+|/
 def api_of(body: object, path: str = "") -> Api | None:
     """The API of a request body, or None when it is no request to a model."""
     body = _unwrapped(table(body))
-    if isinstance(body.get("contents"), list | dict | str):
+    if _holds_turns(body.get("contents"), "parts") or "parts" in table(body.get("contents")):
         return "gemini"
-    if isinstance(body.get("messages"), list):
+    if _holds_turns(body.get("messages"), "role"):
         return "anthropic" if _is_anthropic(body, path) else "chat"
     continues = "instructions" in body or "previous_response_id" in body
     if isinstance(body.get("input"), list | str) and ("model" in body or "tools" in body or continues):
@@ -40,10 +41,15 @@ def read_prompt(body: object, path: str = "") -> Prompt:
     if api is None:
         raise TooltareError(f"This is not a request to a model: it must be the body of {APIS}.")
     prompt = READERS[api](_unwrapped(table(body)))
-    in_path = _MODEL_IN_PATH.search(path)
+    in_path = _MODEL_IN_PATH.search(unquote(path))
     model = prompt.model or (in_path[1] if in_path else "")
     blocks = _linked(prompt.blocks if prompt.keeps_reasoning else _with_spent_reasoning(prompt.blocks))
     return replace(prompt, model=model, blocks=tuple(blocks))
+
+
+def _holds_turns(value: object, key: str) -> bool:
+    """Other programs' JSON uses the same words for its own lists."""
+    return value == [] or any(key in turn for turn in tables(value))
 
 
 def _unwrapped(body: Json) -> Json:

@@ -6,6 +6,9 @@ from tooltare.wire import openai
 from tooltare.wire.fields import Json, as_text, error_of, number, string, table, tables
 from tooltare.wire.prompt import Block, Prompt, Reasoning, Reply, Text, ToolCall, Turn
 
+STORED_KEYS = ("previous_response_id", "conversation", "prompt")
+STORED_ITEMS = ("compaction", "item_reference")
+
 
 def read_prompt(body: Json) -> Prompt:
     blocks: list[Block] = list(openai.definitions(body.get("tools")))
@@ -22,7 +25,9 @@ def read_prompt(body: Json) -> Prompt:
         max_output=number(body.get("max_output_tokens")) or None,
         forced=openai.forced(body),
         output_schema=output if "schema" in output else None,
-        stored=any(body.get(key) for key in ("previous_response_id", "conversation", "prompt")),
+        keeps_reasoning=table(body.get("reasoning")).get("context") == "all_turns",
+        stored=any(body.get(key) for key in STORED_KEYS)
+        or any(item.get("type") in STORED_ITEMS for item in tables(items)),
     )
 
 
@@ -45,10 +50,10 @@ def _blocks(item: Json) -> Iterator[Block]:
         yield _call(item)
         if item.get("output") or item.get("error"):  # a call that the provider ran holds its own result
             yield openai.result(item.get("id"), item.get("output") or as_text(item["error"]))
-    elif kind in ("reasoning", "compaction"):
+    elif kind == "reasoning":
         text = "\n".join(string(part.get("text")) for part in tables(item.get("content")))
         yield Reasoning(text, string(item.get("encrypted_content")))
-    else:
+    elif kind not in STORED_ITEMS:
         yield from openai.said(item, "user")
 
 

@@ -18,7 +18,7 @@ IDENTITY = ("You are Claude Code", "You are a Claude agent")
 DEFERRED = "The following deferred tools are now available"
 SERVERS_HEADING = r"^# MCP Server Instructions$"
 # A description can hold blank lines, so a list stops only at one that no entry follows.
-AFTER_LIST = r"\n\n(?![\s\S]*?^- )"
+AFTER_LIST = r"\n\n(?![\s\S]{0,2000}?^- )"
 FILE = Section(
     r"^Contents of (?P<source>(?:[/~]|[A-Za-z]:[/\\]|\\\\).*?)(?: \([^()\n]*\))?:\n\n",
     "instructions",

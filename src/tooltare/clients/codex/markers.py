@@ -63,7 +63,8 @@ DECLARED = (
 )
 NESTED_CALL = re.compile(r"\btools\.(mcp__\w+)")
 FAILURE = re.compile(
-    r'\AScript failed|"isError":true\}\s*\Z|^Process exited with code [1-9]|^Exit code: [1-9]'
+    r"\A(?:Script failed|unsupported call: |failed to parse function arguments)"
+    r'|"isError":true\}\s*\Z|^Process exited with code [1-9]|^Exit code: [1-9]'
     r"|\AWall time.*\nOutput:\nError\b",
     re.M,
 )

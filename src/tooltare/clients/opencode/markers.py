@@ -28,11 +28,9 @@ AGENTS = Section(r"^Available agent types", "agents", inner=(Section(BULLET, "ag
 DECLARED = Section(
     r'^  - tools(?:\.|\[")(?P<source>[\w-]+)(?:"\])?(?:\.|\[")(?P<name>[\w.-]+)', "mcp_tools", stop=r"(?=^- |^#)"
 )
-FAILURE = (
-    "File not found: ",
-    "The user rejected permission",
-    "The user has specified a rule",
-    "Tool execution aborted",
+FAILURE = re.compile(
+    r"File not found: |The user (?:rejected permission|has specified a rule)|Tool execution aborted"
+    r"|The arguments provided to the tool are invalid|The \S+ tool was called with invalid arguments"
 )
 
 
@@ -67,7 +65,7 @@ class OpenCode(Markers):
         return SYSTEM if role in ("system", "developer") else ()
 
     def failed(self, result: ToolResult) -> bool:
-        return super().failed(result) or result.text.startswith(FAILURE)
+        return super().failed(result) or bool(FAILURE.match(result.text))
 
 
 MARKERS = OpenCode()

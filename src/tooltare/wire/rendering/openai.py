@@ -15,8 +15,11 @@ class OpenAIRendering(Rendering):
 
     @property
     def checked(self) -> bool:
-        unusual = any(tool.namespace or tool.grammar or tool.deferred for tool in self.prompt.tools)
-        return "oss" not in self.model.name.lower() and not unusual
+        """It holds for plain functions that are listed before the first message."""
+        tools = self.prompt.tools
+        unusual = any(tool.namespace or tool.grammar or tool.deferred or tool.name == "tool_search" for tool in tools)
+        up_front = all(isinstance(block, Definition) for block in self.prompt.blocks[: len(tools)])
+        return up_front and not unusual and "oss" not in self.model.name.lower()
 
     @property
     def _reasons(self) -> bool:

@@ -1,0 +1,74 @@
+"""`tooltare audit`: start the MCP servers, list their tools and bill them."""
+
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tooltare.cli import counting, options
+
+if TYPE_CHECKING:
+    from tooltare.config.settings import Server
+    from tooltare.upstream.survey import Survey
+
+
+def arguments(parser: ArgumentParser) -> None:
+    options.add_config(parser)
+    options.add_lane(parser)
+    counting.add_counting(parser, "count for this model (default: claude-sonnet-4-6)")
+    parser.add_argument("--timeout", type=counting.positive, metavar="SECONDS", help="how long a server has to start")
+    parser.add_argument("--save", type=Path, metavar="DIR", help="also write each server's tool list into this folder")
+    options.add_json(parser)
+    options.add_html(parser)
+
+
+def run(args: Namespace) -> int:
+    from tooltare.cli.output import progress, show_json
+    from tooltare.measure.audit import audit_of
+    from tooltare.measure.catalogues import save_catalogues
+    from tooltare.measure.inventory import take_inventory
+    from tooltare.report.audit import print_audit
+    from tooltare.text import plural
+    from tooltare.tokens.models import DEFAULT_MODEL, model_named
+
+    model = model_named(args.model or (args.tokenizer.name if args.tokenizer else DEFAULT_MODEL), args.tokenizer)
+    inventory = take_inventory(args.config, args.lane)
+    surveys = _survey(inventory.settings.servers, args.timeout)
+    audit = audit_of(inventory, surveys, model, args.ceiling)
+    if args.json:
+        show_json(audit.to_json())
+    else:
+        print_audit(audit, everything=args.all)
+    if args.save:
+        saved = save_catalogues(args.save, [survey.listing for survey in surveys if survey.listing])
+        progress(f"Saved {plural(len(saved), 'catalogue')} in {args.save}.")
+    if args.html:
+        from tooltare.report.page import write_audit
+
+        write_audit(args.html, audit)
+    if args.max_tokens is not None and (missing := [server.name for server in audit.servers if server.error]):
+        progress(f"tooltare: the limit can't be checked without the tools of {', '.join(missing)}.")
+        return 1
+    return counting.check_limit(audit.total_tokens, args.max_tokens)
+
+
+def _survey(servers: "dict[str, Server]", timeout: int | None) -> "list[Survey]":
+    import asyncio
+
+    from msgspec.structs import replace
+
+    from tooltare.cli.output import progress
+    from tooltare.text import plural
+    from tooltare.upstream.survey import survey
+
+    waiting = dict.fromkeys(servers)
+
+    def done(found: "Survey") -> None:
+        del waiting[found.name]
+        outcome = f"{plural(len(found.listing.tools), 'tool')} in {found.seconds:.1f} s" if found.listing else "failed"
+        last = f"; waiting for {', '.join(waiting)}" if 0 < len(waiting) <= 2 else ""
+        progress(f"[{len(servers) - len(waiting)}/{len(servers)}] {found.name}: {outcome}{last}")
+
+    if servers:
+        progress(f"Starting {plural(len(servers), 'server')}...")
+    timed = {name: replace(server, start_timeout=timeout or server.start_timeout) for name, server in servers.items()}
+    return asyncio.run(survey(timed, cached=False, on_done=done))
