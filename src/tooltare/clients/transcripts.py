@@ -21,7 +21,8 @@ logger = logging.getLogger(__name__)
 
 type Origin = Literal["transcript", "recording", "log"]
 type Kind = Literal["server", "builtin", "skill", "agent"]
-type Subject = tuple[Literal["file", "skill", "agent", "tool"], str]
+type About = Literal["file", "skill", "agent", "tool", "server"]
+type Subject = tuple[About, str]
 
 # A row that holds a few pasted images is some tens of megabytes.
 MAX_ROW_BYTES = 64 * 2**20
@@ -51,7 +52,7 @@ class ToolCall(msgspec.Struct, gc=False):
     seconds: float = 0  # until its result was written, which includes any wait for approval
     failed: bool = False
     result_bytes: int = 0  # of text that the model was shown
-    subject: Subject | None = None  # the file read, the skill or agent started, or the tool asked of the gateway
+    subject: Subject | None = None  # a file, a skill, an agent, a tool behind the gateway or a resource's server
     subagent: bool = False
     gateway: bool = False  # it passed through tooltare, and `server` is the one behind it
     logged: Call | None = None  # the same call in the gateway's log
@@ -174,6 +175,7 @@ class _Arguments(msgspec.Struct, gc=False):
     name: object = None
     subagent_type: object = None
     agent_name: object = None
+    server: object = None
 
 
 _ARGUMENTS = msgspec.json.Decoder(_Arguments)
@@ -184,10 +186,11 @@ def subject_of(tool: str, arguments: Raw | bytes | str, subjects: dict[str, str]
     kind = "tool" if "call_tool_" in tool else subjects.get(tool)
     if not kind or not (given := part(arguments, _ARGUMENTS)):
         return None
-    choices: list[tuple[Literal["file", "skill", "agent", "tool"], object]] = [
+    choices: list[tuple[About, object]] = [
         ("file", given.file_path or given.filePath or given.absolute_path),
         ("skill", given.skill or given.name),
         ("agent", given.subagent_type or given.agent_name),
         ("tool", given.name),
+        ("server", given.server),
     ]
     return next(((label, value) for label, value in choices if label == kind and isinstance(value, str)), None)

@@ -79,8 +79,6 @@ class Log:
 def _same_tool(call: ToolCall, logged: Call) -> bool:
     if logged.kind != "call":
         return call.tool.endswith(logged.tool) and not call.subject
-    if call.recorded and not call.subject and "call_tool_" in call.tool:  # a recording keeps no arguments
-        return True
     asked = call.subject[1] if call.subject else call.name
     return identifier(asked).endswith(identifier(logged.tool)) if logged.tool else bool(call.subject)
 

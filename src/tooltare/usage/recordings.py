@@ -88,7 +88,9 @@ def _add_calls(session: Session, made: list[turns.TurnCall]) -> None:
         new.failed = call.outcome not in (None, "ok", "cancelled")
         new.result_bytes = call.result_tokens * BYTES_PER_TOKEN
         new.subagent = session.turns[new.turn].subagent
-        if call.subject:
+        if call.subject and "call_tool_" in call.tool:
+            new.subject = ("tool", call.subject)
+        elif call.subject:
             new.subject = ("agent" if call.subject in session.offered.get("agent", ()) else "skill", call.subject)
         session.calls.append(new)
 
@@ -105,18 +107,17 @@ def _same_turns(transcript: Session, recording: Session) -> bool:
 
 
 def _pair_calls(session: Session, recording: Session) -> None:
+    """By the provider's id where the transcript has it, and otherwise by name, in order of time."""
     waiting: dict[str, deque[ToolCall]] = defaultdict(deque)
     for call in sorted(session.calls, key=lambda call: call.time):
-        if not call.recorded:
-            waiting[identifier(call.name)].append(call)
+        for key in (call.id.rpartition("@")[0], identifier(call.name)):
+            waiting[key].append(call)
     for recorded in recording.calls:
-        queue = waiting[identifier(recorded.name)]
-        while queue and queue[0].time < recorded.time - SLACK_SECONDS:
+        queue = waiting[recorded.id.rpartition("@")[0]] or waiting[identifier(recorded.name)]
+        while queue and (queue[0].recorded or queue[0].time < recorded.time - SLACK_SECONDS):
             queue.popleft()
         if queue:
             call = queue.popleft()
-            call.recorded = recorded.recorded
-            call.server, call.tool = (
-                recorded.server,
-                recorded.tool,
-            )  # the request names the servers; a transcript may not
+            # A request names the servers, and shows a call as the model made it. A transcript may do neither.
+            call.recorded, call.server, call.tool = recorded.recorded, recorded.server, recorded.tool
+            call.failed = call.failed or recorded.failed

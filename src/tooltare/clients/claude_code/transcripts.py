@@ -24,7 +24,7 @@ from tooltare.clients.transcripts import (
     written_since,
 )
 
-_SUBJECTS = {"Read": "file", "Skill": "skill", "Agent": "agent", "Task": "agent"}
+_SUBJECTS = {"Read": "file", "Skill": "skill", "Agent": "agent", "Task": "agent", "ReadMcpResourceTool": "server"}
 _TYPED = re.compile(rb"<command-name>/?([^<\\]+)</command-name>")
 _DECLINED = b"\"The user doesn't want to"
 

@@ -12,20 +12,12 @@ import msgspec
 from msgspec import Raw
 
 from tooltare.clients.folders import from_variable
+from tooltare.clients.opencode.markers import BUILTINS
 from tooltare.clients.transcripts import Session, ToolCall, Turn, part, subject_of, text_bytes
 
 logger = logging.getLogger(__name__)
 
-_SUBJECTS = {"read": "file", "skill": "skill", "task": "agent"}
-# Any other name with an underscore is `server_tool`: MCP tools have no prefix of their own.
-_UNDERSCORED_BUILTINS = {
-    "apply_patch",
-    "plan_enter",
-    "plan_exit",
-    "list_mcp_resources",
-    "list_mcp_resource_templates",
-    "read_mcp_resource",
-}
+_SUBJECTS = {"read": "file", "skill": "skill", "task": "agent", "read_mcp_resource": "server"}
 _FAMILY = """
     WITH RECURSIVE family(id) AS (SELECT ? UNION SELECT s.id FROM session s JOIN family f ON s.parent_id = f.id)
     SELECT id FROM family
@@ -98,7 +90,7 @@ def sessions(since: float) -> Iterator[Session]:
 def _split_name(name: str) -> tuple[str, str]:
     """The server and the tool of a name on the wire. A server's own underscore can't be told from the divider."""
     server, _, tool = name.partition("_")
-    return (sys.intern(server), sys.intern(tool)) if tool and name not in _UNDERSCORED_BUILTINS else ("", name)
+    return (sys.intern(server), sys.intern(tool)) if tool and name not in BUILTINS else ("", name)
 
 
 def _read(database: sqlite3.Connection, member: str, session: Session) -> None:

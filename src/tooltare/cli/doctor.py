@@ -1,0 +1,83 @@
+"""`tooltare doctor`"""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext, redirect_stdout
+from functools import partial
+from typing import TYPE_CHECKING
+
+from tooltare.cli.options import add_config, add_json, add_yes
+from tooltare.cli.output import confirm, progress, show, show_json
+from tooltare.cli.review import show_changes
+from tooltare.cli.sessions import add_sessions
+from tooltare.errors import TooltareError
+from tooltare.text import plural
+
+if TYPE_CHECKING:
+    from tooltare.adopt.change import Change
+    from tooltare.doctor.finding import Finding
+    from tooltare.doctor.visit import Visit
+
+
+def arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--fix", action="store_true", help="show each fix as a diff, ask, and measure it")
+    parser.add_argument("--time-hooks", action="store_true", help="run your hooks with a sample event, after asking")
+    add_yes(parser)
+    add_sessions(parser)
+    add_config(parser)
+    add_json(parser)
+
+
+def run(args: Namespace) -> int:
+    from tooltare.clients.registry import client_named
+    from tooltare.doctor.visit import Visit
+
+    if args.yes and not (args.fix or args.time_hooks):
+        raise TooltareError("--yes answers the questions of --fix or --time-hooks. Add one of them.")
+    visit = Visit(args.days, args.client and client_named(args.client), args.config)
+    if args.time_hooks:
+        _time_hooks(visit, args.yes)
+    findings = visit.findings()
+    report: dict[str, object] = {"findings": [finding.to_json() for finding in findings]}
+    if not args.json:
+        from tooltare.doctor.view import print_findings
+
+        print_findings(visit, findings)
+    if args.fix:
+        from tooltare.doctor.fixing import Fixing
+        from tooltare.doctor.view import print_treatments
+
+        with redirect_stdout(sys.stderr) if args.json else nullcontext():
+            report["treatments"] = treatments = list(Fixing(visit, partial(_decide, args.yes), progress).run())
+            print_treatments(treatments)
+    if args.json:
+        show_json(report)
+    return 0
+
+
+def _decide(yes: bool, finding: "Finding", changes: list["Change"]) -> bool:
+    if yes and not (finding.remedy and finding.remedy.mechanical):
+        return False
+    show(f"\n{finding.subject} ({finding.check}, {plural(finding.tokens, 'token')}): {finding.evidence}")
+    show_changes(changes)
+    sys.stdout.flush()
+    return yes or confirm("Make this change?")
+
+
+def _time_hooks(visit: "Visit", yes: bool) -> None:
+    from tooltare.doctor.hook_timing import time_hook, timeable
+
+    setups = [visit.context(client).setup for client in visit.clients]
+    hooks = {hook.command: (setup, hook) for setup in setups for hook in timeable(setup)}
+    if not hooks:
+        progress("There is no trusted command hook to time.")
+        return
+    for _, hook in hooks.values():
+        progress(f"{hook.event}: {hook.command}")
+    if yes or confirm(f"Run {plural(len(hooks), 'hook')} once with a sample event? Each does what it always does."):
+        for command, (setup, hook) in hooks.items():
+            try:
+                visit.timed_hooks[command] = time_hook(setup, hook)
+                progress(f"{visit.timed_hooks[command]:.2f} s  {command}")
+            except TooltareError as error:
+                progress(str(error))

@@ -1,0 +1,142 @@
+"""`tooltare lanes list|show|suggest`"""
+
+import sys
+import time
+from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext, redirect_stdout
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tooltare.cli.options import add_config, add_json, add_yes
+from tooltare.cli.output import progress, show, show_json
+from tooltare.cli.sessions import add_sessions
+from tooltare.errors import TooltareError
+
+if TYPE_CHECKING:
+    from tooltare.clients.transcripts import Session
+    from tooltare.config.settings import Lane
+
+
+def arguments(parser: ArgumentParser) -> None:
+    actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
+    listing = actions.add_parser("list", help="list the lanes in the config")
+    showing = actions.add_parser("show", help="start a lane's servers, and list and price its tools")
+    showing.add_argument("name", metavar="LANE")
+    suggesting = actions.add_parser("suggest", help="derive a lane from past sessions")
+    suggesting.add_argument(
+        "name", nargs="?", default="suggested", metavar="LANE", help="its name (default: suggested)"
+    )
+    suggesting.add_argument("--here", action="store_true", help="only the sessions in this folder and below")
+    add_sessions(suggesting)
+    suggesting.add_argument("--write", action="store_true", help="add it to tooltare.toml, after asking")
+    add_yes(suggesting)
+    for action in (showing, suggesting):
+        action.add_argument("--model", help="price the tools for this model")
+    for action in (listing, showing, suggesting):
+        add_config(action)
+        add_json(action)
+
+
+def run(args: Namespace) -> int:
+    return {"list": _list, "show": _show, "suggest": _suggest}[args.action](args)
+
+
+def _list(args: Namespace) -> int:
+    import msgspec
+
+    from tooltare.adopt.load import load_settings
+    from tooltare.report.lanes import print_lanes
+
+    settings = load_settings(args.config)
+    if args.json:
+        lanes = settings.lanes.items()
+        show_json({"lanes": [{"name": name, **msgspec.structs.asdict(lane)} for name, lane in lanes]})
+    else:
+        print_lanes(settings)
+    return 0
+
+
+def _show(args: Namespace) -> int:
+    import asyncio
+
+    from tooltare.measure.lanes import bill_of_lane, lane_settings, serve_once
+    from tooltare.report.lanes import print_lane
+    from tooltare.tokens.models import DEFAULT_MODEL, model_named
+
+    served = asyncio.run(serve_once(lane_settings(args.config), args.name))
+    bill = bill_of_lane(args.name, served, model_named(args.model or DEFAULT_MODEL))
+    (show_json if args.json else print_lane)(bill)
+    return 0
+
+
+def _suggest(args: Namespace) -> int:
+    import asyncio
+
+    import msgspec
+    import tomlkit
+
+    from tooltare.measure.lanes import bill_of_lane, lane_settings, priced, serve_once
+    from tooltare.report.lanes import suggestion_lines
+    from tooltare.tokens.models import DEFAULT_MODEL, model_named
+    from tooltare.usage.suggestion import suggest
+
+    sessions = _sessions(args)
+    if not any(session.calls for session in sessions):
+        reason = f"There is too little evidence for a lane: no tool was called in the last {args.days} days."
+        (progress if args.json else show)(reason)
+        if args.json:
+            show_json({"name": args.name, "lane": None, "sessions": len(sessions), "enough": False, "written": False})
+        return int(args.write)
+    settings = lane_settings(args.config)
+    whole = asyncio.run(serve_once(settings, None))
+    found = suggest(sessions, whole.catalog, whole.unlisted)
+    latest = max(sessions, key=lambda session: session.started)
+    model = model_named(args.model or latest.model or DEFAULT_MODEL)
+    laned = msgspec.structs.replace(settings, lanes={args.name: found.lane})
+    bill = bill_of_lane(args.name, asyncio.run(serve_once(laned, args.name)), model)
+    all_tokens = sum(tool.tokens for tool in priced(whole.catalog.tools, model))
+    with redirect_stdout(sys.stderr) if args.json else nullcontext():
+        show(tomlkit.dumps({"lanes": {args.name: msgspec.to_builtins(found.lane)}}))
+        show("\n".join(suggestion_lines(found, bill, len(whole.catalog.tools), all_tokens)))
+        written = args.write and _write(args, found.lane)
+    if args.json:
+        evidence = {"sessions": found.evidence.sessions, "days": found.evidence.days, "enough": found.evidence.enough}
+        shares = {"calls": found.past.calls, "served_share": found.past.share, "held_out_share": found.later.share}
+        saving = {"all_tokens": all_tokens, "saved_tokens": all_tokens - bill.listed_tokens, "written": written}
+        show_json(msgspec.to_builtins(bill) | {"name": args.name, "lane": found.lane} | evidence | shares | saving)
+    return int(args.write and not written)
+
+
+def _sessions(args: Namespace) -> list["Session"]:
+    from tooltare.clients.registry import client_named
+    from tooltare.usage.sessions import read_sessions
+    from tooltare.usage.tally import DAY, Tally
+
+    client = args.client and client_named(args.client).name
+    sessions = [s for s in read_sessions(since=time.time() - args.days * DAY) if client in (None, s.client)]
+    return list(Tally(sessions).within(Path.cwd().resolve()).sessions) if args.here else sessions
+
+
+def _write(args: Namespace, lane: "Lane") -> bool:
+    """A lane of the same name keeps its other keys, such as `pin`."""
+    import msgspec
+
+    from tooltare import paths
+    from tooltare.adopt.editing import edited
+    from tooltare.adopt.journal import Change, apply
+    from tooltare.cli.review import agreed
+    from tooltare.clients.documents import is_toml, read_document
+
+    file = args.config.expanduser() if args.config else paths.config_file()
+    if not is_toml(file) or (file.exists() and "mcp_servers" in read_document(file)):
+        raise TooltareError(f"{file} is a client's file, which can't hold a lane. Name a tooltare.toml, or none.")
+    values: dict[tuple[str, ...], object] = {
+        ("lanes", args.name, key): list(value) for key, value in msgspec.to_builtins(lane).items()
+    }
+    change = Change.of(file, lambda text: edited(text, file, values))
+    show("")
+    if not agreed([change], f"Write the lane {args.name!r}?", args.yes):
+        return False
+    apply(f"lanes suggest {args.name}", [change])
+    show(f"Use it with `tooltare run --lane {args.name} -- CLIENT`. `tooltare undo` takes it out again.")
+    return True

@@ -1,0 +1,186 @@
+"""Claude Code's instruction files, skills, commands, agents and plugins."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from tooltare.clients.claude_code.setup import DIALECT, home, managed_folder, user_file
+from tooltare.clients.context import Builtin, Context, Instructions, Listed, NoDeferral, Switch, field, front_matter
+from tooltare.clients.documents import Table, read_document, strings_at, value_at
+from tooltare.clients.setup import Entry
+from tooltare.errors import TooltareError
+
+DESCRIPTION_CUT = 1536
+DEFERRED = ("CronCreate", "CronDelete", "CronList", "EnterWorktree", "ExitWorktree", "Monitor", "NotebookEdit")
+# What a plugin can bring that works without being called.
+_UNSEEN = (".lsp.json", "output-styles", "bin", "monitors", "settings.json")
+# Each variable that turns deferral off, with the values that do, and whether that is all it does.
+_VARIABLES = (
+    ("ENABLE_TOOL_SEARCH", ("false", "0", "no", "off"), True),
+    ("CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS", ("true", "1", "yes", "on"), False),
+)
+
+
+class ClaudeCode(Context):
+    command = "claude"
+    model = "opus"
+    signs = ("CLAUDE.md", "CLAUDE.local.md", ".claude", ".mcp.json")
+    builtins = (
+        Builtin("Workflow", ("Workflow",), also=(("skills", "workflow-authoring"),)),
+        Builtin("Agent", ("Agent", "Task", "Workflow"), also=(("agents", "*"),)),
+        Builtin("ListAgents", ("ListAgents", "SendMessage")),
+        *(Builtin(name, (name,)) for name in ("ScheduleWakeup", "ReportFindings", "TodoWrite", *DEFERRED)),
+    )
+    deferrable = (*DEFERRED, "SendMessage", "TaskStop", "WebFetch", "WebSearch", "EnterPlanMode", "ExitPlanMode")
+    search_tokens = 700
+    lists_deferred_tools = True
+    kept_skills = ("workflow-authoring",)  # its text moves into the Workflow tool
+    user_only_key = "disable-model-invocation"
+    skills_folder = ".claude/skills"
+
+    def home(self) -> Path:
+        return home()
+
+    def instructions(self) -> Iterable[Instructions]:
+        found = [*self.files([managed_folder() / "CLAUDE.md", home() / "CLAUDE.md"]), *self._rules(home())]
+        ancestors = [*reversed(self.setup.folder.parents), self.setup.folder]
+        project = []
+        for folder in ancestors:
+            own = folder / ".claude" != home()
+            project += self.files([folder / "CLAUDE.md", *([folder / ".claude/CLAUDE.md"] if own else [])])
+            project += self._rules(folder / ".claude") if own else []
+            project += self.files([folder / "CLAUDE.local.md"])
+        if not any(file.path.name.startswith("CLAUDE") for file in project):
+            project += self.files(folder / "AGENTS.md" for folder in self.folders)
+        excluded = strings_at(self.setup.settings, "claudeMdExcludes")
+        return self.with_imports(f for f in found + project if not any(map(f.path.match, excluded)))
+
+    def listed(self) -> Iterator[Listed]:
+        roots = [(folder / ".claude", "") for folder in self.folders] + [(home(), "")]
+        for root, plugin in roots + [(root, plugin) for plugin, root in self.setup.plugins.items()]:
+            yield from self._skills(root, plugin)
+            yield from self._agents(root, plugin)
+
+    def skill_entry(self, name: str, description: str) -> str:
+        return f"- {name}: {description[:DESCRIPTION_CUT]}\n"
+
+    def hides(self, item: Listed) -> bool:
+        if item.kind == "agent":
+            denied = {rule.written for rule in self.setup.rules}
+            return bool(denied & {"Agent", "Task", f"Agent({item.name})", f"Task({item.name})"})
+        choice = value_at(self.setup.settings, "skillOverrides", item.name)
+        return not item.plugin and choice in ("off", "user-invocable-only")
+
+    def relied_on(self) -> set[str]:
+        folders = [home(), *(folder / ".claude" for folder in self.folders), *self.setup.plugins.values()]
+        headers = [
+            fields for pattern in ("agents/**/*.md", "skills/*/SKILL.md") for _, fields in self.headed(folders, pattern)
+        ]
+        names = [*strings_at(self.setup.settings, "agent")]
+        names += [name for fields in headers for key in ("skills", "agent") for name in strings_at(fields, key)]
+        return {name.strip() for text in names for name in text.split(",")}
+
+    def no_deferral(self) -> NoDeferral | None:
+        for name, values, harmless in _VARIABLES:
+            written = value_at(self.setup.settings, "env", name)
+            value = str(os.environ.get(name) if written is None else written).lower()
+            if value in values:
+                file = self._file_with("env", name)
+                remedy = Switch(file, ("env", name), "unset") if file else None
+                return NoDeferral(f"{name}={value} in {file or 'your environment'}", remedy, harmless)
+        for rule in self.setup.rules:
+            if rule.effect == "deny" and rule.written == "ToolSearch":
+                return NoDeferral(str(rule), Switch(rule.file, ("permissions", "deny"), "drop", ["ToolSearch"]))
+        return None
+
+    def works_unseen(self, plugin: str) -> bool:
+        root = self.setup.plugins[plugin]
+        declared = re.search(r'"(?:lspServers|outputStyles|skills|commands|agents)"', self._manifest(root))
+        counted = value_at(self._state, "pluginUsage", plugin, "usageCount")
+        return bool(counted or declared or super().works_unseen(plugin) or any((root / n).exists() for n in _UNSEEN))
+
+    def server_off(self, entry: Entry) -> Switch | None:
+        if entry.scope == "project":
+            return Switch(self._settings_file(local=True), ("disabledMcpjsonServers",), "add", [entry.name])
+        if entry.scope in ("user", "local") and re.fullmatch(r"[A-Za-z0-9_-]+", entry.name):
+            file = self._settings_file(local=entry.scope == "local")
+            return Switch(file, ("deniedMcpServers",), "add", [{"serverName": entry.name}])
+        return None
+
+    def tools_off(self, entry: Entry, tools: list[str]) -> Switch:
+        names = [DIALECT.spell(entry.name, tool) for tool in tools]
+        return Switch(self._settings_file(local=entry.scope in ("project", "local")), _DENY, "add", names)
+
+    def builtin_off(self, builtin: Builtin) -> Switch:
+        return Switch(self._settings_file(local=False), _DENY, "add", [builtin.name])
+
+    def listed_off(self, items: list[Listed]) -> Switch | None:
+        file = self._settings_file(local=self.in_project(items[0].path))
+        if items[0].kind == "agent":
+            return Switch(file, _DENY, "add", [f"Agent({item.name})" for item in items])
+        if items[0].plugin:  # overrides don't reach a plugin's skills
+            return None
+        return Switch(file, ("skillOverrides",), "set", {item.name: "user-invocable-only" for item in items})
+
+    def plugin_off(self, plugin: str) -> Switch:
+        local = self.in_project(self._file_with("enabledPlugins", plugin))
+        return Switch(self._settings_file(local=local), ("enabledPlugins", plugin), "set", False)
+
+    def _settings_file(self, *, local: bool) -> Path:
+        return self.setup.folder / ".claude/settings.local.json" if local and self.folders else home() / "settings.json"
+
+    def _file_with(self, *keys: str) -> Path | None:
+        """The settings file whose value for a key wins."""
+        sources = reversed(self.setup.sources)
+        return next((source.file for source in sources if value_at(source.document, *keys) is not None), None)
+
+    @cached_property
+    def _state(self) -> Table:
+        with suppress(TooltareError):  # the setup has already noted it
+            return read_document(user_file())
+        return {}
+
+    def _manifest(self, root: Path) -> str:
+        return self.text(root / ".claude-plugin/plugin.json")
+
+    def _rules(self, folder: Path) -> list[Instructions]:
+        """A rule with `paths` loads only when a matching file is read."""
+        rules = self.files(sorted(folder.glob("rules/**/*.md")))
+        return [rule for rule in rules if not front_matter(rule.text).get("paths")]
+
+    def _skills(self, root: Path, plugin: str) -> Iterator[Listed]:
+        skills: list[tuple[tuple[str, ...], Path, Table]] = []
+        for path, fields in self.headed([root], "skills/*/SKILL.md"):
+            skills.append(((path.parent.name,), path, fields))
+        for path, fields in self.headed([root], "commands/**/*.md"):
+            skills.append((path.relative_to(root / "commands").with_suffix("").parts, path, fields))
+        for parts, path, fields in skills:
+            name = _qualified(plugin, *parts)
+            said = field(fields, "description") or field(fields, "body").partition("\n")[0].lstrip("# ")[:100]
+            description = " - ".join(filter(None, (said, field(fields, "when_to_use"))))
+            used = value_at(self._state, "skillUsage", name, "lastUsedAt")
+            last_used = used / 1000 if isinstance(used, int) else 0
+            hidden = field(fields, self.user_only_key).lower() == "true" or bool(fields.get("paths"))
+            yield Listed(
+                "skill", name, description, self.skill_entry(name, description), path, plugin, last_used, hidden
+            )
+
+    def _agents(self, root: Path, plugin: str) -> Iterator[Listed]:
+        for path, fields in self.headed([root], "agents/**/*.md"):
+            if description := field(fields, "description"):
+                name = _qualified(plugin, field(fields, "name") or path.stem)
+                entry = f"- {name}: {description} (Tools: {', '.join(strings_at(fields, 'tools')) or 'All tools'})\n"
+                yield Listed("agent", name, description, entry, path, plugin)
+
+
+_DENY = ("permissions", "deny")
+
+
+def _qualified(plugin: str, *parts: str) -> str:
+    return ":".join(filter(None, (plugin.partition("@")[0], *parts)))
+
+
+CONTEXT = ClaudeCode

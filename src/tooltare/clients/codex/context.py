@@ -1,0 +1,78 @@
+"""Codex's instruction files, skills and optional features."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tooltare.clients.codex.setup import home, user_file
+from tooltare.clients.context import Builtin, Context, Instructions, Listed, Switch, field
+from tooltare.clients.documents import strings_at, tables_at, value_at
+from tooltare.clients.setup import Entry
+
+_AGENT_TOOLS = ("spawn_agent", "send_input", "send_message", "followup_task", "wait_agent", "list_agents")
+# Each optional part, with the key that removes it.
+_FEATURES = {
+    Builtin(
+        "agents",
+        _AGENT_TOOLS,
+        also=(("builtin_tools", "collaboration.*"), ("builtin_tools", "multi_agent_v1.*"), ("agents", "*")),
+    ): ("agents", "enabled"),
+    Builtin("goals", ("create_goal", "get_goal", "update_goal"), also=(("builtin_tools", "goals.*"),)): (
+        "features",
+        "goals",
+    ),
+}
+
+
+class Codex(Context):
+    command = "codex"
+    model = "gpt-6"
+    signs = (".codex",)
+    builtins = tuple(_FEATURES)
+    skills_folder = ".agents/skills"
+
+    def home(self) -> Path:
+        return home()
+
+    def instructions(self) -> Iterable[Instructions]:
+        names = ["AGENTS.override.md", "AGENTS.md", *strings_at(self.setup.settings, "project_doc_fallback_filenames")]
+        folders = (home(), *self.folders)
+        return [file for folder in folders for file in self.files(folder / name for name in names)[:1]]
+
+    def listed(self) -> Iterator[Listed]:
+        roots = [home(), Path.home() / ".agents", *(f / name for f in self.folders for name in (".codex", ".agents"))]
+        for path, fields in self.headed(roots, "skills/[!.]*/SKILL.md"):
+            name = field(fields, "name") or path.parent.name
+            yield Listed("skill", name, entry=self.skill_entry(name, ""), path=path)
+
+    def skill_entry(self, name: str, description: str) -> str:
+        return f"- {name}: (file: r0/{name}/SKILL.md)\n"
+
+    def hides(self, item: Listed) -> bool:
+        choices = tables_at(self.setup.settings, "skills", "config")
+        return value_at(self.setup.settings, "skills", "include_instructions") is False or any(
+            choice.get("enabled") is False and (choice.get("name") == item.name or choice.get("path") == str(item.path))
+            for choice in choices
+        )
+
+    def has(self, builtin: Builtin) -> bool:
+        return value_at(self.setup.settings, *_FEATURES[builtin]) is not False
+
+    def defers(self, model: str) -> bool:
+        """Only the models in its own catalogue get a way to search."""
+        return model.startswith("gpt-") and "oss" not in model
+
+    def server_off(self, entry: Entry) -> Switch:
+        return Switch(entry.file, (*entry.keys, "enabled"), "set", False)
+
+    def tools_off(self, entry: Entry, tools: list[str]) -> Switch:
+        return Switch(entry.file, (*entry.keys, "disabled_tools"), "add", tools)
+
+    def builtin_off(self, builtin: Builtin) -> Switch:
+        return Switch(user_file(), _FEATURES[builtin], "set", False)
+
+    def listed_off(self, items: list[Listed]) -> Switch | None:
+        choices = [{"path": str(item.path), "enabled": False} for item in items if item.path]
+        return Switch(user_file(), ("skills", "config"), "add", choices) if choices else None
+
+
+CONTEXT = Codex

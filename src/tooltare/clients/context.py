@@ -1,0 +1,217 @@
+"""What a client puts in the prompt besides MCP tools, and the settings that take each part out.
+
+A client's `context` module provides `CONTEXT`, a subclass of `Context`. The base class is a client of which nothing is
+known. A switch goes into one of the user's own files where the client allows it, and never deletes anything.
+"""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from tooltare.clients.documents import Keys, Table
+from tooltare.clients.folders import project_folders
+from tooltare.clients.globs import matches
+from tooltare.clients.labels import Category
+from tooltare.clients.setup import Entry, Setup
+from tooltare.errors import TooltareError
+from tooltare.files import read_text
+
+# Clients warn about an instruction file at 40,000 characters. No model could read one of this size.
+MAX_TEXT_BYTES = 4 * 2**20
+MAX_IMPORT_DEPTH = 5
+IMPORT = re.compile(r"(?<!\S)@((?:[^\s\\#]|\\ )+)")
+_CODE = re.compile(r"(?ms)^ *(```|~~~).*?^ *\1|`[^`\n]*`|<!--.*?-->")
+_FRONT_MATTER = re.compile(r"\A---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.S | re.M)
+
+
+@dataclass(frozen=True)
+class Switch:
+    """One change to a settings file. `add` and `drop` take a list of items; `unset` takes nothing."""
+
+    file: Path
+    keys: Keys
+    action: Literal["set", "add", "drop", "unset"]
+    value: object = None
+
+
+@dataclass(frozen=True)
+class Instructions:
+    path: Path
+    text: str
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A skill or an agent that the prompt names."""
+
+    kind: Literal["skill", "agent"]
+    name: str
+    description: str = ""
+    entry: str = ""  # its words in the prompt
+    path: Path | None = None  # None for one that comes with the client
+    plugin: str = ""
+    last_used: float = 0  # by the client's own count, which outlives its transcripts
+    hidden: bool = False  # its own file keeps it out of the prompt
+
+
+@dataclass(frozen=True)
+class Builtin:
+    """A part of the client that it works without."""
+
+    name: str
+    tools: tuple[str, ...]  # a call to any of these is a use
+    typical: int = 0  # its tokens in a version that was measured, for when no request has been seen; 0 if it varies
+    also: tuple[tuple[Category, str], ...] = ()  # what leaves the prompt with it: a category and a glob of names
+
+
+@dataclass(frozen=True)
+class NoDeferral:
+    """Why a client that can keep schemas out of the prompt does not."""
+
+    cause: str
+    remedy: Switch | None = None
+    harmless: bool = False  # the remedy changes nothing else
+
+
+class Context:
+    command = ""  # the program, for a client that can be given a dry run
+    model = ""  # what it uses unless told otherwise
+    signs: tuple[str, ...] = ()  # files of a project that only this client reads
+    builtins: tuple[Builtin, ...] = ()
+    deferrable: tuple[str, ...] = ()  # the built-in tools that it defers along with MCP tools
+    search_tokens = 0  # what its own search tool adds when it defers
+    lists_deferred_tools = False  # by name, and not just their servers
+    kept_skills: tuple[str, ...] = ()  # hiding one of these makes the request larger
+    user_only_key = ""  # the front matter that keeps a skill for the user alone
+    skill_tool = ""  # the tool that goes with the last skill
+    skills_folder = ""  # in a project
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.folders = project_folders(setup.folder)[::-1]  # outermost first
+        self.problems: list[str] = []
+
+    def home(self) -> Path | None:
+        """The folder that shows that this client has been used here."""
+        return None
+
+    def configured_model(self) -> str:
+        model = self.setup.settings.get("model")
+        return model if isinstance(model, str) else ""
+
+    def instructions(self) -> Iterable[Instructions]:
+        """The files that load together at the start of a session."""
+        return ()
+
+    def listed(self) -> Iterable[Listed]:
+        """The user's, the project's and the plugins' skills and agents."""
+        return ()
+
+    def skill_entry(self, name: str, description: str) -> str:
+        """About what a new skill would add to the prompt."""
+        path = self.setup.folder / self.skills_folder / name / "SKILL.md"
+        return tagged_skill(path, {"name": name, "description": description}).entry
+
+    def hides(self, item: Listed) -> bool:
+        return False
+
+    def relied_on(self) -> set[str]:
+        """The skills and agents that others load by name, which leaves no call in a transcript."""
+        return set()
+
+    def has(self, builtin: Builtin) -> bool:
+        denies = [glob for rule in self.setup.rules if rule.effect == "deny" for glob in rule.globs]
+        return not any(matches(glob, builtin.name) for glob in denies)
+
+    def defers(self, model: str) -> bool:
+        return self.setup.dialect.defers and not self.no_deferral()
+
+    def no_deferral(self) -> NoDeferral | None:
+        return None
+
+    def works_unseen(self, plugin: str) -> bool:
+        """Whether a plugin does something that leaves no call in a transcript."""
+        root = self.setup.plugins[plugin]
+        return any(hook.file.is_relative_to(root) for hook in self.setup.hooks)
+
+    def server_off(self, entry: Entry) -> Switch | None:
+        return None
+
+    def tools_off(self, entry: Entry, tools: list[str]) -> Switch | None:
+        return None
+
+    def builtin_off(self, builtin: Builtin) -> Switch | None:
+        return None
+
+    def listed_off(self, items: list[Listed]) -> Switch | None:
+        """For skills, or for agents, that come from one place."""
+        return None
+
+    def plugin_off(self, plugin: str) -> Switch | None:
+        return None
+
+    def in_project(self, path: Path | None) -> bool:
+        return bool(path and self.folders and path.is_relative_to(self.folders[0]))
+
+    def text(self, path: Path) -> str:
+        """Empty for a file that is missing, or that can't be read, which is noted."""
+        try:
+            return read_text(path, MAX_TEXT_BYTES) if os.path.isfile(path) else ""  # noqa: PTH113 - it never raises
+        except TooltareError as error:
+            self.problems.append(str(error))
+            return ""
+
+    def files(self, paths: Iterable[Path]) -> list[Instructions]:
+        return [Instructions(path, text) for path in paths if (text := self.text(path)).strip()]
+
+    def with_imports(self, files: Iterable[Instructions]) -> Iterator[Instructions]:
+        """Each file, then those that it names as `@path`. A project's file reaches nothing outside the project."""
+        seen: set[str] = set()
+
+        def follow(file: Instructions, depth: int) -> Iterator[Instructions]:
+            if (real := os.path.realpath(file.path)) in seen:
+                return
+            seen.add(real)
+            yield file
+            names = IMPORT.findall(_CODE.sub("", file.text)) if depth < MAX_IMPORT_DEPTH else []
+            targets = (file.path.parent / os.path.expanduser(name.replace("\\ ", " ")) for name in names)  # noqa: PTH111
+            paths = [Path(os.path.normpath(target)) for target in targets]
+            for imported in self.files(p for p in paths if self.in_project(p) or not self.in_project(file.path)):
+                yield from follow(imported, depth + 1)
+
+        for file in files:
+            yield from follow(file, 0)
+
+    def headed(self, folders: Iterable[Path], pattern: str) -> Iterator[tuple[Path, Table]]:
+        """The Markdown files that match, each with its front matter. `body` is the text after it."""
+        for file in self.files(path for folder in folders for path in sorted(folder.glob(pattern))):
+            yield file.path, front_matter(file.text) | {"body": _FRONT_MATTER.sub("", file.text)}
+
+
+def front_matter(text: str) -> Table:
+    """Every value is text. Clients accept much that is not YAML, such as a colon inside a description."""
+    import yaml
+
+    if not (found := _FRONT_MATTER.match(text)):
+        return {}
+    try:
+        fields = yaml.load(found[1], yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError):
+        fields = None
+    return fields if isinstance(fields, dict) else dict(re.findall(r"(?m)^([\w-]+):[ \t]*(.*?)\s*$", found[1]))
+
+
+def field(fields: Table, key: str) -> str:
+    value = fields.get(key)
+    return value.strip() if isinstance(value, str) else ""
+
+
+def tagged_skill(path: Path, fields: Table, plugin: str = "") -> Listed:
+    """A skill in the XML form that the Agent Skills standard suggests."""
+    name, description = field(fields, "name") or path.parent.name, field(fields, "description")
+    tags = {"name": name, "description": description, "location": path}
+    entry = "".join(f"    <{tag}>{value}</{tag}>\n" for tag, value in tags.items())
+    return Listed("skill", name, description, f"  <skill>\n{entry}  </skill>\n", path, plugin)

@@ -1,0 +1,18 @@
+"""The instruction files that Cursor always loads."""
+
+from collections.abc import Iterable
+
+from tooltare.clients.context import Context, Instructions, field, front_matter
+
+
+class Cursor(Context):
+    signs = (".cursor", ".cursorrules")
+
+    def instructions(self) -> Iterable[Instructions]:
+        root = self.setup.folder
+        rules = self.files(sorted(root.glob(".cursor/rules/**/*.mdc")))
+        always = [rule for rule in rules if field(front_matter(rule.text), "alwaysApply") == "true"]
+        return [*self.files([root / ".cursorrules", root / "AGENTS.md"]), *always]
+
+
+CONTEXT = Cursor

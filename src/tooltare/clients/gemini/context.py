@@ -1,0 +1,85 @@
+"""Gemini CLI's instruction files, skills, agents, extensions and optional tools."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tooltare.clients.context import Builtin, Context, Instructions, Listed, Switch, field, tagged_skill
+from tooltare.clients.documents import strings_at, value_at
+from tooltare.clients.gemini.setup import DIALECT, home, user_file
+from tooltare.clients.setup import Entry
+
+# Above the client's own defaults. A deny needs to beat nothing of the user's, who would have used the tool.
+_PRIORITY = 100
+
+
+class GeminiCLI(Context):
+    command = "gemini"
+    model = "gemini"
+    signs = ("GEMINI.md", ".gemini")
+    builtins = (Builtin("google_web_search", ("google_web_search",), 140),)
+    skill_tool = "activate_skill"
+    skills_folder = ".agents/skills"
+
+    def home(self) -> Path:
+        return home()
+
+    def configured_model(self) -> str:
+        return "".join(strings_at(self.setup.settings, "model", "name"))
+
+    def instructions(self) -> Iterable[Instructions]:
+        names = dict.fromkeys([*strings_at(self.setup.settings, "context", "fileName"), "GEMINI.md"])
+        folders = (home(), *self.setup.plugins.values(), *self.folders)
+        return self.with_imports(self.files(folder / name for folder in folders for name in names))
+
+    def listed(self) -> Iterator[Listed]:
+        own = [home(), Path.home() / ".agents", self.setup.folder / ".gemini", self.setup.folder / ".agents"]
+        for root, plugin in [*((root, name) for name, root in self.setup.plugins.items()), *((r, "") for r in own)]:
+            for path, fields in self.headed([root], "skills/*/SKILL.md"):
+                if field(fields, "name") and field(fields, "description"):
+                    yield tagged_skill(path, fields, plugin)
+            for path, fields in self.headed([root] if root.name != ".agents" else [], "agents/*.md"):
+                name, description = field(fields, "name") or path.stem, field(fields, "description")
+                tags = f"    <name>{name}</name>\n    <description>{description}</description>\n"
+                yield Listed("agent", name, description, f"  <subagent>\n{tags}  </subagent>\n", path, plugin)
+
+    def hides(self, item: Listed) -> bool:
+        settings = self.setup.settings
+        if item.kind == "agent":
+            switches = (("agents", "overrides", item.name, "enabled"), ("experimental", "enableAgents"))
+            return any(value_at(settings, *keys) is False for keys in switches)
+        return value_at(settings, "skills", "enabled") is False or item.name in strings_at(
+            settings, "skills", "disabled"
+        )
+
+    def works_unseen(self, plugin: str) -> bool:
+        root = self.setup.plugins[plugin]
+        return super().works_unseen(plugin) or any((root / n).exists() for n in ("GEMINI.md", "commands", "policies"))
+
+    def server_off(self, entry: Entry) -> Switch:
+        file = entry.file if entry.scope == "project" else user_file()
+        return Switch(file, ("mcp", "excluded"), "add", [entry.name])
+
+    def tools_off(self, entry: Entry, tools: list[str]) -> Switch:
+        if entry.scope == "user":
+            return Switch(entry.file, (*entry.keys, "excludeTools"), "add", tools)
+        return _denied([DIALECT.spell(entry.name, tool) for tool in tools])
+
+    def builtin_off(self, builtin: Builtin) -> Switch:
+        return _denied([builtin.name])
+
+    def listed_off(self, items: list[Listed]) -> Switch:
+        if items[0].kind == "agent":
+            return Switch(user_file(), ("agents", "overrides"), "set", {i.name: {"enabled": False} for i in items})
+        return Switch(user_file(), ("skills", "disabled"), "add", [item.name for item in items])
+
+    def plugin_off(self, plugin: str) -> Switch:
+        file = home() / "extensions/extension-enablement.json"
+        return Switch(file, (plugin, "overrides"), "add", [f"!{Path.home().anchor.replace('\\', '/')}*"])
+
+
+def _denied(tools: list[str]) -> Switch:
+    rule = {"toolName": tools, "decision": "deny", "priority": _PRIORITY}
+    return Switch(home() / "policies/tooltare.toml", ("rule",), "add", [rule])
+
+
+CONTEXT = GeminiCLI

@@ -1,0 +1,71 @@
+"""OpenCode's instruction files, skills, agents and optional tools."""
+
+import glob
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from tooltare.clients.context import Builtin, Context, Instructions, Listed, Switch, field, tagged_skill
+from tooltare.clients.documents import strings_at, value_at
+from tooltare.clients.opencode.setup import DIALECT, home, user_file
+from tooltare.clients.setup import Entry
+
+
+class OpenCode(Context):
+    command = "opencode"
+    model = "unknown"
+    signs = (".opencode", "opencode.json", "opencode.jsonc")
+    builtins = (
+        Builtin("task", ("task",), 850, also=(("agents", "*"),)),
+        Builtin("todowrite", ("todowrite", "todoread"), 620),
+        Builtin("webfetch", ("webfetch",), 290),
+    )
+    skills_folder = ".agents/skills"
+
+    def home(self) -> Path:
+        return home()
+
+    def instructions(self) -> Iterable[Instructions]:
+        own = self.files([home() / "AGENTS.md", Path.home() / ".claude/CLAUDE.md"])[:1]
+        found = (self.files(folder / name for folder in self.folders) for name in ("AGENTS.md", "CLAUDE.md"))
+        patterns = [os.path.expanduser(text) for text in strings_at(self.setup.settings, "instructions")]  # noqa: PTH111
+        named = (
+            folder / name
+            for folder in self.folders
+            for pattern in patterns
+            for name in sorted(glob.glob(pattern, root_dir=folder, recursive=True))  # noqa: PTH207 - may be absolute
+        )
+        return [*own, *next(filter(None, found), []), *self.files(named)]
+
+    def listed(self) -> Iterator[Listed]:
+        own = [home(), *(folder / ".opencode" for folder in self.folders)]
+        others = [folder / name for folder in (Path.home(), *self.folders) for name in (".claude", ".agents")]
+        for path, fields in self.headed([*others, *own], "skill*/*/SKILL.md"):
+            if field(fields, "name") and field(fields, "description"):
+                yield tagged_skill(path, fields)
+        for path, fields in self.headed(own, "agent*/*.md"):
+            # One that can also be the primary agent is chosen by the user, which leaves no call.
+            if field(fields, "mode") == "subagent" and field(fields, "disable") != "true":
+                description = field(fields, "description")
+                yield Listed("agent", path.stem, description, f"- {path.stem}: {description}\n", path)
+
+    def hides(self, item: Listed) -> bool:
+        rule = value_at(self.setup.settings, "permission", _TOOLS[item.kind])
+        disabled = item.kind == "agent" and value_at(self.setup.settings, "agent", item.name, "disable") is True
+        return disabled or "deny" in (rule, value_at(rule, item.name), value_at(rule, "*"))
+
+    def server_off(self, entry: Entry) -> Switch:
+        return Switch(entry.file, (*entry.keys, "enabled"), "set", False)
+
+    def tools_off(self, entry: Entry, tools: list[str]) -> Switch:
+        return Switch(user_file(), ("permission",), "set", {DIALECT.spell(entry.name, tool): "deny" for tool in tools})
+
+    def builtin_off(self, builtin: Builtin) -> Switch:
+        return Switch(user_file(), ("permission", builtin.name), "set", "deny")
+
+    def listed_off(self, items: list[Listed]) -> Switch:
+        return Switch(user_file(), ("permission", _TOOLS[items[0].kind]), "set", {item.name: "deny" for item in items})
+
+
+_TOOLS = {"skill": "skill", "agent": "task"}
+CONTEXT = OpenCode

@@ -1,0 +1,29 @@
+"""A client that could keep MCP schemas out of the prompt, and sends them all."""
+
+from collections.abc import Iterator
+
+from tooltare.clients.context import NoDeferral
+from tooltare.doctor.exam import Exam
+from tooltare.doctor.finding import Finding
+from tooltare.text import plural
+
+UNEXPLAINED = NoDeferral("no setting turns it off, so the provider may refuse it, or the client may be an old one")
+
+
+def find(exam: Exam) -> Iterator[Finding]:
+    context = exam.context
+    if not context.search_tokens or not (exam.servers or context.no_deferral()) or exam.prices.defers:
+        return
+    prices, reason = exam.prices, context.no_deferral() or UNEXPLAINED
+    tools = [(server, tool) for server in exam.servers for tool in server.tools if tool.name not in server.pinned]
+    schemas = sum(prices.tools(server, [tool]) - prices.name(tool) for server, tool in tools)
+    builtins = sum(prices.seen("builtin_tools", name) for name in context.deferrable)
+    if (tokens := schemas + builtins - context.search_tokens) > 0:
+        yield exam.switching(
+            "tool search",
+            tokens,
+            f"The schemas of {plural(len(tools), 'MCP tool')} are in every request: {reason.cause}.",
+            reason.remedy,
+            "Unset that variable, or set ENABLE_TOOL_SEARCH=true. If the provider refuses it, use `tooltare install`.",
+            sure=reason.harmless,
+        )

@@ -1,0 +1,23 @@
+"""MCP tools whose calls often fail. Each failure costs a turn."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from tooltare.doctor.exam import Exam
+from tooltare.doctor.finding import Finding
+
+LEAST_FAILURES = 3
+FAILING_SHARE = 0.3
+
+
+def find(exam: Exam) -> Iterator[Finding]:
+    calls = [call for call in exam.current_calls if call.server]
+    made = Counter(call.name for call in calls)
+    for name, failed in Counter(call.name for call in calls if call.failed).items():
+        if failed >= LEAST_FAILURES and failed >= FAILING_SHARE * made[name]:
+            yield Finding(
+                name,
+                0,
+                f"{failed:,} of {made[name]:,} calls failed.",
+                "Check the server's credentials. If the model calls it wrongly, explain it under [descriptions].",
+            )

@@ -1,0 +1,38 @@
+"""Tools whose results are the real weight of sessions."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from tooltare.doctor.exam import Exam
+from tooltare.doctor.finding import Finding
+from tooltare.usage.recordings import BYTES_PER_TOKEN
+
+LEAST_CALLS = 3
+LEAST_SHARE = 0.2
+HEAVY_TOKENS = 2000
+HEAVY_BUILTIN_TOKENS = 5000  # reading whole source files is an agent's ordinary work
+
+
+def find(exam: Exam) -> Iterator[Finding]:
+    sizes: dict[tuple[str, bool], list[int]] = defaultdict(list)
+    for call in exam.current_calls:
+        if not call.subagent and call.result_bytes:
+            sizes[call.name, bool(call.server)].append(call.result_bytes)
+    total = sum(call.result_bytes for call in exam.use.calls if not call.subagent)
+    for (name, mcp), results in sizes.items():
+        tokens, share = sum(results) // len(results) // BYTES_PER_TOKEN, sum(results) / total
+        if (
+            len(results) >= LEAST_CALLS
+            and share >= LEAST_SHARE
+            and tokens >= (HEAVY_TOKENS if mcp else HEAVY_BUILTIN_TOKENS)
+        ):
+            yield Finding(
+                name,
+                tokens,
+                f"Its {len(results):,} results are {share:.0%} of all that tools returned.",
+                "Behind the gateway, [results] max_chars shortens them and a script can filter them."
+                if mcp
+                else "Have the instructions ask for ranges and filters instead of whole files and logs.",
+                per="call",
+                estimated=True,
+            )

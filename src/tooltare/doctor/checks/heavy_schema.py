@@ -1,0 +1,61 @@
+"""Tool definitions that could say the same in far fewer tokens."""
+
+import json
+from collections.abc import Iterator
+
+from tooltare.catalog.schema import without_unused_defs
+from tooltare.catalog.signature import summary
+from tooltare.catalog.tool import Tool
+from tooltare.doctor.exam import Exam
+from tooltare.doctor.finding import Finding, some
+from tooltare.doctor.servers import GATEWAY, Served
+from tooltare.text import plural
+
+WORDY_CHARS = 1500
+SUMMARY_CHARS = 200
+LEAST_TOKENS = 200
+
+
+def find(exam: Exam) -> Iterator[Finding]:
+    for server in exam.servers:
+        if exam.setup.client != GATEWAY:  # which makes this cut by itself
+            yield from _unused_definitions(exam, server)
+        for tool in server.tools:
+            if len(tool.description) > WORDY_CHARS:
+                yield _wordy(exam, server, tool)
+
+
+def _unused_definitions(exam: Exam, server: Served) -> Iterator[Finding]:
+    lean = {tool: without_unused_defs(tool.input_schema) for tool in server.tools}
+    savings = {
+        tool: exam.prices.schema(tool) - exam.prices.schema(tool, tool.definition | {"inputSchema": schema})
+        for tool, schema in lean.items()
+        if schema is not tool.input_schema
+    }
+    if (total := sum(savings.values())) >= LEAST_TOKENS:
+        standing = sum(saving for tool, saving in savings.items() if exam.prices.loaded(server, tool))
+        yield Finding(
+            server.name,
+            standing,
+            f"{total:,} tokens of `$defs` that nothing refers to, in {plural(len(savings), 'tool')}: "
+            f"{some([tool.name for tool in savings], 3)}.{_deferred(standing)}",
+            f"Put it behind the gateway, which drops them with no loss: `tooltare install {exam.setup.client.name}`.",
+        )
+
+
+def _wordy(exam: Exam, server: Served, tool: Tool) -> Finding:
+    short = summary(tool.description, SUMMARY_CHARS)
+    saving = exam.prices.schema(tool) - exam.prices.schema(tool, tool.definition | {"description": short})
+    standing = saving if exam.prices.loaded(server, tool) else 0
+    line = " = ".join(json.dumps(text, ensure_ascii=False) for text in (tool.id, short))
+    return Finding(
+        tool.id,
+        standing,
+        f"Its description has {len(tool.description):,} characters; its first sentence would save {saving:,} tokens."
+        f"{_deferred(standing)}",
+        f"Behind the gateway, give it shorter words in tooltare.toml:\n[descriptions]\n{line}",
+    )
+
+
+def _deferred(standing: int) -> str:
+    return "" if standing else " It is deferred, so that is paid only once it is loaded."

@@ -1,0 +1,57 @@
+"""Step-by-step procedures in an instruction file. As a skill, one costs only its description until it is needed."""
+
+import json
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from tooltare.adopt.change import Change
+from tooltare.clients.context import Instructions
+from tooltare.doctor.cuts import cutting, saving
+from tooltare.doctor.exam import Exam
+from tooltare.doctor.finding import Finding, Remedy, shown
+from tooltare.doctor.markdown import STEP, Block, line_ranges, lines_of, sections_of
+
+LEAST_STEPS = 8
+LEAST_CHARS = 600
+_STEP_HEADING = re.compile(r"#+\s+(?:step\s+\d+)", re.I)
+# A numbered list under such a heading holds for every task.
+_STANDING = re.compile(r"rule|principle|convention|guideline|standard|style|polic|constraint|always|never", re.I)
+
+
+def find(exam: Exam) -> Iterator[Finding]:
+    for file, blocks in exam.instructions.items():
+        for section in sections_of(blocks):
+            title = section[0].text.strip("# \r\n")
+            own = next((section[:at] for at, block in enumerate(section) if at and block.kind == "heading"), section)
+            headed = sum(b.level == section[0].level + 1 and bool(_STEP_HEADING.match(b.text)) for b in section)
+            steps = max(headed, sum(bool(STEP.match(line)) for block in own for line in lines_of(block.text)))
+            procedure = section if headed == steps else own
+            if (
+                steps >= LEAST_STEPS
+                and sum(len(b.text) for b in procedure) >= LEAST_CHARS
+                and not _STANDING.search(title)
+            ):
+                yield _finding(exam, file, procedure, title, steps)
+
+
+def _finding(exam: Exam, file: Instructions, blocks: list[Block], title: str, steps: int) -> Finding:
+    name = "-".join(re.findall(r"[a-z0-9]+", title.lower()))[:60].strip("-") or "procedure"
+    description = f"{title}: the steps to follow. Use it before starting on that task."
+    whole = Block("text", blocks[0].start, blocks[-1].end, "")
+    tokens = saving(exam, file, [whole]) - exam.count(exam.context.skill_entry(name, description))
+    subject, said = f"{shown(file.path)}: {title}", f"A procedure of {steps} steps, at {line_ranges([whole])}."
+    root = exam.context.folders[0] if exam.context.in_project(file.path) else Path.home()
+    skill = root / exam.context.skills_folder / name / "SKILL.md"
+    # A private file's text must not move to a folder that is checked in.
+    if not exam.context.skills_folder or skill.exists() or exam.is_local(file.path):
+        return Finding(subject, tokens, said, "Move it into a skill.")
+    remedy = Remedy(partial(_moving, file, whole, skill, description), mechanical=False)
+    return Finding(subject, tokens, said, f"Move it into {shown(skill)}.", remedy)
+
+
+def _moving(file: Instructions, block: Block, skill: Path, description: str) -> list[Change]:
+    header = f"---\nname: {skill.parent.name}\ndescription: {json.dumps(description, ensure_ascii=False)}\n---\n\n"
+    body = "".join(lines_of(file.text)[block.start : block.end]).replace("\r\n", "\n")
+    return [Change.of(skill, lambda _: header + body), *cutting(file, [block])]

@@ -1,0 +1,52 @@
+"""Servers that don't say which of their tools only read. The gateway must treat them all as destructive."""
+
+import json
+from collections.abc import Iterator
+
+from tooltare.catalog.rules import Rules
+from tooltare.catalog.tool import Tool
+from tooltare.clients.documents import table_at
+from tooltare.doctor.exam import Exam
+from tooltare.doctor.finding import Finding
+from tooltare.doctor.likeness import words_of
+from tooltare.text import plural
+
+READING = {"get", "list", "search", "read", "find", "describe", "show", "view", "lookup"}
+CHANGING = {
+    "create",
+    "update",
+    "delete",
+    "set",
+    "add",
+    "remove",
+    "write",
+    "mark",
+    "replace",
+    "run",
+    "send",
+    "and",
+    "or",
+}
+
+
+def find(exam: Exam) -> Iterator[Finding]:
+    risk = exam.settings.risk
+    ruled = [Rules(patterns) for patterns in (risk.read, risk.write, risk.destructive)]
+    for server in exam.servers:
+        hints = {hint for tool in server.tools for hint in table_at(tool.definition, "annotations")}
+        reviewed = any(rules.matches(tool.server, tool.name, tool.id) for rules in ruled for tool in server.tools)
+        if server.tools and not hints & {"readOnlyHint", "destructiveHint"} and not reviewed:
+            reading = [tool.id for tool in server.tools if _sounds_harmless(tool)]
+            line = f"read = {json.dumps(reading)}" if reading else f"destructive = {json.dumps([f'{server.name}.*'])}"
+            yield Finding(
+                server.name,
+                0,
+                f"None of its {plural(len(server.tools), 'tool')} says whether it only reads, so each counts as"
+                " destructive.",
+                f"Check this guess from the names, then add it to tooltare.toml:\n[risk]\n{line}",
+            )
+
+
+def _sounds_harmless(tool: Tool) -> bool:
+    words = set(words_of(tool.name))
+    return bool(words & READING) and not words & CHANGING

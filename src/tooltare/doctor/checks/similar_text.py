@@ -1,0 +1,31 @@
+"""Paragraphs that say nearly the same in two instruction files. The difference may matter, so they are only shown."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from tooltare.clients.context import Instructions
+from tooltare.doctor.exam import Exam
+from tooltare.doctor.finding import Finding, shown
+from tooltare.doctor.likeness import alike
+from tooltare.doctor.markdown import Block, line_ranges
+
+LEAST_CHARS = 80
+SAME_WORDS = 0.7
+
+
+def find(exam: Exam) -> Iterator[Finding]:
+    blocks = [(file, b) for file, blocks in exam.instructions.items() for b in blocks if len(b.gist) >= LEAST_CHARS]
+    gists = {file: {block.gist for block in blocks} for file, blocks in exam.instructions.items()}
+    pairs: dict[tuple[Instructions, Instructions], dict[Block, Block]] = defaultdict(dict)
+    for first, second in alike([block.gist for _, block in blocks], SAME_WORDS):
+        (one_file, one), (other_file, other) = blocks[first], blocks[second]
+        if other.gist not in gists[one_file]:
+            pairs[one_file, other_file][other] = one
+    for (one_file, other_file), found in pairs.items():
+        yield Finding(
+            shown(other_file.path),
+            sum(exam.count(block.text) for block in found),
+            f"The text of {line_ranges(found)} is close to {line_ranges(set(found.values()))}"
+            f" of {shown(one_file.path)}.",
+            "Compare them, and keep one wording.",
+        )

@@ -1,0 +1,43 @@
+"""Tools that are hard to tell apart, so that the model pays for both and may pick the wrong one."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from tooltare.catalog.tool import Tool
+from tooltare.clients.documents import table_at
+from tooltare.doctor.exam import Exam
+from tooltare.doctor.finding import Finding, some
+from tooltare.doctor.likeness import alike, overlap, words_of
+from tooltare.doctor.servers import identity
+from tooltare.text import plural
+
+SAME_WORDS = 0.7
+SAME_PARAMETERS = 0.6
+
+
+def find(exam: Exam) -> Iterator[Finding]:
+    servers = {server.name: server for server in exam.servers}
+    started = {name: server.entry.server and identity(server.entry.server) for name, server in servers.items()}
+    tools = [tool for server in exam.servers for tool in server.tools]
+    pairs: dict[tuple[str, str], dict[Tool, Tool]] = defaultdict(dict)
+    for first, second in alike([tool.description[:600] for tool in tools], SAME_WORDS):
+        one, other = tools[first], tools[second]
+        twins = one.server != other.server and started[one.server] == started[other.server]  # another check's finding
+        if not twins and _interchangeable(one, other):
+            pairs[one.server, other.server].setdefault(other, one)
+    for (first_server, second_server), found in pairs.items():
+        yield Finding(
+            " and ".join(dict.fromkeys((first_server, second_server))),
+            exam.prices.tools(servers[second_server], found),
+            f"{plural(len(found), 'pair')} with nearly the same description and parameters: "
+            f"{some([f'{one.id} ~ {other.id}' for other, one in found.items()], 3)}.",
+            "Deny the one of each pair that you don't need, or say what sets them apart under [descriptions].",
+        )
+
+
+def _interchangeable(one: Tool, other: Tool) -> bool:
+    """One server's tools often share a template and differ in the very word that matters."""
+    parameters = overlap(*(set(table_at(tool.input_schema, "properties")) for tool in (one, other)))
+    if one.server == other.server:
+        return parameters == 1 and words_of(one.description) == words_of(other.description)
+    return parameters >= SAME_PARAMETERS and bool(set(words_of(one.name)) & set(words_of(other.name)))

@@ -1,0 +1,96 @@
+"""The table of checks."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from tooltare.doctor.checks import (
+    broken_server,
+    cache_break,
+    deferral_off,
+    derivable_text,
+    duplicate_server,
+    duplicate_text,
+    early_read,
+    failing_tool,
+    heavy_results,
+    heavy_schema,
+    long_description,
+    long_file,
+    long_procedure,
+    no_annotations,
+    similar_text,
+    similar_tools,
+    slow_hook,
+    slow_server,
+    unused_builtin,
+    unused_listed,
+    unused_plugin,
+    unused_server,
+    unused_tools,
+    user_only_skill,
+)
+from tooltare.doctor.exam import Exam
+from tooltare.doctor.finding import Finding
+from tooltare.doctor.servers import GATEWAY
+
+
+@dataclass(frozen=True)
+class Check:
+    find: Callable[[Exam], Iterable[Finding]]
+    common: bool = False  # a fault of the server or the file itself, reported once however many clients have it
+    gateway: bool = False  # it also applies to the servers in tooltare's own config
+
+
+CHECKS = {
+    "unused-server": Check(unused_server.find, gateway=True),
+    "unused-tools": Check(unused_tools.find, gateway=True),
+    "unused-builtin": Check(unused_builtin.find),
+    "unused-skill": Check(partial(unused_listed.find, "skill")),
+    "unused-agent": Check(partial(unused_listed.find, "agent")),
+    "unused-plugin": Check(unused_plugin.find),
+    "user-only-skill": Check(user_only_skill.find),
+    "long-description": Check(long_description.find, common=True),
+    "broken-server": Check(broken_server.find, common=True, gateway=True),
+    "slow-server": Check(slow_server.find, common=True),
+    "duplicate-server": Check(duplicate_server.find, gateway=True),
+    "similar-tools": Check(similar_tools.find, common=True, gateway=True),
+    "failing-tool": Check(failing_tool.find, common=True, gateway=True),
+    "heavy-schema": Check(heavy_schema.find, common=True, gateway=True),
+    "no-annotations": Check(no_annotations.find, common=True, gateway=True),
+    "deferral-off": Check(deferral_off.find),
+    "duplicate-text": Check(duplicate_text.find),
+    "similar-text": Check(similar_text.find),
+    "long-file": Check(long_file.find, common=True),
+    "long-procedure": Check(long_procedure.find, common=True),
+    "derivable-text": Check(derivable_text.find, common=True),
+    "early-read": Check(early_read.find, common=True),
+    "slow-hook": Check(slow_hook.find),
+    "cache-break": Check(cache_break.find),
+    "heavy-results": Check(heavy_results.find, common=True, gateway=True),
+}
+
+
+def findings_of(exam: Exam) -> list[Finding]:
+    client = exam.setup.client
+    return [
+        replace(
+            finding,
+            check=name,
+            clients=(client.name,),
+            estimated=finding.estimated or (finding.tokens > 0 and exam.prices.model.basis != "counted"),
+        )
+        for name, check in CHECKS.items()
+        if check.gateway or client != GATEWAY
+        for finding in check.find(exam)
+    ]
+
+
+def merged(findings: Iterable[Finding]) -> list[Finding]:
+    """Heaviest first. A fault that several clients share is listed once, at its highest price."""
+    once: dict[object, Finding] = {}
+    for finding in sorted(findings, key=lambda finding: -finding.tokens):
+        key = (finding.check, finding.subject) if CHECKS[finding.check].common else finding
+        first = once.get(key, finding)
+        once[key] = replace(first, clients=tuple(dict.fromkeys(first.clients + finding.clients)))
+    return list(once.values())

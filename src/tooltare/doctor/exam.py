@@ -1,0 +1,125 @@
+"""All that the checks know of one client."""
+
+import subprocess
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from tooltare.clients.context import Context, Instructions, Listed, Switch
+from tooltare.clients.setup import Setup
+from tooltare.clients.transcripts import Kind, ToolCall
+from tooltare.config.settings import Settings
+from tooltare.doctor.finding import Finding, Remedy, change_of, wording
+from tooltare.doctor.markdown import Block, blocks_of
+from tooltare.doctor.prices import Prices, Request
+from tooltare.doctor.servers import GATEWAY, Served
+from tooltare.tokens.models import model_named
+from tooltare.usage.tally import Evidence, Tally, plain_name
+
+GIT_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Exam:
+    context: Context
+    settings: Settings  # tooltare's own
+    servers: tuple[Served, ...]
+    use: Tally  # in every project, since a switch in the user's own files holds in all of them
+    since: float
+    request: Callable[[], Request | None]
+    installed: Callable[[Path], float]  # when a file last changed, before any fix of this run
+    timed_hooks: Mapping[str, float]  # seconds, by command
+
+    @property
+    def setup(self) -> Setup:
+        return self.context.setup
+
+    @cached_property
+    def here(self) -> Tally:
+        return self.use.within(self.context.folders[0] if self.context.folders else self.setup.folder)
+
+    @cached_property
+    def prices(self) -> Prices:
+        request = self.request()
+        latest = max(self.use.sessions, key=lambda session: session.started, default=None)
+        names = (request.model if request else "", latest.model if latest else "", self.context.configured_model())
+        return Prices(self.context, model_named(next(filter(None, names), self.context.model or "unknown")), request)
+
+    @cached_property
+    def instructions(self) -> dict[Instructions, list[Block]]:
+        files = {file.path.resolve(): file for file in self.context.instructions()}
+        return {file: blocks_of(file.text) for file in files.values()}
+
+    @cached_property
+    def known(self) -> list[Listed]:
+        """The skills and agents that have a file. Of two with one name, the client keeps the later."""
+        return list({(item.kind, item.name): item for item in self.context.listed()}.values())
+
+    @cached_property
+    def listed(self) -> list[Listed]:
+        return [item for item in self.known if not item.hidden and not self.context.hides(item)]
+
+    @cached_property
+    def relied_on(self) -> set[str]:
+        return self.context.relied_on()
+
+    @cached_property
+    def current_calls(self) -> list[ToolCall]:
+        """The calls to built-in tools, and to MCP tools that are still there."""
+        tools = {plain_name(server.name, tool.name) for server in self.servers for tool in server.tools}
+        builtin = self.setup.client != GATEWAY
+        return [c for c in self.use.calls if (plain_name(c.server, c.tool) in tools if c.server else builtin)]
+
+    def count(self, text: str) -> int:
+        return self.prices.model.count(text)
+
+    def price(self, item: Listed) -> int:
+        return self.prices.listed(item, self.installed(item.path) if item.path else 0)
+
+    def evidence(self, kind: Kind, name: str, path: Path | None, *, local: bool = False) -> Evidence:
+        """The sessions that had something which is defined in `path`."""
+        sessions = self.here if local or self.context.in_project(path) else self.use
+        return sessions.offering(kind, name, self.installed(path) if path else 0)
+
+    def server_evidence(self, server: Served) -> Evidence:
+        entry = server.entry
+        if self.setup.client == GATEWAY:  # a session's own record names only the gateway
+            sessions = self.here if entry.server and entry.server.project else self.use
+            had = (session for session in sessions.sessions if session.started > self.installed(entry.file))
+            return Evidence.of(() if self.use.blind else had)
+        return self.evidence("server", entry.name, entry.file, local=entry.scope == "local")
+
+    def is_unused(self, item: Listed) -> bool:
+        """Whether there is enough evidence that neither the model nor the user needs a skill or an agent."""
+        used = self.use.starts(item.kind, item.name) or self.use.typings(item.name) or item.last_used > self.since
+        return not used and item.name not in self.relied_on and self.evidence(item.kind, item.name, item.path).enough
+
+    def is_local(self, path: Path) -> bool:
+        """Whether a file is this user's alone and is read only in this project."""
+        if not self.context.in_project(path) or path.is_symlink():
+            return False
+        if ".local." in path.name:
+            return not _git(path, "ls-files", "--error-unmatch")
+        return _git(path, "check-ignore", "--quiet")
+
+    def switching(
+        self, subject: str, tokens: int, evidence: str, switch: Switch | None, otherwise: str, *, sure: bool = True
+    ) -> Finding:
+        """A finding whose fix is a switch, or the advice `otherwise` where the client has none."""
+        if not switch:
+            return Finding(subject, tokens, evidence, otherwise)
+        shared = self.context.in_project(switch.file) and not self.is_local(switch.file)
+        mechanical = sure and not shared and self.setup.client != GATEWAY  # several clients may rely on the gateway
+        return Finding(subject, tokens, evidence, wording(switch), Remedy(lambda: [change_of(switch)], mechanical))
+
+
+def _git(path: Path, *words: str) -> bool:
+    # A repository's own config can name a program for `core.fsmonitor`.
+    command = ["git", "-c", "core.fsmonitor=false", *words, "--", str(path)]
+    with suppress(OSError, subprocess.TimeoutExpired):
+        return not subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=GIT_SECONDS
+        ).returncode
+    return False

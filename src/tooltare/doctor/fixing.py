@@ -1,0 +1,174 @@
+"""Applying fixes one at a time, and keeping only those that made the real request smaller.
+
+The client is examined again after each fix, since one fix changes the price of the others. All that a run keeps is one
+step of the journal, so one `undo` takes it back.
+"""
+
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+from tooltare.adopt import journal
+from tooltare.adopt.change import Change
+from tooltare.adopt.steps import Step
+from tooltare.adopt.trusted import is_trusted, record_trust
+from tooltare.clients.registry import Client
+from tooltare.doctor.finding import Finding
+from tooltare.doctor.prices import Request
+from tooltare.doctor.visit import Visit
+from tooltare.errors import TooltareError
+from tooltare.measure.bill import BASE_CATEGORIES
+from tooltare.measure.dry_run import dry_run
+from tooltare.measure.itemise import itemise
+
+LABEL = "doctor --fix"
+# These describe the working tree, so they note an edited file until it is committed.
+PASSING = ("git status", "directory tree")
+
+type State = Literal["kept", "unmeasured", "rolled back", "declined", "failed"]
+type Decide = Callable[[Finding, list[Change]], bool]
+
+
+@dataclass(frozen=True)
+class Outcome:
+    check: str
+    subject: str
+    state: State
+    predicted: int
+    measured: int | None = None
+    reason: str = ""
+
+
+@dataclass
+class Treatment:
+    """All that was done for one client. The bases are None where it could not be measured."""
+
+    client: str
+    before: int | None = None
+    after: int | None = None
+    basis: str = ""
+    notes: list[str] = field(default_factory=list)
+    fixes: list[Outcome] = field(default_factory=list)
+
+
+class Fixing:
+    def __init__(self, visit: Visit, decide: Decide, say: Callable[[str], None]) -> None:
+        self._visit, self._decide, self._say = visit, decide, say
+        self._kept: Step | None = None
+        self._offered: set[tuple[str, str, str]] = set()
+
+    def run(self) -> Iterator[Treatment]:
+        for client in self._visit.clients:
+            if self._next(client):
+                yield self._treat(client)
+
+    def _next(self, client: Client) -> Finding | None:
+        found = (f for f in self._visit.examine(client) if f.remedy and _key(f) not in self._offered)
+        return max(found, key=lambda finding: finding.tokens, default=None)
+
+    def _treat(self, client: Client) -> Treatment:
+        treatment = Treatment(client.name)
+        command = self._visit.context(client).command
+        if not (command and shutil.which(command)):
+            treatment.notes.append(f"There is no dry run of {client.title} here, so its fixes are not measured.")
+        else:
+            self._say(f"Measuring {client.title} with dry runs. Each is a real start: your hooks and servers will run.")
+            try:
+                self._visit.measured[client] = self._measure(client, treatment)
+                treatment.before = treatment.after = _base(self._visit.measured[client])
+            except TooltareError as error:
+                treatment.notes.append(f"The dry run failed, so nothing of {client.title} was changed. {error}")
+                return treatment
+        while finding := self._next(client):
+            self._offered.add(_key(finding))
+            try:
+                outcome = self._attempt(client, finding, treatment)
+            except _Unapplied as error:
+                outcome = _outcome(finding, "failed", reason=str(error))
+            treatment.fixes.append(outcome)
+        return treatment
+
+    def _attempt(self, client: Client, finding: Finding, treatment: Treatment) -> Outcome:
+        changes = _planned(finding)
+        if not self._decide(finding, changes):
+            return _outcome(finding, "declined")
+        trusted = [change for change in changes if change.before and is_trusted(change.path, change.before)]
+        step = _applied(changes)
+        kept = False
+        try:
+            # No fix adds anything that runs, so a file that the user trusted stays trusted.
+            for change in trusted:
+                record_trust(change.path, change.after or b"")
+            outcome = self._verify(client, finding, treatment)
+            kept = outcome.state != "rolled back"
+            return outcome
+        finally:
+            if kept:
+                self._join(step)
+            else:
+                treatment.notes += journal.revert(step)
+                for change in trusted:
+                    record_trust(change.path, change.before or b"")
+
+    def _verify(self, client: Client, finding: Finding, treatment: Treatment) -> Outcome:
+        if treatment.after is None:
+            return _outcome(finding, "unmeasured")
+        try:
+            request = self._measure(client, treatment)
+        except TooltareError as error:
+            return _outcome(finding, "rolled back", reason=str(error))
+        saved = treatment.after - _base(request)
+        if saved <= 0:
+            return _outcome(finding, "rolled back", saved, "The request did not shrink.")
+        self._say(f"Saved {saved:,} tokens; {finding.tokens:,} were predicted.")
+        self._visit.measured[client], treatment.after = request, _base(request)
+        return _outcome(finding, "kept", saved)
+
+    def _measure(self, client: Client, treatment: Treatment) -> Request:
+        run = dry_run([self._visit.context(client).command])
+        bill = itemise(run.body, path=run.path, servers=run.servers)
+        treatment.basis = bill.basis
+        treatment.notes += [note for note in run.notes if note not in treatment.notes]
+        return Request(bill.model, bill.items, time.time())
+
+    def _join(self, step: Step) -> None:
+        if self._kept and step.files:
+            changes = [*journal.changes_of(self._kept), *journal.changes_of(step)]
+            journal.revert(step)
+            journal.revert(self._kept)
+            step = journal.apply(LABEL, changes)
+        self._kept = step if step.files else self._kept
+
+
+class _Unapplied(Exception):
+    """A fix that left every file as it was."""
+
+
+def _planned(finding: Finding) -> list[Change]:
+    assert finding.remedy
+    try:
+        return finding.remedy.changes()
+    except TooltareError as error:
+        raise _Unapplied(str(error)) from error
+
+
+def _applied(changes: list[Change]) -> Step:
+    try:
+        return journal.apply(LABEL, changes)
+    except TooltareError as error:
+        raise _Unapplied(str(error)) from error
+
+
+def _key(finding: Finding) -> tuple[str, str, str]:
+    return finding.check, finding.subject, finding.fix
+
+
+def _base(request: Request) -> int:
+    items = (item for item in request.items if item.category in BASE_CATEGORIES)
+    return sum(item.tokens for item in items if not (item.category == "scaffolding" and item.name in PASSING))
+
+
+def _outcome(finding: Finding, state: State, measured: int | None = None, reason: str = "") -> Outcome:
+    return Outcome(finding.check, finding.subject, state, finding.tokens, measured, reason)

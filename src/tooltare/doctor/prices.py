@@ -1,0 +1,131 @@
+"""What each thing costs in one client as it is configured.
+
+A figure comes from the client's latest known request where that holds the thing, and is otherwise counted from the
+files and tool lists in the form that the client sends them.
+"""
+
+import itertools
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import msgspec
+
+from tooltare.catalog.tool import Json, Tool
+from tooltare.clients.context import Builtin, Context, Listed
+from tooltare.clients.globs import matches
+from tooltare.clients.labels import LISTING
+from tooltare.clients.transcripts import MAX_ROW_BYTES, Session, part
+from tooltare.doctor.servers import Served
+from tooltare.errors import TooltareError
+from tooltare.measure.bill import Item
+from tooltare.measure.itemise import itemise
+from tooltare.measure.pricing import price_tools
+from tooltare.measure.requests import TRANSCRIPTS
+from tooltare.store.turns import Entry
+from tooltare.tokens.models import Model
+
+# A session's first request is within the first few dozen rows of its transcript.
+OPENING_ROWS = 300
+INSTRUCTIONS_CUT = 4096
+_ROW = msgspec.json.Decoder(dict[str, Any])
+
+
+@dataclass(frozen=True)
+class Request:
+    """The items of a request that the client really sent."""
+
+    model: str
+    items: tuple[Item | Entry, ...]
+    time: float
+
+
+def first_request(session: Session, servers: Iterable[str]) -> Request | None:
+    if session.base:
+        return Request(session.model, session.base, session.started)
+    if session.path and session.path.suffix == ".jsonl":
+        with suppress(OSError, TooltareError), session.path.open("rb") as file:
+            lines = itertools.islice(iter(lambda: file.readline(MAX_ROW_BYTES), b""), OPENING_ROWS)
+            rows = filter(None, (part(line, _ROW) for line in lines))
+            first = next(rows, {})
+            for client in (client for client in TRANSCRIPTS if client.is_transcript(first)):
+                saved = client.first_request(itertools.chain([first], rows))
+                bill = itemise(saved.body, path=saved.path, servers=servers)
+                return Request(bill.model, bill.items, session.started)
+    return None
+
+
+class Prices:
+    def __init__(self, context: Context, model: Model, request: Request | None) -> None:
+        self.context, self.model, self.request = context, model, request
+        self.items = request.items if request else ()
+
+    @cached_property
+    def defers(self) -> bool:
+        """What the client did counts for more than its settings, unless they have turned deferral off since."""
+        if self.context.no_deferral() or not self.context.setup.dialect.defers:
+            return False
+        if self.seen("deferred_listing"):
+            return True
+        return not self.seen("mcp_tools") and self.context.defers(self.model.name)
+
+    def seen(self, category: str, name: str = "*", source: str | None = None) -> int:
+        """The tokens of the known request's items that match."""
+        items = (item for item in self.items if item.category == category and source in (None, item.source))
+        return sum(
+            item.tokens for item in items if name in ("*", item.name) or ("*" in name and matches(name, item.name))
+        )
+
+    def schema(self, tool: Tool, definition: Json | None = None) -> int:
+        """The whole definition, whether or not it is in each request."""
+        name = self.context.setup.dialect.spell(tool.server, tool.name)
+        return price_tools([(definition or tool.definition) | {"name": name}], self.model)[0]
+
+    def name(self, tool: Tool) -> int:
+        """What is left of a tool when it is deferred."""
+        line = f"{self.context.setup.dialect.spell(tool.server, tool.name)}\n"
+        listed = self.context.lists_deferred_tools
+        return self.seen("deferred_listing", tool.name, tool.server) or (self.model.count(line) if listed else 0)
+
+    def loaded(self, server: Served, tool: Tool) -> bool:
+        return not self.defers or tool.name in server.pinned
+
+    def tools(self, server: Served, tools: Iterable[Tool]) -> int:
+        return sum(
+            self.seen("mcp_tools", tool.name, server.name) or self.schema(tool)
+            if self.loaded(server, tool)
+            else self.name(tool)
+            for tool in tools
+        )
+
+    def server(self, server: Served) -> int:
+        tokens = self.tools(server, server.tools) + self.seen("mcp_tools", LISTING, server.name)
+        if self.defers and not self.context.lists_deferred_tools:
+            return tokens + (
+                self.seen("deferred_listing", source=server.name) or self.model.count(f"- {server.name}\n")
+            )
+        if seen := self.seen("mcp_instructions", source=server.name):
+            alone = self.seen("mcp_instructions") - self.seen("mcp_instructions", LISTING) == seen
+            return tokens + (self.seen("mcp_instructions") if alone else seen)  # the heading goes with the last one
+        return tokens + (self.model.count(server.instructions[:INSTRUCTIONS_CUT]) if self.context.command else 0)
+
+    def listed(self, item: Listed, changed: float = 0) -> int:
+        current = self.request is not None and changed <= self.request.time
+        return (current and self.seen(f"{item.kind}s", item.name)) or self.model.count(item.entry)
+
+    def together(self, items: list[Listed], tokens: int) -> int:
+        """`tokens` for these skills or agents, or all of their listing if they are the last ones in it."""
+        category = f"{items[0].kind}s" if items else ""
+        names = {item.name for item in self.items if item.category == category} - {LISTING}
+        last = bool(names) and names <= {item.name for item in items}
+        return self.seen(category) + self.seen("builtin_tools", self.context.skill_tool) if last else tokens
+
+    def builtin(self, builtin: Builtin) -> int:
+        """Nothing when it is deferred, or when the request lacks it."""
+        if not self.request:
+            return builtin.typical
+        parts = (("builtin_tools", builtin.name), *builtin.also)
+        loaded = any(self.seen(category, name) for category, name in parts if category == "builtin_tools")
+        return sum(self.seen(category, name) for category, name in parts) if loaded else 0

@@ -1,0 +1,79 @@
+"""Findings and fixes in the terminal."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from rich.table import Table
+from rich.text import Text
+
+from tooltare.doctor.finding import Finding
+from tooltare.doctor.visit import Visit
+from tooltare.report.terminal import console, plain, table
+from tooltare.text import plural
+from tooltare.usage.tally import ENOUGH_DAYS, ENOUGH_SESSIONS, Evidence
+
+if TYPE_CHECKING:
+    from tooltare.doctor.fixing import Treatment
+
+
+def print_findings(visit: Visit, findings: Sequence[Finding]) -> None:
+    out = console()
+    for client in visit.clients:
+        evidence = Evidence.of(visit.use[client].sessions)
+        thin = f", too few to call anything unused (that takes {ENOUGH_SESSIONS} over {ENOUGH_DAYS} days)"
+        history = f"{evidence}{'' if evidence.enough else thin}" if evidence.sessions else "no sessions to judge use by"
+        out.print(plain(f"{client.title[0].upper()}{client.title[1:]}: {history}."))
+    if not findings:
+        out.print("No findings." if visit.clients else "No agent client is set up here, so there is nothing to check.")
+        return
+    grid = Table.grid(padding=(0, 2, 1, 0))
+    grid.add_column(justify="right", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for finding in findings:
+        clients = f"  ({', '.join(finding.clients)})" if len(visit.clients) > 1 else ""
+        title = plain(finding.subject, "bold") + plain(f"  {finding.check}{clients}", "cyan")
+        fix = plain(f"Fix: {finding.fix}", "green" if finding.remedy else "")
+        grid.add_row(plain(_price(finding), "bold"), Text("\n").join([title, plain(finding.evidence), fix]))
+    out.print("", grid, "", sep="\n")
+    fixable = [finding.remedy for finding in findings if finding.remedy]
+    summary = (
+        f"{plural(len(findings), 'finding')}. Figures are tokens per request, counted (~: estimated), and may overlap."
+    )
+    if fixable:
+        summary += f" `tooltare doctor --fix` offers {len(fixable)}; with --yes it takes the"
+        summary += f" {sum(remedy.mechanical for remedy in fixable)} that need no judgement."
+    out.print(summary)
+
+
+def print_treatments(treatments: Sequence["Treatment"]) -> None:
+    out = console()
+    for treatment in treatments:
+        grid = table("Check", "Subject", ">Predicted", ">Measured", "Result")
+        for fix in treatment.fixes:
+            cells = (fix.check, fix.subject, fix.predicted, "" if fix.measured is None else fix.measured)
+            grid.add_row(*map(plain, (*cells, f"{fix.state}. {fix.reason}" if fix.reason else fix.state)))
+        out.print(*(["", grid, ""] if treatment.fixes else []), *map(plain, treatment.notes), sep="\n")
+        out.print(plain(_verdict(treatment), "bold"))
+    if any(fix.state in ("kept", "unmeasured") for treatment in treatments for fix in treatment.fixes):
+        out.print("`tooltare undo` takes all of it back.")
+    elif not treatments:
+        out.print("There is nothing that the doctor can fix by itself.")
+
+
+def _price(finding: Finding) -> str:
+    figure = f"{'~' if finding.estimated else ''}{finding.tokens:,}" if finding.tokens else "-"
+    return figure if finding.per == "request" else f"{figure}\nper {finding.per}"
+
+
+def _verdict(treatment: "Treatment") -> str:
+    applied = [fix for fix in treatment.fixes if fix.state in ("kept", "unmeasured")]
+    predicted = sum(fix.predicted for fix in applied)
+    if not applied:
+        return f"{treatment.client}: nothing was changed."
+    if not treatment.before or treatment.after is None:
+        return f"{treatment.client}: a saving of {predicted:,} tokens is predicted. It was not measured."
+    saved = treatment.before - treatment.after
+    return (
+        f"{treatment.client}: the base went from {treatment.before:,} to {treatment.after:,} tokens ({treatment.basis},"
+        f" headless). Measured saving {saved:,} ({saved / treatment.before:.0%}); predicted {predicted:,}."
+    )
