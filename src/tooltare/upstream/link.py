@@ -97,6 +97,8 @@ class Link:
         """Hear of list changes, and of updates to exactly these resources."""
         before, self._subscribed = self._subscribed, frozenset(uris)
         if self.connection.modern:
+            if self._listening and self._subscribed == before:
+                return
             if self._listening:
                 self._listening.cancel()
             self._listening = asyncio.create_task(self._listen())

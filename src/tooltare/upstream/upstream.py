@@ -143,8 +143,11 @@ class Upstream:
         return expand_server(self.settings, os.environ)
 
     def _follow(self) -> asyncio.Task[None] | None:
-        link = next(iter(self._links.values()), None)  # one connection is enough to hear through
-        return self._spawn(link.follow(set(self._subscriptions))) if link else None
+        """A server may announce a list change in one era only. A resource's updates are wanted just once."""
+        links = list(self._links.values())
+        for link in links[1:]:
+            self._spawn(link.follow(()))
+        return self._spawn(links[0].follow(set(self._subscriptions))) if links else None
 
     def _slot(self, caller: Caller) -> bool:
         """A process is started once. A remote server gets a connection for each era that clients use."""

@@ -97,6 +97,11 @@ class SdkServer:
             return "grew"
 
         @mcp.tool()
+        async def announce(ctx: Context) -> str:
+            await ctx.notify_tools_changed()  # reaches modern listeners only
+            return "announced"
+
+        @mcp.tool()
         async def wait() -> str:
             self.waiting.set()
             try:

@@ -4,6 +4,8 @@ import asyncio
 
 import pytest
 
+from tooltare.protocol.connection import NOBODY
+
 
 @pytest.mark.parametrize("options", [{}, {"json_response": True}, {"stateless_http": True}], ids=str)
 async def test_a_call_is_answered_in_the_era_of_its_client(sdk, connect, modern, options):
@@ -39,6 +41,15 @@ async def test_a_list_change_arrives_on_the_standalone_stream(sdk, connect):
     await client.call("grow")
     await client.hears("notifications/tools/list_changed")
     assert "grown" in client.tools
+
+
+async def test_a_modern_list_change_is_heard_when_a_legacy_session_came_first(sdk, connect):
+    client = connect((await sdk()).url, modern=True)
+    await client.upstream.ready(NOBODY)
+    heard = asyncio.create_task(client.hears("notifications/tools/list_changed"))
+    async with asyncio.timeout(20):  # it is announced until the stream has opened
+        while not heard.done():
+            assert await client.call("announce") == "announced"
 
 
 async def test_a_cancelled_call_stops_on_the_server(sdk, connect, modern):
