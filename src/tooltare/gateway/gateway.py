@@ -24,7 +24,6 @@ from tooltare.gateway.stock import LIST_WAIT_SECONDS, Stock
 from tooltare.protocol import eras
 from tooltare.protocol.caller import Caller, no_open_question
 from tooltare.protocol.connection import NOBODY
-from tooltare.protocol.messages import INVALID_PARAMS, RpcError
 from tooltare.protocol.result import ToolResult
 from tooltare.results.results import Results
 from tooltare.upstream.upstream import Upstream
@@ -91,7 +90,7 @@ class Gateway:
             return self.changes.give("tools")
 
     async def call_tool(self, name: str, sent: Json, visit: Visit, caller: Caller = NOBODY) -> ToolResult:
-        """Call one of the listed tools. Raises RpcError for a name that is not listed."""
+        """Call one of the listed tools."""
         if self.scope.mode == "search" and (ceiling := listing.CALL_TOOLS.get(name)) is not None:
             return await self.call_through(ceiling, sent, visit, caller)
         if self.scope.mode == "search" and name == listing.RETRIEVE:
@@ -102,6 +101,8 @@ class Gateway:
         if name not in self.stock.direct:
             await self.stock.settle(LIST_WAIT_SECONDS, self.stock.listed_servers)
         tool = self.stock.direct.get(name) or self._respelled(name)
+        if tool is None:
+            return self._unknown(name)
         return await self.gate.call(Attempt(tool.id, sent, tool.risk, Route.LISTED, caller, visit))
 
     async def call_through(self, ceiling: Risk, sent: Json, visit: Visit, caller: Caller = NOBODY) -> ToolResult:
@@ -134,14 +135,17 @@ class Gateway:
             if not self.scope.deny.matches(server, str(entry.get("name")))
         ]
 
-    def _respelled(self, name: str) -> Tool:
+    def _respelled(self, name: str) -> Tool | None:
         found = self.stock.catalog.resolve(name)
-        if len(found) == 1 and self.scope.lists(found[0]):
-            return found[0]
+        return found[0] if len(found) == 1 and self.scope.lists(found[0]) else None
+
+    def _unknown(self, name: str) -> ToolResult:
+        """A result, as the SDK's servers give: a client need not show a protocol error, or its advice, to the model."""
+        found = self.stock.catalog.resolve(name)
         hint = f" Send it as `name` to {found[0].risk.call_tool}." if len(found) == 1 else ""
         upstream = self.stock.named_by(name)
         absent = "".join(f" {line}." for line in self.stock.missing([upstream] if upstream else []))
-        raise RpcError(INVALID_PARAMS, self.results.mask_text(f"Unknown tool: {name[:200]}.{hint}{absent}"))
+        return _mistake(self.results.mask_text(f"Unknown tool: {name[:200]}.{hint}{absent}"))
 
     def _current(self, kind: str) -> list[Json]:
         return listing.definitions(self.scope, self.stock.direct) if kind == "tools" else self.library.known(kind)
