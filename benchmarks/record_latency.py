@@ -1,7 +1,7 @@
 """What `tooltare record` adds to the first event of a reply, and to the gaps between events while it itemises.
 
-A mock model and the proxy each run in a process of their own. Direct and proxied requests alternate, so that both
-meet the same load. Every request holds new text, which keeps the itemiser busy throughout.
+A mock model and the proxy each run in a process of their own. Each body is sent both directly and proxied, so that
+both meet the same load. Every request holds new text, which keeps the itemiser busy throughout.
 """
 
 import argparse
@@ -69,6 +69,12 @@ def timed(connection: http.client.HTTPConnection, body: bytes) -> tuple[float, f
     return 1000 * (times[0] - start), 1000 * max(later - earlier for earlier, later in itertools.pairwise(times))
 
 
+def timed_pair(connections: list[http.client.HTTPConnection], body: bytes) -> list[tuple[float, float]]:
+    """In random order, since whichever follows a proxied request meets the itemiser at work."""
+    figures = {connection: timed(connection, body) for connection in random.sample(connections, 2)}
+    return [figures[connection] for connection in connections]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kilobytes", type=int, default=400)
@@ -93,7 +99,7 @@ def main() -> None:
                 ports = port, int(re.search(r":(\d+)", proxy.stderr.readline())[1])
                 connections = [http.client.HTTPConnection("127.0.0.1", number) for number in ports]
                 sent = itertools.islice(bodies(args.kilobytes * 1000), args.requests + WARM_UP)
-                pairs = [[timed(connection, body) for connection in connections] for body in sent][WARM_UP:]
+                pairs = [timed_pair(connections, body) for body in sent][WARM_UP:]
             finally:
                 proxy.terminate()
             print(proxy.communicate()[1].splitlines()[-1])
@@ -102,7 +108,8 @@ def main() -> None:
         added = [through - alone for alone, through in zip(direct, proxied, strict=True)]
         print(
             f"{label}: median {statistics.median(direct):.2f} ms direct, {statistics.median(proxied):.2f} ms proxied;"
-            f" added: median {statistics.median(added):.2f} ms, 90th percentile {statistics.quantiles(added, n=10)[-1]:.2f} ms"
+            f" added: median {statistics.median(added):.2f} ms,"
+            f" 90th percentile {statistics.quantiles(added, n=10)[-1]:.2f} ms"
         )
 
 

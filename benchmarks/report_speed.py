@@ -19,7 +19,7 @@ TOOLS = [(f"server{server}", f"tool_{tool}") for server in range(14) for tool in
 
 
 def fill(path: Path, turn_count: int, call_count: int) -> None:
-    """Each turn makes one gateway call that the recording also saw. The other calls are from clients with no recording."""
+    """Each turn makes one gateway call that the recording also saw. The other calls are in the log alone."""
     draw, now = random.Random(0), time.time()
     definitions = [
         {"name": "__".join(name), "description": f"Runs {name[1]}. " * 20, "inputSchema": {}} for name in TOOLS

@@ -4,6 +4,7 @@ import math
 from argparse import ArgumentParser, Namespace
 
 from tooltare.cli import options
+from tooltare.errors import TooltareError
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -13,8 +14,9 @@ def arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from tooltare.cli.output import confirm, progress, show
-    from tooltare.measure.record.history import forget, forget_results
+    from tooltare.measure.record.history import forget
     from tooltare.report.summary.selection import moment
+    from tooltare.results.store import forget_results
     from tooltare.text import plural
 
     before = moment(args.before) if args.before else math.inf
@@ -27,6 +29,9 @@ def run(args: Namespace) -> int:
     gone = forget(before=before)
     counts = [plural(gone.turns, "turn"), plural(gone.bodies, "body file"), plural(gone.calls, "logged call")]
     if not args.before:
-        counts.append(plural(forget_results(), "stored result"))
+        try:
+            counts.append(plural(forget_results(), "stored result"))
+        except OSError as error:
+            raise TooltareError(f"Can't delete the stored result {error.filename}: {error.strerror}.") from error
     show(f"Deleted {', '.join(counts)}. The clients' own transcripts are untouched.")
     return 0

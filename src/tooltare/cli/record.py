@@ -27,7 +27,7 @@ def run(args: Namespace) -> int:
     from tooltare.adopt.load import user_settings
     from tooltare.cli.output import progress
     from tooltare.measure.known_servers import known_servers
-    from tooltare.measure.record.address import Upstream, listen_address
+    from tooltare.measure.record.address import Upstream, loopback_address
     from tooltare.measure.record.bodies import bodies_dir
     from tooltare.measure.record.exchange import Origin
     from tooltare.measure.record.recording import record_client, record_until_stopped
@@ -38,7 +38,7 @@ def run(args: Namespace) -> int:
             "Name a client (`tooltare record -- claude`) or a model (`tooltare record --upstream URL`)."
         )
     upstream = Upstream.parse(args.upstream or upstream_of(command), typed=bool(args.upstream))
-    listen = listen_address(args.listen or (":0" if command else DEFAULT_ADDRESS))
+    listen = loopback_address(args.listen or (":0" if command else DEFAULT_ADDRESS))
     client = client_of(command) if command else None
     origin = Origin(
         client=client.name if client else None,

@@ -35,21 +35,22 @@ def subtraction(budget: Budget) -> str:
     )
 
 
-def stack(label: str, bill: Bill) -> Stack:
+def stack(label: str, bill: Bill, *, in_window: bool = True) -> Stack:
+    """Two bars that are compared leave the window out, since a large one would hide their difference."""
     segments = [Node(TITLES[category], tokens, category) for category, tokens in bill.by_category().items()]
-    if bill.ceiling:
+    if bill.ceiling and in_window:
         free = bill.ceiling - bill.reserved - bill.total_tokens
         segments += [Node("Free", free, "left"), Node("Reserved for output", bill.reserved, "reserved")]
     return Stack(label, subtraction(bill.budget), tuple(segment for segment in segments if segment.tokens > 0))
 
 
-def tree(items: Iterable[Item], descriptions: Descriptions) -> Node | None:
-    """From category to source to name. A level with nothing to choose between is left out."""
+def tree(items: Iterable[Item], descriptions: Descriptions, client: str = "") -> Node | None:
+    """From category to source to name. What is the client's own stands directly under its category."""
     categories = []
     for category, members in _grouped((item for item in items if item.tokens > 0), lambda item: item.category).items():
-        sources = [_source(own, descriptions) for own in _grouped(members, lambda item: item.source).values()]
-        only_one = len(sources) == 1 and category != "mcp_tools"
-        categories.append(_parent(TITLES[category], category, (only_one and sources[0].children) or sources))
+        sources = _grouped(members, lambda item: item.source).values()
+        nodes = [node for own in sources for node in _of_source(own, descriptions, client)]
+        categories.append(_parent(TITLES[category], category, nodes))
     return _parent("All", "", categories) if categories else None
 
 
@@ -78,12 +79,13 @@ def homeless(source: str) -> str:
     )
 
 
-def _source(items: list[Item], descriptions: Descriptions) -> Node:
+def _of_source(items: list[Item], descriptions: Descriptions, client: str) -> list[Node]:
     leaves = [Node(i.name, i.tokens, i.category, descriptions.get((i.source, i.name), "")) for i in items]
     category, source = items[0].category, homeless(items[0].source)
     if len(leaves) == 1 and category in ("instructions", "mcp_instructions"):
-        return replace(leaves[0], name=source)
-    return _parent(source, category, leaves)
+        return [replace(leaves[0], name=source)]
+    own = category != "mcp_tools" and source in (client or "agent", "provider")
+    return leaves if own else [_parent(source, category, leaves)]
 
 
 def _parent(name: str, category: str, children: Iterable[Node]) -> Node:

@@ -27,7 +27,7 @@ def write_bill(path: Path, bill: Bill, *, before: Bill | None = None) -> None:
             Figure("Left for work", words(known(bill.budget.left)), ceiling),
         ),
         (stack(bill.model, bill),),
-        tree(bill.items, {}),
+        tree(bill.items, {}, bill.client),
         sections=(item_table("Items", bill),),
     )
     if before:
@@ -36,7 +36,7 @@ def write_bill(path: Path, bill: Bill, *, before: Bill | None = None) -> None:
             page,
             lines=(f"{verdict(before, bill)}.", *bill.notes),
             figures=(*page.figures, Figure("Change", change.text, f"from {before.total_tokens:,}")),
-            stacks=(stack("Before", before), stack("After", bill)),
+            stacks=(stack("Before", before, in_window=False), stack("After", bill, in_window=False)),
             sections=(change_table(before, bill), *page.sections),
         )
     write_page(path, page)
@@ -65,9 +65,8 @@ def write_audit(path: Path, audit: Audit) -> None:
 
 
 def _share(label: str, tokens: int, ceiling: int | None) -> Stack:
-    segments = (Node(TITLES["mcp_tools"], tokens, "mcp_tools"), Node("Free", (ceiling or 0) - tokens, "left"))
-    remark = f"{tokens / ceiling:.1%} of a window of {ceiling:,}" if ceiling else ""
-    return Stack(label, remark, tuple(segment for segment in segments if segment.tokens > 0))
+    remark = f"{tokens / ceiling:.2%} of a window of {ceiling:,}" if ceiling else ""
+    return Stack(label, remark, (Node(TITLES["mcp_tools"], tokens, "mcp_tools"),) if tokens else ())
 
 
 def _servers(audit: Audit) -> Section:

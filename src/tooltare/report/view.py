@@ -14,6 +14,7 @@ class Amount(NamedTuple):
 type Cell = str | int | Amount
 
 UNKNOWN = Amount("–")
+NARROW_CHARS = 68
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class Section:
     headers: tuple[str, ...] = ()  # one that starts with `>` is over numbers
     rows: tuple[tuple[Cell, ...], ...] = ()
     whole: bool = False  # the rows make no sense in part, so a terminal shows them all
+
+    @property
+    def narrow(self) -> bool:
+        """Whether it fits beside another."""
+        return all(sum(len(words(cell)) + 3 for cell in row) <= NARROW_CHARS for row in (self.headers, *self.rows))
 
 
 @dataclass(frozen=True)
@@ -99,4 +105,6 @@ def percent(share: float | None) -> Amount:
 def dollars(amount: float | None) -> Amount:
     if amount is None:
         return UNKNOWN
-    return Amount(f"{'-' if amount < 0 else ''}${abs(amount):,.{4 if 0 < abs(amount) < 0.1 else 2}f}", amount)
+    if 0 < amount < 0.0001:
+        return Amount("<$0.0001", amount)
+    return Amount(f"${amount:,.{4 if 0 < amount < 0.1 else 2}f}", amount)

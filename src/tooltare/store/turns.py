@@ -53,7 +53,8 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fal
     time: float
     model: str
     status: int  # of the HTTP reply
-    basis: str
+    basis: str  # of the total
+    item_basis: str = "estimated"
     total_tokens: int
     base_tokens: int
     base_digest: str  # names the items of the base, which most turns share

@@ -11,7 +11,7 @@ from yarl import URL
 
 from tooltare.errors import TooltareError
 from tooltare.measure.record import proxy
-from tooltare.measure.record.address import Upstream, listen_address
+from tooltare.measure.record.address import Upstream, loopback_address
 
 ODD_JSON = b'{ "b":1.0,\r\n\t"a":"\\u00e9\xc3\xa9", "a": 12345678901234567890 }  '
 
@@ -187,7 +187,7 @@ async def test_a_port_in_use_and_a_loop_are_named():
 @pytest.mark.parametrize("text", ["0.0.0.0:80", "example.com:80", "[::]:80", "localhost", "localhost:70000"])
 def test_only_a_loopback_address_is_listened_on(text):
     with pytest.raises(TooltareError, match=r"127\.0\.0\.1:"):
-        listen_address(text)
+        loopback_address(text)
 
 
 @pytest.mark.parametrize("text", ["localhost:8000", "ftp://host", "http://", "http://host:port"])

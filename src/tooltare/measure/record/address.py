@@ -5,19 +5,14 @@ from dataclasses import dataclass
 from yarl import URL
 
 from tooltare.errors import TooltareError
-from tooltare.upstream.remote.proxies import is_loopback
+from tooltare.network import is_loopback, listen_address
 
 
-def listen_address(text: str) -> tuple[str, int]:
-    host, _, port = text.rpartition(":")
-    host = host.strip("[]") or "127.0.0.1"
-    if not (port.isdecimal() and int(port) < 2**16):
-        raise TooltareError(f"Can't listen on {text!r}. Write it as HOST:PORT, such as 127.0.0.1:8787.")
+def loopback_address(text: str) -> tuple[str, int]:
+    host, port = listen_address(text)
     if not is_loopback(host):
-        raise TooltareError(
-            f"The proxy carries your keys in clear, so it listens on loopback only. Use 127.0.0.1:{port}."
-        )
-    return "127.0.0.1" if host.lower() == "localhost" else host, int(port)
+        raise TooltareError(f"The proxy carries keys in clear, so it listens on loopback only. Use 127.0.0.1:{port}.")
+    return host, port
 
 
 @dataclass(frozen=True)

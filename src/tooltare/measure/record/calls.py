@@ -15,6 +15,7 @@ from tooltare.wire.prompt import Prompt, ToolCall, ToolResult
 
 # Clients and the MCP SDKs name the kind of failure in their first words.
 OPENING_CHARS = 200
+_IN_CODE = re.compile(r"\btools\.(\w+)\(")  # how a script in Codex's `exec` calls a built-in tool
 _WORDINGS: tuple[tuple[Outcome, str], ...] = (
     (
         "unknown_tool",
@@ -32,12 +33,16 @@ def made_calls(
 ) -> Iterator[TurnCall]:
     """One for each tool reached: a call that runs code may reach several."""
     offered = {tool.name for tool in prompt.tools}
-    deferring = any(item.category == "deferred_listing" for item in bill.items)
+    deferred = {item.name for item in bill.items if item.category == "deferred_listing"}
+    own = {item.name for item in bill.items if item.category == "builtin_tools"}
     subjects = {item.name for item in bill.items if item.category in ("skills", "agents")}
     for position, call in enumerate(calls):
-        owners = markers_of(bill.client).called(call, servers) or [("", call.name)]
-        known = call.name in offered or deferring or prompt.stored
+        owners = markers_of(bill.client).called(call, servers)
+        known = call.name in offered or call.name in deferred or (owners and deferred) or prompt.stored
         outcome: Outcome | None = None if known else "unknown_tool"
+        if not call.arguments.lstrip().startswith("{"):
+            owners += [("", name) for name in dict.fromkeys(_IN_CODE.findall(call.arguments)) if name in own]
+        owners = owners if owners and known else [("", call.name)]
         for nth, (server, tool) in enumerate(owners):
             name = (call.id or f"{time}.{position}") + (f"#{nth}" if nth else "")
             names = printable(call.name), printable(server), printable(tool)

@@ -1,11 +1,8 @@
 """The retention limit, and deleting what was recorded."""
 
-import math
 import time
 from dataclasses import dataclass
-from pathlib import Path
 
-from tooltare import paths
 from tooltare.errors import TooltareError
 from tooltare.measure.record.bodies import bodies_dir
 from tooltare.store.calls import forget_calls
@@ -28,7 +25,7 @@ def expire(keep_days: int) -> None:
 
 
 def forget(*, before: float) -> Forgotten:
-    bodies = _delete_files(bodies_dir(), before=before)
+    bodies = _forget_bodies(before)
     if not store_path().exists():
         return Forgotten(bodies=bodies)
     with open_store() as store:
@@ -40,14 +37,9 @@ def forget(*, before: float) -> Forgotten:
     return gone
 
 
-def forget_results() -> int:
-    """Delete the shortened results that a model could still read back, and return how many there were."""
-    return _delete_files(paths.state_dir() / "results", before=math.inf)
-
-
-def _delete_files(folder: Path, *, before: float) -> int:
+def _forget_bodies(before: float) -> int:
     count = 0
-    for path in folder.glob("*"):
+    for path in bodies_dir().glob("*"):
         try:
             if path.stat().st_mtime < before:
                 path.unlink()

@@ -61,6 +61,7 @@ class Ledger:
                 model=printable(bill.model or reply.model),
                 status=exchange.status,
                 basis=billed.basis,
+                item_basis=bill.basis,
                 total_tokens=billed.total_tokens,
                 base_tokens=billed.base_tokens,
                 base_digest=turns.put_base(store, [entry for entry in entries if entry.category in BASE_CATEGORIES]),

@@ -11,12 +11,12 @@ import aiohttp
 import truststore
 from aiohttp import hdrs, web
 from multidict import CIMultiDict, CIMultiDictProxy
-from yarl import URL
 
 from tooltare.errors import TooltareError
 from tooltare.measure.record.address import Upstream
 from tooltare.measure.record.exchange import AGENT_HEADERS, KEY_HEADERS, MAX_BODY_BYTES, SESSION_HEADERS, Body, Exchange
-from tooltare.upstream.remote.proxies import environment_proxy, is_loopback
+from tooltare.network import is_loopback, url_of
+from tooltare.upstream.remote.proxies import environment_proxy
 
 # Only connecting is timed: a local model may think for an hour, and the client has its own limit.
 CONNECT_SECONDS = 30
@@ -196,6 +196,6 @@ async def relaying(upstream: Upstream, host: str, port: int, keep: Callable[[Exc
                 raise TooltareError(
                     "The upstream is the proxy's own address. Give the real server's URL as --upstream."
                 )
-            yield str(URL.build(scheme="http", host=host, port=port))
+            yield url_of(host, port)
         finally:
             await runner.cleanup()

@@ -5,6 +5,7 @@ function showTreemap(root) {
   const detail = document.getElementById("detail");
   const HINT = "Select a box to open it. Escape goes back.";
   const LABEL_HEIGHT = 26;
+  const CHARACTER_WIDTH = 7;
   let path = [root];
 
   // Squarified layout (Bruls, Huizing and van Wijk): a row grows for as long as its boxes get squarer.
@@ -50,11 +51,13 @@ function showTreemap(root) {
     box.className = node.children.length ? node.category : `${node.category} leaf`;
     box.setAttribute("aria-label", words);
     box.onfocus = box.onmouseenter = () => (detail.textContent = words);
-    if (width > 44 && height > 24) box.append(element("span", element("b", node.name), number(node.tokens)));
+    if (width > 56 && height > 24) box.append(element("span", element("b", node.name), number(node.tokens)));
     if (node.children.length) box.onclick = () => open([...path, node]);
-    if (width > 60 && height > 60) {
+    if (width > 110 && height > 60 && node.children.some((child) => child.tokens < node.tokens || child.children.length)) {
+      box.classList.add("divided");
       for (const [child, ...at] of layOut(node.children, 3, LABEL_HEIGHT, width - 8, height - LABEL_HEIGHT - 5)) {
-        box.append(place(element("i", at[2] > 44 && at[3] > 22 ? child.name : ""), ...at));
+        const legible = at[2] > Math.min(12 + CHARACTER_WIDTH * child.name.length, 100) && at[3] > 22;
+        box.append(place(element("i", legible ? child.name : ""), ...at));
       }
     }
     return box;

@@ -21,7 +21,10 @@ function showWindows(curves) {
   function draw() {
     const { remark, totals, bases, ceiling, compactions, breaks } = curves[choice.selectedIndex];
     const [right, bottom] = [chart.clientWidth - RIGHT, chart.clientHeight - BOTTOM];
-    const top = totals.reduce((most, total) => Math.max(most, total), ceiling ?? 1);
+    const peak = totals.reduce((most, total) => Math.max(most, total), 1);
+    // A distant ceiling would flatten the curve, so it is named but not drawn.
+    const near = ceiling && ceiling <= 5 * peak;
+    const top = near ? Math.max(ceiling, peak) : 1.2 * peak;
     const width = (right - LEFT) / totals.length;
     const x = (turn) => LEFT + (turn + 0.5) * width;
     const y = (tokens) => bottom - (tokens / top) * (bottom - TOP);
@@ -38,12 +41,13 @@ function showWindows(curves) {
     for (let turn = every; turn <= totals.length; turn += every) {
       add("text", { x: x(turn - 1), y: bottom + 17, "text-anchor": "middle" }, turn);
     }
-    add("polygon", { class: "area messages", points: area(totals) });
-    if (bases.length) add("polygon", { class: "area mcp_tools", points: area(bases) });
+    add("polygon", { class: "area conversation", points: area(totals) });
+    if (bases.length) add("polygon", { class: "area base", points: area(bases.map((base, turn) => Math.min(base, totals[turn]))) });
     add("polyline", { class: "total", points: line(totals) });
+    if (near) add("line", { class: "ceiling", x1: LEFT, x2: right, y1: y(ceiling), y2: y(ceiling) });
     if (ceiling) {
-      add("line", { class: "ceiling", x1: LEFT, x2: right, y1: y(ceiling), y2: y(ceiling) });
-      add("text", { class: "limit", x: right, y: y(ceiling) - 5, "text-anchor": "end" }, `ceiling ${number(ceiling)}`);
+      const label = `ceiling ${number(ceiling)}${near ? "" : " ↑"}`;
+      add("text", { class: "limit", x: right, y: (near ? y(ceiling) : TOP) - 5, "text-anchor": "end" }, label);
     }
     for (const turn of compactions) add("line", { class: "compaction", x1: x(turn), x2: x(turn), y1: TOP, y2: bottom });
     for (const turn of breaks) add("circle", { class: "break", cx: x(turn), cy: y(totals[turn]), r: 4 });

@@ -25,6 +25,10 @@ type Key = tuple[str, str]
 class Latest:
     run: Run
     bill: Bill  # of its last recorded request, or else of the first one in its transcript
+    item_basis: str  # what the items are, where the total is the provider's
+
+    def to_json(self) -> dict[str, object]:
+        return self.bill.to_json() | {"session": self.run.id, "item_basis": self.item_basis}
 
 
 @dataclass(frozen=True)
@@ -41,27 +45,29 @@ def latest_bill(runs: Sequence[Run], bases: Bases, ceiling: int | None) -> Lates
     """Itemising takes a second, so only the newest transcript is tried, and only when no recording is newer."""
     tried = False
     for run in sorted((run for run in runs if run.main), key=lambda run: -run.steps[-1].time):
-        bill = None
         if turn := next((step.recorded for step in reversed(run.main) if step.recorded), None):
-            bill = _recorded_bill(turn, bases[turn.base_digest], run.client)
-        elif not tried:
-            bill, tried = _transcript_bill(run), True
-        if bill:
-            return Latest(run, replace(bill, ceiling=ceiling or bill.ceiling))
+            return Latest(run, _recorded_bill(turn, bases[turn.base_digest], run.client, ceiling), turn.item_basis)
+        if not tried and (latest := _from_transcript(run, ceiling)):
+            return latest
+        tried = True
     return None
 
 
-def _recorded_bill(turn: Turn, base: Iterable[Entry], client: str) -> Bill:
+def _recorded_bill(turn: Turn, base: Iterable[Entry], client: str, ceiling: int | None) -> Bill:
     parts = tuple(Part(cast(Category, e.category), e.source, e.name, e.tokens, "") for e in (*base, *turn.rest))
-    return Bill(turn.model, cast(Basis, turn.basis), parts, client, turn.ceiling, turn.reserved or 0)
+    own = "agent" if client == "other" else client
+    return Bill(turn.model, cast(Basis, turn.basis), parts, own, ceiling or turn.ceiling, turn.reserved or 0)
 
 
-def _transcript_bill(run: Run) -> Bill | None:
+def _from_transcript(run: Run, ceiling: int | None) -> Latest | None:
     try:
         request = read_requests(run.transcript).requests[0] if run.transcript else None
     except TooltareError:  # most clients and versions keep no request in their transcripts
         return None
-    return itemise(request.body, path=request.path, reported=request.reported) if request else None
+    if not request:
+        return None
+    bill = itemise(request.body, path=request.path, ceiling=ceiling)
+    return Latest(run, bill.with_reported(request.reported) if request.reported else bill, bill.basis)
 
 
 def base_of(bill: Bill) -> Bill:
@@ -103,6 +109,7 @@ def _keys(call: ToolCall) -> Iterator[Key]:
     yield identifier(call.server), identifier(call.tool)
     if call.recorded:
         yield identifier(call.recorded.server), identifier(call.recorded.tool)
+        yield identifier(""), identifier(call.recorded.name)  # a built-in tool that runs code which calls others
     if call.gateway:
         yield RESERVED_SERVER, identifier(f"{call.server}__{call.tool}")
         yield RESERVED_SERVER, identifier(call.tool)

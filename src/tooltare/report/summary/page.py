@@ -17,7 +17,7 @@ _SOURCES = {"recording": "recorded", "transcript": "from transcripts", "log": "f
 
 
 def page_of(summary: Summary, filters: Mapping[str, str]) -> Page:
-    totals, latest = summary.totals, summary.latest
+    totals, latest = summary.totals, summary.latest.bill if summary.latest else None
     chosen = ", ".join(f"{name} {homeless(value)}" for name, value in filters.items())
     if not totals.sessions:
         advice = "`tooltare record -- CLIENT` records one."
@@ -26,10 +26,10 @@ def page_of(summary: Summary, filters: Mapping[str, str]) -> Page:
     scope = (
         f"{plural(totals.sessions, 'session')} ({sources}), {plural(totals.turns, 'turn')}{chosen and f'; {chosen}'}."
     )
-    stacks = [stack(f"Latest request: {latest.client}, {latest.model}", latest)] if latest else []
+    stacks = [stack(f"Latest request on record: {latest.client}, {latest.model}", latest)] if latest else []
     compared = [sections.comparison(summary.comparison)]
-    if len(bills := [(side.label, base_of(side.latest)) for side in summary.comparison if side.latest]) == 2:
-        stacks = [stack(f"{label}: latest base", bill) for label, bill in bills]
+    if len(bills := [(side.label, base_of(side.latest.bill)) for side in summary.comparison if side.latest]) == 2:
+        stacks = [stack(f"{label}: latest base", bill, in_window=False) for label, bill in bills]
         compared.append(change_table(bills[0][1], bills[1][1]))
     parts = (
         *compared,
@@ -47,7 +47,7 @@ def page_of(summary: Summary, filters: Mapping[str, str]) -> Page:
         (scope,),
         _figures(summary, totals),
         tuple(stacks),
-        tree(latest.items, {}) if latest else None,
+        tree(latest.items, {}, latest.client) if latest else None,
         tuple(map(_curve, summary.windows[:MAX_CURVES])),
         tuple(section for section in parts if section.lines or section.rows),
     )
@@ -56,19 +56,18 @@ def page_of(summary: Summary, filters: Mapping[str, str]) -> Page:
 def _base(summary: Summary) -> Section:
     if not (latest := summary.latest):
         return Section("Base prompt", ("No request is on record here. `tooltare record -- CLIENT` itemises them.",))
-    lines = []
-    if latest.basis == "reported":
-        gap = latest.by_category().get("unattributed", 0)
-        ours = latest.total_tokens - gap
-        lines.append(f"Our count of the latest request is {ours:,}; the provider reported {latest.total_tokens:,}.")
-    return item_table("Base prompt", base_of(latest), *lines)
+    bill = latest.bill
+    lines = [f"{bill.base_tokens:,} tokens ({latest.item_basis})."]
+    if bill.basis == "reported":
+        ours = bill.total_tokens - bill.by_category().get("unattributed", 0)
+        lines.append(f"We make that whole request {ours:,}; the provider reported {bill.total_tokens:,}.")
+    return item_table("Base prompt", base_of(bill), " ".join(lines))
 
 
 def _figures(summary: Summary, totals: Totals) -> tuple[Figure, ...]:
     figures = []
     if latest := summary.latest:
-        share = f"{latest.base_tokens / latest.ceiling:.0%} of the window" if latest.ceiling else "before the task"
-        figures.append(Figure("Base prompt", words(latest.base_tokens), f"tokens, {share}"))
+        figures.append(Figure("Base prompt", words(latest.bill.base_tokens), f"tokens, {latest.item_basis}"))
     if totals.reported_turns:
         figures.append(Figure("Input", words(totals.input_tokens), "tokens, reported"))
         figures.append(Figure("Cache hit rate", percent(totals.cache.hit_rate).text, "of input, reported"))
@@ -82,7 +81,7 @@ def _figures(summary: Summary, totals: Totals) -> tuple[Figure, ...]:
 
 def _curve(window: Window) -> Curve:
     return Curve(
-        " · ".join(filter(None, (sections.when(window.started), window.client, window.lane, window.session[:8]))),
+        " · ".join(filter(None, (sections.when(window.started), window.client, window.lane, window.session[:13]))),
         sections.outlook(window),
         window.tokens,
         window.base_tokens,

@@ -3,10 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cache
 
 from tooltare.report.summary.runs import Run
-from tooltare.tokens.models import model_named
 from tooltare.usage.recordings import BYTES_PER_TOKEN
 
 
@@ -24,7 +22,7 @@ def heaviest_results(runs: Iterable[Run]) -> list[Weight]:
     sizes: dict[tuple[str, str], list[int]] = defaultdict(list)
     estimated = set()
     for run in runs:
-        counted = {step.time for step in run.steps if step.recorded and _is_counted(step.model)}
+        counted = {step.time for step in run.steps if step.recorded and step.recorded.item_basis == "counted"}
         for call in run.calls:
             recorded = call.recorded.result_tokens if call.recorded else 0
             if tokens := recorded or -(-call.result_bytes // BYTES_PER_TOKEN):
@@ -38,8 +36,3 @@ def heaviest_results(runs: Iterable[Run]) -> list[Weight]:
         for key, own in sizes.items()
     )
     return sorted(weights, key=lambda weight: -weight.tokens)
-
-
-@cache
-def _is_counted(model: str) -> bool:
-    return model_named(model).basis == "counted"

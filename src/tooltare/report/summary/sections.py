@@ -40,7 +40,7 @@ def outlook(window: Window) -> str:
     first, last = window.tokens[0], window.tokens[-1]
     words = f"{first:,} to {last:,} tokens ({window.basis}) in {plural(len(window.tokens), 'turn')}."
     if window.turns_left is not None:
-        words += f" At {window.growth:+,} a turn, about {plural(window.turns_left, 'turn')} left of {window.ceiling:,}."
+        words += f" At {window.growth:+,} a turn, about {plural(window.turns_left, 'turn')} before the ceiling."
     elif not window.ceiling:
         words += " The ceiling is unknown: give it with --ceiling."
     if floors := [f"{compaction.floor:,}" for compaction in window.compactions]:
@@ -79,7 +79,9 @@ def unused(tools: Sequence[Unused]) -> Section:
 
 def cache(totals: Totals) -> Section:
     lines = []
-    if totals.cache.hit_rate is not None:
+    if totals.reported_turns and not totals.cache_read_tokens:
+        lines.append("The provider reported no input as read from its cache.")
+    elif totals.cache.hit_rate is not None:
         read, whole = totals.cache_read_tokens, totals.input_tokens
         lines.append(f"Hit rate {totals.cache.hit_rate:.1%}: {read:,} of {whole:,} input tokens (reported).")
     rows = tuple(

@@ -2,14 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import median
 from typing import Any
 
 import msgspec
 
-from tooltare.measure.bill import Bill
-from tooltare.report.summary.base import Unused, latest_bill, unused_tools
+from tooltare.report.summary.base import Latest, Unused, latest_bill, unused_tools
 from tooltare.report.summary.baseline import Baselines
 from tooltare.report.summary.cache import Cache, cache_of
 from tooltare.report.summary.money import Spend, spending
@@ -46,13 +45,13 @@ class Totals:
 class Side:
     label: str
     totals: Totals
-    latest: Bill | None
+    latest: Latest | None
 
 
 @dataclass(frozen=True)
 class Summary:
     totals: Totals
-    latest: Bill | None
+    latest: Latest | None
     windows: list[Window]  # newest first
     heaviest_results: list[Weight]
     unused_tools: list[Unused]
@@ -60,11 +59,11 @@ class Summary:
     comparison: list[Side]
 
     def to_json(self) -> dict[str, Any]:
-        data: dict[str, Any] = msgspec.to_builtins(self)
-        bills = (self.latest, *(side.latest for side in self.comparison))
-        for holder, bill in zip((data, *data["comparison"]), bills, strict=True):
-            holder["latest"] = bill and bill.to_json()
-        return data
+        data: dict[str, Any] = msgspec.to_builtins(replace(self, latest=None, comparison=[]))
+        sides = [
+            {"label": s.label, "totals": s.totals, "latest": s.latest and s.latest.to_json()} for s in self.comparison
+        ]
+        return data | {"latest": self.latest and self.latest.to_json(), "comparison": sides}
 
 
 def summarise(selection: Selection, sides: Sequence[str] = (), ceiling: int | None = None) -> Summary:
@@ -75,7 +74,7 @@ def summarise(selection: Selection, sides: Sequence[str] = (), ceiling: int | No
     latest = latest_bill(runs, past.bases, ceiling)
     return Summary(
         _totals(runs),
-        latest.bill if latest else None,
+        latest,
         [window for run in reversed(runs) if (window := window_of(run, ceiling))],
         heaviest_results(runs),
         unused_tools(runs, past.bases, latest),
@@ -85,8 +84,7 @@ def summarise(selection: Selection, sides: Sequence[str] = (), ceiling: int | No
 
 
 def _side(label: str, runs: list[Run], bases: Bases, ceiling: int | None) -> Side:
-    latest = latest_bill(runs, bases, ceiling)
-    return Side(label, _totals(runs), latest.bill if latest else None)
+    return Side(label, _totals(runs), latest_bill(runs, bases, ceiling))
 
 
 def _totals(runs: list[Run]) -> Totals:

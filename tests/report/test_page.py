@@ -1,0 +1,157 @@
+import shutil
+
+import pytest
+
+from tests.measure.record.traffic import request, tool
+from tests.report.summary.past import BASE, Session, summary
+from tooltare.errors import TooltareError
+from tooltare.measure.audit import Audit, ServerBill, ToolBill
+from tooltare.measure.bill import Bill, Part
+from tooltare.measure.itemise import itemise
+from tooltare.report.html import write_page
+from tooltare.report.page import write_audit, write_bill
+from tooltare.report.summary.page import page_of
+from tooltare.store.turns import Entry, PrefixBreak
+
+HOSTILE = """</script><script>document.title = 'ran'</script><img src=x onerror="document.title = 'ran'">"""
+AUDIT = Audit(
+    "claude-sonnet-4-6",
+    "counted",
+    (
+        ServerBill("crm", (ToolBill("find", 900, "Finds a customer."), ToolBill("merge", 12_000), ToolBill("tag", 80))),
+        ServerBill("<b>odd</b>", (ToolBill("<script>", 4000, HOSTILE),)),
+        ServerBill("dead", error="exited: token=SECRET"),
+    ),
+    gateway_tokens=400,
+    ceiling=200_000,
+)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not program:
+        pytest.skip("needs chromium on PATH")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program)
+
+
+@pytest.fixture
+def visit(browser, tmp_path):
+    """Write a page and open it. Whatever the test does, there may be no error and no other request."""
+    tab, path, errors, requests = browser.new_page(), tmp_path / "page.html", [], []
+    tab.set_default_timeout(15_000)
+    tab.on("console", lambda message: errors.append(message.text))
+    tab.on("pageerror", lambda error: errors.append(str(error)))
+    tab.on("request", lambda sent: requests.append(sent.url))
+
+    def open_page(write, *values, **options):
+        write(path, *values, **options)
+        tab.goto(path.as_uri())
+        return tab
+
+    yield open_page
+    title = tab.title()
+    tab.close()
+    assert (errors, set(requests), title.endswith("tooltare")) == ([], {path.as_uri()}, True)
+
+
+def boxes(tab):
+    return [box.get_attribute("aria-label").split(":")[0] for box in tab.locator("#treemap button").all()]
+
+
+def column(tab, table, number):
+    return tab.get_by_role("table", name=table).locator(f"td:nth-child({number})").all_inner_texts()
+
+
+def test_the_treemap_opens_from_category_to_server_to_tool_by_keyboard(visit):
+    tools = (tool("Read"), tool("mcp__crm__find", "word " * 2000), tool("mcp__crm__tag"), tool("mcp__wiki__get"))
+    tab = visit(write_bill, itemise(request("hi", tools=tools)))
+    tab.keyboard.press("Tab")
+    tab.keyboard.press("Enter")
+    assert boxes(tab) == ["crm", "wiki"]
+    tab.keyboard.press("Enter")
+    assert (boxes(tab), tab.inner_text("#trail")) == (["find", "tag"], "All›MCP tools›crm")
+    tab.keyboard.press("Escape")
+    assert boxes(tab) == ["crm", "wiki"]
+    tab.get_by_role("button", name="All", exact=True).click()
+    assert boxes(tab)[0] == "MCP tools"
+
+
+def test_a_box_has_the_area_of_its_tokens(visit):
+    tab = visit(write_audit, AUDIT)
+    tab.locator("#treemap button").first.click()
+    areas = [(box := tile.bounding_box())["width"] * box["height"] for tile in tab.locator("#treemap button").all()]
+    assert [area / sum(areas) for area in areas] == pytest.approx([n / 12_980 for n in (12_000, 900, 80)], rel=0.01)
+
+
+def test_tables_sort_by_number_and_by_text(visit):
+    tab = visit(write_audit, AUDIT)
+    table = tab.get_by_role("table", name="Tools")
+    table.get_by_role("button", name="Tokens").click()
+    table.get_by_role("button", name="Tokens").press("Enter")
+    assert column(tab, "Tools", 3) == ["80", "900", "4,000", "12,000"]
+    table.get_by_role("button", name="Tool", exact=True).click()
+    assert column(tab, "Tools", 2) == ["<script>", "find", "merge", "tag"]
+
+
+def test_a_servers_words_stay_text_and_its_error_stays_out(visit):
+    tab = visit(write_audit, AUDIT)
+    tab.locator("#treemap button").nth(1).click()
+    assert HOSTILE in tab.inner_text("#detail")
+    assert HOSTILE in column(tab, "Tools", 4)
+    assert (tab.locator("img, td b").count(), tab.locator("script").count()) == (0, 2)
+    assert "dead is left out" in tab.content()
+    assert "SECRET" not in tab.content()
+
+
+def test_before_and_after_share_a_scale_and_hold_no_conversation_text(visit):
+    before, after = (
+        itemise(request("PRIVATE", tools=[tool("Read", "word " * n)], model="qwen3")) for n in (3000, 1000)
+    )
+    tab = visit(write_bill, after, before=before)
+    old, new = (bar.bounding_box()["width"] for bar in tab.locator(".bar .builtin_tools").all())
+    assert new / old == pytest.approx(1 / 3, rel=0.05)
+    assert column(tab, "What changed", 6) == ["-2,000"]
+    assert "PRIVATE" not in tab.content()
+
+
+def test_the_window_chart_follows_the_keys_and_the_chosen_session(visit):
+    base = (*BASE, Entry("mcp_tools", HOSTILE, HOSTILE, 500))
+    Session("one", HOSTILE).turn(5000)
+    broke = PrefixBreak("mcp_tools", HOSTILE, HOSTILE, "added", 1)
+    Session("two", lane=HOSTILE, base=base).turn(2000).turn(3000, prefix_break=broke).turn(2500, compacted=True)
+    tab = visit(write_page, page_of(summary(), {}))
+    assert tab.inner_text("#turn") == "Turn 3: 2,500 tokens, 1,750 of them base, after a compaction"
+    tab.locator("#window").press("ArrowLeft")
+    assert tab.inner_text("#turn").endswith("the cached prefix broke")
+    assert "ceiling 200,000" in tab.locator("#window").text_content()
+    tab.select_option("#session", index=1)
+    assert tab.inner_text("#turn").startswith("Turn 1: 5,000")
+
+
+def test_it_follows_the_colour_scheme_and_fits_a_phone(visit):
+    tab = visit(write_audit, AUDIT)
+    light = tab.evaluate("getComputedStyle(document.body).color")
+    tab.emulate_media(color_scheme="dark")
+    assert tab.evaluate("getComputedStyle(document.body).color") != light
+    tab.set_viewport_size({"width": 380, "height": 700})
+    tab.wait_for_function("() => document.documentElement.scrollWidth <= 380")
+
+
+def test_pages_with_nothing_to_show_still_open(visit):
+    assert "no sessions yet" in visit(write_page, page_of(summary(), {})).content()
+    assert boxes(visit(write_audit, Audit("m", "estimated", (), 0))) == []
+
+
+def test_a_page_names_no_home_folder(tmp_path, home):
+    part = Part("instructions", str(home / "app" / "AGENTS.md"), "AGENTS.md", 50, "")
+    write_bill(tmp_path / "page.html", Bill("m", "counted", (part,)))
+    text = (tmp_path / "page.html").read_text("utf-8")
+    assert "~/app/AGENTS.md" in text
+    assert home.parent.name not in text
+
+
+def test_a_page_that_cannot_be_written_is_named(tmp_path):
+    with pytest.raises(TooltareError, match="Can't write"):
+        write_audit(tmp_path / "missing" / "page.html", AUDIT)
