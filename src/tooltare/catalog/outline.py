@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Raw
 
 SAMPLES = 24
+NULL_SEARCH_ITEMS = 1000
 MAX_DEPTH = 5
 MAX_KEYS = 24
 MAX_KEY_CHARS = 40
@@ -49,9 +50,16 @@ def _spread(values: Sequence[Raw]) -> Sequence[Raw]:
     return [values[step * (len(values) - 1) // (SAMPLES - 1)] for step in range(SAMPLES)]
 
 
+def _sample(items: Sequence[Raw]) -> Sequence[Raw]:
+    """A rare null is what breaks a script, so items that hold one are looked for."""
+    if len(items) <= SAMPLES:
+        return items
+    return [*_spread(items), *_spread([item for item in items[:NULL_SEARCH_ITEMS] if b"null" in bytes(item)])]
+
+
 def _union(values: Sequence[Raw], depth: int) -> str:
     groups: dict[str, list[Raw]] = defaultdict(list)
-    for value in _spread(values):
+    for value in values:
         groups[_kind(value)].append(value)
     if "float" in groups:
         groups.pop("int", None)
@@ -62,10 +70,9 @@ def _group(kind: str, values: list[Raw], depth: int) -> str:
     if kind == "str" and (longest := max(map(len, values))) > LONG_STRING:
         return f"str (about {round(longest, -2):,} characters)"
     if kind == "list" and depth:
-        lists = [_items(value) for value in values]
-        inner = _union([item for items in lists for item in _spread(items)], depth - 1)
-        count = f" ({len(lists[0]):,} items)" if len(lists) == 1 and len(lists[0]) != 1 else ""
-        return (f"list[{inner}]" if inner else "list") + count
+        items = [item for value in values for item in _items(value)]
+        count = f" ({len(items):,} items)" if len(values) == 1 and len(items) > 1 else ""
+        return f"list[{_union(_sample(items), depth - 1)}]{count}" if items else "[]"
     return _object([_members(value) for value in values], depth) if kind == "dict" and depth else kind
 
 
@@ -75,8 +82,8 @@ def _object(objects: list[dict[str, Raw]], depth: int) -> str:
         for key, value in members.items():
             columns[key].append(value)
     if len(columns) > MAX_KEYS:
-        samples = [values[0] for values in columns.values()]
-        if len({_kind(value) for value in _spread(samples)} - {"None"}) == 1 and len(columns) > 2 * MAX_KEYS:
+        samples = _spread([values[0] for values in columns.values()])
+        if len({_kind(value) for value in samples} - {"None"}) == 1 and len(columns) > 2 * MAX_KEYS:
             return f"dict[str, {_union(samples, depth - 1)}] ({len(columns):,} keys)"
     fields = [
         f"{_key(key)}{'?' if len(values) < len(objects) else ''}: {_union(values, depth - 1)}"

@@ -16,6 +16,8 @@ from tooltare.results.vault import Vault
 
 SHORTEST_VALUE = 4
 _BINARY_FIELDS = frozenset({"data", "blob"})
+# Somewhere in enough base64 there is always a run that looks like a key, and replacing it would break the image.
+_ENCODED_FILE = re.compile(r"(?:data:[\w/+.-]{1,100};base64,)?[A-Za-z0-9+/]{4096,}+=*")
 _JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|-?\d[\d.eE+-]*')
 _ESCAPED_SPACE = re.compile(r"\\(?<!\\\\)\\*+[nrt]")
 _ESCAPED_LETTER = re.compile(r"\\u([0-9a-fA-F]{4})")
@@ -67,7 +69,7 @@ class Masker:
             token, colon = match[1] or match[0], match[2] or ""
             if colon:
                 # In `{"name": "DB_PASSWORD", "value": ...}` the name comes as a value.
-                key = last if token.lower() == '"value"' else token
+                key = last if token.lower() == '"value"' and " " not in last else token
             elif len(token) < 100:
                 last = token
             field = ("" if colon else key, token)
@@ -79,7 +81,7 @@ class Masker:
 
     def _token(self, key: str, token: str) -> str:
         value = json.loads(token) if "\\" in token else token.strip('"')
-        if len(value) < SHORTEST_VALUE:
+        if len(value) < SHORTEST_VALUE or _ENCODED_FILE.fullmatch(value):
             return token
         name = key.strip('"')
         if "secret" in self._kinds and credentials.is_secret_field(name, value):

@@ -6,10 +6,11 @@ from tooltare.results.reading import NAME
 from tooltare.text import plural
 
 PREVIEW_CHARS = 1200
+ERROR_PREVIEW_CHARS = 4000  # the model has to act on an error at once
 SUMMARY_CHARS = 500
 
 
-def notice(handle: str, parts: Parts, max_chars: int, *, scripts: bool) -> str:
+def notice(handle: str, parts: Parts, max_chars: int, *, is_error: bool, scripts: bool) -> str:
     """The handle comes first, since clients cut long text."""
     body = parts.get(parts.main)
     lines = [
@@ -23,7 +24,8 @@ def notice(handle: str, parts: Parts, max_chars: int, *, scripts: bool) -> str:
     if aside := parts.get(other):
         small = len(aside) <= min(SUMMARY_CHARS, max_chars // 4)
         lines.append(f"Its {other} part: {aside}" if small else f'It also has a {other} part: add part="{other}".')
-    return "\n".join([*lines, "Partial preview:", _preview(body, min(PREVIEW_CHARS, max_chars // 4))])
+    room = min(ERROR_PREVIEW_CHARS if is_error else PREVIEW_CHARS, max_chars // 4)
+    return "\n".join([*lines, "Partial preview:", _preview(body, room)])
 
 
 def _shape(parts: Parts, max_chars: int) -> str:

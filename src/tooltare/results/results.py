@@ -68,7 +68,7 @@ class Results:
             handle = self._store.put(stored)
         except OSError:
             return result
-        text = notice(handle, parts, self._max_chars, scripts=self._scripts)
+        text = notice(handle, parts, self._max_chars, is_error=result.is_error, scripts=self._scripts)
         return result.replace(content=[{"type": "text", "text": text}, *parts.media], structuredContent=None)
 
     def read(self, arguments: Mapping[str, Any], *, whole: bool) -> ToolResult:

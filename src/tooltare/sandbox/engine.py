@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from importlib import resources
+from typing import NoReturn
 
 import eryx
 
@@ -10,6 +11,7 @@ import eryx
 GUEST_MODULES = ("__init__", "loop", "output", "servers", "names", "uses", "rewrite", "main")
 MAX_MEMORY_MB = 4095  # all that 32-bit WebAssembly can address
 
+_HALTED = "the script has finished"
 _COMPILE = """
 import binascii, json, marshal
 sources = json.loads({sources!r})
@@ -23,7 +25,7 @@ for name, code in marshal.loads(binascii.a2b_base64(await bytecode())):
     module.__package__ = "_guest"
     sys.modules[module.__name__] = module
     exec(code, vars(module))
-await module.main(exchange)
+await module.main(exchange, finish)
 """
 
 
@@ -43,17 +45,25 @@ class Engine:
     def run(
         self,
         exchange: Callable[..., object],
+        finish: Callable[[str, int], None],
         on_stdout: Callable[[bytes], None],
         on_stderr: Callable[[bytes], None],
     ) -> None:
-        """Start a fresh interpreter, which takes one script through `exchange`. Returns when that has ended."""
+        """Start a fresh interpreter, which takes one script through `exchange`. It is halted after `finish`."""
+
+        def last_words(events: str, printed_chars: int) -> NoReturn:
+            finish(events, printed_chars)
+            raise eryx.SuspendCallback(_HALTED)
+
         callbacks: list[eryx._eryx.CallbackDict] = [
             {"name": "bytecode", "fn": lambda: self._bytecode},
             {"name": "exchange", "fn": exchange},
+            {"name": "finish", "fn": last_words},
         ]
         try:
             eryx.Sandbox(
                 resource_limits=self._limits, callbacks=callbacks, on_stdout=on_stdout, on_stderr=on_stderr
             ).execute(_START)
         except eryx.EryxError as error:
-            raise EngineError(str(error)) from error
+            if not str(error).endswith(_HALTED):
+                raise EngineError(str(error)) from error

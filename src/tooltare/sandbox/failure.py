@@ -63,7 +63,7 @@ def aftermath(calls: Calls, printed: str) -> list[str]:
     sections = []
     if calls.writes:
         with_results = len(calls.writes) <= WRITES_WITH_RESULTS
-        heading = f"{plural(len(calls.writes), 'write')} had already been sent; don't repeat what is done:"
+        heading = "Writes so far (don't repeat those that are done):"
         sections.append("\n  ".join([heading, *(_write(write, with_results) for write in calls.writes)]))
     if calls.latest:
         shapes = [f"{tool}: {_shape(result)}" for tool, result in list(calls.latest.items())[-MAX_SHAPES:]]

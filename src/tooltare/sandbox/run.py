@@ -74,15 +74,15 @@ class Run:
             report = await self._next_report()
             self._stdout.append(report.stdout)
             self._stderr.append(report.stderr)
-            if report.ending:
-                self.worker_is_free = report.ending.cause == "done"
-                return report.ending
+            self.worker_is_free = report.ending is not None and report.ending.cause == "done"
             try:
                 events = _events(report.events)
             except (msgspec.DecodeError, RecursionError) as error:
                 raise _stopped(f"It sent something that can't be read ({error}).") from error
             for event in events:
                 self._handle(event, code)
+            if report.ending:
+                return report.ending
 
     async def _next_report(self) -> Report:
         receiving = asyncio.ensure_future(self._worker.receive())

@@ -37,7 +37,7 @@ class Interpreter:
     def __init__(self, engine: Engine, settings: ScriptSettings, outgoing: BinaryIO) -> None:
         self._settings = settings
         self._outgoing = outgoing
-        self._lock = threading.RLock()
+        self._lock = threading.Condition()
         self._pieces: queue.SimpleQueue[Piece] = queue.SimpleQueue()
         self._begun = threading.Event()
         self._ended = threading.Event()
@@ -59,13 +59,17 @@ class Interpreter:
 
     def _run(self, engine: Engine) -> None:
         try:
-            engine.run(self._exchange, partial(self._print, 0), partial(self._print, 1))
+            engine.run(self._exchange, self._finish, partial(self._print, 0), partial(self._print, 1))
         except EngineError as error:
             self._begun.wait()
             self._stop(Ending("engine", str(error)))
+
+    def _finish(self, events: str, printed_chars: int) -> None:
+        """The gateway need not wait while the interpreter is taken down, only for printed text still on its way."""
         with self._lock:
+            self._lock.wait_for(lambda: self._printed_chars >= printed_chars)
+            self._report(events, Ending("done"))
             self._ended.set()
-            self._report(ending=Ending("done"))
 
     def _keep_time(self) -> None:
         """Counting ticks, and not reading a clock, leaves out the time for which the machine slept."""
@@ -93,14 +97,16 @@ class Interpreter:
         with self._lock:
             self._printed[stream].append(text)
             self._printed_chars += len(text)
+            self._lock.notify()
             if self._printed_chars > self._settings.max_output_chars:
                 self._stop(Ending("output"))
 
     def _report(self, events: str = "[]", ending: Ending | None = None) -> None:
         with self._lock:
             (stdout, stderr), self._printed = self._printed, ([], [])
-            self._outgoing.write(framed(Report(events, "".join(stdout), "".join(stderr), ending)))
-            self._outgoing.flush()
+            if not self._ended.is_set():
+                self._outgoing.write(framed(Report(events, "".join(stdout), "".join(stderr), ending)))
+                self._outgoing.flush()
 
     def _stop(self, ending: Ending) -> None:
         with self._lock:

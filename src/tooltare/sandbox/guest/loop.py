@@ -30,9 +30,12 @@ class Link:
         event = json.dumps({"type": kind, **fields}, ensure_ascii=False, allow_nan=False, default=jsonable)
         self._events.append(event.encode(errors="replace").decode())
 
-    async def exchange(self, timeout: float | None, *, for_tools: bool) -> list[Any]:
+    def unsent(self) -> str:
         events, self._events = self._events, []
-        pieces = await self._exchange(events=f"[{','.join(events)}]", timeout=timeout, for_tools=for_tools)
+        return f"[{','.join(events)}]"
+
+    async def exchange(self, timeout: float | None, *, for_tools: bool) -> list[Any]:
+        pieces = await self._exchange(events=self.unsent(), timeout=timeout, for_tools=for_tools)
         values = []
         for piece, is_last in pieces:
             self._partial += binascii.a2b_base64(piece)

@@ -12,7 +12,7 @@ import re
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from types import CodeType, ModuleType
 from typing import Any
 
@@ -32,12 +32,12 @@ class _Return(BaseException):
     pass
 
 
-async def main(exchange: Exchange) -> None:
+async def main(exchange: Exchange, finish: Callable[..., Awaitable[None]]) -> None:
     """All that does not depend on the script is done before it arrives."""
     link = Link(exchange)
     loop = Loop(link)
-    streams = output.standard_stream(sys.stdout), output.standard_stream(sys.stderr)
-    vars(sys).update(zip(("stdout", "stderr", "__stdout__", "__stderr__"), streams * 2, strict=True))
+    stdout, stderr = output.Outlet(sys.stdout), output.Outlet(sys.stderr)
+    vars(sys).update(stdout=stdout.text, __stdout__=stdout.text, stderr=stderr.text, __stderr__=stderr.text)
     vars(asyncio)["new_event_loop"] = lambda: loop
     os.environ.clear()
     os.environ["TMPDIR"] = SCRATCH_FOLDER
@@ -56,10 +56,10 @@ async def main(exchange: Exchange) -> None:
             traceback.clear_frames(error.__traceback__)
             vars(script).clear()
         link.send("Raised", **_described(error))
-    for stream in streams:
-        with contextlib.suppress(ValueError):
+    for stream in (stdout.text, stderr.text, sys.stdout):
+        with contextlib.suppress(Exception):
             stream.flush()
-    await link.exchange(0, for_tools=False)
+    await finish(events=link.unsent(), printed_chars=stdout.chars + stderr.chars)
 
 
 async def _run(job: dict[str, Any], script: ModuleType, link: Link, loop: Loop) -> Any:

@@ -60,8 +60,12 @@ def _without_media(value: Any, depth: int = MAX_MEDIA_DEPTH) -> Any:
     return value
 
 
-class _ToHost(io.RawIOBase):
+class Outlet(io.RawIOBase):
+    """Makes a full text stream of the engine's bare one. Each line leaves at once, so it survives a hard stop."""
+
     def __init__(self, stream: TextIO) -> None:
+        self.chars = 0
+        self.text = io.TextIOWrapper(io.BufferedWriter(self), "utf-8", "backslashreplace", line_buffering=True)
         self._stream = stream
         self._decode = codecs.getincrementaldecoder("utf-8")("replace").decode
 
@@ -70,11 +74,5 @@ class _ToHost(io.RawIOBase):
 
     def write(self, data: Any) -> int:
         piece = data[:WRITE_BYTES]
-        self._stream.write(self._decode(piece))
+        self.chars += self._stream.write(self._decode(piece))
         return len(piece)
-
-
-def standard_stream(engine_stream: TextIO) -> TextIO:
-    """A full text stream over the engine's bare one. Each line leaves at once, so it survives a hard stop."""
-    buffer = io.BufferedWriter(_ToHost(engine_stream))
-    return io.TextIOWrapper(buffer, encoding="utf-8", errors="backslashreplace", line_buffering=True)
