@@ -1,6 +1,7 @@
 """Joining lists of patterns so that the result matches all that any of them does."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 
 from tooltare.catalog.names import identifier
@@ -25,18 +26,29 @@ def _explicit(patterns: Iterable[str]) -> list[str]:
 
 
 def _would_relax(exception: str, patterns: Sequence[str]) -> bool:
-    if exception in patterns or not patterns:
+    denied = [pattern for pattern in patterns if not pattern.startswith("!")]
+    if exception in patterns or not denied:
         return False
-    rules = Rules(patterns)
-    server, *rest = re.split(r"\.|:|__", exception[1:], maxsplit=1)
-    tool = rest[0] if rest else "*"
-    if _is_glob(server):
-        return True
-    if _is_glob(tool):
-        return rules.may_match(server, identifier(server))
-    # `_` in a pattern also stands for the characters that an identifier can't hold.
-    folded = Rules(re.sub(r"[^\w.:*?!]", "_", pattern) for pattern in patterns)
-    return rules.matches(server, tool) or folded.matches(server, tool)
+    rules = Rules([*denied, *(f"{server}.{tool}" for pattern in denied for server, tool in _readings(pattern))])
+    anywhere = any(pattern.startswith("*") for pattern in denied)
+
+    def overlaps(server: str, tool: str) -> bool:
+        if _is_glob(tool):
+            return anywhere or rules.may_match(server, identifier(server))
+        return rules.matches(server, tool)
+
+    return any(_is_glob(server) or overlaps(server, tool) for server, tool in _readings(exception[1:]))
+
+
+def _readings(pattern: str) -> list[tuple[str, str]]:
+    """Each split into server and tool, also in a form that the server's spelling and the model's have in common."""
+    cuts = [(pattern[: cut.start()], pattern[cut.end() :]) for cut in re.finditer(r"\.|:|__", pattern)]
+    written = cuts or [(pattern, "*")]
+    return written + [(_folded(server), _folded(tool)) for server, tool in written]
+
+
+def _folded(name: str) -> str:
+    return re.sub(r"[^\w*?]", "_", unicodedata.normalize("NFKC", name)).strip("_")
 
 
 def _is_glob(text: str) -> bool:

@@ -22,7 +22,7 @@ from tooltare.clients.reader import read_everywhere
 from tooltare.clients.registry import Client
 from tooltare.clients.setup import Entry, Rule, Setup
 from tooltare.config.parse import parse_toml
-from tooltare.config.settings import Mode, Server, Settings
+from tooltare.config.settings import Mode, Server
 from tooltare.config.variables import referenced
 from tooltare.errors import TooltareError
 from tooltare.gateway.listing import listed_tools
@@ -109,7 +109,7 @@ def plan_install(
     configured = _configured_mode(imported, lane)
     chosen: Mode = mode or configured or ("direct" if small else "search")
 
-    options = {"--client": setup.client.name, "--lane": lane, "--max-chars": _max_chars(settings, setup)}
+    options = {"--client": setup.client.name, "--lane": lane, "--max-chars": _max_chars(setup)}
     options["--mode"] = mode or (None if configured or chosen == "search" else chosen)
     reachable = [server for name, server in imported.settings.servers.items() if name not in kept_out]
     variables = {name for server in reachable for name in referenced(server)}
@@ -143,6 +143,6 @@ def _configured_mode(imported: Import, lane: str | None) -> Mode | None:
     return (settings.lanes[lane].mode if lane else None) or general
 
 
-def _max_chars(settings: Settings, setup: Setup) -> str | None:
-    limit = int((setup.dialect.output_cut or 0) * CUT_SHARE)
-    return str(limit) if 0 < limit < settings.results.max_chars else None
+def _max_chars(setup: Setup) -> str | None:
+    cut = setup.dialect.output_cut
+    return str(int(cut * CUT_SHARE)) if cut else None

@@ -19,7 +19,7 @@ def laid_over(base: Settings, project: Settings, written: Mapping[str, Any]) -> 
         else:
             changes[key] = below | above if isinstance(above, dict) else above
     risks = {name: union(getattr(base.risk, name), getattr(project.risk, name)) for name in RiskRules.__struct_fields__}
-    return replace(base, **changes | {"deny": union(base.deny, project.deny), "risk": RiskRules(**risks)})
+    return replace(base, **changes | {"deny": _deny(base, project), "risk": RiskRules(**risks)})
 
 
 def tightened(base: Settings, project: Settings) -> Settings:
@@ -28,8 +28,17 @@ def tightened(base: Settings, project: Settings) -> Settings:
     destructive = union(base.risk.destructive, project.risk.destructive, project.risk.write)
     return replace(
         base,
-        deny=union(base.deny, project.deny),
+        deny=_deny(base, project),
         risk=replace(base.risk, destructive=destructive),
         scripts=replace(base.scripts, enabled=base.scripts.enabled and project.scripts.enabled),
         privacy=replace(base.privacy, mask=tuple(dict.fromkeys(base.privacy.mask + project.privacy.mask))),
     )
+
+
+def _deny(base: Settings, project: Settings) -> tuple[str, ...]:
+    """A bare server is spelled out, since one with a dot in its name would pass for a single tool."""
+
+    def spelled_out(patterns: tuple[str, ...]) -> list[str]:
+        return [f"{p.strip()}.*" if "." in p and p.strip().lstrip("!") in base.servers else p for p in patterns]
+
+    return union(spelled_out(base.deny), spelled_out(project.deny))

@@ -37,6 +37,11 @@ def tool_names(survey: Survey | None) -> list[str] | None:
     return [str(tool.get("name")) for tool in survey.listing.tools] if survey and survey.listing else None
 
 
+def failure(survey: Survey) -> str:
+    """Without the server's own output, which may repeat its credentials."""
+    return (survey.error or "").partition("\n")[0].removesuffix(" Its stderr ends:").rstrip(".")
+
+
 def _protected(outcome: Outcome, elsewhere: Sequence[Setup], surveys: Mapping[str, Survey]) -> str:
     tools = tool_names(surveys.get(outcome.name or "")) or ()
     setups = (outcome.setup, *(elsewhere if outcome.entry.scope == "user" else ()))
@@ -70,7 +75,7 @@ def _not_served(outcome: Outcome, imported: Import, surveys: Mapping[str, Survey
     survey = surveys.get(outcome.name or "")
     if survey is None:
         return f"it is switched off in {imported.change.path}"
-    return f"it doesn't work through the gateway: it {survey.error}".rstrip(".") if survey.error else ""
+    return f"through the gateway it {failure(survey)}" if survey.error else ""
 
 
 def _committed(file: Path) -> bool:

@@ -53,6 +53,7 @@ def run(args: Namespace) -> int:
 
 
 def _show_servers(plan: "Import", surveys: list["Survey"]) -> None:
+    from tooltare.adopt.staying import failure
     from tooltare.catalog.catalog import Catalog
     from tooltare.catalog.rules import Rules
     from tooltare.catalog.tool import Risk
@@ -81,7 +82,7 @@ def _show_servers(plan: "Import", surveys: list["Survey"]) -> None:
         show("A tool without annotations counts as destructive. `[risk]` in tooltare.toml overrides that.")
     for survey in surveys:
         if survey.error:
-            show(f"{survey.name} {survey.error}")
+            show(f"{survey.name} {failure(survey)}.")
 
 
 def _show_left_out(plan: "Import") -> None:

@@ -1,5 +1,7 @@
 """Codex's servers, approval modes and hooks."""
 
+import os
+import re
 from pathlib import Path
 
 from tooltare.clients.documents import Table, strings_at, table_at, tables_at, value_at
@@ -7,6 +9,8 @@ from tooltare.clients.folders import from_variable
 from tooltare.clients.hooks import add_hooks
 from tooltare.clients.reader import Reader
 from tooltare.clients.setup import Dialect, Source
+
+_NETWORK = re.compile("(?:HTTPS?|ALL|NO)_PROXY|SSL_CERT_(?:FILE|DIR)", re.IGNORECASE)
 
 
 def _reshape(raw: Table) -> Table:
@@ -21,6 +25,12 @@ def _reshape(raw: Table) -> Table:
     return raw | {"headers": raw.get("http_headers"), "references": references}
 
 
+def _write(entry: Table, variables: list[str]) -> Table:
+    """Codex gives a server hardly any variable that its entry doesn't name."""
+    network = [name for name in sorted(os.environ) if _NETWORK.fullmatch(name)]
+    return entry | {"env_vars": list(dict.fromkeys((*variables, "TOOLTARE", "TOOLTARE_LANE", *network)))}
+
+
 DIALECT = Dialect(
     table=("mcp_servers",),
     forbidden=r"[^A-Za-z0-9_]",
@@ -33,7 +43,7 @@ DIALECT = Dialect(
     always_load={"omit_tools_from": ["deferred"]},
     timeout_keys=("startup_timeout_sec", "tool_timeout_sec"),
     reshape=_reshape,
-    write=lambda entry, variables: entry | ({"env_vars": variables} if variables else {}),
+    write=_write,
 )
 # The approval modes that leave the question to the tool's annotations, or never ask.
 _NOT_ASKING = (None, "auto", "approve")

@@ -1,0 +1,216 @@
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.adopt.homes import configure, hook, is_denied, native, put, run, server, setup_of, user_file
+from tooltare import paths
+from tooltare.adopt.load import load_settings
+from tooltare.clients.registry import CLIENTS
+from tooltare.errors import TooltareError
+
+NAMES = [client.name for client in CLIENTS if client.name != "mcpproxy"]
+TWO = {"git": server("get_log", "push"), "db": server("get_row", "drop")}
+
+
+def install(client, *options):
+    assert run("install", client, "--yes", *options) == 0
+
+
+def entries(client):
+    return {entry.name: entry for entry in setup_of(client).entries}
+
+
+def serve_line(client):
+    return " ".join(entries(client)["tooltare"].server.args)
+
+
+@pytest.mark.parametrize("way_back", ["uninstall", "undo"])
+@pytest.mark.parametrize("client", NAMES)
+def test_install_and_its_reverse_restore_the_file_byte_for_byte(client, way_back):
+    text = native(client, TWO, theme="é").replace("{\n", "{ // Réglages\n", 1).replace('"é"\n}', '"é",\n}')
+    original = text.replace("\n", "\r\n").encode("utf-8-sig")
+    file = put(user_file(client), original)
+    install(client)
+    assert list(entries(client)) == ["tooltare"]
+    assert Path(entries(client)["tooltare"].server.command).is_absolute()
+    installed = file.read_bytes()
+    assert installed.startswith(original[:3]) and "Réglages".encode() in installed and b"theme" in installed
+    assert installed.count(b"\n") == installed.count(b"\r\n")
+    assert run(way_back, *([client] if way_back == "uninstall" else []), "--yes") == 0
+    assert file.read_bytes() == original
+    assert paths.config_file().exists() == (way_back == "uninstall")
+
+
+@pytest.mark.parametrize("client", ["claude", "codex"])
+def test_uninstall_keeps_what_the_user_changed_since(client, capsys):
+    configure(client, TWO)
+    install(client)
+    gateway = entries(client)["tooltare"].raw | {"timeout": 1}
+    configure(client, {"tooltare": gateway, "new": server("a"), "db": server("mine")}, theme="dark")
+    assert run("uninstall", client, "--yes") == 0
+    now = {name: entry.raw for name, entry in entries(client).items()}
+    assert now == {"new": server("a"), "db": server("mine"), "git": TWO["git"]}
+    assert "dark" in user_file(client).read_text() and "Kept what changed" in capsys.readouterr().out
+
+
+def test_uninstall_brings_back_comments_after_an_unrelated_change():
+    original = native("zed", TWO, size=1).replace('"git": {', '"git": { // pinned')
+    file = put(user_file("zed"), original)
+    install("zed")
+    put(file, file.read_text().replace('"size": 1', '"size": 2'))
+    run("uninstall", "zed", "--yes")
+    assert file.read_text() == original.replace('"size": 1', '"size": 2')
+
+
+def test_installing_again_moves_new_servers_keeps_added_options_and_is_all_undone():
+    file = configure("claude", TWO)
+    install("claude")
+    first = file.read_bytes()
+    install("claude")
+    assert file.read_bytes() == first
+    gateway = entries("claude")["tooltare"].raw
+    configure("claude", {"tooltare": gateway | {"args": [*gateway["args"], "--deny", "db.drop"]}, "new": server("a")})
+    install("claude")
+    assert list(entries("claude")) == ["tooltare"] and "--deny db.drop" in serve_line("claude")
+    run("uninstall", "claude", "--yes")
+    assert set(entries("claude")) == {"git", "db", "new"}
+    run("undo")
+    assert list(entries("claude")) == ["tooltare"]
+
+
+def test_a_client_without_a_file_gets_one_and_loses_it_again():
+    configure("claude", TWO)
+    run("import", "--yes")
+    install("cursor")
+    assert list(entries("cursor")) == ["tooltare"]
+    run("uninstall", "cursor", "--yes")
+    assert not user_file("cursor").exists()
+
+
+def test_protected_and_broken_servers_stay_and_the_gateway_cant_reach_them(home, capsys):
+    configure("claude", TWO | {"hooked": server("send"), "broken": {"command": "no-such-program"}})
+    rules = {"permissions": {"ask": ["mcp__git__push"], "deny": ["mcp__db__drop"]}} | hook("mcp__.*__send")
+    settings = put(home / ".claude/settings.json", rules)
+    install("claude")
+    assert list(entries("claude")) == ["git", "hooked", "broken", "tooltare"]
+    assert "--deny git.* --deny hooked.* --deny broken.*" in serve_line("claude")
+    assert is_denied(load_settings(), "db.drop") and not is_denied(load_settings(), "git.push")
+    assert json.loads(settings.read_text()) == rules
+    out = capsys.readouterr().out
+    assert "mcp__git__push" in out and "no-such-program" in out
+
+
+def test_a_protected_server_cant_be_reached_under_another_name(home):
+    configure("cursor", {"vcs": TWO["git"], "work": TWO["git"] | {"env": {"ACCOUNT": "2"}}})
+    run("import", "--yes")
+    configure("claude", TWO | {"twin": TWO["git"]})
+    put(home / ".claude/settings.json", {"permissions": {"ask": ["mcp__git__push"]}})
+    install("claude")
+    assert list(entries("claude")) == ["git", "twin", "tooltare"]
+    assert "--deny vcs.* --deny work.*" in serve_line("claude")
+
+
+def test_a_rule_in_another_known_project_keeps_a_server_in_place(tmp_path):
+    put(tmp_path / ".claude/settings.local.json", hook("mcp__git__push"))
+    configure("claude", TWO, projects={str(tmp_path): {}})
+    install("claude")
+    assert list(entries("claude")) == ["git", "tooltare"]
+
+
+def test_a_server_that_a_project_amends_stays_or_codex_would_not_start_there(tmp_path):
+    put(tmp_path / ".codex/config.toml", "[mcp_servers.git]\nenabled = false")
+    configure("codex", TWO, projects={str(tmp_path): {"trust_level": "trusted"}})
+    install("codex")
+    assert list(entries("codex")) == ["git", "tooltare"]
+
+
+def test_a_rule_written_after_install_holds_under_the_clients_own_name(project, capsys):
+    configure("cursor", {"vcs": TWO["git"]})
+    run("import", "--yes")
+    configure("claude", TWO)
+    install("claude")
+    put(project / ".claude/settings.json", {"permissions": {"ask": ["mcp__git__push"], "deny": ["mcp__db"]}})
+    settings = load_settings(client="claude")
+    assert [is_denied(settings, name) for name in ("vcs.push", "db.get_row", "vcs.get_log")] == [True, True, False]
+    assert not is_denied(load_settings(client="zed"), "vcs.push")
+    install("claude")
+    assert "already behind the gateway" in capsys.readouterr().out
+
+
+def test_a_projects_own_entry_takes_the_place_of_the_one_behind_the_gateway(project):
+    configure("claude", TWO)
+    install("claude")
+    put(project / ".mcp.json", native("claude", {"db": server("staging")}))
+    assert is_denied(load_settings(client="claude"), "db.get_row")
+
+
+def test_a_gateway_doesnt_start_on_rules_that_it_cant_read(project):
+    put(project / ".claude/settings.json", "{")
+    with pytest.raises(TooltareError, match=r"settings\.json:1"):
+        load_settings(client="claude")
+
+
+def test_each_client_gets_what_it_needs(monkeypatch):
+    monkeypatch.setenv("T", "hunter2")
+    configure("claude", {"many": server(*(f"get_{number}" for number in range(40)), env={"T": "${T}"})})
+    configure("codex", {"db": TWO["db"] | {"tool_timeout_sec": 600, "default_tools_approval_mode": "approve"}})
+    configure("gemini", {"git": TWO["git"] | {"trust": True}})
+    for client in ("claude", "codex", "gemini"):
+        install(client)
+        assert "hunter2" not in user_file(client).read_text() and "--mode" not in serve_line(client)
+    claude, codex, gemini = (entries(client)["tooltare"].raw for client in ("claude", "codex", "gemini"))
+    assert claude["alwaysLoad"] is True and claude["env"] == {"TOOLTARE_HOME": str(paths.config_file().parent)}
+    assert (codex["required"], codex["omit_tools_from"], codex["tool_timeout_sec"]) == (True, ["deferred"], 600)
+    assert {"T", "TOOLTARE"} <= set(codex["env_vars"]) and "--max-chars 10800" in serve_line("codex")
+    assert gemini["env"]["T"] == "${T}"
+    assert "default_tools_approval_mode" not in codex and "trust" not in gemini
+
+
+def test_a_small_set_is_direct_and_a_client_that_defers_is_told_so(capsys):
+    configure("claude", TWO)
+    install("claude")
+    assert "--mode direct" in serve_line("claude") and "alwaysLoad" not in entries("claude")["tooltare"].raw
+    assert "nothing to gain" in capsys.readouterr().out
+    install("claude", "--mode", "search")
+    assert "--mode search" in serve_line("claude") and entries("claude")["tooltare"].raw["alwaysLoad"]
+
+
+def test_an_editor_is_told_the_project_since_it_starts_the_gateway_anywhere(project):
+    file = put(project / ".vscode/mcp.json", native("vscode", TWO))
+    original = file.read_bytes()
+    install("vscode")
+    assert file.read_bytes() == original
+    run("trust")
+    install("vscode")
+    assert f"--project {project}" in serve_line("vscode") and entries("vscode")["tooltare"].file == file
+    run("uninstall", "vscode", "--yes")
+    assert file.read_bytes() == original
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs Git")
+def test_a_file_that_the_team_shares_is_not_edited(project):
+    configure("claude", {"db": TWO["db"]})
+    put(project / ".mcp.json", native("claude", {"git": TWO["git"]}))
+    for words in (["init", "-q"], ["add", ".mcp.json"]):
+        subprocess.run(["git", *words], check=True)
+    run("trust")
+    install("claude")
+    assert set(entries("claude")) == {"git", "tooltare"}
+
+
+@pytest.mark.parametrize(
+    ("client", "rest", "message"),
+    [
+        ("gemini", {"mcp": {"allowed": ["git"]}}, "no allow rule"),
+        ("mcpproxy", {}, "gateway itself"),
+        ("zed", {"context_servers": {"gw": {"command": "tooltare", "args": ["serve"]}}}, "already has the entry"),
+    ],
+)
+def test_an_install_that_cant_work_is_refused(client, rest, message, capsys):
+    file = configure(client, TWO, **rest)
+    original = file.read_bytes()
+    assert run("install", client, "--yes") == 2
+    assert message in capsys.readouterr().err and file.read_bytes() == original
