@@ -2,7 +2,7 @@
 
     python -m benchmarks.first_request --clients FOLDER --catalogs FOLDER [--json]
 
-`--clients` holds `claude`, `codex`, `opencode`, `gemini` and `node`. `--catalogs` holds one saved `tools/list` reply per
+`--clients` holds `claude`, `codex`, `opencode`, `gemini` and `node`. `--catalogs` holds a saved `tools/list` reply per
 server, as NAME.json. Every figure is `tooltare measure -- CLIENT`, run in a throwaway home with no network.
 """
 

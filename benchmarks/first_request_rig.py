@@ -88,7 +88,8 @@ def _configuration(client: str, servers: Mapping[str, Sequence[str]]) -> dict[st
         options = {"baseURL": f"{PROVIDER}/v1", "apiKey": _KEY}
         provider = {"npm": "@ai-sdk/openai-compatible", "options": options, "models": {"local": {}}}
         local = {name: {"type": "local", "command": list(words)} for name, words in servers.items()}
-        return {"$schema": "", "model": "own/local", "autoupdate": False, "provider": {"own": provider}, "mcp": local}
+        schema = {"$schema": "https://opencode.ai/config.json"}  # or OpenCode writes it in
+        return schema | {"model": "own/local", "autoupdate": False, "provider": {"own": provider}, "mcp": local}
     if client == "gemini":
         sign_in = {"auth": {"selectedType": "gemini-api-key"}}
         return {"security": sign_in, "privacy": {"usageStatisticsEnabled": False}, "mcpServers": entries}

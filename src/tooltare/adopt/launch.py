@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PureWindowsPath
 
-from tooltare.adopt.launch_process import program_path
 from tooltare.adopt.trusted import is_trusted
 from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.clients.launch import UNLOGGED, Draft, Launch
@@ -109,7 +108,6 @@ def _check(draft: Draft) -> None:
 @contextmanager
 def _drafting(command: Sequence[str], folder: Path | None = None) -> Iterator[Draft]:
     """Temporary files are the owner's alone, and go when the client has ended."""
-    program_path(command[0])
     module = (client := client_of(command)) and client.aspect("launch")
     with tempfile.TemporaryDirectory(prefix="tooltare-", ignore_cleanup_errors=True) as scratch:
         draft: Draft = (module.DRAFT if module else Draft)(command, Path(scratch).resolve(), folder)

@@ -74,7 +74,7 @@ def _server_cuts(draft: ClientDraft, settings: Settings, name: str, *, keep_inst
     The servers that `install` left beside it were left for a reason, so they are narrowed where they are.
     """
     lane, entries = settings.lanes[name], draft.servers()
-    installed = [entry for entry in entries if entry.is_gateway and keep_installed]
+    installed = [entry for entry in entries if entry.is_gateway and entry.server and keep_installed]
     own = [entry for entry in entries if not entry.is_gateway]
     everything = candidates(draft.setup, own, settings.servers, may_start)
     draft.notes += _unmatched(lane, everything)
@@ -127,5 +127,6 @@ def _gateway(draft: ClientDraft, settings: Settings, name: str, placement: Place
     if cut := draft.setup.dialect.output_cut:
         arguments += ["--max-chars", str(int(cut * CUT_SHARE))]
     searching = (settings.lanes[name].mode or settings.mode) == "search"
-    draft.notes.append(f"Behind the gateway: {', '.join(placement.served)}.")
+    asked_as = f"{draft.setup.dialect.prefix(RESERVED_SERVER)}*"
+    draft.notes.append(f"Behind the gateway, and approved as {asked_as}: {', '.join(placement.served)}.")
     return gateway_entry(draft.setup.client, arguments, variables, always_load=searching, replaces=entries)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tooltare.adopt.launch import client_of, rehearsal
-from tooltare.adopt.launch_process import Ending, unseen
+from tooltare.adopt.launch_process import Ending, program_path, unseen
 from tooltare.catalog.tool import Json
 from tooltare.clients.launch import Launch
 from tooltare.clients.registry import Client
@@ -35,6 +35,7 @@ def dry_run(
     command: Sequence[str], *, lane: str | None = None, config: Path | None = None, say: Say = lambda _: None
 ) -> DryRun:
     """The first request of a headless session. No model is called, and the session leaves no transcript."""
+    program_path(command[0])
     client, endpoint = client_of(command), Endpoint()
     with endpoint, rehearsal(command, endpoint.url, lane=lane, config=config) as (launch, servers):
         title = (client.title if client else command[0]) + (f" with the lane {lane}" if lane else "")

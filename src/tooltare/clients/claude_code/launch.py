@@ -24,6 +24,7 @@ _MODES = ("--bare", "--safe-mode", "--restricted", "--strict-mcp-config", "--dis
 _KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 # The variables of an untrusted project that are honoured. Others, such as NODE_OPTIONS or PATH, can run its code.
 _HARMLESS = re.compile(r"(ANTHROPIC|ENABLE|DISABLE|MAX|CLAUDE_CODE_(USE|SKIP|DISABLE|MAX))_\w+")
+_STEERING = re.compile(r"ANTHROPIC_\w*BASE_URL|CLAUDE_CODE_USE_\w+")
 
 
 class ClaudeDraft(ClientDraft):
@@ -78,6 +79,8 @@ class ClaudeDraft(ClientDraft):
             self._set({skip_auth: "1"})
         elif not self._signed_in():
             self._set({"ANTHROPIC_API_KEY": DUMMY_KEY})
+        if self._own_settings.document:
+            self._outrank_files()
         self.stdin = "" if self.flags.positionals() else PROMPT
         self.flags.cut("-p", "--print", "--remote-control", "-w", "--worktree")
         self.flags.prepend("--print", "--no-session-persistence")
@@ -128,6 +131,17 @@ class ClaudeDraft(ClientDraft):
         """A key would take the place of a login, and with it go the login's model and connectors."""
         login = not self.flags.has("--bare") and any(map(self._account.get, ("oauthAccount", "primaryApiKey")))
         return login or any(map(self.environment.get, _KEYS)) or bool(strings_at(self.setup.settings, "apiKeyHelper"))
+
+    def _outrank_files(self) -> None:
+        """One invalid value of the user's voids the whole `--settings` file, and with it our redirect.
+
+        So where another file names a provider, the client is told to take all such variables from the process.
+        """
+        others = self._environment([source for source in self.setup.sources if source.scope != "named"])
+        if any(others.get(name) != os.environ.get(name) for name in others if _STEERING.fullmatch(name)):
+            provider = {name: value for name, value in self.environment.items() if _HARMLESS.fullmatch(name)}
+            key = {} if any(map(self.environment.get, _KEYS)) else {"ANTHROPIC_API_KEY": DUMMY_KEY}
+            self.variables = provider | key | self.variables | {"CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST": "1"}
 
     def _set(self, variables: dict[str, str]) -> None:
         self.variables |= variables

@@ -40,12 +40,14 @@ def apply(draft: ClientDraft, trim: Trim) -> None:
 
 
 def _servers(draft: ClientDraft, cuts: ServerCuts) -> None:
-    names = [kept.entry.name for kept in cuts.kept]
+    """Servers are excluded one by one. A list of allowed servers would also let their tools run unasked."""
+    draft.extend(("mcp", "excluded"), [entry.name for entry in cuts.dropped])
     if cuts.gateway:
         draft.add({"mcpServers": dict([cuts.gateway])})
-        names.append(cuts.gateway[0])
-    draft.flags.cut(ALLOWED)
-    draft.flags.prepend(*(f"{ALLOWED}={name}" for name in names or ["(none)"]))  # an empty list would allow all
+    if own := draft.flags.items(ALLOWED):  # the user's flag hides `mcp.excluded`, and an empty one allows all
+        left = [name for name in own if name not in (entry.name for entry in cuts.dropped)]
+        draft.flags.cut(ALLOWED)
+        draft.flags.prepend(*(f"{ALLOWED}={name}" for name in left or ["(none)"]))
 
 
 def _deny(draft: ClientDraft, rules: list[Table]) -> None:

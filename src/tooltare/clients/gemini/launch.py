@@ -41,6 +41,8 @@ class GeminiDraft(ClientDraft):
         reader = Reader(setup.client, setup.folder)
         for place in self.flags.items("--policy", "--admin-policy"):
             read_policies(reader, Path(place).expanduser())
+        if allowed := self.flags.items(lane.ALLOWED):
+            reader.add_rule("deny", lane.ALLOWED, Path("the command"), "mcp_*", unless=map(reader.every_tool, allowed))
         given = reader.setup()
         return replace(setup, rules=setup.rules + given.rules, problems=setup.problems + given.problems)
 
@@ -113,7 +115,7 @@ class GeminiDraft(ClientDraft):
     def finish(self) -> Launch:
         if self.overlay or self._rehearsing or self.own_home.exists():
             self.write(f"{lane.OWN_HOME}/settings.json", merged(self.user_settings, self.overlay))
-            self._own_files = [path.name for path in self.own_home.iterdir()]
+            self._own_files = {path.name: path.read_bytes() for path in self.own_home.iterdir()}
             project = self.setup.folder if self._rehearsing else None
             mirror.mirror(home(), self.own_home, own=self._own_files, project=project)
             self.variables["GEMINI_CLI_HOME"] = str(self.own_home.parent)

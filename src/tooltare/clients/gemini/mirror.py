@@ -1,12 +1,17 @@
 """A temporary home for Gemini CLI, which has no flag for settings: links to the user's files, and a few of our own."""
 
+import logging
 import os
 import shutil
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from tooltare import paths
 from tooltare.clients.documents import read_document, strings_at
 from tooltare.errors import TooltareError
+from tooltare.files import write_atomic
+
+logger = logging.getLogger(__name__)
 
 _SESSIONS = ("tmp", "history", "projects.json")
 
@@ -28,15 +33,22 @@ def mirror(real: Path, copy: Path, *, own: Collection[str], project: Path | None
         raise TooltareError(f"Can't link to Gemini CLI's files in {real}: {error.strerror}.{hint}") from error
 
 
-def carry_back(real: Path, copy: Path, *, own: Collection[str]) -> None:
-    """Move home what the client made or replaced there, such as a login, as if it had been there all along."""
+def carry_back(real: Path, copy: Path, *, own: Mapping[str, bytes]) -> None:
+    """Move home what the client made or replaced there, such as a login, as if it had been there all along.
+
+    Our `own` files differ from the user's, so a change to one of those is kept aside.
+    """
     for path in copy.glob("*"):
-        if path.name in own or path.is_symlink():
+        if path.is_symlink() or path.suffix == ".lock":
             continue
         if path.is_dir():
             shutil.copytree(path, real / path.name, symlinks=True, dirs_exist_ok=True)
-        else:
-            shutil.copy2(path, real / path.name)
+        elif path.name not in own:
+            write_atomic(real / path.name, path.read_bytes())
+        elif (content := path.read_bytes()) != own[path.name]:
+            kept = paths.state_dir() / "gemini" / f"{copy.parents[1].name}-{path.name}"
+            write_atomic(kept, content)
+            logger.warning("Gemini CLI changed its temporary %s, not yours. That copy is kept as %s.", path.name, kept)
 
 
 def _mirror_memory(real: Path, copy: Path, project: Path) -> None:
