@@ -1,3 +1,36 @@
-"""Weigh what an AI agent carries before it reads its task, cut it, and weigh again."""
+"""Weigh what an AI agent carries before it reads its task, cut it, and weigh again.
+
+The names in `__all__` are the Python API. Each is imported on first use.
+"""
+
+import importlib
+
+TYPE_CHECKING = False  # importing `typing` would treble the time that importing this package takes
+if TYPE_CHECKING:
+    from tooltare.api.counting import ToolCount, count_tools, itemise
+    from tooltare.api.gateway import Gateway
+    from tooltare.api.shapes import Result
+    from tooltare.errors import TooltareError
+    from tooltare.measure.bill import Bill, Budget, Item
 
 __version__ = "0.1.0"
+__all__ = ["Bill", "Budget", "Gateway", "Item", "Result", "ToolCount", "TooltareError", "count_tools", "itemise"]
+
+_MODULES = {
+    "api.counting": ("ToolCount", "count_tools", "itemise"),
+    "api.gateway": ("Gateway",),
+    "api.shapes": ("Result",),
+    "errors": ("TooltareError",),
+    "measure.bill": ("Bill", "Budget", "Item"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module, names in _MODULES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"tooltare.{module}"), name)
+        raise AttributeError(f"module 'tooltare' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

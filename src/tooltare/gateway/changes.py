@@ -15,6 +15,7 @@ class Changes:
         self._current = current
         self.listeners: set[Listener] = set()
         self._given: dict[str, list[Json]] = {}
+        self._stale: set[str] = set()  # lists whose change was announced, and that nobody has asked for since
         self._due: set[str] = set()
         self._listing = 0
         self._check: asyncio.Handle | None = None
@@ -31,7 +32,12 @@ class Changes:
 
     def give(self, kind: str) -> list[Json]:
         self._given[kind] = self._current(kind)
+        self._stale.discard(kind)
         return self._given[kind]
+
+    def given(self, kind: str) -> list[Json]:
+        """The list that was last given out."""
+        return self._given.get(kind, [])
 
     def announce(self, method: str) -> None:
         self._due.add(method)
@@ -47,13 +53,13 @@ class Changes:
 
     def _flush(self) -> None:
         self._check = None
-        for kind, given in list(self._given.items()) if not self._listing else ():
+        for kind in () if self._listing else self._given.keys() - self._stale:
             try:
-                same = self._current(kind) == given
+                same = self._current(kind) == self._given[kind]
             except TooltareError:  # the client learns the cause when it lists
                 same = False
             if not same:
-                del self._given[kind]
+                self._stale.add(kind)
                 self._due.add(f"notifications/{LISTS[kind][1]}/list_changed")
         due, self._due = self._due, set()
         for method in sorted(due):

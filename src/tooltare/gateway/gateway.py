@@ -53,7 +53,7 @@ class Gateway:
         self.results = Results(scope.results, scope.settings.privacy, owner, scripts=scope.settings.scripts.enabled)
         self.library = Library(scope, self.stock)
         self.gate = Gate(scope, self.stock, self.results, Builtins(self.results, self.library))
-        self.retrieval = Retrieval(scope, self.stock, self.runtime)
+        self.retrieval = Retrieval(scope, self.stock, self.results, self.runtime)
         self.scripts = Scripts(self.stock, self.gate, self.results, self.runtime)
         self.changes = Changes(self._current)
         self.pool.watchers.append(self._changed)
@@ -97,7 +97,7 @@ class Gateway:
             query = sent.get("query")
             if not isinstance(query, str):
                 return _mistake("Give `query`: a task, a server's name or a tool's name.")
-            return ToolResult.saying(self.results.mask_text((await self.retrieval.answer(query, visit))[0]))
+            return ToolResult.saying((await self.retrieval.answer(query, visit))[0])
         if name not in self.stock.direct:
             await self.stock.settle(LIST_WAIT_SECONDS, self.stock.listed_servers)
         tool = self.stock.direct.get(name) or self._respelled(name)
@@ -125,7 +125,12 @@ class Gateway:
     def unmatched(self) -> list[str]:
         return list(self.scope.unmatched(self.stock.everything()))
 
-    def served(self) -> list[Json]:
+    def log_list(self, listed: list[Json], visit: Visit) -> None:
+        """Note what a client was given beside what it was spared, once the servers have listed or the gateway ends."""
+        if self.runtime.logged:
+            self.warm().add_done_callback(lambda _: visit.listed(listed, self._served()))
+
+    def _served(self) -> list[Json]:
         """The definitions that a client would get from the servers themselves, as far as they are known."""
         cards = ((name, self.pool.upstreams[name].card) for name in self.scope.configured)
         return [

@@ -11,14 +11,15 @@ from tooltare.gateway.log import Visit
 from tooltare.gateway.runtime import Runtime
 from tooltare.gateway.scope import Scope
 from tooltare.gateway.stock import SEARCH_WAIT_SECONDS, Stock
+from tooltare.results.results import Results
 from tooltare.store.calls import Call
 
 _RESOURCES = "Its resources: call {0}.list_resources(server={1!r}), then {0}.read_resource(uri)."
 
 
 class Retrieval:
-    def __init__(self, scope: Scope, stock: Stock, runtime: Runtime) -> None:
-        self._scope, self._stock, self._runtime = scope, stock, runtime
+    def __init__(self, scope: Scope, stock: Stock, results: Results, runtime: Runtime) -> None:
+        self._scope, self._stock, self._results, self._runtime = scope, stock, results, runtime
 
     async def answer(self, query: str, visit: Visit, *, explain: bool = False) -> tuple[str, tuple[Tool, ...]]:
         """The text for the model, and the tools in it."""
@@ -34,7 +35,7 @@ class Retrieval:
         notes = [] if named and named.card else [f"Not searched: {line}." for line in stock.missing()]
         if server and named and named.card and any(map(named.card.lists.get, ("resources", "resourceTemplates"))):
             notes.append(_RESOURCES.format(RESERVED_SERVER, self._scope.modules[server]))
-        text = "\n".join([answer.text, *notes])
+        text = "\n".join([answer.text, *map(self._results.mask_text, notes)])
         size = len(text.encode())
         figures = (time.time() - began, len(query.encode(errors="replace")), size, size)
         visit.add(Call(visit.id, began, "search", "", "retrieve_tools", "ok", *figures))

@@ -93,16 +93,12 @@ class GatewayService:
             raise RpcError(INVALID_PARAMS, "Invalid cursor: every list comes whole, in one page.")
         if kind == "tools":
             tools = await gateway.list_tools()
-            gateway.warm().add_done_callback(lambda warming: self._log_list(tools, warming))
+            gateway.log_list(tools, self._visit)
             return {kind: fitting.tools(tools, caller.peer)}
         with gateway.changes.listing():
             await gateway.library.refresh(kind)
             entries = gateway.changes.give(kind)
         return {kind: masked(entries, gateway.results) if self._masking else entries}
-
-    def _log_list(self, tools: list[Json], warming: asyncio.Task[None]) -> None:
-        if self._gateway.runtime.logged and not warming.cancelled():
-            self._visit.listed(tools, self._gateway.served())
 
     async def _relay(self, method: str, params: Json, caller: Caller) -> Mapping[str, Any]:
         library, results = self._gateway.library, self._gateway.results

@@ -1,0 +1,111 @@
+"""The gateway in an agent's own process."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from tooltare.adopt.load import load_settings
+from tooltare.api import shapes
+from tooltare.api.shapes import Api, Call, Result, as_json
+from tooltare.config.settings import Mode
+from tooltare.errors import TooltareError
+from tooltare.gateway import gateway as core
+from tooltare.gateway.arguments import as_object
+from tooltare.gateway.listing import RETRIEVE
+from tooltare.gateway.scope import Scope
+from tooltare.protocol.messages import RpcError
+from tooltare.protocol.result import ToolResult
+
+CLIENT = "python"
+# The provider expands each reference into a whole definition, which then stays in the window.
+MAX_REFERENCES = 5
+
+
+class Gateway:
+    """Use it as `async with Gateway.from_config(...) as gateway`. Leaving the block stops every server."""
+
+    def __init__(self, scope: Scope, *, defer_loading: bool) -> None:
+        self._gateway = core.Gateway(scope)
+        self._visit = self._gateway.visit(CLIENT)
+        self._deferred: core.Gateway | None = None
+        if defer_loading and scope.mode == "search":
+            self._deferred = core.Gateway(Scope(scope.settings, scope.lane, "direct"), runtime=self._gateway.runtime)
+        self._open = False
+
+    @classmethod
+    def from_config(
+        cls,
+        config: str | PathLike[str] | None = None,
+        *,
+        lane: str | None = None,
+        mode: Mode | None = None,
+        defer_loading: bool = False,
+    ) -> Self:
+        """`config` is a `tooltare.toml` or a client's MCP file. Without one, it is the user's own config.
+
+        `defer_loading` is for the Anthropic API: every tool is listed as deferred, and a search loads the best ones.
+        """
+        if mode not in (None, "search", "direct"):
+            raise TooltareError(f"Unknown mode {mode!r}. Choose search or direct.")
+        settings = load_settings(Path(config) if config else None)
+        return cls(Scope.chosen(settings, lane, mode), defer_loading=defer_loading)
+
+    async def __aenter__(self) -> Self:
+        self._gateway.warm()
+        self._open = True
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._open = False
+        await self._gateway.__aexit__()
+
+    async def tools(self, api: Api) -> list[Any]:
+        """The value for a request's `tools`. "openai" is Chat Completions."""
+        self._check_open()
+        if self._deferred and api != "anthropic":
+            raise TooltareError("defer_loading is for the Anthropic API. Leave it off for the others.")
+        listed = await self._gateway.list_tools()
+        loaded = {tool["name"] for tool in listed}
+        others = (
+            [tool for tool in await self._deferred.list_tools() if tool["name"] not in loaded] if self._deferred else []
+        )
+        self._gateway.log_list(listed, self._visit)
+        deferred = [shapes.definition(tool, api) | {"defer_loading": True} for tool in others]
+        return [as_json(tool) for tool in (*(shapes.definition(tool, api) for tool in listed), *deferred)]
+
+    async def dispatch(self, call: object) -> Any:
+        """Run one of the model's calls, given as a dict or as its SDK's object, and word the answer for that API."""
+        wanted = Call.of(call)
+        try:
+            arguments = as_object(wanted.arguments)
+        except TooltareError as error:
+            return wanted.answer(Result.of(ToolResult.saying(f"{error}.", is_error=True)))
+        if self._deferred and wanted.name == RETRIEVE and isinstance(query := arguments.get("query"), str):
+            text, references = await self._references(query, self._deferred)
+            answer = wanted.answer(Result.of(ToolResult.saying(text)))
+            return answer | {"content": references} if references else answer
+        return wanted.answer(await self.call(wanted.name, arguments))
+
+    async def call(self, name: str, arguments: dict[str, Any] | None = None) -> Result:
+        """Run one of the listed tools, as the model would. A refusal is a `Result` with `is_error`."""
+        self._check_open()
+        gateway = self._deferred if self._deferred and name in self._deferred.stock.direct else self._gateway
+        try:
+            return Result.of(await gateway.call_tool(name, as_json(arguments or {}), self._visit))
+        except RpcError as error:
+            return Result.of(ToolResult.saying(error.message, is_error=True))
+
+    async def _references(self, query: str, deferred: core.Gateway) -> tuple[str, list[dict[str, str]]]:
+        """The answer in words, and references to replace it where it has clear hits that the request declared."""
+        self._check_open()
+        text, hits = await self._gateway.retrieval.answer(query, self._visit)
+        declared = {tool["name"] for tool in deferred.changes.given("tools")} - self._gateway.stock.direct.keys()
+        names = {tool.id: name for name, tool in deferred.stock.direct.items() if name in declared}
+        signed = [tool for tool in hits if f"\n{tool.id}(" in f"\n{text}"][:MAX_REFERENCES]
+        if text.startswith("No good match") or not all(tool.id in names for tool in signed):
+            return text, []
+        return text, [{"type": "tool_reference", "tool_name": names[tool.id]} for tool in signed]
+
+    def _check_open(self) -> None:
+        if not self._open:
+            raise TooltareError("Use the gateway inside `async with Gateway.from_config(...) as gateway`.")

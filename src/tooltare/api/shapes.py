@@ -1,0 +1,106 @@
+"""Tool definitions, calls and results in the shapes of the providers' APIs."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+
+from tooltare.errors import TooltareError
+from tooltare.protocol.messages import Json, table
+from tooltare.protocol.result import ToolResult
+
+type Api = Literal["anthropic", "openai", "openai-responses"]
+
+# The image types that both providers take.
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+
+@dataclass(frozen=True)
+class Result:
+    """What a model is to be shown."""
+
+    text: str
+    is_error: bool
+    content: tuple[dict[str, Any], ...]  # MCP content blocks, images included
+    structured: Any = None
+
+    @classmethod
+    def of(cls, result: ToolResult) -> "Result":
+        structured = None if result.structured is None else msgspec.json.decode(result.structured)
+        text = "\n".join(filter(None, map(_words, result.content)))
+        if not result.text and result.structured is not None:
+            text = "\n".join(filter(None, (bytes(result.structured).decode(), text)))
+        return cls(text, result.is_error, tuple(result.content), structured)
+
+    @property
+    def images(self) -> list[dict[str, Any]]:
+        return [block for block in self.content if _is_image(block)]
+
+
+@dataclass(frozen=True)
+class Call:
+    api: Api
+    id: str
+    name: str
+    arguments: object  # an object, or JSON text
+
+    @classmethod
+    def of(cls, call: object) -> "Call":
+        match as_json(call):
+            case {"type": "tool_use", "id": str(call_id), "name": str(name), **rest}:
+                return cls("anthropic", call_id, name, rest.get("input"))
+            case {"type": "function_call", "call_id": str(call_id), "name": str(name), **rest}:
+                return cls("openai-responses", call_id, name, rest.get("arguments"))
+            case {"id": str(call_id), "function": {"name": str(name), **rest}}:
+                return cls("openai", call_id, name, rest.get("arguments"))
+        raise TooltareError("This is no tool call. Pass a `tool_use` block, a `tool_calls` entry or a `function_call`.")
+
+    def answer(self, result: Result) -> Json:
+        if self.api == "anthropic":
+            sources = [{"type": "base64", "media_type": i["mimeType"], "data": i.get("data")} for i in result.images]
+            text = [{"type": "text", "text": result.text}] if result.text.strip() else []
+            content = [*text, *({"type": "image", "source": source} for source in sources)]
+            return {"type": "tool_result", "tool_use_id": self.id, "content": content, "is_error": result.is_error}
+        words = f"Error: {result.text}" if result.is_error else result.text  # these APIs have no error flag
+        if self.api == "openai":
+            left_out = "\n[An image is left out: this API takes none in a tool's result.]" * len(result.images)
+            return {"role": "tool", "tool_call_id": self.id, "content": (words + left_out).lstrip("\n")}
+        urls = [f"data:{image['mimeType']};base64,{image.get('data')}" for image in result.images]
+        parts = [{"type": "input_text", "text": words}, *({"type": "input_image", "image_url": url} for url in urls)]
+        return {"type": "function_call_output", "call_id": self.id, "output": parts if urls else words}
+
+
+def definition(tool: Json, api: Api) -> Json:
+    named = {"name": tool["name"], "description": tool.get("description", "")}
+    if api == "anthropic":
+        return named | {"input_schema": tool["inputSchema"]}
+    function = named | {"parameters": {"properties": {}} | tool["inputSchema"]}
+    if api == "openai":
+        return {"type": "function", "function": function}
+    if api == "openai-responses":
+        return {"type": "function", **function, "strict": False}  # strict mode would close the open `args` object
+    raise TooltareError(f"Unknown API {api!r}. Choose anthropic, openai or openai-responses.")
+
+
+def as_json(value: object) -> Json:
+    """A copy in plain types, of a dict or of an SDK's own object, at any depth."""
+
+    def dump(item: Any) -> object:
+        if not hasattr(item, "model_dump"):
+            raise TooltareError(f"Can't read a {type(item).__name__} as JSON. Pass dicts, or an SDK's own objects.")
+        return item.model_dump(mode="json", by_alias=True, exclude_none=True)
+
+    return table(msgspec.to_builtins(value, enc_hook=dump) if not isinstance(value, str) else None)
+
+
+def _is_image(block: Json) -> bool:
+    return block.get("type") == "image" and block.get("mimeType") in _IMAGE_TYPES
+
+
+def _words(block: Json) -> str:
+    """A block as text. Binary data is named, and never written out as base64."""
+    resource = table(block.get("resource"))
+    if isinstance(text := block.get("text", resource.get("text")), str):
+        return text
+    about = resource.get("uri") or block.get("uri") or block.get("mimeType")
+    return "" if _is_image(block) else f"[{block.get('type')}: {about}]"

@@ -1,0 +1,108 @@
+"""The demo: measure, cut, measure again. Every figure is counted from what the processes of this run said."""
+
+import json
+import textwrap
+from pathlib import Path
+
+from tooltare.adopt.load import load_settings
+from tooltare.catalog.tool import Json
+from tooltare.demo.setting import LANE, Client, serving
+from tooltare.errors import TooltareError
+from tooltare.measure.audit import audit_of
+from tooltare.measure.inventory import inventory_of
+from tooltare.measure.itemise import itemise
+from tooltare.measure.pricing import price_tools
+from tooltare.protocol.result import ToolResult
+from tooltare.report.audit import print_audit
+from tooltare.report.terminal import console, plain, table
+from tooltare.tokens.models import model_named
+from tooltare.upstream.survey import survey
+
+SHOWN_LINES = 6
+COPY = """\
+doc = await documents.read_document(document_id="transcript")
+note = await crm.add_note(account_id=1, text=doc["text"])
+print(len(doc["text"]), "characters, digest matches:", note["sha256"] == doc["sha256"])"""
+SUM = """\
+deals = await crm.list_deals()
+print(len(deals), "deals, won:", sum(d["amount"] for d in deals if d["stage"] == "won"))"""
+
+
+class Tour:
+    def __init__(self, config: Path) -> None:
+        self._config, self._model, self._out = config, model_named(), console()
+
+    async def run(self) -> None:
+        self._heading("1. Measure: tooltare audit")
+        inventory = inventory_of(load_settings(self._config), [])
+        print_audit(audit_of(inventory, await survey(inventory.settings.servers, cached=False), self._model))
+        async with (
+            serving(self._config) as gateway,
+            serving(self._config, "--mode", "direct") as direct,
+            serving(self._config, "--lane", LANE) as lane,
+        ):
+            await self._search_and_call(gateway)
+            await self._bulk_data(gateway, direct)
+            self._heading("5. Measure again: the same first request, three ways")
+            self._requests({"Every tool listed": direct, f"The lane {LANE!r}, direct": lane, "The gateway": gateway})
+
+    async def _search_and_call(self, gateway: Client) -> None:
+        self._heading("2. Cut: tooltare serve")
+        self._say(f"A gateway process now lists {', '.join(tool['name'] for tool in gateway.tools)}.")
+        await self._step(gateway, "retrieve_tools", query="create an issue")
+        issue = {"name": "tracker.create_issue", "args": {"title": "Export drops the last row"}}
+        await self._step(gateway, "call_tool_read", refused=True, **issue)
+        await self._step(gateway, "call_tool_write", refused=False, **issue)
+
+    async def _bulk_data(self, gateway: Client, direct: Client) -> None:
+        self._heading("3. Keep bulk data out of the model: scripts")
+        copied = await self._step(gateway, "call_tool_write", code=COPY)
+        document = (await direct.call("documents__read_document", document_id="transcript")).text
+        note = json.dumps({"account_id": 1, "text": json.loads(document)["text"]})
+        self._compare("reading the transcript and writing it out again", (document, note), (COPY, copied.text))
+        summed = await self._step(gateway, "call_tool_read", code=SUM)
+        deals = (await direct.call("crm__list_deals")).text
+        self._compare("reading every row", (deals,), (SUM, summed.text))
+        self._heading("4. A large result becomes a handle, and nothing is lost")
+        shortened = await self._step(gateway, "call_tool_read", name="crm.list_deals")
+        self._compare("the whole result", (deals,), (shortened.text,))
+
+    def _requests(self, clients: dict[str, Client]) -> None:
+        grid = table("The model is offered", ">Tools", ">Tool tokens", ">Base tokens", "Basis")
+        for label, client in clients.items():
+            tools = [{**_named(tool), "input_schema": tool["inputSchema"]} for tool in client.tools]
+            messages = [{"role": "user", "content": "File a bug about the export."}]
+            bill = itemise({"model": self._model.name, "max_tokens": 4096, "tools": tools, "messages": messages})
+            figures = (len(tools), sum(price_tools(client.tools, self._model)), bill.base_tokens, bill.basis)
+            grid.add_row(plain(label), *map(plain, figures))
+        self._out.print(grid)
+        self._say(
+            "The base includes the provider's own preamble. Search answers and scripts add to it as they are used."
+        )
+
+    async def _step(self, client: Client, tool: str, *, refused: bool = False, **arguments: object) -> ToolResult:
+        result = await client.call(tool, **arguments)
+        if result.is_error != refused:
+            raise TooltareError(f"The demo's call to {tool} did not go as it should: {result.text}")
+        code = arguments.get("code")
+        asked = f"code:\n{textwrap.indent(str(code), '    ')}" if code else json.dumps(arguments)
+        self._out.print(plain(f"\n> {tool} {asked}", "cyan"), soft_wrap=True)
+        lines = result.text.splitlines()
+        for line in lines[:SHOWN_LINES] + ["…"] * (len(lines) > SHOWN_LINES):
+            self._out.print(plain(f"  {line}"), no_wrap=True, overflow="ellipsis")
+        return result
+
+    def _compare(self, other_way: str, before: tuple[str, ...], after: tuple[str, ...]) -> None:
+        was, now = (sum(map(self._model.count, texts)) for texts in (before, after))
+        self._out.print(plain(f"  {now:,} tokens, against {was:,} for {other_way} ({self._model.basis}).", "bold"))
+
+    def _heading(self, text: str) -> None:
+        self._out.print()
+        self._out.rule(plain(text, "bold"), align="left", style="dim")
+
+    def _say(self, text: str) -> None:
+        self._out.print(plain(text))
+
+
+def _named(tool: Json) -> Json:
+    return {"name": tool["name"], "description": tool["description"]}
