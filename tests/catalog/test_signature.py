@@ -140,6 +140,13 @@ def test_references_that_multiply_end_and_spare_the_other_parameters(schema):
     assert text.startswith("s.t(tree: ") and text.endswith('mode: "a"|"b")') and len(text) < 1000
 
 
+def test_a_huge_value_that_many_parameters_share_is_not_read_for_each():
+    names = [f"p{n}" for n in range(5000)]
+    properties = {name: {"$ref": "#/$defs/big"} for name in names}
+    text = signature(tool({"properties": properties, "required": names, "$defs": {"big": {"const": "x" * 10**6}}}))
+    assert text.startswith("s.t(p0: …1 more, ") and text.endswith("p4999: …)")
+
+
 def test_a_schema_nested_past_the_recursion_limit_renders():
     schema = {"type": "string"}
     for _ in range(20_000):

@@ -13,7 +13,7 @@ from tooltare.catalog.tool import Json
 
 MAX_DEPTH = 12  # real schemas nest 8 deep
 MAX_STEPS = 5000  # references can multiply a small schema without end
-MAX_WORK = 300_000  # keys and values looked at, after which no reference is followed
+MAX_WORK = 4_000_000  # characters of schema taken in, after which no reference is followed
 MAX_MERGED = 64  # references and `allOf` parts that make up one schema
 
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
@@ -177,7 +177,10 @@ class _Reader:
         return Table(UNREAD if "patternProperties" in flat else self.shape(_others(flat), depth - 1, inside))
 
     def _merge(self, flat: Json, part: Json) -> None:
-        self._work += sum(len(value) if isinstance(value, list | dict) else 1 for value in part.values())
+        try:
+            self._work += len(repr(part))
+        except RecursionError:
+            self._work += MAX_WORK // 100
         _merge(flat, part)
 
     def _may_descend(self, depth: int) -> bool:
