@@ -18,6 +18,7 @@ from tooltare.search.model import find_model
 from tooltare.search.pace import Pace
 
 RETRY_SECONDS = 600  # after a failure, such as being offline
+NICENESS = 10
 MAX_WAITING = 8  # catalogues; each change of tools makes a new one, and the old ones no longer matter
 # Xet would keep its own logs and cache outside our folders, and gains nothing on so small a file.
 _WORKER_ENV = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_XET": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -50,8 +51,8 @@ class Indexer:
                 self._busy = True
                 threading.Thread(target=self._work_off, name="search indexer", daemon=True).start()
 
-    def run(self, tools: Sequence[Tool], progress: Callable[[str], None]) -> None:
-        """Index now. What goes wrong is left in `failure`."""
+    def run(self, tools: Sequence[Tool], progress: Callable[[str], None] | None) -> None:
+        """Index now: at low priority if nobody is watching. What goes wrong is left in `failure`."""
         try:
             model = find_model(self._folder)
             lacking = VectorCache(model).missing(self._pace.over(tools, 32)) if model else tools
@@ -78,13 +79,13 @@ class Indexer:
                     self._busy = False
                     return
                 tools = self._waiting.pop()
-            self.run(tools, lambda text: None)
+            self.run(tools, None)
 
-    def _run_worker(self, tools: Sequence[Tool], progress: Callable[[str], None]) -> None:
+    def _run_worker(self, tools: Sequence[Tool], progress: Callable[[str], None] | None) -> None:
         with self._lock:
             if self._pace.stopped:
                 return
-            worker = _spawn(self._folder)
+            worker = _spawn(self._folder, background=progress is None)
             self._workers.add(worker)
         assert worker.stdin and worker.stdout
         try:
@@ -97,7 +98,8 @@ class Indexer:
                     note = msgspec.json.decode(line, type=Note)
                     if note.failed:
                         raise TooltareError(note.text)
-                    progress(note.text)
+                    if progress:
+                        progress(note.text)
             if code := worker.wait():
                 raise TooltareError(f"the indexing process ended with code {code}")
         finally:
@@ -111,13 +113,13 @@ def _line(tool: Tool) -> bytes:
     return msgspec.json.encode([tool.server, tool.name, tool.id, tool.risk, tool.definition]) + b"\n"
 
 
-def _spawn(folder: str | None) -> subprocess.Popen[bytes]:
+def _spawn(folder: str | None, *, background: bool) -> subprocess.Popen[bytes]:
     flags = 0
     if sys.platform == "win32":
-        flags = subprocess.BELOW_NORMAL_PRIORITY_CLASS | subprocess.CREATE_NO_WINDOW
+        flags = subprocess.CREATE_NO_WINDOW | (subprocess.BELOW_NORMAL_PRIORITY_CLASS if background else 0)
     # -P keeps the working folder, which may be anyone's repository, off the import path.
     command = [sys.executable, "-P", "-m", "tooltare.search.worker", *([] if folder is None else [folder])]
-    return subprocess.Popen(
+    worker = subprocess.Popen(
         command,
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
@@ -125,3 +127,7 @@ def _spawn(folder: str | None) -> subprocess.Popen[bytes]:
         env=os.environ | _WORKER_ENV,
         creationflags=flags,
     )
+    if sys.platform != "win32" and background:
+        with suppress(OSError):  # it may be lower already
+            os.setpriority(os.PRIO_PROCESS, worker.pid, NICENESS)
+    return worker

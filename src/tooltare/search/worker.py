@@ -24,8 +24,6 @@ TOOLS_PER_WRITE = 128  # no more than a second's work is lost when the gateway s
 
 
 def main(folder: str | None = None) -> None:
-    if sys.platform != "win32":
-        os.nice(10)
     tools = [Tool(*msgspec.json.decode(line)) for line in iter(sys.stdin.buffer.readline, b"\n")]
     _end_with_input()
     try:
