@@ -1,5 +1,6 @@
 """The seam between a `Connection` and whatever carries its messages to a server."""
 
+from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 from tooltare.protocol.messages import Json, Message, RequestId
@@ -11,6 +12,14 @@ class Broken(Exception):
 
 class NeverRan(Broken):
     """The server provably did not act on the request, so it may be sent again on a new connection."""
+
+
+class NeedsUser(Broken):
+    """Only the user can mend this, such as by logging in. `mended` returns once they may have."""
+
+    def __init__(self, message: str, mended: Callable[[], Awaitable[None]]) -> None:
+        super().__init__(message)
+        self.mended = mended
 
 
 class Receiver(Protocol):

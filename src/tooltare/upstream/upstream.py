@@ -16,7 +16,7 @@ from tooltare.config.variables import expand_server
 from tooltare.errors import TooltareError
 from tooltare.protocol import eras
 from tooltare.protocol.caller import Caller
-from tooltare.protocol.channel import Broken, NeverRan
+from tooltare.protocol.channel import Broken, NeedsUser, NeverRan
 from tooltare.protocol.messages import METHOD_NOT_FOUND, Json, RpcError
 from tooltare.protocol.result import Fields
 from tooltare.upstream.audience import Audience
@@ -50,6 +50,7 @@ class Upstream:
         self._in_use = 0
         self._used = False
         self._idle_timer: asyncio.TimerHandle | None = None
+        self._awaiting_user = False
 
     @cached_property
     def card(self) -> Card | None:
@@ -173,6 +174,9 @@ class Upstream:
             self.error = str(error).rstrip(".")
             self._backoff.failed()
             self._on_change(self, self.FAILED, {})
+            if isinstance(error, NeedsUser) and not self._awaiting_user:
+                self._awaiting_user = True
+                self._spawn(self._look_when_mended(error))
             return Broken(self.error)
         finally:
             del self.starting[slot]
@@ -190,6 +194,13 @@ class Upstream:
         elif self.settings.idle_timeout:
             self._stop_when_idle(self.settings.idle_timeout)
         return link
+
+    async def _look_when_mended(self, error: NeedsUser) -> None:
+        """Nothing waits for a server that has failed, and a client that has none of its tools would never call it."""
+        await error.mended()
+        self._awaiting_user, self.error = False, None
+        self._backoff = Backoff(remote=self.settings.url is not None)
+        self.look()
 
     async def _connect(self, *, modern_first: bool) -> tuple[Link, Card]:
         try:

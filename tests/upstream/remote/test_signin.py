@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 
 import httpx2
+import mcp
 import pytest
 from aiohttp import web
 
@@ -71,6 +72,14 @@ async def test_a_login_and_a_logout_count_without_a_restart(server, issuer, conn
     assert await sign_out(login_of(server.url)) is Farewell.NO_TOKENS
 
 
+async def test_a_server_is_listed_after_a_login_without_being_asked(server, connect):
+    client = connect(server.url)
+    assert await client.fault() == NEEDS_LOGIN
+    await log_in(server.url)
+    await client.hears(client.upstream.CARD)
+    assert "echo" in client.tools
+
+
 async def test_the_old_transport_uses_the_login_too(sdk, issuer, connect):
     server = await sdk(transport="sse", issuer=issuer)
     client = connect(server.url, transport="sse")
@@ -94,6 +103,22 @@ async def test_the_commands_work_on_a_machine_without_a_browser(server, connect)
     assert await connect(server.url).call("echo") == "hi"
     logout = await start("-m", "tooltare", "logout", "tracker")
     assert b"deleted and revoked" in (await logout.communicate())[0]
+
+
+async def test_a_gateway_tells_the_model_the_command_and_serves_the_others_meanwhile(server, sdk):
+    config_file().parent.mkdir()
+    entries = f'[servers.tracker]\nurl = "{server.url}"\n[servers.open]\nurl = "{(await sdk()).url}"\n'
+    config_file().write_text(f"[search]\nsemantic = false\n{entries}", encoding="utf-8")
+    command = mcp.StdioServerParameters(command=sys.executable, args=["-m", "tooltare", "serve"], env=dict(os.environ))
+    async with mcp.Client(command) as agent:
+
+        async def call(name):
+            return (await agent.call_tool("call_tool_destructive", {"name": name, "args": {}})).content[0].text
+
+        assert NEEDS_LOGIN in await call("tracker.echo")
+        assert await call("open.echo") == "hi"
+        await log_in(server.url)
+        assert await call("tracker.echo") == "hi"
 
 
 async def test_an_expired_token_is_refreshed_before_it_is_sent(server, issuer, connect, monkeypatch):

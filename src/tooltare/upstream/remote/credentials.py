@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
 from tooltare.config.settings import Server
-from tooltare.protocol.channel import Broken
+from tooltare.protocol.channel import Broken, NeedsUser
 from tooltare.upstream.remote.address import Address
 from tooltare.upstream.remote.logins import Login
 
 if TYPE_CHECKING:
     from tooltare.upstream.remote.oauth import Account
+
+# A login is noticed before the user is back from the browser.
+WATCH_SECONDS = 0.5
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,7 +65,13 @@ class Credentials:
         return self._needs_login("a login with more scopes" if rejection.needs_scope else "a login")
 
     def _needs_login(self, what: str) -> Broken:
-        return Broken(f"needs {what}: run `tooltare login {shlex.quote(self._login.name)}`")
+        stamp = self._login.stamp
+
+        async def logged_in() -> None:
+            while self._login.stamp == stamp:
+                await asyncio.sleep(WATCH_SECONDS)
+
+        return NeedsUser(f"needs {what}: run `tooltare login {shlex.quote(self._login.name)}`", logged_in)
 
     async def _open(self) -> "Account | None":
         if self._configured or not (self._unattended or self._login.started):

@@ -5,6 +5,7 @@ changed is not sent the old one's token.
 """
 
 import hashlib
+import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,7 @@ from tooltare.paths import state_dir
 from tooltare.upstream.remote.address import Address
 
 _NOTE = "note.json"
+_STAMP = "stamp"
 
 
 class Note(msgspec.Struct, frozen=True):
@@ -54,6 +56,18 @@ class Login:
         with suppress(OSError):  # the login works without it
             note = Note(self.name, None if secret else entry, challenge)
             write_atomic(self._folder / _NOTE, msgspec.json.encode(note), durable=False)
+
+    @property
+    def stamp(self) -> bytes:
+        """Changes with each login, but not with a refresh."""
+        try:
+            return read_bytes(self._tokens / _STAMP)
+        except TooltareError:
+            return b""
+
+    def finish(self) -> None:
+        self.leave_note("")
+        write_atomic(self._tokens / _STAMP, os.urandom(8), durable=False)
 
     def erase(self) -> None:
         shutil.rmtree(self._tokens, ignore_errors=True)

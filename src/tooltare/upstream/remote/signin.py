@@ -56,7 +56,7 @@ async def sign_in(login: Login, say: Callable[[str], None], *, open_browser: boo
         raise TooltareError(f"Can't sign in to {login.name}: {explain(error)}.") from None
     except Broken as error:
         raise TooltareError(f"{login.name} {error}.") from None
-    login.leave_note("")
+    login.finish()
     return scopes
 
 
