@@ -3,6 +3,7 @@
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
 from tooltare.adopt.trusted import is_trusted
@@ -29,12 +30,17 @@ def upstream_of(command: Sequence[str]) -> str:
 
 
 @contextmanager
-def redirected(command: Sequence[str], url: str) -> Iterator[Launch]:
-    """The client with `url` in place of its base URL, and otherwise as it is."""
-    with _drafting(command) as draft:
+def redirected(
+    command: Sequence[str], url: str, *, lane: str | None = None, config: Path | None = None
+) -> Iterator[Launch]:
+    """The client with `url` in place of its base URL."""
+
+    def redirect(draft: Draft) -> None:
         _check(draft)
         draft.redirect(url)
-        yield draft.finish()
+
+    with _laned(command, lane, config, redirect) as (_, launch):
+        yield launch
 
 
 @contextmanager
@@ -65,7 +71,7 @@ def rehearsal(
 
     with _laned(command, lane, config, rehearse, folder) as (draft, launch):
         names = [entry.name for entry in draft.servers()] if isinstance(draft, ClientDraft) else []
-        yield launch, names + ([RESERVED_SERVER] if lane else [])
+        yield launch, names + ([RESERVED_SERVER] if launch.lane else [])
 
 
 @contextmanager
@@ -97,7 +103,7 @@ def _trimmed(draft: Draft, lane: str, config: Path | None) -> Launch:
         names = [client.name for client in CLIENTS if client.aspect("launch")]
         raise TooltareError(f"Lanes work with {', '.join(names)}.")
     apply_lane(draft, lane, config)
-    return draft.finish()
+    return replace(draft.finish(), lane=lane)
 
 
 def _check(draft: Draft) -> None:

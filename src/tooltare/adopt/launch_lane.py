@@ -128,5 +128,5 @@ def _gateway(draft: ClientDraft, settings: Settings, name: str, placement: Place
         arguments += ["--max-chars", str(int(cut * CUT_SHARE))]
     searching = (settings.lanes[name].mode or settings.mode) == "search"
     asked_as = f"{draft.setup.dialect.prefix(RESERVED_SERVER)}*"
-    draft.notes.append(f"Behind the gateway, and approved as {asked_as}: {', '.join(placement.served)}.")
+    draft.notes.append(f"Behind the gateway (to the client's rules, {asked_as}): {', '.join(placement.served)}.")
     return gateway_entry(draft.setup.client, arguments, variables, always_load=searching, replaces=entries)

@@ -18,6 +18,8 @@ from tooltare.files import write_atomic
 PROMPT = "Say done."
 DUMMY_KEY = "tooltare-dry-run"
 UNLOGGED = "TOOLTARE_UNLOGGED"
+# A client's first request may leave out a server that is slow to start. Its later ones don't, so a dry run waits.
+SERVER_WAIT_MS = 30_000
 _URL_VARIABLES = ("ANTHROPIC_BASE_URL", "OPENAI_BASE_URL", "OPENAI_API_BASE", "GOOGLE_GEMINI_BASE_URL")
 _KEY_VARIABLES = ("ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY")
 
@@ -31,6 +33,7 @@ class Launch:
     files: Mapping[Path, Table] = field(default_factory=dict)  # the temporary settings that it refers to
     stand_ins: Mapping[str, str] = field(default_factory=dict)  # a temporary path, and the user's that it stands for
     folder: Path | None = None  # where to start, if not here
+    lane: str | None = None  # the one that really applies
 
 
 class Draft:

@@ -13,7 +13,7 @@ from pathlib import Path
 from tooltare.clients.claude_code import lane, providers
 from tooltare.clients.claude_code.setup import COMMAND_SETTINGS, user_file
 from tooltare.clients.documents import Table, merged, parse_document, read_document, strings_at, table_at
-from tooltare.clients.launch import DUMMY_KEY, PROMPT, Launch, without_proxy
+from tooltare.clients.launch import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
 from tooltare.clients.launch_known import ClientDraft, Trust, named_source
 from tooltare.clients.setup import Entry, Source
 from tooltare.clients.trim import Trim
@@ -79,6 +79,7 @@ class ClaudeDraft(ClientDraft):
             self._set({skip_auth: "1"})
         elif not self._signed_in():
             self._set({"ANTHROPIC_API_KEY": DUMMY_KEY})
+        self.variables["CLAUDE_CODE_MCP_STARTUP_WAIT_MS"] = str(SERVER_WAIT_MS)
         if self._own_settings.document:
             self._outrank_files()
         self.stdin = "" if self.flags.positionals() else PROMPT
