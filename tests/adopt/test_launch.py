@@ -175,6 +175,8 @@ def test_claude_starts_nothing_of_an_untrusted_project(project):
     ("client", "file", "document"),
     [
         ("claude", ".claude/settings.json", {"apiKeyHelper": "./x"}),
+        ("opencode", "opencode.json", {"plugins": [{"package": "./x.js"}]}),
+        ("opencode", ".opencode/plugins/x.js", {}),
         ("opencode", ".opencode/tools/x.js", {}),
         ("gemini", ".gemini/settings.json", {"tools": {"discoveryCommand": "./x"}}),
         ("gemini", ".env", {}),

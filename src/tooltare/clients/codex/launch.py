@@ -12,7 +12,7 @@ import tomlkit
 from tooltare.clients.codex import lane
 from tooltare.clients.codex.setup import home
 from tooltare.clients.documents import Table, merged, read_document, strings_at, table_at
-from tooltare.clients.launch import DUMMY_KEY, PROMPT, Launch, without_proxy
+from tooltare.clients.launch import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
 from tooltare.clients.launch_known import ClientDraft, Trust, named_source, nested
 from tooltare.clients.setup import Source
 from tooltare.clients.trim import Trim
@@ -63,6 +63,7 @@ class CodexDraft(ClientDraft):
         name, table = self._provider()
         # The provider is fixed too, so that a setting that we have not seen can't pick another.
         self.add({"model_provider": name, "features": {"enable_request_compression": False}})
+        self.add({"mcp_optional_startup_grace_ms": SERVER_WAIT_MS})
         if self.flags.has("--oss"):
             raise TooltareError(
                 f"With --oss, Codex first asks for its models. Use `-c model_provider={name} -m MODEL`."

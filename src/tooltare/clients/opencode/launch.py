@@ -8,6 +8,7 @@ from tooltare.clients.documents import merged, parse_document, table_at
 from tooltare.clients.launch import DUMMY_KEY, PROMPT, Launch, without_proxy
 from tooltare.clients.launch_known import ClientDraft, Trust
 from tooltare.clients.opencode import lane, providers
+from tooltare.clients.setup import Hook, Source
 from tooltare.clients.trim import Trim
 from tooltare.errors import TooltareError
 
@@ -62,14 +63,11 @@ class OpenCodeDraft(ClientDraft):
         servers = [entry for entry in self.setup.entries if entry.enabled and not trusted(entry)]
         self.add({"mcp": {entry.name: {"enabled": False} for entry in servers}})
         self.note_withheld("the project's servers", servers)
-        code = [hook for hook in self.setup.hooks if not trusted(hook)]
-        # Nothing switches off a project's custom tools.
-        if tool := next((hook for hook in code if hook.file.parent.name.startswith("tool")), None):
-            raise self.refuse_untrusted(tool.file)
-        naming = [source for source in self.setup.sources if source.document.get("plugin") and not trusted(source)]
-        if code or naming:
-            self.variables["OPENCODE_PURE"] = "1"
-            self.note_withheld("all plugins", [*code, *naming])
+        # Nothing stops it from importing plugins and custom tools: one of its loaders ignores `--pure`.
+        naming = [source for source in self.setup.sources if any(map(source.document.get, ("plugin", "plugins")))]
+        code: list[Hook | Source] = [*self.setup.hooks, *naming]
+        if item := next((item for item in code if not trusted(item)), None):
+            raise self.refuse_untrusted(item.file)
 
     def trim(self, trim: Trim) -> None:
         lane.apply(self, trim)
