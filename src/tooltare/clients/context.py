@@ -92,6 +92,8 @@ class Context:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.folders = project_folders(setup.folder)[::-1]  # outermost first
+        repository = self.folders and os.path.lexists(self.folders[0] / ".git")
+        self.root = self.folders[0] if repository else setup.folder  # of the project
         self.problems: list[str] = []
 
     def home(self) -> Path | None:
@@ -154,7 +156,7 @@ class Context:
         return None
 
     def in_project(self, path: Path | None) -> bool:
-        return bool(path and self.folders and path.is_relative_to(self.folders[0]))
+        return bool(path and self.folders and path.is_relative_to(self.root))
 
     def text(self, path: Path) -> str:
         """Empty for a file that is missing, or that can't be read, which is noted."""

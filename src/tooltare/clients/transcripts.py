@@ -6,6 +6,7 @@ after that time, with its subagents folded in. No conversation text is kept.
 
 import codecs
 import logging
+import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from pathlib import Path
@@ -26,6 +27,8 @@ type Subject = tuple[About, str]
 
 # A row that holds a few pasted images is some tens of megabytes.
 MAX_ROW_BYTES = 64 * 2**20
+# JavaScript cuts text between the halves of a character, and writes the half that is left as an escape.
+_SURROGATE = re.compile(rb"\\ud[89a-f][0-9a-f]{2}", re.I)
 
 
 class Turn(msgspec.Struct, gc=False):
@@ -124,29 +127,32 @@ def written_since(folder: Path, pattern: str, since: float) -> list[Path]:
 
 def rows[T](path: Path, decoder: msgspec.json.Decoder[T]) -> Iterator[T]:
     """The rows of a JSON Lines file, one in memory at a time. However damaged, a file costs one warning."""
-    damaged: list[int] = []
+    damaged = 0
     try:
         with path.open("rb", buffering=2**18) as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_BYTES), b""), 1):
-                try:
-                    yield decoder.decode(line.removeprefix(codecs.BOM_UTF8))
-                except (ValueError, RecursionError):
-                    # A running client may be in the middle of its last row.
-                    unfinished = number > 1 and line.startswith(b"{") and not line.endswith(b"\n")
-                    if line.strip() and not unfinished and not damaged:
-                        damaged.append(number)
+                if (row := part(line.removeprefix(codecs.BOM_UTF8), decoder)) is not None:
+                    yield row
+                    continue
+                # A running client may be in the middle of its last row.
+                unfinished = number > 1 and line.startswith(b"{") and not line.endswith(b"\n")
+                if line.strip() and not unfinished:
+                    damaged = damaged or number
     except OSError as error:
         logger.warning("Can't read %s: %s.", path, error.strerror)
     if damaged:
-        logger.warning("%s:%d: this is not a transcript row. Such rows were skipped.", path, damaged[0])
+        logger.warning("%s:%d: this is not a transcript row. Such rows were skipped.", path, damaged)
 
 
-def part[T](raw: Raw | bytes | str, decoder: msgspec.json.Decoder[T]) -> T | None:
-    """A field whose shape differs from row to row, or None when it has another shape than this one."""
+def part[T](raw: Raw | bytes, decoder: msgspec.json.Decoder[T]) -> T | None:
+    """A row or a field, or None when it is damaged or has another shape than this one."""
     try:
         return decoder.decode(raw)
-    except (ValueError, RecursionError):
+    except (msgspec.ValidationError, RecursionError):
         return None
+    except ValueError:
+        mended, count = _SURROGATE.subn(rb"\\ufffd", bytes(raw))
+        return part(mended, decoder) if count else None
 
 
 def epoch(time: datetime | None) -> float:
@@ -181,7 +187,7 @@ class _Arguments(msgspec.Struct, gc=False):
 _ARGUMENTS = msgspec.json.Decoder(_Arguments)
 
 
-def subject_of(tool: str, arguments: Raw | bytes | str, subjects: dict[str, str]) -> Subject | None:
+def subject_of(tool: str, arguments: Raw, subjects: dict[str, str]) -> Subject | None:
     """What a call is about. `subjects` says which of a client's tools take a "file", a "skill" or an "agent"."""
     kind = "tool" if "call_tool_" in tool else subjects.get(tool)
     if not kind or not (given := part(arguments, _ARGUMENTS)):

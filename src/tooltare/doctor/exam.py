@@ -38,7 +38,7 @@ class Exam:
 
     @cached_property
     def here(self) -> Tally:
-        return self.use.within(self.context.folders[0] if self.context.folders else self.setup.folder)
+        return self.use.within(self.context.root)
 
     @cached_property
     def prices(self) -> Prices:
@@ -98,11 +98,18 @@ class Exam:
 
     def is_local(self, path: Path) -> bool:
         """Whether a file is this user's alone and is read only in this project."""
-        if not self.context.in_project(path) or path.is_symlink():
+        if not self.context.in_project(path) or path.resolve() != path:
             return False
         if ".local." in path.name:
             return not _git(path, "ls-files", "--error-unmatch")
         return _git(path, "check-ignore", "--quiet")
+
+    def is_personal(self, path: Path) -> bool:
+        """Whether a file is this user's own, and is read in every project."""
+        home = self.context.home()
+        return bool(home and path.is_relative_to(home)) and not any(
+            map(path.is_relative_to, self.setup.plugins.values())
+        )
 
     def switching(
         self, subject: str, tokens: int, evidence: str, switch: Switch | None, otherwise: str, *, sure: bool = True

@@ -4,10 +4,10 @@ The client is examined again after each fix, since one fix changes the price of 
 step of the journal, so one `undo` takes it back.
 """
 
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from shutil import which
 from typing import Literal
 
 from tooltare.adopt import journal
@@ -71,7 +71,7 @@ class Fixing:
     def _treat(self, client: Client) -> Treatment:
         treatment = Treatment(client.name)
         command = self._visit.context(client).command
-        if not (command and shutil.which(command)):
+        if not (command and which(command)):
             treatment.notes.append(f"There is no dry run of {client.title} here, so its fixes are not measured.")
         else:
             self._say(f"Measuring {client.title} with dry runs. Each is a real start: your hooks and servers will run.")

@@ -53,7 +53,7 @@ def served(setup: Setup, settings: Settings, surveys: Mapping[str, Survey]) -> I
 
 def gateway_setup(settings: Settings, config: Path | None) -> Setup:
     file = config or paths.config_file()
-    own = {} if config else user_settings().servers
+    own = user_settings().servers if settings.servers and not config else {}
     entries = tuple(
         Entry(name, file, "user" if own.get(name) == server else "named", ("servers", name), {}, server)
         for name, server in settings.servers.items()

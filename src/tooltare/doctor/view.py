@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from rich.table import Table
+from rich.padding import Padding
 from rich.text import Text
 
 from tooltare.doctor.finding import Finding
@@ -26,16 +26,17 @@ def print_findings(visit: Visit, findings: Sequence[Finding]) -> None:
     if not findings:
         out.print("No findings." if visit.clients else "No agent client is set up here, so there is nothing to check.")
         return
-    grid = Table.grid(padding=(0, 2, 1, 0))
-    grid.add_column(justify="right", no_wrap=True)
-    grid.add_column(overflow="fold")
     for finding in findings:
         clients = f"  ({', '.join(finding.clients)})" if len(visit.clients) > 1 else ""
-        title = plain(finding.subject, "bold") + plain(f"  {finding.check}{clients}", "cyan")
+        title = plain(f"\n{_price(finding):>7}  {finding.subject}", "bold") + plain(
+            f"  {finding.check}{clients}", "cyan"
+        )
+        per = "" if finding.per == "request" else f" The figure is per {finding.per}."
         fix = plain(f"Fix: {finding.fix}", "green" if finding.remedy else "")
-        grid.add_row(plain(_price(finding), "bold"), Text("\n").join([title, plain(finding.evidence), fix]))
-    out.print("", grid, "", sep="\n")
-    fixable = [finding.remedy for finding in findings if finding.remedy]
+        out.print(title, soft_wrap=True)
+        out.print(Padding(Text("\n").join([plain(finding.evidence + per), fix]), (0, 0, 0, 9), expand=False))
+    out.print()
+    fixable = {(finding.subject, finding.fix): finding.remedy for finding in findings if finding.remedy}.values()
     summary = (
         f"{plural(len(findings), 'finding')}. Figures are tokens per request, counted (~: estimated), and may overlap."
     )
@@ -61,8 +62,7 @@ def print_treatments(treatments: Sequence["Treatment"]) -> None:
 
 
 def _price(finding: Finding) -> str:
-    figure = f"{'~' if finding.estimated else ''}{finding.tokens:,}" if finding.tokens else "-"
-    return figure if finding.per == "request" else f"{figure}\nper {finding.per}"
+    return f"{'~' if finding.estimated else ''}{finding.tokens:,}" if finding.tokens else "-"
 
 
 def _verdict(treatment: "Treatment") -> str:

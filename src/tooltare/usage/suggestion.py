@@ -8,7 +8,7 @@ from tooltare.catalog.catalog import Catalog
 from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.catalog.tool import Tool
 from tooltare.clients.registry import CLIENTS
-from tooltare.clients.transcripts import Session
+from tooltare.clients.transcripts import Session, ToolCall
 from tooltare.config.settings import Lane
 from tooltare.usage.tally import Evidence, Tally, plain_name
 
@@ -82,9 +82,14 @@ def _builtins(sessions: Sequence[Session]) -> tuple[str, ...]:
     for client in {session.client for session in sessions}:
         groups = _groups(client)
         calls = (call for session in sessions if session.client == client for call in session.calls)
-        for tool in {call.tool for call in calls if groups and not call.server and not call.failed}:
+        for tool in {call.tool for call in calls if groups and not (call.server or call.failed or _for_skills(call))}:
             words.add(next((group for group, names in groups.items() if tool in names), tool))
     return (*ALWAYS, *sorted(words - set(ALWAYS)))
+
+
+def _for_skills(call: ToolCall) -> bool:
+    """A lane that keeps a skill keeps the tool that loads it."""
+    return bool(call.subject and call.subject[0] == "skill")
 
 
 def _groups(name: str) -> Mapping[str, Sequence[str]]:

@@ -69,6 +69,7 @@ class _Attachment(_Hook, gc=False):
     names: list[str] | None = None
     addedNames: list[str] = []
     addedTypes: list[str] = []
+    pendingMcpServers: list[str] = []
     failedMcpServers: list[str | dict[str, object]] = []
 
 
@@ -188,6 +189,7 @@ class _Reader:
             self.session.offer("agent", attachment.addedTypes)
         elif attachment.type == "deferred_tools_delta":
             self._offer_tools(attachment.addedNames)
+            self.session.offer("server", attachment.pendingMcpServers)  # its tool search waits for these
             failed = (item if isinstance(item, str) else item.get("name") for item in attachment.failedMcpServers)
             self.session.broken.update(str(name) for name in failed)
 

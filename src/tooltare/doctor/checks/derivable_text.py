@@ -25,7 +25,7 @@ def find(exam: Exam) -> Iterator[Finding]:
     files = {file: blocks for file, blocks in exam.instructions.items() if exam.context.in_project(file.path)}
     if not files:
         return
-    root = exam.context.folders[0]
+    root = exam.context.root
     dependencies, scripts = _declared(exam, root)
     tests = {
         "directory tree": partial(_is_path, root),

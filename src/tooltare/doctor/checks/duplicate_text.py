@@ -29,13 +29,7 @@ def find(exam: Exam) -> Iterator[Finding]:
 
 def _dispensability(exam: Exam, file: Instructions) -> int:
     """A local file's copy goes first, and a checked-in file's never."""
-    return 2 if exam.is_local(file.path) else int(_personal(exam, file))
-
-
-def _personal(exam: Exam, file: Instructions) -> bool:
-    home = exam.context.home()
-    plugins = exam.setup.plugins.values()
-    return bool(home and file.path.is_relative_to(home)) and not any(map(file.path.is_relative_to, plugins))
+    return 2 if exam.is_local(file.path) else int(exam.is_personal(file.path))
 
 
 def _repeated(blocks: list[Block], gists: set[str]) -> list[Block]:
@@ -54,6 +48,6 @@ def _fix(exam: Exam, file: Instructions, removed: list[Block]) -> tuple[str, Rem
     if exam.is_local(file.path):
         # Any other ignored file may be read by a second client, which does not load the copy that stays.
         return f"Remove the copy from {shown(file.path)}.", Remedy(remove, mechanical=".local." in file.path.name)
-    if _personal(exam, file):
+    if exam.is_personal(file.path):
         return f"Remove the copy from {shown(file.path)}, unless other projects need it.", Remedy(remove, False)
     return "Both files are shared. Agree on one place for the text.", None

@@ -51,7 +51,7 @@ def _wordy(exam: Exam, server: Served, tool: Tool) -> Finding:
     return Finding(
         tool.id,
         standing,
-        f"Its description has {len(tool.description):,} characters; its first sentence would save {saving:,} tokens."
+        f"Its description has {len(tool.description):,} characters; its opening alone would save {saving:,} tokens."
         f"{_deferred(standing)}",
         f"Behind the gateway, give it shorter words in tooltare.toml:\n[descriptions]\n{line}",
     )

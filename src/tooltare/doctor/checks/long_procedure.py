@@ -42,10 +42,11 @@ def _finding(exam: Exam, file: Instructions, blocks: list[Block], title: str, st
     whole = Block("text", blocks[0].start, blocks[-1].end, "")
     tokens = saving(exam, file, [whole]) - exam.count(exam.context.skill_entry(name, description))
     subject, said = f"{shown(file.path)}: {title}", f"A procedure of {steps} steps, at {line_ranges([whole])}."
-    root = exam.context.folders[0] if exam.context.in_project(file.path) else Path.home()
+    root = Path.home() if exam.is_personal(file.path) else exam.context.root
     skill = root / exam.context.skills_folder / name / "SKILL.md"
     # A private file's text must not move to a folder that is checked in.
-    if not exam.context.skills_folder or skill.exists() or exam.is_local(file.path):
+    shared = exam.context.in_project(file.path) and not exam.is_local(file.path)
+    if not exam.context.skills_folder or skill.exists() or not (shared or exam.is_personal(file.path)):
         return Finding(subject, tokens, said, "Move it into a skill.")
     remedy = Remedy(partial(_moving, file, whole, skill, description), mechanical=False)
     return Finding(subject, tokens, said, f"Move it into {shown(skill)}.", remedy)

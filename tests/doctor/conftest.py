@@ -1,0 +1,34 @@
+import pytest
+
+from tests.doctor import planted
+from tests.usage.transcripts import Step, ago, claude
+from tooltare.doctor.visit import Visit
+
+WORKFLOW = {"name": "Workflow", "description": "Run a script that directs many agents. " * 40, "input_schema": {}}
+OFFERED = {
+    "tools": [f"mcp__{name}__any" for name in ("tracker", "orders", "shop-db", "wiki")],
+    "skills": [*planted.SKILLS, "charts:bar-chart", "charts:heat-map"],
+    "agents": list(planted.AGENTS),
+}
+
+
+@pytest.fixture
+def sick(home, project):
+    """The planted home, with sessions in Claude Code's format."""
+    planted.plant(home, project)
+    results = {"Read": "x" * 2400, "mcp__orders__export_orders": "x" * 30_000}
+    steps = [Step(t, args, results.get(t, "ok"), t.endswith("sync_issue")) for t, args in planted.work(project)]
+    details = {"offered": OFFERED, "hooks": [("PreToolUse", planted.SLOW_HOOK, 1200)], "tools": [WORKFLOW]}
+    for number in range(planted.SESSIONS):
+        claude(steps, ago(2 * number + 1), typed=["ship"] if number % 4 == 0 else [], changing=number < 2, **details)
+
+
+@pytest.fixture
+def findings():
+    """Run the checks, and give the findings of one of them by subject, or of all by check and subject."""
+
+    def run(check=None):
+        found = Visit(90).findings()
+        return {f.subject if check else (f.check, f.subject): f for f in found if check in (None, f.check)}
+
+    return run

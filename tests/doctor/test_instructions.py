@@ -1,0 +1,113 @@
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tests.doctor import planted
+from tests.doctor.planted import CONVENTIONS, write
+from tooltare.doctor.markdown import blocks_of, lines_of, without
+
+RULE = "Never push to the main branch without a green build and a review."
+
+
+def after(finding):
+    return finding.remedy.changes()[-1].after
+
+
+def test_a_duplicate_leaves_the_local_file_and_takes_its_empty_heading_along(project, findings):
+    write(project / "CLAUDE.md", CONVENTIONS)
+    write(project / "CLAUDE.local.md", f"# Mine\n\nPort 5544.\n\n{CONVENTIONS.replace('- ', '* ')}\n## Last\n\nKeep.\n")
+    finding = findings("duplicate-text")["CLAUDE.local.md"]
+    assert (after(finding), finding.remedy.mechanical) == (b"# Mine\n\nPort 5544.\n\n## Last\n\nKeep.\n", True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_file_from_windows_keeps_its_encoding_and_line_ends(project, findings, encoding):
+    write(project / "CLAUDE.md", CONVENTIONS)
+    (project / "CLAUDE.local.md").write_bytes(f"Café.\n\n{CONVENTIONS}".replace("\n", "\r\n").encode(encoding))
+    assert after(findings("duplicate-text")["CLAUDE.local.md"]) == "Café.\r\n".encode(encoding)
+
+
+def test_a_checked_in_file_is_never_cut_whatever_its_name(project, findings):
+    write(project / "CLAUDE.md", CONVENTIONS)
+    write(project / "CLAUDE.local.md", CONVENTIONS)
+    for words in (["init", "-q"], ["add", "-f", "."]):
+        subprocess.run(["git", *words], check=True)
+    assert [finding.remedy for finding in findings("duplicate-text").values()] == [None]
+
+
+def test_the_users_global_copy_goes_only_when_asked_since_other_projects_need_it(home, project, findings):
+    write(project / "CLAUDE.md", CONVENTIONS)
+    write(home / ".claude/CLAUDE.md", CONVENTIONS)
+    assert not findings("duplicate-text")["~/.claude/CLAUDE.md"].remedy.mechanical
+
+
+@pytest.mark.parametrize(
+    ("shared", "local"),
+    [
+        (f"<!--\n{RULE}\n-->\nText.\n", f"{RULE}\n"),
+        (f"On Fridays:\n\n- {RULE}\n", f"On every day:\n\n- {RULE}\n"),
+        (f"1. {RULE}\n2. Deploy.\n", f"1. {RULE}\n2. Go home.\n"),
+        (f"```\n{RULE}\n```\n", f"{RULE}\n"),
+        ("Be brief.\n", "Be brief.\n"),
+        (f"- {RULE}\n", f"- {RULE}\n  - Except on my own fork.\n"),
+    ],
+)
+def test_text_whose_removal_would_change_the_sense_is_no_duplicate(project, findings, shared, local):
+    write(project / "CLAUDE.md", shared)
+    write(project / "CLAUDE.local.md", local)
+    assert findings("duplicate-text") == {}
+
+
+def test_files_that_do_not_load_together_are_not_compared(project, findings):
+    for name in ("CLAUDE.md", "AGENTS.md", "GEMINI.md", "src/CLAUDE.md"):
+        write(project / name, CONVENTIONS)
+    write(project / ".claude/rules/api.md", f"---\npaths: src/api/**\n---\n{CONVENTIONS}")
+    assert findings() == {}
+    write(project / "CLAUDE.md", f"@AGENTS.md\n\n{CONVENTIONS}")
+    assert list(findings("duplicate-text")) == ["AGENTS.md"]
+
+
+def test_a_worktree_inside_its_repository_loads_the_same_file_twice(project, findings, monkeypatch):
+    tree = project / ".claude/worktrees/fix"
+    for folder in (project, tree):
+        write(folder / "CLAUDE.md", CONVENTIONS)
+    write(tree / ".git", "gitdir: elsewhere")
+    monkeypatch.chdir(tree)
+    assert [finding.remedy for finding in findings("duplicate-text").values()] == [None]
+
+
+def test_a_procedure_moves_into_a_skill_word_for_word(project, findings):
+    planted.repository(project, "CLAUDE.md")
+    finding = findings("long-procedure")["CLAUDE.md: Releasing"]
+    skill, rest = finding.remedy.changes()
+    assert (skill.path, finding.remedy.mechanical) == (project / ".claude/skills/releasing/SKILL.md", False)
+    assert all(step.encode() in skill.after and step.encode() not in rest.after for step in planted.RELEASE)
+
+
+def test_numbered_rules_and_explained_lists_are_not_waste(project, findings):
+    planted.repository(project, "CLAUDE.md")
+    why = "is pinned, because its next version changes how dates are parsed and breaks our invoices"
+    rules = "".join(f"{n}. {step}\n" for n, step in enumerate(planted.RELEASE, 1))
+    explained = "".join(f"- {name} {why}\n" for name in planted.DEPENDENCIES)
+    write(project / "CLAUDE.md", f"## Ground rules\n\n{rules}\n## Pins\n\n{explained}")
+    assert findings() == {}
+
+
+def test_trees_dependencies_and_scripts_are_found_and_never_cut_unasked(project, findings):
+    planted.repository(project, "CLAUDE.md")
+    found = findings("derivable-text")
+    assert set(found) == {f"CLAUDE.md: {what}" for what in ("directory tree", "dependency list", "script list")}
+    assert not any(finding.remedy.mechanical for finding in found.values())
+
+
+PIECES = ["# A\n", "\n", "- b\n", "  c\n", "1. d\n", "```\n", "e:\n", "<!-- f\n", "-->\n", "---\n", "g\r\n", "h"]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join), st.integers(0, 2**25))
+def test_cutting_blocks_loses_no_other_line(text, choice):
+    removed = [block for at, block in enumerate(blocks_of(text)) if choice >> at & 1]
+    gone = {line for block in removed for line in range(block.start, block.end)}
+    expected = [line for at, line in enumerate(lines_of(text)) if at not in gone and line.strip()]
+    assert [line for line in lines_of(without(text, removed)) if line.strip()] == expected

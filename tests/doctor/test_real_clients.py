@@ -1,0 +1,140 @@
+"""The doctor on transcripts that the real clients wrote, with each fix measured by a real dry run."""
+
+import json
+import os
+import re
+import sqlite3
+import sys
+from contextlib import closing
+from datetime import date, timedelta
+from pathlib import Path
+
+import pytest
+
+from benchmarks.first_request_rig import PORT, TOOLTARE, Rig
+from tests.doctor import planted
+
+BINARIES = os.environ.get("TOOLTARE_TEST_CLIENTS")
+pytestmark = [
+    pytest.mark.skipif(not BINARIES or sys.platform != "linux", reason="needs Linux and TOOLTARE_TEST_CLIENTS"),
+    pytest.mark.timeout(1200),
+]
+PROMPTS = {"claude": ["-p"], "codex": ["exec"], "opencode": ["run"], "gemini": ["-y", "-p"]}
+FILES = {"claude": "CLAUDE.md", "codex": "AGENTS.md", "opencode": "AGENTS.md", "gemini": "GEMINI.md"}
+
+
+def session(rig, shared, client, steps, prompt="Go on."):
+    """Run the client against a scripted model."""
+    out = rig.root / f"requests-{len(list(rig.root.glob('requests-*')))}"
+    script = planted.write(out / "script", steps)
+    start = f'"$0" "$1" {PORT} "$2" "$3" & until [ -e "$2/.ready" ]; do sleep 0.05; done; shift 3; "$@"'
+    model = [sys.executable, shared / "tools/mock_model.py", out, script]
+    done = rig.run("sh", "-c", start, *map(str, model), client, *PROMPTS[client], prompt)
+    assert done.returncode == 0, done.stderr
+    return json.loads(max(out.glob("*.json"), key=lambda file: file.stat().st_size).read_bytes())["body"]
+
+
+def spread_over_weeks(home):
+    """Move each session into the past, two days further than the one before."""
+    transcripts = [
+        path
+        for pattern in (".claude/projects/*/", ".codex/sessions/**/", ".gemini/tmp/*/chats/")
+        for path in home.glob(f"{pattern}*.jsonl")
+    ]
+    for number, path in enumerate(sorted(transcripts, key=lambda path: -path.stat().st_mtime), 1):
+
+        def earlier(found, days=2 * number):
+            return str(date.fromisoformat(found[0]) - timedelta(days))
+
+        for file in (path, *path.with_suffix("").rglob("*.jsonl")):
+            text = re.sub(r'(?<=")\d{4}-\d\d-\d\d(?=T)', earlier, file.read_text("utf-8"))
+            file.write_text(text, "utf-8")
+    for path in home.glob(".local/share/opencode/opencode.db"):
+        with closing(sqlite3.connect(path)) as database, database:
+            shift = "(SELECT 2 * 86400000 * s.rowid FROM session s WHERE s.id = session_id)"
+            for table, key in (("message", "$.time.created"), ("part", "$.state.time.start")):
+                database.execute(f"UPDATE {table} SET data = json_replace(data, '{key}', data ->> '{key}' - {shift})")
+
+
+def doctor(rig, *words, answers=""):
+    done = rig.run("sh", "-c", 'printf "$0" | "$@"', answers, *TOOLTARE, "doctor", "--json", *words)
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)
+
+
+def settings_and_instructions(rig):
+    """Not `.claude.json`, the transcripts or the caches, which the client itself rewrites at every start."""
+    kept = ("settings*.json", "*.md", "*.toml", "opencode.json")
+    files = planted.snapshot(rig.home, rig.project)
+    return {path: data for path, data in files.items() if any(map(path.match, kept)) and ".system" not in path.parts}
+
+
+def check_fixes(rig, answers, *words):
+    before = settings_and_instructions(rig)
+    (treatment,) = doctor(rig, "--fix", *words, answers=answers)["treatments"]
+    print(json.dumps(treatment))
+    tried = [fix for fix in treatment["fixes"] if fix["state"] != "declined"]
+    assert tried
+    assert [fix for fix in tried if fix["state"] != "kept"] == []
+    assert [fix for fix in tried if abs(fix["predicted"] - fix["measured"]) > 0.1 * fix["measured"]] == []
+    return before, 1 - treatment["after"] / treatment["before"]
+
+
+def check_undo(rig, before):
+    assert settings_and_instructions(rig) != before
+    assert rig.run(*TOOLTARE, "undo", "--yes").returncode == 0
+    assert settings_and_instructions(rig) == before
+
+
+@pytest.mark.parametrize("deferral", [False, True])
+def test_claude_code_loses_its_waste_and_nothing_that_it_used(tmp_path, shared, deferral):
+    rig = Rig(tmp_path, Path(BINARIES), "claude", {})
+    planted.plant(rig.home, rig.project, deferral=deferral, delay=5)
+    steps = [{"tool": tool, "args": args} for tool, args in planted.work(rig.project)]
+    for number in range(planted.SESSIONS):
+        session(rig, shared, "claude", steps, "Go on." if number % 4 else "/ship")
+    spread_over_weeks(rig.home)
+
+    found = {(finding["check"], finding["subject"]) for finding in doctor(rig)["findings"]}
+    only_when_loaded = ("deferral-off", "unused-tools", "cache-break") if deferral else ()
+    assert {fault for fault in planted.FAULTS.items() if fault[0] not in only_when_loaded} - found == set()
+
+    before, cut = check_fixes(rig, "", "--yes")
+    assert cut >= 0.4
+    last = session(rig, shared, "claude", steps)
+    blocks = [block for message in last["messages"] for block in message["content"] if isinstance(block, dict)]
+    failed = [block.get("is_error", False) for block in blocks if block["type"] == "tool_result"]
+    assert failed == [step["tool"].endswith("sync_issue") for step in steps]
+    assert "Do it with care." in json.dumps(session(rig, shared, "claude", [], "/ship"))
+    check_undo(rig, before)
+
+    before, _ = check_fixes(rig, "y\\n" * 40)
+    check_undo(rig, before)
+
+
+@pytest.mark.parametrize("client", ["codex", "opencode", "gemini"])
+def test_the_other_clients_lose_their_waste_and_nothing_that_they_used(tmp_path, shared, client):
+    entries = planted.servers(tmp_path / "files")
+    servers = {name: [entry["command"], *entry["args"]] for name, entry in entries.items() if name != "legacy"}
+    rig = Rig(tmp_path, Path(BINARIES), client, servers)
+    planted.repository(rig.project, FILES[client])
+    for name, description in planted.SKILLS.items():
+        planted.write(rig.home / f".agents/skills/{name}/SKILL.md", planted.headed(name, description))
+    for name, description in planted.AGENTS.items() if client != "codex" else ():
+        more = ["mode: subagent"] if client == "opencode" else []
+        planted.write(rig.config.parent / f"agents/{name}.md", planted.headed(name, description, *more))
+    steps = [{"server": "tracker", "tool": "get_issue"}, {"server": "orders", "tool": "find_customer"}]
+    for _ in range(planted.SESSIONS):
+        session(rig, shared, client, steps)
+    spread_over_weeks(rig.home)
+    planted.backdate(rig.home, rig.project)
+
+    found = {(finding["check"], finding["subject"]) for finding in doctor(rig)["findings"]}
+    assert found >= {("unused-server", "wiki"), ("unused-skill", "slide-deck"), ("duplicate-server", "shop-db")}
+
+    before, _ = check_fixes(rig, "y\\n" * 40)
+    count = len(list(rig.root.glob("requests-*")))
+    session(rig, shared, client, steps)
+    lane = json.loads(rig.run(*TOOLTARE, "lanes", "suggest", "--days", "1", "--json").stdout)
+    assert (lane["calls"], lane["served_share"], count) == (2, 1, planted.SESSIONS)
+    check_undo(rig, before)
