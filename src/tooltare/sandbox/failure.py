@@ -90,9 +90,7 @@ def _hint(raised: Raised, catalog: Catalog, settings: ScriptSettings) -> str:
         name = f"{found[1]}.{found[2]}"
         if name in catalog.by_id:
             return f"That is Python's own module. The tool is servers.{name}."
-    if found := re.match(r"ImportError: cannot import name '(\w+)' from 'servers\.(\w+)'", raised.text):
-        return alternatives(f"{found[2]}.{found[1]}", catalog)
-    if re.match(r"NameError|ModuleNotFoundError|(?:Import|Attribute)Error: .*'servers'", raised.text):
+    if re.match(r"NameError|ModuleNotFoundError|(?:Import|Attribute)Error: .*'servers", raised.text):
         return f"A script has the standard library and these servers: {', '.join(catalog.servers)}."
     return ""
 

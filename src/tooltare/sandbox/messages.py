@@ -23,6 +23,15 @@ class Answer(Message, frozen=True):
     fields: dict[str, bytes]  # those of a ToolResult, still as JSON
 
 
+class Verdict(Message, frozen=True):
+    """The answer to `Planned`."""
+
+    may_run: bool
+
+
+type Order = Job | Verdict | Answer
+
+
 class Ending(msgspec.Struct, frozen=True):
     cause: Literal["done", "time", "output", "engine"]
     detail: str = ""
@@ -38,14 +47,15 @@ class Report(Message, frozen=True):
 
 
 class Use(msgspec.Struct, frozen=True):
-    """A call as it is written in the source."""
+    """A tool's call or import, as it is written in the source."""
 
     line: int
     tool: str
-    keywords: list[str]
-    complete: bool  # it has no other arguments than those
-    dropped: bool  # nothing is done with its coroutine
     certain: bool  # it will be reached, and an error in it would end the script
+    called: bool = True
+    keywords: list[str] = []
+    complete: bool = False  # it has no other arguments than those
+    dropped: bool = False  # nothing is done with its coroutine
 
 
 class Planned(Message, frozen=True):

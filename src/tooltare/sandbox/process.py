@@ -10,7 +10,7 @@ from typing import Self
 import msgspec
 
 from tooltare.config.settings import ScriptSettings
-from tooltare.sandbox.messages import LENGTH, Answer, Job, Report, framed
+from tooltare.sandbox.messages import LENGTH, Order, Report, framed
 
 # All that a worker gets of our environment: what Python itself may need in order to start.
 INHERITED = ("SYSTEMROOT", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME")
@@ -48,7 +48,7 @@ class WorkerProcess:
     def is_alive(self) -> bool:
         return self._process.returncode is None and not self._output.at_eof()
 
-    def send(self, message: Job | Answer) -> None:
+    def send(self, message: Order) -> None:
         """A worker that has died is found out by `receive`."""
         if not self._input.is_closing():
             self._input.write(framed(message))

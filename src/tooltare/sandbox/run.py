@@ -12,7 +12,7 @@ from tooltare.config.settings import ScriptSettings
 from tooltare.protocol.result import ToolResult
 from tooltare.sandbox import check, failure
 from tooltare.sandbox.calls import Calls, Gate
-from tooltare.sandbox.messages import Call, Cancel, Ending, Event, Finished, Job, Planned, Raised, Report
+from tooltare.sandbox.messages import Call, Cancel, Ending, Event, Finished, Job, Planned, Raised, Report, Verdict
 from tooltare.sandbox.process import WorkerLostError, WorkerProcess
 
 # The worker keeps the script's time. This much more covers its start on a slow disk; past that, it has hung.
@@ -49,13 +49,14 @@ class Run:
         self._stdout: list[str] = []
         self._stderr: list[str] = []
         self._planned = False
+        self._faults: list[tuple[int, str]] = []
         self._call_count = 0
         self._last: Finished | Raised | None = None
 
     async def outcome(self, job: Job) -> ScriptOutcome:
         try:
             self._worker.send(job)
-            result = self._result(job.code, await self._follow(job.code))
+            result = self._result(job.code, await self._follow())
             await self.calls.settle(failed=False)
             return ScriptOutcome(result)
         except _RefusedError as refusal:
@@ -69,7 +70,7 @@ class Run:
         finally:
             self.calls.abandon()
 
-    async def _follow(self, code: str) -> Ending:
+    async def _follow(self) -> Ending:
         while True:
             report = await self._next_report()
             self._stdout.append(report.stdout)
@@ -80,7 +81,7 @@ class Run:
             except (msgspec.DecodeError, RecursionError) as error:
                 raise _stopped(f"It sent something that can't be read ({error}).") from error
             for event in events:
-                self._handle(event, code)
+                self._handle(event)
             if report.ending:
                 return report.ending
 
@@ -98,12 +99,13 @@ class Run:
         finally:
             receiving.cancel()
 
-    def _handle(self, event: Event, code: str) -> None:
+    def _handle(self, event: Event) -> None:
         match event:
             case Planned(uses):
-                if not self._planned and (faults := list(check.faults(uses, self._catalog, self._ceiling))):
-                    raise _RefusedError(failure.refusal(code, faults))
+                self._faults += check.faults(uses, self._catalog, self._ceiling)
                 self._planned = True
+                if uses:
+                    self._worker.send(Verdict(may_run=not self._faults))
             case Call():
                 self._planned = True
                 self._call_count += 1
@@ -117,6 +119,8 @@ class Run:
 
     def _result(self, code: str, ending: Ending) -> ToolResult:
         last = self._last
+        if self._faults and not self._call_count:
+            raise _RefusedError(failure.refusal(code, self._faults))
         if ending.cause != "done" or last is None:
             raise self._cut_short(ending)
         if isinstance(last, Raised) and not self._planned:

@@ -22,7 +22,7 @@ from tooltare.config.settings import ScriptSettings
 from tooltare.protocol.result import ToolResult
 from tooltare.sandbox.data import data_of
 from tooltare.sandbox.engine import Engine, EngineError
-from tooltare.sandbox.messages import LENGTH, Answer, Ending, Job, Report, framed
+from tooltare.sandbox.messages import LENGTH, Ending, Job, Order, Report, Verdict, framed
 
 MARSHAL_VERSION = 4  # one that the interpreter inside reads, whichever Python runs out here
 PIECE_BYTES = 3 * 2**20  # the engine makes several copies of whatever crosses at once
@@ -51,7 +51,7 @@ class Interpreter:
         self._begun.set()
         threading.Thread(target=self._keep_time, daemon=True).start()
 
-    def give(self, message: Job | Answer) -> None:
+    def give(self, message: Order) -> None:
         data = memoryview(_marshalled(message))
         for start in range(0, len(data), PIECE_BYTES):
             piece = binascii.b2a_base64(data[start : start + PIECE_BYTES], newline=False).decode()
@@ -118,7 +118,7 @@ class Interpreter:
 
 
 def _serve(engine: Engine, settings: ScriptSettings, incoming: BinaryIO, outgoing: BinaryIO) -> None:
-    decode = msgspec.msgpack.Decoder(Job | Answer).decode
+    decode = msgspec.msgpack.Decoder(Order).decode
     current = spare = Interpreter(engine, settings, outgoing)
     while header := incoming.read(LENGTH.size):
         message = decode(incoming.read(*LENGTH.unpack(header)))
@@ -130,7 +130,9 @@ def _serve(engine: Engine, settings: ScriptSettings, incoming: BinaryIO, outgoin
             current.give(message)
 
 
-def _marshalled(message: Job | Answer) -> bytes:
+def _marshalled(message: Order) -> bytes:
+    if isinstance(message, Verdict):
+        return marshal.dumps(message.may_run, MARSHAL_VERSION)
     if isinstance(message, Job):
         zones = _zones() if "zoneinfo" in message.code else {}
         return marshal.dumps(msgspec.structs.asdict(message) | {"zones": zones}, MARSHAL_VERSION)

@@ -34,6 +34,11 @@ class Link:
         events, self._events = self._events, []
         return f"[{','.join(events)}]"
 
+    async def next_order(self) -> Any:
+        while not (values := await self.exchange(None, for_tools=True)):
+            pass
+        return values[0]
+
     async def exchange(self, timeout: float | None, *, for_tools: bool) -> list[Any]:
         pieces = await self._exchange(events=self.unsent(), timeout=timeout, for_tools=for_tools)
         values = []

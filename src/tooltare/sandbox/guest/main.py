@@ -44,12 +44,10 @@ async def main(exchange: Exchange, finish: Callable[..., Awaitable[None]]) -> No
     sys.argv = [FILENAME]
     warnings.simplefilter("ignore", DeprecationWarning)
     warnings.simplefilter("ignore", SyntaxWarning)
-    jobs: list[dict[str, Any]] = []
-    while not jobs:
-        jobs = await link.exchange(None, for_tools=True)
+    job = await link.next_order()
     script = ModuleType("__main__")
     try:
-        value = await _run(jobs[0], script, link, loop)
+        value = await _run(job, script, link, loop)
         link.send("Finished", value=output.written(value), media=output.shown_media)
     except BaseException as error:
         if isinstance(error, MemoryError):
@@ -70,8 +68,8 @@ async def _run(job: dict[str, Any], script: ModuleType, link: Link, loop: Loop) 
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     code = compile(rewritten(tree, names, job["literals"]), FILENAME, "exec", flags, dont_inherit=True)
     link.send("Planned", uses=uses)
-    if uses:
-        await link.exchange(0, for_tools=False)
+    if uses and not await link.next_order():
+        return None
     if job["zones"]:
         _provide_zones(job["zones"])
     vars(script).update(scope, exit=sys.exit, quit=sys.exit, **{RETURN: _Return})

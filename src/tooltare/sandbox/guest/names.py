@@ -1,9 +1,8 @@
 """What a name in a script certainly stands for. Scopes are ignored: a name with two meanings anywhere has none."""
 
 import ast
+import builtins
 from collections import defaultdict
-
-type Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 _REBINDERS = frozenset({"globals", "locals", "vars", "exec", "setattr"})
 
@@ -30,6 +29,9 @@ class Names:
                 meanings = set(self._bindings.get(name) or [self._in_scope.get(name, "")])
                 return meaning if len(meanings) == 1 and isinstance(meaning := meanings.pop(), str) else ""
         return ""
+
+    def is_undefined(self, name: str) -> bool:
+        return name not in self._bindings and name not in self._in_scope and not hasattr(builtins, name)
 
     def definition(self, node: ast.AST) -> ast.AST | None:
         """The function, or the assigned expression, behind a name that is bound just once."""

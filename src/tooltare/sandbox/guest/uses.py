@@ -71,6 +71,11 @@ class _Reader:
                 self._children(node, min(reach, self._in_with))
             case ast.Try() | ast.TryStar() | ast.Match() | ast.BoolOp() | ast.Lambda() | ast.GeneratorExp():
                 self._children(node, maybe)
+            case ast.ImportFrom(str(module), aliases):
+                for alias in aliases:
+                    self._use(alias, f"{module}.{alias.name}", reach, called=False)
+            case ast.Starred(ast.GeneratorExp() as items):
+                self._node(ast.ListComp(items.elt, items.generators), reach)
             case ast.Call():
                 self._call(node, reach)
             case _:
@@ -101,16 +106,28 @@ class _Reader:
         if isinstance(function, _FUNCTIONS) and not function.decorator_list:
             lazy = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function))
             self._enter(function, min(eventually, POSSIBLE) if lazy else eventually)
-        package, _, tool = self._names.path(call.func).partition(".")
-        if package == "servers" and tool.count(".") == 1 and "__" not in tool.partition(".")[2][:2] and reach:
-            self.uses[call] = {
-                "line": call.lineno,
-                "tool": tool,
-                "keywords": [keyword.arg for keyword in call.keywords if keyword.arg],
-                "complete": not call.args and all(keyword.arg for keyword in call.keywords),
-                "dropped": call in self._dropped,
-                "certain": eventually == CERTAIN or self.uses.get(call, {}).get("certain", False),
-            }
+        if reach:
+            self._use(call, self._path(call), eventually, **self._arguments(call))
+
+    def _use(self, node: ast.Call | ast.alias, path: str, reach: int, **details: object) -> None:
+        match path.split("."):
+            case ["servers", server, name] if name.isidentifier() and not name.startswith("__"):
+                certain = reach == CERTAIN or self.uses.get(node, {}).get("certain", False)
+                self.uses[node] = {"line": node.lineno, "tool": f"{server}.{name}", "certain": certain, **details}
+
+    def _path(self, call: ast.Call) -> str:
+        """An awaited call on a name that nothing defines is meant for a server."""
+        match call.func:
+            case ast.Attribute(ast.Name(server), name) if call in self._awaited and self._names.is_undefined(server):
+                return f"servers.{server}.{name}"
+        return self._names.path(call.func)
+
+    def _arguments(self, call: ast.Call) -> dict[str, object]:
+        return {
+            "keywords": [keyword.arg for keyword in call.keywords if keyword.arg],
+            "complete": not call.args and all(keyword.arg for keyword in call.keywords),
+            "dropped": call in self._dropped,
+        }
 
     def _runs(self, call: ast.Call) -> bool:
         return self._names.path(call.func) == "asyncio.run"
