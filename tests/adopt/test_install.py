@@ -8,6 +8,7 @@ import pytest
 from tests.adopt.homes import configure, hook, is_denied, native, put, run, server, setup_of, user_file
 from tooltare import paths
 from tooltare.adopt.load import load_settings
+from tooltare.adopt.trusted import is_trusted
 from tooltare.clients.registry import CLIENTS
 from tooltare.errors import TooltareError
 
@@ -185,6 +186,7 @@ def test_an_editor_is_told_the_project_since_it_starts_the_gateway_anywhere(proj
     assert file.read_bytes() == original
     run("trust")
     install("vscode")
+    assert is_trusted(file)
     assert f"--project {project}" in serve_line("vscode") and entries("vscode")["tooltare"].file == file
     run("uninstall", "vscode", "--yes")
     assert file.read_bytes() == original
@@ -214,3 +216,22 @@ def test_an_install_that_cant_work_is_refused(client, rest, message, capsys):
     original = file.read_bytes()
     assert run("install", client, "--yes") == 2
     assert message in capsys.readouterr().err and file.read_bytes() == original
+
+
+def test_it_claims_no_saving_on_servers_that_the_client_never_had_and_names_the_tools_it_loses(capsys):
+    configure("cursor", TWO | {"git": TWO["git"] | {"disabledTools": ["push"]}})
+    run("import", "--yes")
+    configure("zed", {"git": TWO["git"]})
+    install("zed")
+    out = capsys.readouterr().out
+    assert "There is no saving" in out and "has now: git.push" in out and "Also served, from tooltare.toml: db" in out
+
+
+@pytest.mark.parametrize(
+    ("client", "withheld"), [("codex", ("DB_URL", "GIT_TOKEN")), ("gemini", ("GIT_TOKEN",)), ("claude", ())]
+)
+def test_one_servers_secret_is_kept_from_the_others_where_the_client_did_so(client, withheld):
+    git = "[servers.git]\ncommand = 'x'\nargs = ['${GIT_TOKEN}', '${DB_URL}', '${HOME}']\n"
+    put(paths.config_file(), git + "[servers.other]\ncommand = 'y'\n")
+    servers = load_settings(client=client).servers
+    assert (servers["git"].unset_env, servers["other"].unset_env) == ((), withheld)

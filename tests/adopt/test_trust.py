@@ -44,3 +44,17 @@ def test_trust_is_for_one_path_and_can_be_withdrawn(project, tmp_path):
     assert is_trusted(file) and not is_trusted(copy)
     run("trust", "--revoke")
     assert not is_trusted(file)
+
+
+def test_the_line_that_opencode_adds_by_itself_doesnt_end_the_trust(project):
+    file = put(project / "opencode.json", '{"plugins": [{"package": "guard"}]}')
+    assert untrusted_files(setup_of("opencode")) == [file]
+    run("trust")
+    put(file, file.read_text().replace("{", '{\n  "$schema": "https://opencode.ai/config.json",', 1))
+    assert is_trusted(file)
+
+
+def test_a_file_of_settings_alone_can_be_trusted(project):
+    file = put(project / ".claude/settings.json", {"env": {"A": "b"}})
+    run("trust")
+    assert is_trusted(file)

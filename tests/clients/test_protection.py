@@ -35,6 +35,7 @@ def refused(client):
         ({"permissions": {"deny": ["mcp__files__write_file(path:/etc/*)"]}}, ["files"]),
         (hook("Edit|Write|mcp__git__log"), ["git"]),
         (hook("mcp__git-hub__.*"), ["git-hub"]),
+        (hook("mcp__git"), ["git"]),
         (hook("mcp__.*__(delete|write).*"), ["git-hub", "files"]),
         (hook("^mcp__(git|files)__"), ["git", "files"]),
         (hook("mcp__git__log", event="PostToolUse"), ["git"]),

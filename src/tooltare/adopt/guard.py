@@ -19,6 +19,7 @@ from tooltare.clients.reader import read_setup
 from tooltare.clients.registry import CLIENTS, Client
 from tooltare.clients.setup import Entry, Setup
 from tooltare.config.settings import Server, Settings
+from tooltare.config.variables import referenced
 from tooltare.errors import TooltareError
 
 logger = logging.getLogger(__name__)
@@ -32,7 +33,19 @@ def guarded(settings: Settings, client: Client, folder: Path) -> Settings:
     for name in moved.keys() & settings.servers.keys():
         if rule := protecting(setup, moved[name], ()):
             logger.warning("%s can't see calls to %s behind the gateway, so those it matches are refused.", rule, name)
-    return replace(settings, deny=off_limits(settings, setup, setup.entries, moved))
+    deny = off_limits(settings, setup, setup.entries, moved)
+    return replace(settings, deny=deny, servers=_isolated(settings.servers, setup))
+
+
+def _isolated(servers: Mapping[str, Server], setup: Setup) -> dict[str, Server]:
+    """The gateway is given every server's variables. Where the client kept them apart, so does the gateway."""
+    gateways = (entry.server for entry in setup.entries if entry.is_gateway and entry.server)
+    given = {name for server in (*servers.values(), *gateways) for name in referenced(server)}
+    private = {name for name in given if re.match(setup.dialect.withholds, name)}
+    return {
+        name: replace(server, unset_env=(*server.unset_env, *sorted(private - referenced(server))))
+        for name, server in servers.items()
+    }
 
 
 def readable(setup: Setup) -> Setup:

@@ -63,11 +63,12 @@ def found_on_machine() -> tuple[list[Found], list[str]]:
     problems: list[str] = []
     for client in CLIENTS:
         here, others = read_everywhere(client)
-        problems += here.problems
-        # The file that can't be read may hold a deny, so that client's servers wait until it is mended.
-        for setup in (setup for setup in (here, *others) if not setup.problems):
-            found += [item for item in found_in(setup) if setup is here or item.entry.scope == "local"]
-    return found, problems
+        for setup in (here, *others):
+            own = [item for item in found_in(setup) if setup is here or item.entry.scope == "local"]
+            # A file that can't be read may hold a deny, so the servers that it could apply to wait for it.
+            found += [] if setup.problems else own
+            problems += setup.problems if own or setup is here else ()
+    return found, list(dict.fromkeys(problems))
 
 
 def plan_import(found: Iterable[Found]) -> Import:

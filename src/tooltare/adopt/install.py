@@ -1,6 +1,6 @@
 """Putting the gateway in place of a client's servers."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -10,13 +10,13 @@ from tooltare import paths
 from tooltare.adopt.change import Change, text_of
 from tooltare.adopt.denies import union
 from tooltare.adopt.editing import edited
+from tooltare.adopt.forecast import Forecast, Price, forecast
 from tooltare.adopt.guard import in_place, moved_by_install, names_in_client, off_limits, readable
 from tooltare.adopt.importing import Import, found_in, plan_import
 from tooltare.adopt.load import applies
 from tooltare.adopt.placement import placement, serve_words
 from tooltare.adopt.staying import reasons_to_stay, tool_names
 from tooltare.catalog.names import RESERVED_SERVER
-from tooltare.catalog.tool import Json, Listing
 from tooltare.clients.protection import blocking_gateway, protecting
 from tooltare.clients.reader import read_everywhere
 from tooltare.clients.registry import Client
@@ -25,16 +25,10 @@ from tooltare.config.parse import parse_toml
 from tooltare.config.settings import Mode, Server
 from tooltare.config.variables import referenced
 from tooltare.errors import TooltareError
-from tooltare.gateway.listing import listed_tools
 from tooltare.text import did_you_mean
 from tooltare.upstream.survey import Survey
 
-# Up to here, a search and its answer before each new tool cost about what they save.
-SMALL_TOOLS = 25
-SMALL_TOKENS = 5000
 CUT_SHARE = 0.9  # of the client's own cut, which leaves room for the note on how to read the rest
-
-type Price = Callable[[list[Json]], int]
 
 
 @dataclass(frozen=True)
@@ -60,9 +54,7 @@ class Install:
     unseen: tuple[tuple[str, Rule], ...]  # servers that moved earlier, and that a rule has come to name
     served: tuple[str, ...]
     mode: Mode
-    tools: int
-    direct_tokens: int
-    search_tokens: int
+    forecast: Forecast
 
 
 def prospect_of(client: Client, lane: str | None = None) -> Prospect:
@@ -102,25 +94,22 @@ def plan_install(
     served = {name: server for name, server in prospect.servers.items() if name not in kept_out}
     settings = replace(imported.settings, servers=served)
     settings = replace(settings, deny=union(off_limits(settings, setup, (), all_moved), kept_out))
-    listings: list[Listing] = [listing for name in served if (listing := by_name[name].listing)]
-    direct, search = (listed_tools(settings, listings, lane, each) for each in ("direct", "search"))
-    direct_tokens = price(direct)
-    small = len(direct) <= SMALL_TOOLS and direct_tokens <= SMALL_TOKENS
+    listings = [listing for name in served if (listing := by_name[name].listing)]
+    ahead = forecast(settings, listings, moving, lane, price)
     configured = _configured_mode(imported, lane)
-    chosen: Mode = mode or configured or ("direct" if small else "search")
+    chosen: Mode = mode or configured or ("direct" if ahead.small else "search")
 
     options = {"--client": setup.client.name, "--lane": lane, "--max-chars": _max_chars(setup)}
     options["--mode"] = mode or (None if configured or chosen == "search" else chosen)
     reachable = [server for name, server in imported.settings.servers.items() if name not in kept_out]
     variables = {name for server in reachable for name in referenced(server)}
-    edits = placement(setup, moving, options, kept_out, variables, always_load=chosen == "search") if served else {}
+    edits = placement(setup, moving, options, kept_out, variables, always_load=chosen == "search") if listings else {}
     changes = [Change.of(file, partial(edited, path=file, changes=edits[file])) for file in edits]
-    changes = [change for change in (imported.change, *changes) if served and change.before != change.after]
+    changes = [change for change in (imported.change, *changes) if listings and change.before != change.after]
     earlier = {name: own for name, own in prospect.moved.items() if name in served}
     unseen = tuple((n, r) for n, own in earlier.items() if (r := protecting(setup, own, tool_names(by_name[n]) or ())))
-    return Install(
-        tuple(changes), moved, staying, unseen, tuple(served), chosen, len(direct), direct_tokens, price(search)
-    )
+    working = tuple(listing.server for listing in listings)
+    return Install(tuple(changes), moved, staying, unseen, working, chosen, ahead)
 
 
 def _kept_out(

@@ -11,7 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tooltare.adopt.change import Change, content_of
-from tooltare.adopt.steps import FORMAT, Step, installs, journal_dir, read_steps
+from tooltare.adopt.steps import FORMAT, STEP_FOLDERS, Step, installs, journal_dir, read_steps
+from tooltare.adopt.trusted import is_trusted, record_trust
 from tooltare.errors import TooltareError
 from tooltare.files import private_dir, write_atomic
 
@@ -25,7 +26,7 @@ def apply(label: str, changes: Iterable[Change], *, client: str = "", moved: Map
     """Make the changes, in order, as one step. If one fails, the others are taken back."""
     with _locked():
         fresh = _fresh(changes)
-        number = max((int(folder.name) for folder in journal_dir().glob("[0-9]*")), default=0) + 1
+        number = max((int(folder.name) for folder in journal_dir().glob(STEP_FOLDERS)), default=0) + 1
         files = tuple(str(change.path) for change in fresh)
         step = Step(FORMAT, number, time.time(), label, files, client, None if moved is None else dict(moved))
         if fresh:
@@ -115,6 +116,9 @@ def _write_all(changes: list[Change]) -> None:
             for made in reversed(changes[:done]):
                 made.reversed().write()
             raise
+    for change in changes:  # an edit that the user agreed to doesn't end their trust in a project's file
+        if change.before and change.after and is_trusted(change.path, change.before):
+            record_trust(change.path, change.after)
 
 
 def _forget(step: Step, *, keep_copies: bool = False) -> None:

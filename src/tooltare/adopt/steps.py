@@ -10,6 +10,7 @@ from tooltare.files import read_bytes
 
 # A field may be added with a default. Any other change needs a new number, and a reader for each earlier one.
 FORMAT = 1
+STEP_FOLDERS = "[0-9]" * 6
 
 
 class _Versioned(msgspec.Struct, frozen=True):
@@ -42,7 +43,7 @@ def journal_dir() -> Path:
 
 def read_steps() -> list[Step]:
     """Oldest first."""
-    return [_read(file) for file in sorted(journal_dir().glob("[0-9]*/step.json"))]
+    return [_read(file) for file in sorted(journal_dir().glob(f"{STEP_FOLDERS}/step.json"))]
 
 
 def installs(client: str, steps: list[Step]) -> list[Step]:

@@ -3,12 +3,15 @@
 import hashlib
 import json
 import os
+import re
 from pathlib import Path
 
 from tooltare import paths
 from tooltare.files import read_bytes, write_atomic
 
 FORMAT = 1
+# OpenCode adds this line to a project's file at its first start, which is no change to what the file runs.
+_OPENCODE_OPENING = re.compile(rb'\A\s*\{(?:\n  "\$schema": "https://opencode\.ai/config\.json",)?')
 
 
 def is_trusted(path: Path, content: bytes | None = None) -> bool:
@@ -41,4 +44,5 @@ def _record_file(path: Path) -> Path:
 
 
 def _record(path: Path, content: bytes) -> bytes:
+    content = _OPENCODE_OPENING.sub(b"{", content) if path.stem == "opencode" else content
     return json.dumps({"format": FORMAT, "path": _place(path), "sha256": hashlib.sha256(content).hexdigest()}).encode()

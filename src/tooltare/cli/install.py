@@ -1,6 +1,8 @@
 """`tooltare install`"""
 
+import sys
 from argparse import ArgumentParser, Namespace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tooltare.cli.options import add_yes
@@ -42,6 +44,9 @@ def run(args: Namespace) -> int:
     if not plan.changes:
         show(f"The gateway is already installed in {client.title}.")
         return 0
+    if any((folder / "CACHEDIR.TAG").exists() for folder in Path(sys.prefix).parents):
+        show("This copy of tooltare is in a cache, as under `uvx`, and the entry breaks when that is cleaned.")
+        show("Install it for good first, such as with `uv tool install`.\n")
     if not agreed(plan.changes, f"Install the gateway in {client.title}?", args.yes):
         return 1
     apply(f"install {client.name}", plan.changes, client=client.name, moved=plan.moved)
@@ -66,16 +71,17 @@ def _show_servers(prospect: "Prospect", plan: "Install") -> None:
 
 
 def _show_cost(prospect: "Prospect", plan: "Install", basis: str) -> None:
-    tools, direct = plural(plan.tools, "tool"), f"{plan.direct_tokens:,} tokens"
-    if plan.mode == "direct":
-        show(
-            f"\nDirect mode: {tools} stay listed, at {direct} ({basis}). That saves nothing over listing them yourself."
-        )
-    else:
-        show(f"\nSearch mode: {plan.search_tokens:,} tokens, where listing {tools} takes {direct} ({basis}).")
-    dialect, title = prospect.setup.dialect, prospect.setup.client.title
+    ahead, dialect, title = plan.forecast, prospect.setup.dialect, prospect.setup.client.title
+    if ahead.lost:
+        show(f"tooltare.toml denies tools that {title} has now: {', '.join(ahead.lost)}")
+    listed, before = ahead.direct if plan.mode == "direct" else ahead.search, ahead.replaced
+    tools = plural(ahead.direct.tools, "tool")
+    show(f"\n{plan.mode.title()} mode serves {tools} for {listed.tokens:,} tokens ({basis}).")
+    if before.tools:
+        saving = "" if listed.tokens < before.tokens else " There is no saving."
+        show(f"The entries that it replaces take {before.tokens:,} when every schema is sent.{saving}")
     if dialect.defers:
-        show(f"{title} normally defers MCP schemas by itself, which leaves little or nothing to gain on the prompt.")
-    if plan.mode == "direct" and dialect.tool_cap and plan.tools > dialect.tool_cap:
+        show(f"With its usual models {title} defers MCP schemas itself, so there the prompt has nothing to gain.")
+    if dialect.tool_cap and listed.tools > dialect.tool_cap:
         show(f"{title} takes at most {dialect.tool_cap} tools. Use search mode or a lane.")
     show("")

@@ -39,11 +39,16 @@ def add_mentions(reader: Reader, effect: Effect, file: Path, text: str) -> None:
         reader.add_rule(effect, word, file, f"{word}*")
 
 
+def with_its_tools(name: str) -> str:
+    """`mcp__server` stands for all of that server's tools."""
+    return f"{name}__*" if name.startswith("mcp__") and "__" not in name[5:] and not name.endswith("*") else name
+
+
 def _rule(matcher: str, file: Path, plain_is_exact: bool) -> Rule:
     if matcher.strip() in ("", "*"):
         return Rule("hook", "*", file, ("*",))
     if plain_is_exact and _NAMES.fullmatch(matcher):
-        return Rule("hook", matcher, file, tuple(name.strip() for name in re.split("[|,]", matcher)))
+        return Rule("hook", matcher, file, tuple(with_its_tools(name.strip()) for name in re.split("[|,]", matcher)))
     globs, exact = of_regex(matcher)
     return Rule("hook", matcher, file, globs, exact=exact)
 

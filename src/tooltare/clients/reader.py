@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from tooltare.clients.documents import Keys, Table, merged, read_document, table_at, value_at
 from tooltare.clients.entries import read_entry
@@ -30,10 +30,10 @@ def read_setup(client: Client, folder: Path | None = None, extra: Iterable[Sourc
 
 def read_everywhere(client: Client) -> tuple[Setup, list[Setup]]:
     """The setup here, and in each other project that the client remembers."""
-    documents: dict[Path, Table] = {}
+    shared: dict[object, Any] = {}
 
     def read(folder: Path | None) -> Setup:
-        reader = Reader(client, folder, documents)
+        reader = Reader(client, folder, shared)
         reader.module.read(reader)
         return reader.setup()
 
@@ -48,7 +48,7 @@ def setup_module(client: Client) -> Any:
 class Reader:
     """What a client's module fills in. A file that can't be read is noted, and the others are still read."""
 
-    def __init__(self, client: Client, folder: Path | None, documents: dict[Path, Table] | None = None) -> None:
+    def __init__(self, client: Client, folder: Path | None, shared: dict[object, Any] | None = None) -> None:
         self.client = client
         self.module = setup_module(client)
         self.dialect: Dialect = self.module.DIALECT
@@ -61,7 +61,7 @@ class Reader:
         self.accepted = False
         self.plugins: dict[str, Path] = {}
         self.projects: list[Path] = []
-        self._documents = {} if documents is None else documents
+        self._shared = {} if shared is None else shared
         self._sources: list[Source] = []
         self._files: list[Path] = []
         self._problems: list[str] = []
@@ -88,10 +88,15 @@ class Reader:
         if not os.path.isfile(file):
             return {}
         self._files.append(file)
-        if file not in self._documents:
-            with self.noting_problems():
-                self._documents[file] = read_document(file)
-        return self._documents.get(file, {})
+        with self.noting_problems():
+            return self.once(file, lambda: read_document(file))
+        return {}
+
+    def once[T](self, key: object, compute: Callable[[], T]) -> T:
+        """What is the same for each of a user's projects, of which there may be hundreds."""
+        if key not in self._shared:
+            self._shared[key] = compute()
+        return cast(T, self._shared[key])
 
     def text(self, file: Path) -> str:
         """Code or prose, which is only searched for names."""

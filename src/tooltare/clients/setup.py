@@ -37,6 +37,7 @@ class Dialect:
     defers: bool = False  # it keeps MCP schemas out of the prompt by itself
     tool_cap: int | None = None
     output_cut: int | None = None  # the most characters of a result that reach the model whole
+    withholds: str = "(?!)"  # matches the variables that a server gets only if its own entry names them
     gateway_keys: Mapping[str, object] = field(default_factory=dict)  # what the gateway's entry needs
     always_load: Mapping[str, object] = field(default_factory=dict)  # and what shows the four tools up front
     timeout_keys: tuple[str, ...] = ()

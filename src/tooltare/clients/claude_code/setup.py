@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tooltare.clients.documents import Table, strings_at, table_at, tables_at
 from tooltare.clients.folders import by_system, from_variable
-from tooltare.clients.hooks import add_hooks, add_mentions
+from tooltare.clients.hooks import add_hooks, add_mentions, with_its_tools
 from tooltare.clients.reader import Reader
 from tooltare.clients.references import BRACES
 from tooltare.clients.setup import Dialect, Effect, Hook, Source
@@ -44,9 +44,12 @@ def managed_folder() -> Path:
 def read(reader: Reader) -> None:
     user = reader.source(user_file())
     projects = table_at(user.document, "projects")
-    reader.projects = [Path(key) for key in projects]
+    keys_by_folder = reader.once("projects", lambda: {Path(key): key for key in projects})
+    reader.projects = list(keys_by_folder)
     repository = [folder for folder in reader.folders if (folder / ".git").exists()]
-    keys = [key for key in projects if Path(key) in (reader.folder, *repository)]
+    keys = [
+        keys_by_folder[folder] for folder in dict.fromkeys((*repository, reader.folder)) if folder in keys_by_folder
+    ]
     remembered = [table_at(projects, key) for key in keys]
     reader.accepted = any(project.get("hasTrustDialogAccepted") is True for project in remembered)
 
@@ -77,11 +80,8 @@ def add_permissions(reader: Reader, file: Path, permissions: Table) -> None:
     for effect in effects:
         for written in strings_at(permissions, effect):
             name, _, condition = written.strip().partition("(")
-            whole_server = name.startswith("mcp__") and "__" not in name[5:] and not name.endswith("*")
             conditional = condition not in ("", ")", "*)")
-            reader.add_rule(
-                "conditional" if conditional else effect, written, file, f"{name}__*" if whole_server else name
-            )
+            reader.add_rule("conditional" if conditional else effect, written, file, with_its_tools(name))
 
 
 def _settings_files(reader: Reader) -> Iterator[Source]:
@@ -157,6 +157,10 @@ def _read_plugin(reader: Reader, plugin: str, root: Path) -> None:
 
 def _read_front_matter(reader: Reader, folder: Path) -> None:
     """A subagent's tools, denies and hooks, and a skill's hooks, are rules by name too."""
-    for file in sorted((*folder.glob("agents/**/*.md"), *folder.glob("skills/*/SKILL.md"))):
-        rules = _RULE_FIELDS.findall(reader.front_matter(file))
-        add_mentions(reader, "conditional", file, "\n".join(rules))
+
+    def fields() -> list[tuple[Path, str]]:
+        files = sorted((*folder.glob("agents/**/*.md"), *folder.glob("skills/*/SKILL.md")))
+        return [(file, field) for file in files for field in _RULE_FIELDS.findall(reader.front_matter(file))]
+
+    for file, field in reader.once(("front matter", folder), fields):
+        add_mentions(reader, "conditional", file, field)

@@ -11,6 +11,7 @@ from tooltare.clients.reader import Reader
 from tooltare.clients.setup import Dialect, Source
 
 _NETWORK = re.compile("(?:HTTPS?|ALL|NO)_PROXY|SSL_CERT_(?:FILE|DIR)", re.IGNORECASE)
+_BASICS = "HOME|PATH|LANG|SHELL|USER|TMPDIR|TE?MP|USERPROFILE|(?:LOCAL)?APPDATA|SYSTEMROOT"  # every server gets these
 
 
 def _reshape(raw: Table) -> Table:
@@ -39,6 +40,7 @@ DIALECT = Dialect(
     starts_in_project=True,
     defers=True,
     output_cut=12_000,  # on a model that it doesn't know; its own get more
+    withholds=f"(?i)(?!(?:{_BASICS}|{_NETWORK.pattern})$)",
     gateway_keys={"required": True, "startup_timeout_sec": 120},
     always_load={"omit_tools_from": ["deferred"]},
     timeout_keys=("startup_timeout_sec", "tool_timeout_sec"),

@@ -26,9 +26,10 @@ DIALECT = Dialect(
     gated=True,
     starts_in_project=True,
     output_cut=40_000,
+    withholds="(?i).*(?:TOKEN|SECRET|PASSWORD|KEY|AUTH|CREDENTIAL)",
     timeout_keys=("timeout",),
     reshape=_reshape,
-    write=passing("${{{}}}"),  # it withholds any that looks like a secret
+    write=passing("${{{}}}"),
 )
 _CONDITIONS = ("argsPattern", "toolAnnotations", "modes", "interactive", "subagent")
 

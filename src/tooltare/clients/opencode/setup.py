@@ -4,7 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from tooltare.clients.documents import Table, parse_document, strings_at, table_at, value_at
+from tooltare.clients.documents import Table, parse_document, table_at, value_at
 from tooltare.clients.folders import from_variable, machine_wide, xdg_config
 from tooltare.clients.globs import matches
 from tooltare.clients.hooks import add_mentions
@@ -74,8 +74,12 @@ def read(reader: Reader) -> None:
 def take(reader: Reader, source: Source) -> None:
     reader.add_settings(source)
     reader.add_servers(source)
-    for plugin in strings_at(source.document, "plugin"):
-        reader.hooks.append(Hook("plugin", "", plugin, source.file, source.scope, source.approved, {"plugin": plugin}))
+    for key in ("plugin", "plugins"):
+        listed = source.document.get(key) or []
+        for plugin in listed if isinstance(listed, list) else [listed]:  # a name, or a name with its options
+            reader.hooks.append(
+                Hook("plugin", "", str(plugin), source.file, source.scope, source.approved, {key: plugin})
+            )
     for glob, action in _permissions(source.document):
         if action in ("deny", "ask"):
             effect: Effect = "deny" if action == "deny" else "ask"
