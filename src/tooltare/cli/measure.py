@@ -90,7 +90,7 @@ def _clients(args: Namespace, terms: "Terms") -> "list[Choice]":
     for lane in [None, args.lane] if args.lane else [None]:
         sent = dry_run(args.client_command, lane=lane, config=args.config, say=progress)
         title = sent.client.title if sent.client else Path(args.client_command[0]).name
-        origin = f"{title}, headless" + (f", lane {lane}" if lane else "")
+        origin = f"{title}, headless" + (f", lane {sent.lane}" if sent.lane else "")
         request = SavedRequest(sent.body, sent.path, notes=sent.notes, origin=origin)
         choices.append(choose([request], replace(terms, servers=sent.servers)))
     return choices

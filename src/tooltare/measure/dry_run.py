@@ -29,6 +29,7 @@ class DryRun:
     client: Client | None
     servers: tuple[str, ...]  # the names of the client's MCP entries
     notes: tuple[str, ...]  # what was left out, or could not be cut
+    lane: str | None = None  # the one that really applied
 
 
 def dry_run(
@@ -45,7 +46,7 @@ def dry_run(
             say(note)
         request = first_turn(launch, endpoint)
     body = _with_real_paths(request.body, launch.stand_ins)
-    return DryRun(body, request.path, client, tuple(servers), launch.notes if client else ())
+    return DryRun(body, request.path, client, tuple(servers), launch.notes if client else (), launch.lane)
 
 
 def first_turn(launch: Launch, endpoint: Endpoint) -> Request:
