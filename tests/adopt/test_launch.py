@@ -98,6 +98,7 @@ def test_a_dummy_key_never_displaces_a_login(home):
         (["claude", "-p", "hi"], ["--print", "--no-session-persistence", "hi"], False),
         (["codex", "--search", "hi"], ["--search", "exec", "--ephemeral", "--skip-git-repo-check", "hi"], False),
         (["codex", "e", "--ephemeral", "-m", "x"], ["exec", "--ephemeral", "--skip-git-repo-check", "-m", "x"], True),
+        (["codex", "--oss", "-m", "x"], ["exec", "--ephemeral", "--skip-git-repo-check", "-m", "x"], True),
         (["opencode", "run", "hi"], ["run", "--title=dry run", "hi"], False),
         (["opencode", "."], ["run", "--title=dry run", "--dir=."], True),
     ],
@@ -140,6 +141,23 @@ def test_what_cannot_be_redirected_is_refused(command, cause):
         rehearsed(*command)
 
 
+@posix_only
+def test_a_google_login_is_replaced_by_a_key_or_refused_where_it_cannot_be(home, monkeypatch):
+    save(home / ".gemini/settings.json", {"security": {"auth": {"selectedType": "oauth-personal"}}})
+    assert rehearsed("gemini")[1]["security"]["auth"]["selectedType"] == "gemini-api-key"
+    monkeypatch.chdir(home)
+    with pytest.raises(TooltareError, match="fixes a Google login"):
+        rehearsed("gemini")
+
+
+def test_claude_is_redirected_even_if_the_users_own_settings_flag_voids_ours(home):
+    save(home / ".claude/settings.json", {"env": {"ANTHROPIC_BASE_URL": OWN, "ANTHROPIC_MODEL": "own"}})
+    assert "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST" not in rehearsed("claude")[0].variables
+    variables = rehearsed("claude", "--settings", '{"model": 3}')[0].variables
+    assert "CLAUDE_CODE_PROVIDER_MANAGED_BY_HOST" in variables
+    assert (variables["ANTHROPIC_BASE_URL"], variables["ANTHROPIC_MODEL"]) == (LOCAL, "own")
+
+
 def test_an_administrators_base_url_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(claude_setup, "managed_folder", lambda: tmp_path)
     save(tmp_path / "managed-settings.json", {"env": {"ANTHROPIC_BASE_URL": OWN}})
@@ -175,6 +193,7 @@ def test_claude_starts_nothing_of_an_untrusted_project(project):
     ("client", "file", "document"),
     [
         ("claude", ".claude/settings.json", {"apiKeyHelper": "./x"}),
+        ("claude", ".claude/settings.local.json", {"agent": "planted"}),
         ("opencode", "opencode.json", {"plugins": [{"package": "./x.js"}]}),
         ("opencode", ".opencode/plugins/x.js", {}),
         ("opencode", ".opencode/tools/x.js", {}),

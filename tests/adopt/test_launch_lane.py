@@ -46,6 +46,12 @@ def test_a_direct_lane_narrows_the_clients_own_entries_and_needs_no_gateway(home
     assert config.read_bytes() == before
 
 
+def test_a_tool_that_the_lane_pins_is_in_it(home, entry):
+    save(home / ".claude.json", {"mcpServers": {"a": entry("a")}})
+    with laned(["claude"], {"tools": [], "pin": ["a.get"], "mode": "direct"}) as launch:
+        assert settings_of(launch)["permissions"] == {"deny": ["mcp__a__put", "mcp__a__drop"]}
+
+
 def test_a_search_lane_moves_servers_and_their_denies_but_not_one_that_a_rule_names(home, entry):
     save(home / ".claude.json", {"mcpServers": {name: entry(name) for name in "abc"}})
     hooks = {"PreToolUse": [{"matcher": "mcp__.*__delete.*", "hooks": [{"type": "command", "command": "x"}]}]}

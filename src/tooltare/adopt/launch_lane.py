@@ -85,6 +85,10 @@ def _server_cuts(draft: ClientDraft, settings: Settings, name: str, *, keep_inst
     placement = place(found, _surveys(unlisted), draft.setup, settings, lane=lane, move=move)
     draft.notes += placement.notes
     kept = (*map(Kept, installed), *placement.kept)
+    if settings.privacy.mask and placement.kept:
+        draft.notes.append("[privacy] masks only what passes the gateway, not the servers on their own entries.")
+    if any(entry.server and "--lane" in entry.server.args for entry in installed):
+        draft.notes.append("The installed gateway keeps the lane that it was installed with.")
     staying = [item.entry for item in kept]
     moved = [c for c in found if c.name in placement.served]
     gateway = (RESERVED_SERVER, _gateway(draft, settings, name, placement, moved)) if placement.served else None

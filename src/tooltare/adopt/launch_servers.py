@@ -51,20 +51,21 @@ def candidates(
     return found + [Candidate(name, servers[name]) for name in others if name not in taken]
 
 
-def in_lane(lane: Lane) -> Rules:
-    return Rules(("*",) if lane.tools is None else lane.tools)
+def _in_lane(lane: Lane) -> tuple[Rules, Rules]:
+    """A tool that either matches is in it."""
+    return Rules(("*",) if lane.tools is None else lane.tools), Rules(lane.pin)
 
 
 def wanted(found: Sequence[Candidate], settings: Settings, lane: Lane) -> list[Candidate]:
     """Judged by name, so that no other server is started."""
-    tools, deny = in_lane(lane), Rules(settings.deny)
+    lists, deny = _in_lane(lane), Rules(settings.deny)
     names = ((candidate, (candidate.name, identifier(candidate.name))) for candidate in found)
-    return [candidate for candidate, name in names if tools.may_match(*name) and not deny.covers(*name)]
+    return [c for c, name in names if any(rules.may_match(*name) for rules in lists) and not deny.covers(*name)]
 
 
 def is_whole(candidate: Candidate, settings: Settings, lane: Lane) -> bool:
     name = (candidate.name, identifier(candidate.name))
-    return in_lane(lane).covers(*name) and not Rules(settings.deny).may_match(*name)
+    return any(rules.covers(*name) for rules in _in_lane(lane)) and not Rules(settings.deny).may_match(*name)
 
 
 def place(
@@ -108,11 +109,12 @@ def _split(
     """Its tools inside the lane and outside it. One that the entry's own list leaves out is never inside."""
     if survey is None or survey.listing is None:
         return None
-    tools, deny, only = in_lane(lane), Rules(settings.deny), candidate.entry.only if candidate.entry else None
+    lists, deny, only = _in_lane(lane), Rules(settings.deny), candidate.entry.only if candidate.entry else None
     inside: dict[str, bool] = {}
     for tool in tools_of(survey.listing, identifier(candidate.name)):
         names = (tool.server, tool.name, tool.id)
-        inside[tool.name] = tools.matches(*names) and not deny.matches(*names) and (only is None or tool.name in only)
+        barred = deny.matches(*names) or (only is not None and tool.name not in only)
+        inside[tool.name] = not barred and any(rules.matches(*names) for rules in lists)
     return tuple(name for name in inside if inside[name]), tuple(name for name in inside if not inside[name])
 
 

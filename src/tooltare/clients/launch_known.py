@@ -69,6 +69,10 @@ class ClientDraft(Draft, ABC):
         if files := list(dict.fromkeys(str(item.file) for item in items)):
             self.notes.append(f"Left out {what}: {', '.join(files)} is not trusted. See `tooltare trust`.")
 
+    def note_bundled_skills(self, trim: Trim) -> None:
+        if trim.skills:
+            self.notes.append(f"{self.setup.client.title}'s bundled skills stay, unless the lane has `skills = []`.")
+
     def refuse_untrusted(self, file: Path) -> TooltareError:
         return TooltareError(
             f"{self.setup.client.title} would run code from {file}, which is not trusted."

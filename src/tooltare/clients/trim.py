@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 
 from tooltare.clients.documents import Table
 from tooltare.clients.setup import Entry
 from tooltare.errors import TooltareError
-from tooltare.text import did_you_mean
 
 GROUPS = ("files", "shell", "web", "agents", "planning")
+_TYPO = 0.75  # `fiels` is this like a group; the real tools `skill` and `list_agents` are not
 
 
 @dataclass(frozen=True)
@@ -51,8 +52,8 @@ def kept_builtins(wanted: Collection[str], groups: Mapping[str, Collection[str]]
     """The client's own names for a lane's groups and names. One lane serves all clients, so any name may be foreign."""
     known = {name for names in groups.values() for name in names}
     for word in wanted:
-        if word not in (*GROUPS, *known) and word.islower() and (hint := did_you_mean(word, GROUPS)):
-            raise TooltareError(f"The lane's builtins name {word!r}, which is no group.{hint}")
+        if word not in (*GROUPS, *known) and word.islower() and (near := get_close_matches(word, GROUPS, 1, _TYPO)):
+            raise TooltareError(f"The lane's builtins name {word!r}, which is no group. Did you mean {near[0]!r}?")
     return list(dict.fromkeys(name for word in wanted for name in groups.get(word, (word,))))
 
 

@@ -80,7 +80,11 @@ def _skills(draft: ClientDraft, trim: Trim, *, backfires: bool) -> None:
         draft.add({"skillOverrides": dict.fromkeys(trim.other_skills, "off")})
     if backfires:
         draft.notes.append("Claude Code's bundled skills stay: without them its Workflow tool grows. Set `builtins`.")
-    elif not trim.bundled_skills:
+    elif trim.bundled_skills:
+        draft.notes.append(
+            "All of Claude Code's bundled skills stay, since the lane names a skill that is not on disk."
+        )
+    else:
         draft.add({"disableBundledSkills": True})
 
 

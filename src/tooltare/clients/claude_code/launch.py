@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tooltare.clients.claude_code import lane, providers
-from tooltare.clients.claude_code.setup import COMMAND_SETTINGS, user_file
+from tooltare.clients.claude_code.setup import user_file
 from tooltare.clients.documents import Table, merged, parse_document, read_document, strings_at, table_at
 from tooltare.clients.launch import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
 from tooltare.clients.launch_known import ClientDraft, Trust, named_source
@@ -24,6 +24,8 @@ _MODES = ("--bare", "--safe-mode", "--restricted", "--strict-mcp-config", "--dis
 _KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 # The variables of an untrusted project that are honoured. Others, such as NODE_OPTIONS or PATH, can run its code.
 _HARMLESS = re.compile(r"(ANTHROPIC|ENABLE|DISABLE|MAX|CLAUDE_CODE_(USE|SKIP|DISABLE|MAX))_\w+")
+# Settings that run a command even with hooks off. An agent's header can hold servers.
+_UNSTOPPABLE = re.compile(r"\w+(Helper|Refresh|Export)|agent")
 _STEERING = re.compile(r"ANTHROPIC_\w*BASE_URL|CLAUDE_CODE_USE_\w+")
 
 
@@ -92,14 +94,14 @@ class ClaudeDraft(ClientDraft):
         self.extend(("disabledMcpjsonServers",), [entry.name for entry in servers])
         self.note_withheld("the project's servers", servers)
         hooks = [hook for hook in self.setup.hooks if not trusted(hook)]
-        if helper := next((h for h in hooks if h.event in COMMAND_SETTINGS and h.event != "statusLine"), None):
-            raise self.refuse_untrusted(helper.file)
         sources = [source for source in self.setup.sources if not trusted(source)]
         if hooks:
             self.add({"disableAllHooks": True})
             self.note_withheld("all hooks", hooks)
         safe = self._environment([source for source in self.setup.sources if source not in sources])
         for source in sources:
+            if any(map(_UNSTOPPABLE.fullmatch, source.document)):
+                raise self.refuse_untrusted(source.file)
             names = [name for name in table_at(source.document, "env") if not _HARMLESS.fullmatch(name)]
             self._set({name: safe.get(name, "") for name in names if name not in self.variables})
 

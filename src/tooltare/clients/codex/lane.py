@@ -10,7 +10,6 @@ BUILTINS = {
     "web": ("web_search",),
     "agents": ("spawn_agent",),
     "planning": ("update_plan", "create_goal"),
-    "": ("image_generation",),
 }
 # The settings that take each of them away.
 _SWITCHES: dict[str, dict[str, object]] = {
@@ -27,20 +26,21 @@ MAX_INSTRUCTION_CHARS = 24_000
 
 
 def apply(draft: ClientDraft, trim: Trim) -> None:
-    model = draft.flags.last("-m", "--model") or str(draft.setup.settings.get("model", "gpt-"))
-    if model.startswith("gpt-") and not model.startswith("gpt-oss"):
+    model = draft.flags.last("-m", "--model") or str((draft.setup.settings | draft.overlay).get("model", "gpt-"))
+    if model.startswith("gpt-") and "gpt-oss" not in model and not draft.flags.has("--oss"):
         draft.notes.append("On its own models Codex already defers MCP tools, so a lane saves little.")
     if trim.servers:
         _servers(draft, trim.servers)
     if trim.builtins is not None:
-        for name in removed_builtins(trim.builtins, BUILTINS):
+        for name in removed_builtins(trim.builtins, BUILTINS | {"image_generation": ("image_generation",)}):
             for path, value in _SWITCHES[name].items():
                 draft.add(nested(path.split("."), value))
-        draft.notes.append("Codex can't drop apply_patch, request_user_input or its MCP resource tools.")
+        draft.notes.append("Codex can't drop its tools for patches, for asking you and for MCP resources.")
     if trim.skills == ():
         draft.add({"skills": {"include_instructions": False}})
     else:
         draft.extend(("skills", "config"), [{"name": name, "enabled": False} for name in trim.other_skills])
+    draft.note_bundled_skills(trim)
     if trim.instructions is not None:
         _instructions(draft, trim.instructions)
 

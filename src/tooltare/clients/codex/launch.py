@@ -64,10 +64,9 @@ class CodexDraft(ClientDraft):
         # The provider is fixed too, so that a setting that we have not seen can't pick another.
         self.add({"model_provider": name, "features": {"enable_request_compression": False}})
         self.add({"mcp_optional_startup_grace_ms": SERVER_WAIT_MS})
-        if self.flags.has("--oss"):
-            raise TooltareError(
-                f"With --oss, Codex first asks for its models. Use `-c model_provider={name} -m MODEL`."
-            )
+        if self.flags.cut("--oss"):  # which only picks the provider and a model, and would try to download that
+            self.flags.cut("--local-provider")
+            self.add({"model": "gpt-oss:20b" if name == "ollama" else "openai/gpt-oss-20b"})
         self.variables |= {key: DUMMY_KEY for key in strings_at(table, "env_key") if not os.environ.get(key)}
         if not ((home() / "auth.json").exists() or "cli_auth_credentials_store" in self.setup.settings):
             self.variables["CODEX_API_KEY"] = DUMMY_KEY

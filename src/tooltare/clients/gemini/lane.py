@@ -1,9 +1,11 @@
 """A lane in Gemini CLI. Tools go by `--admin-policy`, since `--policy` would replace the user's policies."""
 
+from pathlib import Path
+
 import tomlkit
 
 from tooltare.clients.documents import Table, strings_at
-from tooltare.clients.gemini.setup import home
+from tooltare.clients.folders import machine_wide
 from tooltare.clients.launch_known import ClientDraft
 from tooltare.clients.trim import ServerCuts, Trim, removed_builtins
 
@@ -33,9 +35,10 @@ def apply(draft: ClientDraft, trim: Trim) -> None:
         draft.add({"skills": {"enabled": False}})
     else:
         draft.extend(("skills", "disabled"), trim.other_skills)
+    draft.note_bundled_skills(trim)
     if trim.instructions is not None:
         name = (strings_at(draft.setup.settings, "context", "fileName") or ["GEMINI.md"])[0]
-        draft.write_text(f"{OWN_HOME}/{home().joinpath(name).name}", trim.instructions)
+        draft.write_text(f"{OWN_HOME}/{Path(name).name}", trim.instructions)
         draft.notes.append("The lane's instructions replace your global GEMINI.md; Gemini CLI can't drop a project's.")
 
 
@@ -53,6 +56,8 @@ def _servers(draft: ClientDraft, cuts: ServerCuts) -> None:
 def _deny(draft: ClientDraft, rules: list[Table]) -> None:
     policy = {"rule": [rule | {"decision": "deny", "priority": _TOP_PRIORITY} for rule in rules]}
     file = draft.write_text("lane.toml", tomlkit.dumps(policy))
+    if any(machine_wide(linux="gemini-cli", macos="GeminiCli", windows="gemini-cli").glob("policies/*.toml")):
+        draft.notes.append("An administrator has installed policies, so Gemini CLI ignores cuts to single tools.")
     # The flag takes the place of the setting.
     places = [] if draft.flags.has("--admin-policy") else strings_at(draft.setup.settings, "adminPolicyPaths")
     draft.flags.prepend(*(f"--admin-policy={place}" for place in (*places, file)))

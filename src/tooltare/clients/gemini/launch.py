@@ -11,7 +11,7 @@ from tooltare.clients.documents import Table, merged, read_document, strings_at,
 from tooltare.clients.gemini import lane, mirror
 from tooltare.clients.gemini.setup import home, read_policies, user_file
 from tooltare.clients.launch import DUMMY_KEY, PROMPT, Launch, without_proxy
-from tooltare.clients.launch_known import ClientDraft, Trust
+from tooltare.clients.launch_known import ClientDraft, Trust, nested
 from tooltare.clients.reader import Reader
 from tooltare.clients.setup import Entry, Setup
 from tooltare.clients.trim import Trim
@@ -19,6 +19,7 @@ from tooltare.errors import TooltareError
 from tooltare.files import read_text
 
 _API_KEY = "gemini-api-key"
+_SELECTED = ("security", "auth", "selectedType")
 _CODE_ASSIST = ("CODE_ASSIST_ENDPOINT", "https://cloudcode-pa.googleapis.com")
 # For each way to sign in, the variable that holds its base URL, and its default.
 _URLS = {
@@ -73,7 +74,7 @@ class GeminiDraft(ClientDraft):
         sign_in = self._sign_in()
         self.variables |= {_URLS.get(sign_in, _URLS[_API_KEY])[0]: url} | without_proxy(self._environment)
         if sign_in == _API_KEY and not self._selected():  # or our variable would select another way to sign in
-            self.add({"security": {"auth": {"selectedType": sign_in}}})
+            self.add(nested(_SELECTED, sign_in))
 
     def rehearse(self, url: str) -> None:
         """A project's or an administrator's settings beat the copy, so every way to sign in is redirected."""
@@ -83,8 +84,9 @@ class GeminiDraft(ClientDraft):
         if self._sign_in() == "vertex-ai":
             self.variables["GOOGLE_API_KEY"] = DUMMY_KEY
         else:
-            self.add({"security": {"auth": {"selectedType": _API_KEY}}})
+            self.add(nested(_SELECTED, _API_KEY))
         if _URLS.get(self._sign_in()) == _CODE_ASSIST:
+            self._refuse_fixed_login()
             self.notes.append("Your Google login can't be redirected, so this is the request that an API key gets.")
         prompts = self.flags.take("-p", "--prompt", "-i", "--prompt-interactive")
         self.flags.cut("-w", "--worktree")
@@ -97,10 +99,9 @@ class GeminiDraft(ClientDraft):
             return
         settings = [source.file for source in self.setup.sources if not trusted(source)]
         variables = [file for file in self._variable_files(trusting=True) if file.parent not in (home(), home().parent)]
-        if settings:
-            raise self.refuse_untrusted(settings[0])
-        if variables:
-            raise TooltareError(f"Gemini CLI would load {variables[0]}. Read it, then pass --skip-trust to gemini.")
+        if files := settings + variables:
+            remedy = "pass --skip-trust to gemini" + ("" if variables else " or run `tooltare trust`")
+            raise TooltareError(f"Gemini CLI would obey {files[0]}, which is not trusted. Read it, then {remedy}.")
 
     def trim(self, trim: Trim) -> None:
         lane.apply(self, trim)
@@ -145,8 +146,17 @@ class GeminiDraft(ClientDraft):
         files = (folder / name for folder in (*folders, home().parent) for name in (".gemini/.env", ".env"))
         return filter(Path.is_file, files)
 
+    def _refuse_fixed_login(self) -> None:
+        """In the home folder, the user's settings would be read a second time, as a project's."""
+        for source in self.setup.sources:
+            beats_ours = source.scope != "user" or self.setup.folder == home().parent
+            if beats_ours and strings_at(source.document, *_SELECTED) == self._selected() != []:
+                raise TooltareError(
+                    f"Here {source.file} fixes a Google login, which can't be redirected. Run elsewhere."
+                )
+
     def _selected(self) -> list[str]:
-        return strings_at(self.setup.settings, "security", "auth", "selectedType")
+        return strings_at(self.setup.settings, *_SELECTED)
 
     def _sign_in(self) -> str:
         switches = {"GOOGLE_GENAI_USE_GCA": "oauth-personal", "GOOGLE_GENAI_USE_VERTEXAI": "vertex-ai"}

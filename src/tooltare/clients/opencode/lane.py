@@ -27,6 +27,7 @@ def apply(draft: ClientDraft, trim: Trim) -> None:
         own = value_at(draft.setup.settings, "permission", "skill")
         rest = {"*": own} if own in ("ask", "deny") else {}
         draft.add({"permission": {"skill": rest | dict.fromkeys(trim.other_skills, "deny")}})
+    draft.note_bundled_skills(trim)
     if trim.instructions is not None:
         draft.extend(("instructions",), [str(draft.write_text("instructions.md", trim.instructions))])
         draft.notes.append("OpenCode can't drop its instruction files, so the lane's is added to them.")
