@@ -5,6 +5,8 @@ The names in `__all__` are the Python API. Each is imported on first use.
 
 import importlib
 
+from tooltare.version import VERSION
+
 TYPE_CHECKING = False  # importing `typing` would treble the time that importing this package takes
 if TYPE_CHECKING:
     from tooltare.api.counting import ToolCount, count_tools, itemise
@@ -13,7 +15,7 @@ if TYPE_CHECKING:
     from tooltare.errors import TooltareError
     from tooltare.measure.bill import Bill, Budget, Item
 
-__version__ = "0.1.0"
+__version__ = VERSION
 __all__ = ["Bill", "Budget", "Gateway", "Item", "Result", "ToolCount", "TooltareError", "count_tools", "itemise"]
 
 _MODULES = {

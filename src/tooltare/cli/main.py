@@ -9,9 +9,9 @@ from collections.abc import Collection, Sequence
 from types import ModuleType
 from typing import NoReturn
 
-from tooltare import __version__
 from tooltare.errors import TooltareError
 from tooltare.text import did_you_mean, printable
+from tooltare.version import VERSION
 
 COMMANDS = {
     "demo": "Run the whole loop on bundled sample servers",
@@ -55,7 +55,7 @@ class _Warnings(logging.Formatter):
 def build_parser(loaded: Collection[str] = COMMANDS) -> Parser:
     """The parser, with the options of the `loaded` commands. The others are not imported."""
     parser = Parser(prog="tooltare", description="Weigh what your agent carries, cut it, and weigh again.")
-    parser.add_argument("--version", action="version", version=f"tooltare {__version__}")
+    parser.add_argument("--version", action="version", version=f"tooltare {VERSION}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
     for name, summary in COMMANDS.items():
         command = commands.add_parser(name, help=summary, description=f"{summary}.", allow_abbrev=False)

@@ -34,6 +34,7 @@ class Server(Section, frozen=True):
     command: str | None = None
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
+    unset_env: tuple[str, ...] = ()  # variables that it does not inherit
     cwd: str | None = None
     url: str | None = None
     transport: Literal["http", "sse"] | None = None

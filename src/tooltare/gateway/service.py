@@ -5,7 +5,6 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from tooltare import __version__
 from tooltare.catalog.tool import Json
 from tooltare.errors import TooltareError
 from tooltare.gateway import fitting
@@ -17,6 +16,7 @@ from tooltare.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, RpcError,
 from tooltare.protocol.result import INPUT_REQUIRED
 from tooltare.protocol.session import method_not_found
 from tooltare.upstream.card import LISTS
+from tooltare.version import VERSION
 
 logger = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class GatewayService:
 
     def __init__(self, gateway: Gateway, *, sole: bool) -> None:
         self._gateway, self._sole = gateway, sole
-        self.info: Json = {"name": "tooltare", "version": __version__}
+        self.info: Json = {"name": "tooltare", "version": VERSION}
         self.listeners = gateway.changes.listeners
         self.subscribe, self.unsubscribe = gateway.library.subscribe, gateway.library.unsubscribe
         self._masking = bool(gateway.scope.settings.privacy.mask)

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from tooltare import __version__
 from tooltare.catalog.names import suffix
 from tooltare.catalog.tool import Listing
 from tooltare.errors import TooltareError
 from tooltare.files import read_bytes, write_atomic
+from tooltare.version import VERSION
 from tooltare.wire.fields import table
 
 
@@ -27,7 +27,7 @@ def save_catalogues(folder: Path, listings: Iterable[Listing]) -> list[Path]:
     for path, listing in files.items():
         catalogue = {
             "server": listing.server,
-            "source": f"tooltare {__version__} audit",
+            "source": f"tooltare {VERSION} audit",
             "license": None,
             "instructions": listing.instructions or None,
             "tools": listing.tools,

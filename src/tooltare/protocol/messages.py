@@ -80,6 +80,8 @@ _encode = msgspec.json.Encoder().encode
 def decode(data: bytes) -> Message:
     try:
         try:
+            if not data.isascii():
+                data.decode()  # raw fields are not checked, and one stray byte would cost the client its connection
             return _decode(data)
         except msgspec.ValidationError:
             raise

@@ -7,10 +7,10 @@ from pathlib import Path
 import jinja2
 import msgspec
 
-from tooltare import __version__
 from tooltare.errors import TooltareError
 from tooltare.report.view import Page, size, words
 from tooltare.text import printable
+from tooltare.version import VERSION
 
 ASSETS = Path(__file__).with_name("assets")
 SCRIPTS = ("treemap.js", "window.js", "page.js")
@@ -33,7 +33,7 @@ def render(page: Page) -> str:
         style=(ASSETS / "page.css").read_text("utf-8"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        version=__version__,
+        version=VERSION,
     )
     return printable(text)
 

@@ -31,7 +31,8 @@ class Command:
 def command_of(server: Server, inherited: Mapping[str, str]) -> Command:
     """`server` has its variables expanded."""
     own = {name.upper() if sys.platform == "win32" else name: value for name, value in server.env.items()}
-    environment = {name: value for name, value in inherited.items() if not _PROVIDER_KEY.fullmatch(name)} | own
+    withheld = {name for name in inherited if name in server.unset_env or _PROVIDER_KEY.fullmatch(name)}
+    environment = {name: value for name, value in inherited.items() if name not in withheld} | own
     if server.cwd and not Path(server.cwd).is_dir():
         raise Broken(f"can't start: its folder {server.cwd} does not exist")
     name, path = os.path.expanduser(server.command or ""), environment.get("PATH", os.defpath)  # noqa: PTH111

@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
-from tooltare import __version__
 from tooltare.config.settings import Server
 from tooltare.protocol import eras
 from tooltare.protocol.caller import Caller, cannot_answer
@@ -21,6 +20,7 @@ from tooltare.upstream.card import LISTS
 from tooltare.upstream.command import command_of
 from tooltare.upstream.process import Process
 from tooltare.upstream.roots import Roots
+from tooltare.version import VERSION
 
 # The largest catalogues have thousands of entries, in pages of at least ten.
 MAX_PAGES = 5000
@@ -39,7 +39,7 @@ class Link:
     ) -> None:
         self._name, self._server, self._audience = name, server, audience
         self._on_change, self._on_lost = on_change, on_lost
-        self.info: Json = {"name": "tooltare", "version": __version__}
+        self.info: Json = {"name": "tooltare", "version": VERSION}
         self.intercepts = audience.fixed_roots is not None and bool(server.command or audience.fixed_roots)
         self.connection = Connection(self)
         self._channel: Channel | None = None

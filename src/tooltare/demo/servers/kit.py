@@ -9,7 +9,6 @@ from typing import Any
 
 import msgspec
 
-from tooltare import __version__
 from tooltare.catalog.tool import Risk
 from tooltare.protocol.caller import Caller
 from tooltare.protocol.exchange import Suspended
@@ -18,6 +17,7 @@ from tooltare.protocol.result import ToolResult
 from tooltare.protocol.session import Session, method_not_found
 from tooltare.protocol.stdio import Stdio
 from tooltare.protocol.subscriptions import Listener
+from tooltare.version import VERSION
 
 type Database = sqlite3.Connection
 
@@ -38,7 +38,7 @@ def row(database: Database, query: str, *values: object) -> Json:
 
 class SampleServer:
     def __init__(self, name: str, fill: Callable[[Database], None]) -> None:
-        self.info: Json = {"name": name, "version": __version__}
+        self.info: Json = {"name": name, "version": VERSION}
         self.listeners: set[Listener] = set()
         self._fill = fill
         self._definitions: list[Json] = []

@@ -6,7 +6,6 @@ from contextlib import asynccontextmanager, suppress
 
 import httpx2
 
-from tooltare import __version__
 from tooltare.config.settings import Server
 from tooltare.protocol.channel import Broken
 from tooltare.protocol.messages import MAX_SERVER_BYTES
@@ -15,6 +14,7 @@ from tooltare.upstream.remote.credentials import Credentials, Rejection
 from tooltare.upstream.remote.events import Event, EventReader, TooLarge
 from tooltare.upstream.remote.faults import NETWORK_ERRORS, Dropped, network_fault
 from tooltare.upstream.remote.route import Route
+from tooltare.version import VERSION
 
 type Headers = Mapping[str, str | bytes]
 
@@ -25,7 +25,7 @@ DRAIN_SECONDS = 0.25
 MAX_REDIRECTS = 5
 # Another process's newer token may itself be out of date by the time it is tried.
 MAX_TOKENS = 3
-_DEFAULTS = {"user-agent": f"tooltare/{__version__}", "accept-encoding": "gzip"}
+_DEFAULTS = {"user-agent": f"tooltare/{VERSION}", "accept-encoding": "gzip"}
 _POST = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
 _GET = {"accept": "text/event-stream", "cache-control": "no-cache"}
 

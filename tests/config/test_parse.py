@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import pytest
+
+from tooltare.config.parse import parse_settings
+from tooltare.config.variables import expand
+from tooltare.errors import TooltareError
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('mode = "search"\n[servers.a\n', "t.toml:2: Expected ']'"),
+        ('\n[servers.a]\ncommand = "C:\\Users\\x"', "t.toml:3: .* single quotes"),
+        (
+            '# comand\n[servers.a]\ncommand = "x"\n\n[servers.b]\ncomand = "x"',
+            "t.toml:6: unknown key 'servers.b.comand'. Did you mean 'command'",
+        ),
+        ("[lanes.x.results]\nmax_char = 1", "t.toml:2: .* Did you mean 'max_chars'"),
+        ('\ndeny = "github.*"', "t.toml:2: deny: Expected `array`"),
+        ("\n\n[results]\nmax_chars = -1", "t.toml:4: results.max_chars: Expected `int` >= 0"),
+        ('\n[servers.a]\nargs = ["x"]', "t.toml:2: servers.a: A server needs either `command` or `url`"),
+        ('[privacy]\nmask = ["emails"]', "t.toml:2: privacy.mask: Invalid enum value 'emails'"),
+    ],
+)
+def test_a_fault_is_named_with_its_file_and_line(text, message):
+    with pytest.raises(TooltareError, match=message):
+        parse_settings(text, Path("t.toml"))
+
+
+def test_relative_paths_start_at_the_files_folder(tmp_path):
+    settings = parse_settings(
+        '[servers.a]\ncommand = "x"\ncwd = "app"\n[lanes.l]\ninstructions = "l.md"', tmp_path / "t.toml"
+    )
+    assert (settings.servers["a"].cwd, settings.lanes["l"].instructions) == (
+        str(tmp_path / "app"),
+        str(tmp_path / "l.md"),
+    )
+
+
+def test_variables_expand_once_and_an_unset_one_is_an_error():
+    environ = {"A": "${B}", "EMPTY": ""}
+    assert expand("${A} ${B:-b} ${EMPTY:-e} [${EMPTY}] $${A} $A", environ) == "${B} b e [] ${A} $A"
+    with pytest.raises(TooltareError, match=r"\$\{B\} is not set"):
+        expand("Bearer ${B}", environ)
