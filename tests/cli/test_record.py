@@ -58,6 +58,12 @@ def test_a_client_is_chained_to_the_base_url_it_had_and_keeps_its_exit_code(cli,
     assert [Path(session.project) for session in stored(turns.read_sessions)] == [project.resolve()]
 
 
+def test_turns_are_not_filed_under_a_lane_that_did_not_apply(cli, model):
+    done = cli("record", "--lane", "coding", "--upstream", model.url, "--", sys.executable, "-c", AGENT)
+    assert "without the lane" in done.stderr
+    assert [session.lane for session in stored(turns.read_sessions)] == [None]
+
+
 def test_a_store_that_cannot_be_written_fails_no_request(cli, model):
     (Path(os.environ["TOOLTARE_HOME"]) / "state" / "store.db").mkdir(parents=True)
     done = cli("record", "--upstream", model.url, "--", sys.executable, "-c", AGENT)

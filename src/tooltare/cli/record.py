@@ -1,11 +1,14 @@
 """`tooltare record`: itemise every turn through a proxy in front of the real model."""
 
-import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tooltare.cli import counting, options
 from tooltare.errors import TooltareError
+
+if TYPE_CHECKING:
+    from tooltare.measure.record.exchange import Origin
 
 DEFAULT_ADDRESS = "127.0.0.1:8787"
 
@@ -15,6 +18,7 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--upstream", metavar="URL", help="the model's base URL (default: the one the client has)")
     listen = f"a loopback address (default: {DEFAULT_ADDRESS}, or any free port for a client)"
     parser.add_argument("--listen", metavar="HOST:PORT", help=listen)
+    parser.add_argument("--lane", help="start the client with this lane, or with no client, file the turns under it")
     parser.add_argument("--keep-bodies", action="store_true", help="also keep the text of requests and replies")
     parser.add_argument("--ceiling", type=counting.positive, metavar="N", help="the context window, if not the model's")
     options.add_config(parser)
@@ -23,35 +27,43 @@ def arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     import asyncio
 
-    from tooltare.adopt.launch import client_of, upstream_of
-    from tooltare.adopt.load import user_settings
+    from msgspec.structs import replace
+
+    from tooltare.adopt.launch import redirected, upstream_of
     from tooltare.cli.output import progress
-    from tooltare.measure.known_servers import known_servers
-    from tooltare.measure.record.address import Upstream, loopback_address
+    from tooltare.measure.record.address import Upstream, listener_for, url_at
     from tooltare.measure.record.bodies import bodies_dir
-    from tooltare.measure.record.exchange import Origin
-    from tooltare.measure.record.recording import record_client, record_until_stopped
+    from tooltare.measure.record.recording import Recording
 
     command = args.client_command
     if not (command or args.upstream):
-        raise TooltareError(
-            "Name a client (`tooltare record -- claude`) or a model (`tooltare record --upstream URL`)."
-        )
-    upstream = Upstream.parse(args.upstream or upstream_of(command), typed=bool(args.upstream))
-    listen = loopback_address(args.listen or (":0" if command else DEFAULT_ADDRESS))
-    client = client_of(command) if command else None
-    origin = Origin(
+        raise TooltareError("Name a client (`tooltare record -- claude`) or a model (`--upstream URL`).")
+    upstream, origin = Upstream.parse(args.upstream or upstream_of(command), typed=bool(args.upstream)), _origin(args)
+    with listener_for(upstream, args.listen or (":0" if command else DEFAULT_ADDRESS)) as listener:
+        if args.keep_bodies:
+            progress(f"Conversation text is kept in {bodies_dir()}. `tooltare forget` deletes it.")
+        if not command:
+            asyncio.run(Recording(upstream, listener, origin, progress).until_stopped())
+            return 0
+        with redirected(command, url_at(listener), lane=args.lane, config=args.config) as launch:
+            recording = Recording(upstream, listener, replace(origin, lane=launch.lane), progress)
+            return asyncio.run(recording.of_client(launch))
+
+
+def _origin(args: Namespace) -> "Origin":
+    from tooltare.adopt.launch import client_of
+    from tooltare.adopt.load import user_settings
+    from tooltare.catalog.names import RESERVED_SERVER
+    from tooltare.measure.known_servers import known_servers
+    from tooltare.measure.record.exchange import Origin
+
+    client = client_of(args.client_command) if args.client_command else None
+    return Origin(
         client=client.name if client else None,
-        lane=os.environ.get("TOOLTARE_LANE") or None,
-        project=str(Path.cwd()) if command else None,
-        servers=tuple(known_servers(args.config)),
+        lane=args.lane,
+        project=str(Path.cwd()) if args.client_command else None,
+        servers=(RESERVED_SERVER, *known_servers(args.config)),
         ceiling=args.ceiling,
         keep_bodies=args.keep_bodies,
         keep_days=user_settings().history.keep_days,
     )
-    if args.keep_bodies:
-        progress(f"Conversation text is kept in {bodies_dir()}. `tooltare forget` deletes it.")
-    if command:
-        return asyncio.run(record_client(command, upstream, listen, origin, progress))
-    asyncio.run(record_until_stopped(upstream, listen, origin, progress))
-    return 0

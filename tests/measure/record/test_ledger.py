@@ -122,6 +122,22 @@ def test_a_result_weighs_what_the_bill_says_even_when_ids_repeat():
     assert long.result_tokens + short.result_tokens == sum(e.tokens for e in turn.rest if e.category == "tool_results")
 
 
+def test_a_side_question_between_a_call_and_its_result_loses_nothing():
+    book, call = ledger(), use("a", "Read")
+    book.enter(exchange(request("hi"), reply(call)))
+    book.enter(exchange(request("hi", "yes?", "what is happening?")))
+    book.enter(exchange(request("hi", call, result("a", "text"))))
+    assert [call.outcome for call in stored(turns.read_calls)] == ["ok"]
+
+
+def test_code_that_calls_tools_is_a_use_of_each():
+    tools = [{"type": "custom", "name": "exec"}, {"type": "function", "name": "shell"}]
+    call = {"type": "custom_tool_call", "call_id": "c", "name": "exec", "input": "tools.shell({}); tools.other({})"}
+    answer = json.dumps({"object": "response", "output": [call]}).encode()
+    ledger().enter(exchange({"model": "gpt-5", "tools": tools, "input": "hi"}, answer, path="/v1/responses"))
+    assert [(call.name, call.tool) for call in stored(turns.read_calls)] == [("exec", "shell")]
+
+
 def test_calls_without_ids_are_settled_in_order():
     calls = [{"functionCall": {"name": "look", "args": {"n": n}}} for n in (1, 2)]
     answers = [{"functionResponse": {"name": "look", "response": r}} for r in ({"output": "x"}, {"error": "broke"})]

@@ -1,7 +1,10 @@
 import asyncio
 import gzip
 import io
+import shutil
 import socket
+import ssl
+import subprocess
 from contextlib import asynccontextmanager
 
 import aiohttp
@@ -11,23 +14,26 @@ from yarl import URL
 
 from tooltare.errors import TooltareError
 from tooltare.measure.record import proxy
-from tooltare.measure.record.address import Upstream, loopback_address
+from tooltare.measure.record.address import Upstream, listener_for, url_at
 
 ODD_JSON = b'{ "b":1.0,\r\n\t"a":"\\u00e9\xc3\xa9", "a": 12345678901234567890 }  '
 
 
 @asynccontextmanager
-async def through(handler, base="http://127.0.0.1:{}".format):
+async def through(handler, base="http://127.0.0.1:{}".format, tls=None):
     """A client of the proxy, and the queue of what the proxy kept."""
     runner = web.ServerRunner(web.Server(handler, auto_decompress=False, handler_cancellation=True), shutdown_timeout=1)
     await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
+    await web.TCPSite(runner, "127.0.0.1", 0, ssl_context=tls).start()
     kept = asyncio.Queue()
     upstream = Upstream.parse(base(runner.addresses[0][1]))
+    listener = listener_for(upstream, ":0")
     try:
         async with (
-            proxy.relaying(upstream, "127.0.0.1", 0, kept.put_nowait) as url,
-            aiohttp.ClientSession(url, auto_decompress=False, cookie_jar=aiohttp.DummyCookieJar()) as client,
+            proxy.relaying(upstream, listener, kept.put_nowait),
+            aiohttp.ClientSession(
+                url_at(listener), auto_decompress=False, cookie_jar=aiohttp.DummyCookieJar()
+            ) as client,
         ):
             yield client, kept
     finally:
@@ -174,20 +180,30 @@ async def test_a_request_under_a_foreign_host_name_is_refused():
         assert not hasattr(upstream, "request")
 
 
-async def test_a_port_in_use_and_a_loop_are_named():
-    with socket.create_server(("127.0.0.1", 0)) as taken:
-        port = taken.getsockname()[1]
-        upstream = Upstream.parse(f"http://localhost:{port}")
-        with pytest.raises(TooltareError, match="Choose another --listen"):
-            await proxy.relaying(upstream, "127.0.0.1", port, print).__aenter__()
-    with pytest.raises(TooltareError, match="own address"):
-        await proxy.relaying(upstream, "127.0.0.1", port, print).__aenter__()
+def test_a_port_in_use_and_a_loop_are_named():
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(TooltareError, match="Choose another --listen"):
+        listener_for(Upstream.parse("http://model.invalid"), f":{taken.getsockname()[1]}")
+    with pytest.raises(TooltareError, match="own port"):
+        listener_for(Upstream.parse("http://localhost:8787"), "127.0.0.1:8787")
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
+async def test_an_upstreams_certificate_is_checked_against_the_one_that_the_user_trusts(tmp_path, monkeypatch):
+    pem, key = tmp_path / "own.pem", tmp_path / "own.key"
+    making = "openssl req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=own -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([*making.split(), "-out", pem, "-keyout", key], check=True, capture_output=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(pem, key)
+    for trusted, status in (("", 502), (str(pem), 200)):
+        monkeypatch.setenv("NODE_EXTRA_CA_CERTS", trusted)
+        async with through(Echo(), "https://127.0.0.1:{}".format, tls) as (client, _):
+            assert (await client.post("/", data=b"{}")).status == status
 
 
 @pytest.mark.parametrize("text", ["0.0.0.0:80", "example.com:80", "[::]:80", "localhost", "localhost:70000"])
 def test_only_a_loopback_address_is_listened_on(text):
     with pytest.raises(TooltareError, match=r"127\.0\.0\.1:"):
-        loopback_address(text)
+        listener_for(Upstream.parse("http://model.invalid"), text)
 
 
 @pytest.mark.parametrize("text", ["localhost:8000", "ftp://host", "http://", "http://host:port"])

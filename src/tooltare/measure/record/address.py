@@ -1,18 +1,13 @@
 """Where the proxy listens, and where a request goes from there."""
 
+import os
+import socket
 from dataclasses import dataclass
 
 from yarl import URL
 
 from tooltare.errors import TooltareError
-from tooltare.network import is_loopback, listen_address
-
-
-def loopback_address(text: str) -> tuple[str, int]:
-    host, port = listen_address(text)
-    if not is_loopback(host):
-        raise TooltareError(f"The proxy carries keys in clear, so it listens on loopback only. Use 127.0.0.1:{port}.")
-    return host, port
+from tooltare.network import is_loopback, listen_address, url_of
 
 
 @dataclass(frozen=True)
@@ -49,3 +44,21 @@ class Upstream:
             query_string=query,
             encoded=True,
         )
+
+
+def listener_for(upstream: Upstream, address: str) -> socket.socket:
+    """The proxy's socket. It is open before a client starts, so that none is ever pointed at a dead port."""
+    host, port = listen_address(address)
+    if not is_loopback(host):
+        raise TooltareError(f"The proxy carries keys in clear, so it listens on loopback only. Use 127.0.0.1:{port}.")
+    if is_loopback(upstream.url.host or "") and upstream.url.port == port:
+        raise TooltareError("The upstream has the proxy's own port. Give another --listen, or the model as --upstream.")
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        cause = os.strerror(error.errno or 0)
+        raise TooltareError(f"Can't listen on {host}:{port}: {cause}. Choose another --listen.") from error
+
+
+def url_at(listener: socket.socket) -> str:
+    return url_of(*listener.getsockname()[:2])

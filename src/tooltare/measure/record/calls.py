@@ -80,8 +80,7 @@ def _outcome(result: ToolResult, client: str) -> Outcome:
 
 def _subject(call: ToolCall, listed: Collection[str]) -> str:
     """A name that the prompt lists, or one that looks like a tool's. Any other argument is conversation text."""
-    found = subject_of(call.name, call.arguments, {call.name: "skill"}) or subject_of(
-        call.name, call.arguments, {call.name: "agent"}
-    )
-    kind, name = found or ("", "")
+    arguments = msgspec.Raw(call.arguments.encode(errors="replace"))
+    readings = (subject_of(call.name, arguments, {call.name: kind}) for kind in ("skill", "agent"))
+    kind, name = next(filter(None, readings), ("", ""))
     return name if name in listed or (kind == "tool" and re.fullmatch(r"[\w.:-]{1,128}", name)) else ""

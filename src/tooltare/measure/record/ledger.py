@@ -75,7 +75,9 @@ class Ledger:
             )
             number = turns.add_turn(store, turn)
         if accepted:
-            thread.last, thread.waiting = request, made
+            thread.last = request
+            if made or settled:  # a side question may come between a call and its result
+                thread.waiting = made
         if self._origin.keep_bodies:
             keep_bodies(number, exchange.time, body, answer, exchange.keys)
         return turn

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import socket
 import ssl
 import time
 from collections.abc import AsyncIterator, Callable
@@ -15,7 +16,7 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from tooltare.errors import TooltareError
 from tooltare.measure.record.address import Upstream
 from tooltare.measure.record.exchange import AGENT_HEADERS, KEY_HEADERS, MAX_BODY_BYTES, SESSION_HEADERS, Body, Exchange
-from tooltare.network import is_loopback, url_of
+from tooltare.network import is_loopback
 from tooltare.upstream.remote.proxies import environment_proxy
 
 # Only connecting is timed: a local model may think for an hour, and the client has its own limit.
@@ -162,8 +163,10 @@ def _tls(upstream: Upstream) -> ssl.SSLContext | bool:
 
 
 @asynccontextmanager
-async def relaying(upstream: Upstream, host: str, port: int, keep: Callable[[Exchange], None]) -> AsyncIterator[str]:
-    """Give the proxy's URL while it serves. `keep` gets each POST after its reply, and must not block."""
+async def relaying(
+    upstream: Upstream, listener: socket.socket, keep: Callable[[Exchange], None]
+) -> AsyncIterator[None]:
+    """Serve until the block ends. `keep` gets each POST after its reply, and must not block."""
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(limit=0, ssl=_tls(upstream)),
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_SECONDS),
@@ -186,16 +189,7 @@ async def relaying(upstream: Upstream, host: str, port: int, keep: Callable[[Exc
         runner = web.ServerRunner(server, shutdown_timeout=SHUTDOWN_SECONDS)
         await runner.setup()
         try:
-            try:
-                await web.TCPSite(runner, host, port).start()
-            except OSError as error:
-                cause = os.strerror(error.errno or 0)
-                raise TooltareError(f"Can't listen on {host}:{port}: {cause}. Choose another --listen.") from error
-            port = runner.addresses[0][1]
-            if is_loopback(upstream.url.host or "") and upstream.url.port == port:
-                raise TooltareError(
-                    "The upstream is the proxy's own address. Give the real server's URL as --upstream."
-                )
-            yield url_of(host, port)
+            await web.SockSite(runner, listener).start()
+            yield
         finally:
             await runner.cleanup()

@@ -2,62 +2,62 @@
 
 import asyncio
 import signal
-from collections.abc import AsyncIterator, Callable, Sequence
+import socket
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
-from tooltare.adopt.launch import redirected
 from tooltare.adopt.launch_process import attached
-from tooltare.measure.record.address import Upstream
+from tooltare.clients.launch import Launch
+from tooltare.measure.record.address import Upstream, url_at
 from tooltare.measure.record.clerk import clerk_for
 from tooltare.measure.record.exchange import Note, Origin
 from tooltare.measure.record.proxy import relaying
 from tooltare.text import plural
 
-type Address = tuple[str, int]
-type Say = Callable[[str], None]
 
+@dataclass(frozen=True)
+class Recording:
+    upstream: Upstream
+    listener: socket.socket
+    origin: Origin
+    say: Callable[[str], None]
 
-@asynccontextmanager
-async def recording(
-    upstream: Upstream, listen: Address, origin: Origin, tell: Callable[[Note], None]
-) -> AsyncIterator[str]:
-    """Give the proxy's URL. When the block ends, every turn has been stored."""
-    async with clerk_for(origin, tell) as clerk, relaying(upstream, *listen, clerk.keep) as url:
-        yield url
+    async def until_stopped(self) -> None:
+        stopped, loop = asyncio.Event(), asyncio.get_running_loop()
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopped.set))
+        async with self._running(live=True):
+            self.say(f"Recording on {url_at(self.listener)}. Use that in place of {self.upstream}. Ctrl-C stops.")
+            await stopped.wait()
+            signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C does not wait for the last turns
 
+    async def of_client(self, launch: Launch) -> int:
+        """Return the client's exit code. The terminal is the client's while it runs, so notes wait until it ends."""
+        async with self._running(live=False):
+            for line in (*launch.notes, f"Recording requests to {self.upstream}."):
+                self.say(line)
+            return await attached(launch)
 
-async def record_until_stopped(upstream: Upstream, listen: Address, origin: Origin, say: Say) -> None:
-    stopped, loop, stored = asyncio.Event(), asyncio.get_running_loop(), 0
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: loop.call_soon_threadsafe(stopped.set))
+    @asynccontextmanager
+    async def _running(self, *, live: bool) -> AsyncIterator[None]:
+        """When the block ends, every turn has been stored."""
+        turns = 0
+        problems: dict[str, None] = {}
 
-    def tell(note: Note) -> None:
-        nonlocal stored
-        stored += note.stored
-        say(note.text)
+        def tell(note: Note) -> None:
+            nonlocal turns
+            turns += note.stored
+            if live:
+                self.say(note.text)
+            elif not note.stored:
+                problems[note.text] = None
 
-    async with recording(upstream, listen, origin, tell) as url:
-        say(f"Recording on {url}. Give your agent that in place of {upstream}. Ctrl-C stops.")
-        await stopped.wait()
-        signal.signal(signal.SIGINT, signal.SIG_DFL)  # a second Ctrl-C does not wait for the last turns
-    say(_closing(stored))
-
-
-async def record_client(command: Sequence[str], upstream: Upstream, listen: Address, origin: Origin, say: Say) -> int:
-    """Return the client's exit code. The terminal is the client's while it runs, so notes wait until it ends."""
-    notes: list[Note] = []
-    async with recording(upstream, listen, origin, notes.append) as url:
-        with redirected(command, url) as launch:
-            for line in (*launch.notes, f"Recording requests to {upstream}."):
-                say(line)
-            code = await attached(launch)
-    for problem in dict.fromkeys(note.text for note in notes if not note.stored):
-        say(problem)
-    say(_closing(sum(note.stored for note in notes)))
-    return code
-
-
-def _closing(turns: int) -> str:
-    if not turns:
-        return "No request to a model was recorded. If the agent made one, it did not go through the proxy."
-    return f"Recorded {plural(turns, 'turn')}. See `tooltare report`."
+        async with clerk_for(self.origin, tell) as clerk, relaying(self.upstream, self.listener, clerk.keep):
+            yield
+        for problem in problems:
+            self.say(problem)
+        if turns:
+            self.say(f"Recorded {plural(turns, 'turn')}. See `tooltare report`.")
+        elif not problems:
+            self.say("No turn was recorded. If the agent called a model, it did not go through the proxy.")

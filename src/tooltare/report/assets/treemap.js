@@ -56,7 +56,7 @@ function showTreemap(root) {
     if (width > 110 && height > 60 && node.children.some((child) => child.tokens < node.tokens || child.children.length)) {
       box.classList.add("divided");
       for (const [child, ...at] of layOut(node.children, 3, LABEL_HEIGHT, width - 8, height - LABEL_HEIGHT - 5)) {
-        const legible = at[2] > Math.min(12 + CHARACTER_WIDTH * child.name.length, 100) && at[3] > 22;
+        const legible = at[2] > Math.min(12 + CHARACTER_WIDTH * child.name.length, 72) && at[3] > 22;
         box.append(place(element("i", legible ? child.name : ""), ...at));
       }
     }

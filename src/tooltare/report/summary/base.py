@@ -11,7 +11,7 @@ from tooltare.clients.transcripts import ToolCall
 from tooltare.errors import TooltareError
 from tooltare.measure.bill import BASE_CATEGORIES, Bill, Item, Part
 from tooltare.measure.itemise import itemise
-from tooltare.measure.requests import read_requests
+from tooltare.measure.requests import SUFFIXES, read_requests
 from tooltare.report.summary.runs import Bases, Run
 from tooltare.store.turns import Entry, Turn
 from tooltare.tokens.models import Basis
@@ -42,14 +42,14 @@ class Unused:
 
 
 def latest_bill(runs: Sequence[Run], bases: Bases, ceiling: int | None) -> Latest | None:
-    """Itemising takes a second, so only the newest transcript is tried, and only when no recording is newer."""
-    tried = False
+    """Itemising takes a second, so only each client's newest transcript is tried, where no recording is newer."""
+    tried: set[str] = set()
     for run in sorted((run for run in runs if run.main), key=lambda run: -run.steps[-1].time):
         if turn := next((step.recorded for step in reversed(run.main) if step.recorded), None):
             return Latest(run, _recorded_bill(turn, bases[turn.base_digest], run.client, ceiling), turn.item_basis)
-        if not tried and (latest := _from_transcript(run, ceiling)):
+        if run.client not in tried and (latest := _from_transcript(run, ceiling)):
             return latest
-        tried = True
+        tried.add(run.client)
     return None
 
 
@@ -60,11 +60,11 @@ def _recorded_bill(turn: Turn, base: Iterable[Entry], client: str, ceiling: int 
 
 
 def _from_transcript(run: Run, ceiling: int | None) -> Latest | None:
-    try:
-        request = read_requests(run.transcript).requests[0] if run.transcript else None
-    except TooltareError:  # most clients and versions keep no request in their transcripts
+    if not run.transcript or run.transcript.suffix not in SUFFIXES:
         return None
-    if not request:
+    try:
+        request = read_requests(run.transcript).requests[0]
+    except TooltareError:  # most clients and versions keep no request in their transcripts
         return None
     bill = itemise(request.body, path=request.path, ceiling=ceiling)
     return Latest(run, bill.with_reported(request.reported) if request.reported else bill, bill.basis)
@@ -101,7 +101,10 @@ def _carried(
     for (client, digest), count in counts.items():
         yield client, bases[digest], count
     if latest and latest.run.origin == "transcript":
-        yield latest.run.client, latest.bill.items, len(latest.run.main)
+        client = latest.run.client
+        # Codex's transcripts show what a built-in tool did, and not under which name it was called.
+        items = [item for item in latest.bill.items if not (client == "codex" and item.category == "builtin_tools")]
+        yield client, items, len(latest.run.main)
 
 
 def _keys(call: ToolCall) -> Iterator[Key]:

@@ -108,7 +108,7 @@ def _run(session: Session, recording: RecordedSession | None, recorded: list[tur
         session.client,
         session.project,
         "recording" if recording else session.origin,
-        sorted(steps, key=lambda step: step.time),
+        _with_compactions(sorted(steps, key=lambda step: step.time), session.compactions),
         sorted(session.calls, key=lambda call: call.time),
         [turn.time for turn in recorded if not 200 <= turn.status < 300],
         lane=recording.lane if recording else None,
@@ -130,18 +130,25 @@ def _recorded_steps(recorded: Sequence[turns.Turn], bases: Bases) -> Iterator[St
 
 
 def _transcript_steps(session: Session) -> Iterator[Step]:
-    compactions, prefix, earlier = sorted(session.compactions), "", 0
+    prefix, earlier = "", 0
     for turn in sorted(session.turns, key=lambda turn: turn.time):
         usage = Reported(turn.input_tokens, turn.output_tokens, turn.cache_read, turn.cache_write, turn.cache_write_1h)
-        compacted, broken = False, None
+        broken = None
         if not turn.subagent and turn.input_tokens:
-            while compactions and compactions[0] <= turn.time:
-                compacted = bool(earlier)
-                del compactions[0]
             if prefix and turn.prefix and prefix != turn.prefix:
                 broken = PrefixBreak("system", session.client, "system text or tools", "changed", earlier)
             prefix, earlier = turn.prefix or prefix, turn.input_tokens
-        yield Step(turn.time, turn.model, turn.input_tokens, usage, not turn.subagent, compacted, broken)
+        yield Step(turn.time, turn.model, turn.input_tokens, usage, not turn.subagent, prefix_break=broken)
+
+
+def _with_compactions(steps: list[Step], times: Sequence[float]) -> list[Step]:
+    """Mark the first turn of the main conversation after each of these times."""
+    main = [at for at, step in enumerate(steps) if step.main]
+    for time in times:
+        after = bisect.bisect_left(main, time, key=lambda at: steps[at].time)
+        if 0 < after < len(main):
+            steps[main[after]] = msgspec.structs.replace(steps[main[after]], compacted=True)
+    return steps
 
 
 def _attach_gateways(runs: list[Run], gateways: Mapping[str, GatewaySession]) -> Iterator[Run]:
