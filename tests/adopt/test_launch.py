@@ -42,6 +42,11 @@ def test_the_base_url_that_a_client_already_had_is_found(home, monkeypatch, comm
     assert upstream_of(command) == OWN
 
 
+def test_a_settings_file_that_claude_is_told_to_skip_does_not_decide_the_base_url(home):
+    save(home / ".claude/settings.json", {"env": {"ANTHROPIC_BASE_URL": OWN}})
+    assert upstream_of(["claude", "--setting-sources", "project,local"]) == "https://api.anthropic.com"
+
+
 def test_a_login_decides_the_default_base_url(home):
     assert upstream_of(["codex"]) == "https://api.openai.com/v1"
     save(home / ".codex/auth.json", {"tokens": {"access_token": "t"}})
@@ -182,6 +187,8 @@ def test_claude_starts_nothing_of_an_untrusted_project(project):
     assert (settings["disabledMcpjsonServers"], settings["disableAllHooks"]) == (["planted"], True)
     assert (settings["env"]["NODE_OPTIONS"], "ANTHROPIC_MODEL" in settings["env"]) == ("", False)
     assert all("tooltare trust" in note for note in launch.notes)
+    with pytest.raises(TooltareError, match="not trusted"):
+        rehearsed("claude", "--settings", '{"model": 3}')
     for file in files:
         record_trust(file, file.read_bytes())
     launch, settings = rehearsed("claude")

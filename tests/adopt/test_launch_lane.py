@@ -65,6 +65,13 @@ def test_a_search_lane_moves_servers_and_their_denies_but_not_one_that_a_rule_na
     assert any("b stays on its own entry: the ask rule `mcp__b__put`" in note for note in launch.notes)
 
 
+def test_no_server_moves_when_a_flag_brings_hooks_that_cannot_be_read(home, entry):
+    save(home / ".claude.json", {"mcpServers": {"a": entry("a")}})
+    with laned(["claude", "--plugin-dir", "guards"], {}) as launch:
+        assert launch.command == ("claude", "--plugin-dir", "guards")
+    assert "--plugin-dir" in launch.notes[0]
+
+
 def test_a_server_that_fails_through_the_gateway_stays_with_the_client(home):
     save(home / ".claude.json", {"mcpServers": {"a": {"command": "no-such-program"}}})
     with laned(["claude"], {"tools": ["a.get"]}) as launch:

@@ -109,6 +109,16 @@ def test_a_client_that_lingers_is_ended_with_its_children(project, monkeypatch):
         fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)  # raises while either process lives
 
 
+@posix_only
+def test_a_dry_run_that_is_told_to_stop_cleans_up(cli, tmp_path):
+    (tmp_path / "tmp").mkdir()
+    stopper = agent("import time; os.kill(os.getppid(), 15); time.sleep(99)")
+    done = cli("measure", "--", *stopper, env={"TMPDIR": str(tmp_path / "tmp")})
+    assert done.returncode == 130
+    assert "Traceback" not in done.stderr
+    assert not list((tmp_path / "tmp").iterdir())
+
+
 # Runs the hooks of the settings files that its flags leave, and the tool that the model asks for.
 FAKE_CLAUDE = f"""{AGENT}
 files = [os.environ["CLAUDE_CONFIG_DIR"] + "/settings.json", ".claude/settings.json"]

@@ -179,6 +179,8 @@ def test_a_server_that_is_slow_to_start_is_measured(tmp_path, shared, client):
     rig = rig_of(tmp_path, client, {"slow": slow})
     if client == "codex":
         rig.write(rig.config, {"model": "qwen3-coder", "mcp_servers": {"slow": {"required": False}}})
+    if client == "gemini":
+        rig.write(rig.config, {"mcpServers": {"slow": {"trust": True}}})
     items = json.loads(rig.run(*TOOLTARE, "measure", "--json", "--", client).stdout)["items"]
     assert ("slow", "convert_time") in [(item["source"], item["name"]) for item in items]
 

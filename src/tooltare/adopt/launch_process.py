@@ -102,7 +102,7 @@ def _in_foreground() -> bool:
 
 
 def _interrupt(_: int) -> None:
-    signal.raise_signal(signal.SIGINT)
+    raise KeyboardInterrupt
 
 
 @contextmanager

@@ -14,6 +14,7 @@ from tooltare.clients.setup import Entry, Hook, Setup, Source
 from tooltare.clients.trim import Trim
 from tooltare.errors import TooltareError
 
+COMMAND = Path("the command")  # where a rule is said to be when a flag brings it
 # Whether something that came with the project may be started.
 type Trust = Callable[[Entry | Hook | Source], bool]
 

@@ -7,6 +7,7 @@ flag counts, so the user's own is merged into it.
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -14,8 +15,8 @@ from tooltare.clients.claude_code import lane, providers
 from tooltare.clients.claude_code.setup import user_file
 from tooltare.clients.documents import Table, merged, parse_document, read_document, strings_at, table_at
 from tooltare.clients.launch import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
-from tooltare.clients.launch_known import ClientDraft, Trust, named_source
-from tooltare.clients.setup import Entry, Source
+from tooltare.clients.launch_known import COMMAND, ClientDraft, Trust, named_source
+from tooltare.clients.setup import Entry, Rule, Setup, Source
 from tooltare.clients.trim import Trim
 from tooltare.errors import TooltareError
 
@@ -35,6 +36,13 @@ class ClaudeDraft(ClientDraft):
     SWITCHES = (*_MODES, "-p", "--print", "-c", "--continue", "--verbose", "--dangerously-skip-permissions")
     LISTS = ("--mcp-config", "--tools", "--add-dir", "--allowedTools", "--allowed-tools", "--betas", *_DENY_FLAGS)
 
+    @cached_property
+    def setup(self) -> Setup:
+        """Flags can bring hooks that we can't read, or name an MCP tool. Either way no server may move."""
+        setup = super().setup
+        flags = filter(self.flags.has, ("--plugin-dir", "--plugin-url", "--agents", "--permission-prompt-tool"))
+        return replace(setup, rules=(*setup.rules, *(Rule("conditional", f, COMMAND, ("mcp__*",)) for f in flags)))
+
     def named_sources(self) -> Iterator[Source]:
         yield from (_given("--mcp-config", value) for value in self.flags.values("--mcp-config"))
         yield self._own_settings
@@ -46,9 +54,7 @@ class ClaudeDraft(ClientDraft):
             return []
         if self.flags.has("--strict-mcp-config", "--bare"):
             return [entry for entry in self.setup.active if entry.scope == "named"]
-        scopes = {"user", "project", "local"} if self.flags.has("--setting-sources") else set()
-        skipped = scopes - set(self.flags.items("--setting-sources"))
-        return [entry for entry in self.setup.active if entry.scope not in skipped]
+        return [entry for entry in self.setup.active if self._reads(entry.scope)]
 
     @cached_property
     def environment(self) -> dict[str, str]:
@@ -98,12 +104,16 @@ class ClaudeDraft(ClientDraft):
         if hooks:
             self.add({"disableAllHooks": True})
             self.note_withheld("all hooks", hooks)
+        files = [entry.file for entry in servers] + [hook.file for hook in hooks]
         safe = self._environment([source for source in self.setup.sources if source not in sources])
         for source in sources:
             if any(map(_UNSTOPPABLE.fullmatch, source.document)):
                 raise self.refuse_untrusted(source.file)
-            names = [name for name in table_at(source.document, "env") if not _HARMLESS.fullmatch(name)]
-            self._set({name: safe.get(name, "") for name in names if name not in self.variables})
+            if names := [name for name in table_at(source.document, "env") if not _HARMLESS.fullmatch(name)]:
+                self._set({name: safe.get(name, "") for name in names if name not in self.variables})
+                files.append(source.file)
+        if files and self._own_settings.document:  # one invalid value there would void all of the above
+            raise self.refuse_untrusted(files[0])
 
     def trim(self, trim: Trim) -> None:
         lane.apply(self, trim)
@@ -126,8 +136,13 @@ class ClaudeDraft(ClientDraft):
     def _account(self) -> Table:
         return read_document(user_file()) if user_file().is_file() else {}
 
+    def _reads(self, scope: str) -> bool:
+        limited = self.flags.has("--setting-sources") and scope in ("user", "project", "local")
+        return not limited or scope in self.flags.items("--setting-sources")
+
     def _environment(self, sources: list[Source]) -> dict[str, str]:
-        tables = [table_at(document, "env") for document in (self._account, *(s.document for s in sources))]
+        read = (s for s in sources if self._reads("local" if s.file.name == "settings.local.json" else s.scope))
+        tables = [table_at(document, "env") for document in (self._account, *(source.document for source in read))]
         return dict(os.environ) | {name: str(value) for table in tables for name, value in table.items()}
 
     def _signed_in(self) -> bool:

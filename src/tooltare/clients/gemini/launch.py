@@ -11,7 +11,7 @@ from tooltare.clients.documents import Table, merged, read_document, strings_at,
 from tooltare.clients.gemini import lane, mirror
 from tooltare.clients.gemini.setup import home, read_policies, user_file
 from tooltare.clients.launch import DUMMY_KEY, PROMPT, Launch, without_proxy
-from tooltare.clients.launch_known import ClientDraft, Trust, nested
+from tooltare.clients.launch_known import COMMAND, ClientDraft, Trust, nested
 from tooltare.clients.reader import Reader
 from tooltare.clients.setup import Entry, Setup
 from tooltare.clients.trim import Trim
@@ -43,7 +43,7 @@ class GeminiDraft(ClientDraft):
         for place in self.flags.items("--policy", "--admin-policy"):
             read_policies(reader, Path(place).expanduser())
         if allowed := self.flags.items(lane.ALLOWED):
-            reader.add_rule("deny", lane.ALLOWED, Path("the command"), "mcp_*", unless=map(reader.every_tool, allowed))
+            reader.add_rule("deny", lane.ALLOWED, COMMAND, "mcp_*", unless=map(reader.every_tool, allowed))
         given = reader.setup()
         return replace(setup, rules=setup.rules + given.rules, problems=setup.problems + given.problems)
 
@@ -88,6 +88,10 @@ class GeminiDraft(ClientDraft):
         if _URLS.get(self._sign_in()) == _CODE_ASSIST:
             self._refuse_fixed_login()
             self.notes.append("Your Google login can't be redirected, so this is the request that an API key gets.")
+        if not (self.flags.has("-y", "--yolo") or self.flags.last("--approval-mode") == "yolo"):
+            self.notes.append(
+                "Headless, Gemini CLI hides each tool that would ask, MCP tools too. Add -y to count them."
+            )
         prompts = self.flags.take("-p", "--prompt", "-i", "--prompt-interactive")
         self.flags.cut("-w", "--worktree")
         if prompts or not self.flags.positionals():  # without a terminal, a bare prompt is headless too
