@@ -98,6 +98,7 @@ def depth(n):
     return n and 1 + max(depth(m) for m in [n - 1])
 print(depth(50))
 """,
+    "a very long expression": "print(" + " + ".join(["1"] * 400) + ")",
     "many lines": "for n in range(3000):\n    print(n)",
 }
 

@@ -15,6 +15,8 @@ MAX_KEY_CHARS = 40
 LONG_STRING = 200
 
 _KINDS = {"{": "dict", "[": "list", '"': "str", "t": "bool", "f": "bool", "n": "None"}
+_OPENINGS = ("{", "[", b"{", b"[")
+_ENDINGS = ("}", "]", b"}", b"]")
 _value = msgspec.json.Decoder(Raw).decode
 _items = msgspec.json.Decoder(list[Raw]).decode
 _members = msgspec.json.Decoder(dict[str, Raw]).decode
@@ -22,7 +24,7 @@ _members = msgspec.json.Decoder(dict[str, Raw]).decode
 
 def as_json(text: str | bytes) -> Raw | None:
     """`text` as unparsed JSON, if it is a valid object or array."""
-    if text[:64].lstrip()[:1] not in ("{", "[", b"{", b"["):
+    if text[:64].lstrip()[:1] not in _OPENINGS or text[-64:].rstrip()[-1:] not in _ENDINGS:
         return None
     try:
         return _value(text)

@@ -23,8 +23,11 @@ _PRIVATE_KEY = re.compile(
     r"(?:(?:[^-]|-(?!----)){0,16000}+-----END [A-Z ]{0,40}-----|(?:\s+[A-Za-z0-9+/=]{16,})+)"
 )
 _IN_CONTEXT = (
+    re.compile(r"(?:PASSWORD|PASSWD|_PASS|SECRET)=(?P<value>[^\s\"'$]\S{3,200})(?=[\r\n]|$)"),
     re.compile(r"://[^\s:/@\"']{0,100}:(?P<value>[^\s/\"']{1,200})@"),
-    re.compile(r"(?:Bearer|bearer|Basic) (?P<value>(?=[\w.~+/-]{0,40}[\d=]|[\w.~+/-]{32})[\w.~+/-]{12,}=*)"),
+    re.compile(
+        r"(?:Bearer|bearer|Basic) (?P<value>(?=[\w.~+/-]{0,40}\d|[A-Za-z+/]{0,40}=|[\w.~+/-]{32})[\w.~+/-]{12,}=*)"
+    ),
 )
 
 _PASSWORD = r"pass(?:word|wd|phrase)|[_-]pass|[_-]pwd"

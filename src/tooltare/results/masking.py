@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import Any
 
 from msgspec import Raw
@@ -15,6 +15,7 @@ from tooltare.results.personal import Span
 from tooltare.results.vault import Vault
 
 SHORTEST_VALUE = 4
+SHORTEST_CARD = 13  # no shorter JSON number is private, unless its key says so
 _BINARY_FIELDS = frozenset({"data", "blob"})
 # Somewhere in enough base64 there is always a run that looks like a key, and replacing it would break the image.
 _ENCODED_FILE = re.compile(r"(?:data:[\w/+.-]{1,100};base64,)?[A-Za-z0-9+/]{4096,}+=*")
@@ -48,7 +49,7 @@ class Masker:
         if self._server:
             self._vault.note_quoted(text)
         masked = mask(text)
-        return mask(masked) if masked != text and self._vault.secrets_in(masked) else masked
+        return mask(masked) if masked != text and any(self._vault.secrets_in(masked)) else masked
 
     def _block(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -88,6 +89,8 @@ class Masker:
             masked = self._vault.hide("secret", value, self._server)
         elif "phone" in self._kinds and personal.is_phone_field(name, value):
             masked = self._vault.hide("phone", value, self._server)
+        elif not token.startswith('"') and len(token) < SHORTEST_CARD:
+            return token
         else:
             masked = self._any(value)
         return token if masked == value else json.dumps(masked, ensure_ascii=token.isascii() or "\\ud" in token.lower())
@@ -95,7 +98,8 @@ class Masker:
     def _plain(self, text: str) -> str:
         # In printed data a line break is `\n`, and that `n` is no part of the address that follows it.
         spaced = _ESCAPED_SPACE.sub(lambda match: "\n" * len(match[0]), text) if "\\" in text else text
-        found = list(self._find(text, spaced))
+        known = {(start, end): secret for start, end, secret in self._vault.secrets_in(text)}
+        found = list(self._find(spaced, known))
         if not found:
             return text
         taken = bytearray(len(text))
@@ -107,27 +111,23 @@ class Masker:
         pieces, position = [], 0
         for start, end, kind in sorted(chosen):
             value = text[start:end]
+            if not self._server:  # a script printed it, perhaps with escapes
+                value = known.get((start, end), value)
             if kind == "email":
                 value = _ESCAPED_LETTER.sub(lambda match: chr(int(match[1], 16)), value)
             pieces += [text[position:start], self._vault.hide(kind, value, self._server)]
             position = end
         return "".join([*pieces, text[position:]])
 
-    def _find(self, text: str, spaced: str) -> Iterator[tuple[MaskKind, Span]]:
-        """Where two finds overlap, the first wins."""
-        finders: dict[MaskKind, Callable[[str], Iterator[Span]]] = {
-            "secret": lambda _: self._secrets(text, spaced),
+    def _find(self, text: str, known_secrets: Iterable[Span]) -> Iterator[tuple[MaskKind, Span]]:
+        """Where two finds overlap, the first wins: so secrets lead, the longest first."""
+        finders: dict[MaskKind, Callable[[str], Iterable[Span]]] = {
+            "secret": lambda text: sorted([*credentials.secrets(text), *known_secrets], key=lambda s: s[0] - s[1]),
             "email": personal.emails,
             "iban": personal.ibans,
             "card": personal.cards,
-            "phone": lambda spaced: personal.phones(spaced, self._vault.knows),
+            "phone": lambda text: personal.phones(text, self._vault.knows),
         }
         for kind, find in finders.items():
             if kind in self._kinds:
-                yield from ((kind, span) for span in find(spaced))
-
-    def _secrets(self, text: str, spaced: str) -> Iterator[Span]:
-        spans = list(credentials.secrets(spaced))
-        for secret in self._vault.secrets_in(text):
-            spans += [match.span() for match in re.finditer(re.escape(secret), text)]
-        return iter(sorted(spans, key=lambda span: span[0] - span[1]))
+                yield from ((kind, span) for span in find(text))

@@ -8,20 +8,24 @@ from collections.abc import Callable, Iterator
 
 type Span = tuple[int, int]
 
-_DOMAIN = re.compile(r"(?:@|%40)(?:[^\W_][\w-]{0,62}\.){1,8}(?P<ending>xn--[a-z0-9-]{2,59}|[^\W\d_]{2,24})(?![^\W_])")
-_LOCAL_PART_BACKWARDS = re.compile(r"(?:[0-9a-fA-F]{4}u\\|[\w.+%-]|(?<=\w)'(?=\w\w?\b)){1,64}")
+# Chinese, Japanese and Thai are written without spaces, so an address in other letters ends where they begin.
+_LETTER = r"[^\W\u0e00-\u0eff\u2e80-\U0010ffff]"
+_DOMAIN = re.compile(
+    r"(?:@|%40)(?:[^\W_][\w-]{0,62}\.){1,8}(?P<ending>xn--[a-z0-9-]{2,59}|[A-Za-z]{2,24}|[^\W\d_]{2,24})(?![A-Za-z0-9])"
+)
+_LOCAL_PART_BACKWARDS = re.compile(rf"(?:[0-9a-fA-F]{{4}}u\\|{_LETTER}|[.+%-]|(?<=\w)'(?=\w\w?\b)){{1,64}}|\w{{1,64}}")
 _LOCAL_PART_MAX = 200
 _FILE_ENDINGS = frozenset({"png", "jpg", "jpeg", "gif", "svg", "webp", "js", "css", "json", "tgz", "service"})
 
 _GAP = "[ \u00a0.-]"
 _PHONE = re.compile(
-    rf"""(?=[+(\d])(?<![\w+])(?<!\d[.,:/-])(?:
+    rf"""(?=[+(\d])(?<![\w+])(?<!\d[.:/-])(?:
         (?:\+1{_GAP}?|1{_GAP})?(?:\(\d{{3}}\){_GAP}?\d{{3}}{_GAP}?|[2-9]\d\d(?P<gap>[.-])\d{{3}}(?P=gap))\d{{4}}
       | \+1(?:{_GAP}?\d){{10}}
       | (?!\+\d+\.\d+(?![\d.]))\(?\+[2-9](?:[ \u00a0.()-]{{0,2}}\d){{8,14}}
       | (?:\(0[1-9]\d{{0,3}}\)[ ]?|0[1-9]\d{{0,3}}[ -])(?!\d\d-\d{{4}}\b)\d(?:[ -]?\d){{6,8}}
-    )(?!\w|[.,:/-]\d)""",
-    re.VERBOSE,
+    )(?!\w|[.:/-]\d)""",
+    re.VERBOSE | re.ASCII,
 )
 _DIGITS = re.compile(r"\+?\(?\d(?:[ \u00a0.()/-]{0,2}\d){6,14}(?!\d)")
 _PHONE_WORD = r"(?:phone|mobile|(?<![a-z])(?:tel|cell|fax)|msisdn|whatsapp)(?:[ _-]?(?:number|no|num))?s?"
@@ -29,11 +33,13 @@ _PHONE_LABEL = re.compile(rf"{_PHONE_WORD}\\*[\"']?[.:= ]{{1,4}}\\*[\"']?(?!\d{{
 _PHONE_KEY = re.compile(rf"{_PHONE_WORD}$", re.IGNORECASE)
 
 _CARD = re.compile(
-    r"[2-6](?<![\w-].)(?<!\d\..)\d{3}(?:\d{9,15}|([ -])\d{4}\1\d{4}\1\d{4}|([ -])\d{6}\2\d{4,5})(?!\w|[.-]\d)"
+    r"[2-6](?<![\w-].)(?<!\d\..)\d{3}(?:\d{9,15}|([ -])\d{4}\1\d{4}\1\d{4}|([ -])\d{6}\2\d{4,5})(?!\w|[.-]\d)", re.ASCII
 )
 _ISSUED = re.compile(r"4\d{12}(?:\d{3})?|(?:5[1-5]|2[2-7]|35|6[0245])\d{14}|3[47]\d{13}|3[0689]\d{12}|62\d{17}")
 
-_IBAN = re.compile(r"[A-Z](?<!\w.)[A-Z]\d\d(?:[A-Z0-9]{11,30}|(?: [A-Z0-9]{4}){2,7}(?: [A-Z0-9]{1,3})?)(?!\w)")
+_IBAN = re.compile(
+    r"[A-Z](?<!\w.)[A-Z]\d\d(?:[A-Z0-9]{11,30}|(?: [A-Z0-9]{4}){2,7}(?: [A-Z0-9]{1,3})?)(?!\w)", re.ASCII
+)
 _IBAN_MIN = 15
 
 
@@ -41,7 +47,8 @@ def emails(text: str) -> Iterator[Span]:
     for domain in _DOMAIN.finditer(text):
         at = domain.start()
         local = _LOCAL_PART_BACKWARDS.match(text[max(0, at - _LOCAL_PART_MAX) : at][::-1])
-        if local and (name := local[0].rstrip(".+-%")) and domain["ending"].lower() not in _FILE_ENDINGS:
+        name = local[0].rstrip(".+-%")[::-1] if local else ""
+        if name not in ("", "git") and domain["ending"].lower() not in _FILE_ENDINGS:
             yield at - len(name), domain.end()
 
 

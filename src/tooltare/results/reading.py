@@ -57,7 +57,7 @@ class Request(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 def page(parts: Parts, request: Request) -> str:
     """At most `PAGE_CHARS` characters: one line that says where the page is, then the page."""
-    heading, body = "", parts.get(request.part or parts.main)
+    heading, body = "", _body(parts, request)
     if request.search:
         hits = _hits(parts, request)
         heading = f"Matches: {len(hits):,}. "
@@ -75,10 +75,16 @@ def data(parts: Parts, request: Request) -> Any:
     """What a script gets for the same request: values, with no heading and no limit but its own."""
     if request.search:
         return [item for _, item in _hits(parts, request)]
-    value = _selected(parts, request) if request.path or request.fields else parts.get(request.part or parts.main)
+    value = _selected(parts, request) if request.path or request.fields else _body(parts, request)
     if request.offset or request.limit:
         return selection.written(value)[request.offset :][: request.limit]
     return _parsed(value) if isinstance(value, str) and not request.path else value
+
+
+def _body(parts: Parts, request: Request) -> str:
+    if not (body := parts.get(request.part or parts.main)):
+        raise TooltareError(f"This result has no {request.part} part. Leave `part` out.")
+    return body
 
 
 def _parsed(text: str) -> Any:
@@ -87,8 +93,8 @@ def _parsed(text: str) -> Any:
 
 def _root(parts: Parts, request: Request) -> Any:
     if not (request.path or request.fields):
-        return _parsed(parts.get(request.part or parts.main))
-    value = _parsed(parts.get(request.part) if request.part else parts.structured or parts.text)
+        return _parsed(_body(parts, request))
+    value = _parsed(_body(parts, request) if request.part else parts.structured or parts.text)
     if isinstance(value, str):
         raise TooltareError("This result is text, so it has no paths or fields. Use offset or search.")
     return selection.follow(value, request.path)

@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, cast
 
+import msgspec
+
 from tooltare.config.settings import PrivacySettings, ResultSettings
 from tooltare.errors import TooltareError
 from tooltare.protocol.result import ToolResult
@@ -34,6 +36,7 @@ class Results:
         self._scripts = scripts
         self._vault = Vault(owner)
         self._store = Store(owner, settings.keep_hours)
+        self._last_paged: tuple[str, Parts] | None = None
 
     def mask(self, result: ToolResult, server: str | None) -> ToolResult:
         """`server` is where the result came from, and so where its secrets may go: None for a script's output."""
@@ -79,12 +82,21 @@ class Results:
             self._vault.learn(stored.hidden)
             result = ToolResult(stored.fields)
             if not whole:
-                return ToolResult.saying(reading.page(Parts.of(self.mask(result, None)), request))
+                request = msgspec.structs.replace(request, search=self.mask_text(request.search))
+                return ToolResult.saying(reading.page(self._shown_parts(request.handle, result), request))
             if request == reading.Request(request.handle):
                 return result.replace(isError=None)
             return ToolResult.of({"content": [], "structuredContent": reading.data(Parts.of(result), request)})
         except TooltareError as error:
             return ToolResult.saying(self.mask_text(str(error)), is_error=True)
+
+    def _shown_parts(self, handle: str, result: ToolResult) -> Parts:
+        """A result is masked whole before it is paged, which is too slow to do again for each page."""
+        if not self._kinds:
+            return Parts.of(result)
+        if not (last := self._last_paged) or last[0] != handle:
+            last = self._last_paged = (handle, Parts.of(self.mask(result, None)))
+        return last[1]
 
     def _restored[T](self, value: T, server: str) -> T:
         restored: Any = value

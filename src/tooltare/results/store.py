@@ -60,7 +60,7 @@ class Store:
             if path.stat().st_mtime > time.time():
                 return msgspec.json.decode(path.read_bytes(), type=Stored)
         raise TooltareError(
-            f"The handle {handle[:40]!r} has expired or is unknown: results are kept for {self._keep_hours:g} hours."
+            f"The handle {handle[:40]!r} has expired or is unknown: results are kept for {self._keep_hours:g} h."
             " Check its spelling, or call the tool again if that is safe to repeat."
         )
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import json
 import os
 import re
 import threading
@@ -16,8 +17,9 @@ from tooltare.errors import TooltareError
 
 DIGITS = 10
 KEY_BYTES = 32
+SHORTEST_DISTINCTIVE = 6
 # Models sometimes take the brackets for punctuation and leave them out.
-PLACEHOLDER = re.compile(r"(\[)?\b(?P<name>(?:EMAIL|PHONE|CARD|IBAN|SECRET)_[0-9a-f]{10,})\b(?(1)\])")
+PLACEHOLDER = re.compile(r"(\[)?\b(?P<name>(?:EMAIL|PHONE|CARD|IBAN|SECRET)_[0-9a-f]{10,})\b(?(1)\])", re.ASCII)
 
 
 class Hidden(msgspec.Struct, frozen=True, array_like=True):
@@ -28,7 +30,7 @@ class Hidden(msgspec.Struct, frozen=True, array_like=True):
 
 def distinctive(secret: str) -> bool:
     """Whether a secret can be recognised wherever it turns up. The password `postgres` can't."""
-    return len(secret) >= (12 if secret.isalpha() else 6)
+    return len(secret) >= (12 if secret.isalpha() else SHORTEST_DISTINCTIVE)
 
 
 class Vault:
@@ -38,7 +40,7 @@ class Vault:
         self._owner = owner
         self._hidden: dict[str, Hidden] = {}
         self._names: dict[str, str] = {}
-        self._secrets: list[str] = []
+        self._spellings: dict[str, dict[str, str]] = {}  # of each distinctive secret, by their last characters
         self._quoted: set[str] = set()
         self._lock = threading.Lock()
 
@@ -51,8 +53,13 @@ class Vault:
     def knows(self, value: str) -> bool:
         return value in self._names
 
-    def secrets_in(self, text: str) -> list[str]:
-        return [secret for secret in self._secrets if secret in text]
+    def secrets_in(self, text: str) -> Iterator[tuple[int, int, str]]:
+        """The start, end and value of each known secret, also where it is escaped as Python or JSON would print it."""
+        for end in range(SHORTEST_DISTINCTIVE, len(text) + 1 if self._spellings else 0):
+            if candidates := self._spellings.get(text[end - SHORTEST_DISTINCTIVE : end]):
+                for spelling, secret in candidates.copy().items():
+                    if text.endswith(spelling, 0, end):
+                        yield end - len(spelling), end, secret
 
     def note_quoted(self, text: str) -> None:
         """A server's own text may look like a placeholder, and must be able to go back as it came."""
@@ -74,7 +81,7 @@ class Vault:
                 yield match[0], entry.value
 
     def restore(self, text: str, server: str) -> str:
-        for secret in self.secrets_in(text):
+        for _, _, secret in self.secrets_in(text):
             if self._hidden[name := self._names[secret]].servers:
                 self._check_destination(name, server)
         return PLACEHOLDER.sub(lambda match: self._value(match, server), text)
@@ -106,7 +113,10 @@ class Vault:
         self._hidden[name] = entry
         self._names[entry.value] = name
         if not known and entry.kind == "secret" and distinctive(entry.value):
-            self._secrets.append(entry.value)
+            value = entry.value
+            quoted = (repr(value), json.dumps(value), json.dumps(value, ensure_ascii=False))
+            for spelling in (value, *(text[1:-1] for text in quoted)):
+                self._spellings.setdefault(spelling[-SHORTEST_DISTINCTIVE:], {})[spelling] = value
 
     def _new_name(self, kind: MaskKind, value: str) -> str:
         digest = hashlib.blake2b(ascii((self._owner, value)).encode(), key=self._key).hexdigest()

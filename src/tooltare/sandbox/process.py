@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import subprocess
 import sys
 from pathlib import Path
 from typing import Self
@@ -41,6 +42,7 @@ class WorkerProcess:
             stderr=asyncio.subprocess.PIPE,
             env=environment,
             start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
         )
         return cls(process)
 

@@ -37,7 +37,7 @@ def write_stubs(catalog: Catalog, folder: Path) -> list[Path]:
 
 def _package(servers: Sequence[str]) -> str:
     imports = "".join(f"from . import {server} as {server}\n" for server in servers)
-    return f"{imports}\nclass ToolError(Exception):\n    tool: str\n"
+    return f"{imports}\nclass ToolError(RuntimeError):\n    tool: str\n"
 
 
 def _module(tools: Sequence[Tool]) -> str:

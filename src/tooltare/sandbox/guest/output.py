@@ -39,6 +39,8 @@ def written(value: Any) -> str:
     value = marked_media(value)
     if value is None or isinstance(value, str):
         return value or ""
+    if isinstance(value, list) and value and all(item is None for item in value):
+        return ""  # a `gather` or a comprehension that was there for its effects
     if isinstance(value, Media):
         repr(value)
         return ""

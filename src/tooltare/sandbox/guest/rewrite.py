@@ -34,20 +34,16 @@ def _reveal(names: Names, literals: dict[str, str]) -> None:
 
 
 def _is_for_effect(value: ast.expr) -> bool:
-    match value:
-        case ast.Call(ast.Attribute(_, name)):
-            return name in _WRITERS
-        case ast.ListComp(ast.Call(ast.Name("print"))):
-            return True
-    return False
+    return isinstance(value, ast.Call) and isinstance(value.func, ast.Attribute) and value.func.attr in _WRITERS
 
 
 def _own_nodes(scope: ast.AST) -> Iterator[ast.AST]:
     """All that is in a scope, but not in the scopes inside it."""
-    for child in ast.iter_child_nodes(scope):
-        yield child
-        if not isinstance(child, _SCOPES):
-            yield from _own_nodes(child)
+    pending = list(ast.iter_child_nodes(scope))
+    while pending:
+        yield (node := pending.pop())
+        if not isinstance(node, _SCOPES):
+            pending += ast.iter_child_nodes(node)
 
 
 def _runs_a_loop(node: ast.AST, names: Names) -> bool:

@@ -12,7 +12,7 @@ from .output import marked_media
 PACKAGE = "servers"
 
 
-class ToolError(Exception):
+class ToolError(RuntimeError):
     """A tool failed or was refused. Its text is the tool's own."""
 
     __module__ = "builtins"

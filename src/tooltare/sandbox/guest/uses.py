@@ -4,6 +4,7 @@ A loop is taken to run. Whatever is behind a condition, after an early exit or i
 """
 
 import ast
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -22,7 +23,8 @@ def tool_uses(tree: ast.Module, names: Names) -> list[dict[str, Any]]:
     if names.rebinds_freely:
         return []
     reader = _Reader(names)
-    reader.block(tree.body, CERTAIN)
+    with contextlib.suppress(RecursionError):  # what is too deep to read goes unchecked
+        reader.block(tree.body, CERTAIN)
     return sorted(reader.uses.values(), key=lambda use: use["line"])
 
 
