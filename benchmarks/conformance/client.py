@@ -39,7 +39,7 @@ class User(Caller):
         modern = os.environ["MCP_CONFORMANCE_PROTOCOL_VERSION"] == eras.MODERN
         self.peer = eras.Peer(NAME, modern, {"elicitation": {}, "sampling": {}, "roots": {}})
         self.client = self
-        self.upstream = Upstream(NAME, server, Audience(self), lambda *_: None)
+        self.upstream = Upstream(NAME, server, Audience(self))
         self._logins = 0
         self._visit = None
 
@@ -91,7 +91,7 @@ async def main(url):
     user = User(await settings(url))
     try:
         await user.request("tools/list")
-        await user.upstream.listed("prompts", "resources")
+        await user.upstream.lists.fetched("prompts", "resources")
         lists = user.upstream.card.lists
         for call in calls(lists["tools"]):
             await user.request("tools/call", **call)

@@ -23,7 +23,7 @@ LANE = "support"
 
 def write_config(folder: Path) -> Path:
     servers = {
-        name: {"command": sys.executable, "args": ["-m", "tooltare.demo.servers", name, str(folder)]}
+        name: {"command": sys.executable, "args": ["-P", "-m", "tooltare.demo.servers", name, str(folder)]}
         for name in SERVERS
     }
     lane = {"tools": ["tracker.*", "chat.post_message", "!*.delete_*"], "mode": "direct"}
@@ -46,8 +46,8 @@ class Client:
 
 @asynccontextmanager
 async def serving(config: Path, *options: str) -> AsyncIterator[Client]:
-    command = Server(command=sys.executable, args=("-m", "tooltare", "serve", "--config", str(config), *options))
-    gateway = Upstream("gateway", command, Audience(), lambda *_: None)
+    command = Server(command=sys.executable, args=("-P", "-m", "tooltare", "serve", "--config", str(config), *options))
+    gateway = Upstream("gateway", command, Audience())
     try:
         await gateway.ready(NOBODY)
         yield Client(gateway)

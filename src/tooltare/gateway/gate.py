@@ -148,7 +148,7 @@ class Gate:
             return stock.upstreams[found[0].server]
         if upstream is None:
             raise refusals.no_such_tool(name, self._scope, stock)
-        upstream.relist("tools")  # not every server announces a new tool
+        upstream.lists.fetch("tools")  # not every server announces a new tool
         return upstream
 
     async def _live(self, attempt: Attempt, upstream: Upstream) -> Link:

@@ -26,6 +26,7 @@ from tooltare.protocol.caller import Caller, no_open_question
 from tooltare.protocol.connection import NOBODY
 from tooltare.protocol.result import ToolResult
 from tooltare.results.results import Results
+from tooltare.upstream.lists import NEW_CARD
 from tooltare.upstream.upstream import Upstream
 
 logger = logging.getLogger(__name__)
@@ -167,7 +168,7 @@ class Gateway:
     def _changed(self, upstream: Upstream, event: str, params: Json) -> None:
         if upstream.name not in self.stock.upstreams:
             return
-        if event == Upstream.CARD:
+        if event == NEW_CARD:
             self.stock.changed()
             self.changes.compare()
         elif event == eras.RESOURCE_UPDATED:

@@ -57,7 +57,7 @@ async def check_health(gateway: Gateway, *, wait: bool, say: Callable[[str], Non
 async def _start(upstream: Upstream) -> None:
     with suppress(Broken):
         await upstream.ready(NOBODY)
-        await upstream.listed("prompts", "resources", "resourceTemplates", seconds=1)
+        await upstream.lists.fetched("prompts", "resources", "resourceTemplates", seconds=1)
 
 
 def _health_of(upstream: Upstream, gateway: Gateway) -> ServerHealth:

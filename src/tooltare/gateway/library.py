@@ -36,8 +36,8 @@ class Library:
         offering = self._offering(capability)
         for upstream in offering:
             if upstream.card and not table(upstream.card.capabilities[capability]).get("listChanged"):
-                upstream.relist(kind)
-        await asyncio.gather(*(upstream.listed(kind, seconds=WAIT_SECONDS) for upstream in offering))
+                upstream.lists.fetch(kind)
+        await asyncio.gather(*(upstream.lists.fetched(kind, seconds=WAIT_SECONDS) for upstream in offering))
 
     async def directory(self, server: str | None) -> list[Json]:
         """Resources and templates for the model, each with its server."""
@@ -129,7 +129,7 @@ class Library:
         if not any(entry.get("uri") == uri for entry in self.known("resources")):
             await self._stock.settle(WAIT_SECONDS)
             for upstream in self._offering("resources"):
-                await upstream.listed("resources", "resourceTemplates", seconds=WAIT_SECONDS)
+                await upstream.lists.fetched("resources", "resourceTemplates", seconds=WAIT_SECONDS)
         offering = self._offering("resources")
         if server is not None:
             return [upstream for upstream in offering if self._is_named(upstream, server)]

@@ -74,7 +74,7 @@ class Stock:
                 left = max(upstream.started_at for upstream in first) + seconds - time.monotonic()
                 await asyncio.wait([task for u in first for task in u.starting.values()], timeout=max(left, 0))
         for upstream in upstreams:
-            await upstream.listed("tools")
+            await upstream.lists.fetched("tools")
 
     def missing(self, upstreams: Iterable[Upstream] | None = None) -> list[str]:
         """One line on each server whose tools are unknown: its fault, and the last line that it printed."""

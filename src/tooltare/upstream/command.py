@@ -41,7 +41,7 @@ def command_of(server: Server, inherited: Mapping[str, str]) -> Command:
     if not (program := shutil.which(name, path=path)):
         usual = os.pathsep.join([*map(os.path.expanduser, _USUAL_FOLDERS), str(Path(sys.executable).parent)])
         if not (program := shutil.which(name, path=usual)):
-            hint = "Put its arguments in `args`" if " " in name else "Install it, or give its full path"
+            hint = "Put its arguments in `args`" if " " in Path(name).name else "Install it, or give its full path"
             raise Broken(f"can't start: there is no program {name!r}. {hint}")
         environment["PATH"] = f"{path}{os.pathsep}{Path(program).parent}"  # `npx` looks there for `node`
     return Command((program, *server.args), environment, server.cwd)

@@ -37,7 +37,7 @@ class Link:
     def __init__(
         self, name: str, server: Server, audience: Audience, on_change: Listener, on_lost: Callable[["Link"], None]
     ) -> None:
-        self._name, self._server, self._audience = name, server, audience
+        self._name, self.server, self._audience = name, server, audience
         self._on_change, self._on_lost = on_change, on_lost
         self.info: Json = {"name": "tooltare", "version": VERSION}
         self.intercepts = audience.fixed_roots is not None and bool(server.command or audience.fixed_roots)
@@ -48,18 +48,19 @@ class Link:
         self._subscribed: frozenset[str] = frozenset()
         self._listening: asyncio.Task[None] | None = None
 
-    async def open(self, *, modern_first: bool) -> None:
-        if self._server.url:
+    async def open(self, *, modern_first: bool) -> Greeting:
+        if self.server.url:
             remote = await asyncio.to_thread(importlib.import_module, "tooltare.upstream.remote.channel")
-            self.connection.channel = self._channel = remote.open_channel(self._name, self._server, self.connection)
+            self.connection.channel = self._channel = remote.open_channel(self._name, self.server, self.connection)
         else:
             self.connection.channel = self._channel = process = Process(self.connection)
-            await process.start(command_of(self._server, os.environ))
-        patience = REMOTE_PROBE_SECONDS if self._server.url else PROBE_SECONDS
+            await process.start(command_of(self.server, os.environ))
+        patience = REMOTE_PROBE_SECONDS if self.server.url else PROBE_SECONDS
         offered = self._audience.capabilities
         self.greeting = await greet(
             self.connection, self.info, offered, modern_first=modern_first, probe_seconds=patience
         )
+        return self.greeting
 
     @property
     def last_words(self) -> str:

@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 from tooltare.config.settings import Server
 from tooltare.protocol.messages import Json
 from tooltare.upstream.audience import Audience
-from tooltare.upstream.upstream import Upstream
+from tooltare.upstream.upstream import FAILED, Upstream, Watcher
 
 logger = logging.getLogger(__name__)
 
@@ -16,7 +16,7 @@ class Pool:
     def __init__(self, servers: Mapping[str, Server], audience: Audience) -> None:
         self.audience = audience
         self.upstreams = {name: Upstream(name, server, audience, self._changed) for name, server in servers.items()}
-        self.watchers: list[Callable[[Upstream, str, Json], None]] = []
+        self.watchers: list[Watcher] = []
         self.warns = True  # off where the caller shows each server's fault itself
 
     async def close(self) -> None:
@@ -24,7 +24,7 @@ class Pool:
         await asyncio.gather(*(upstream.close() for upstream in self.upstreams.values()))
 
     def _changed(self, upstream: Upstream, event: str, params: Json) -> None:
-        if event == Upstream.FAILED and self.warns:
+        if event == FAILED and self.warns:
             logger.warning("%s %s", upstream.name, upstream.error)
         for watcher in self.watchers:
             watcher(upstream, event, params)

@@ -4,7 +4,7 @@ import asyncio
 from contextlib import suppress
 from typing import cast
 
-from tooltare.protocol.channel import Broken, Receiver
+from tooltare.protocol.channel import Broken, NeverRan, Receiver
 from tooltare.protocol.lines import LineSplitter
 from tooltare.protocol.messages import MAX_SERVER_BYTES, Json, Unreadable, decode, encode
 from tooltare.upstream.command import Command
@@ -23,6 +23,7 @@ class Process(asyncio.SubprocessProtocol):
         self._receiver = receiver
         self._lines = LineSplitter(MAX_SERVER_BYTES, self._line, self._unreadable)
         self._stderr = b""
+        self._answered = False  # until it has, a failure waits for the exit code and the last of stderr
         self._exited = asyncio.Event()
         self._family: Family | None = None
         self._transport: asyncio.SubprocessTransport | None = None
@@ -49,8 +50,11 @@ class Process(asyncio.SubprocessProtocol):
         return ". Its stderr ends:\n" + "\n".join(f"  {line}" for line in lines) if lines else ""
 
     def send(self, message: Json) -> None:
-        if not self._stdin.is_closing():
+        if not (self._exited.is_set() or self._stdin.is_closing()):
             self._stdin.writelines((encode(message), b"\n"))
+        elif self._answered and "method" in message and "id" in message:
+            self._receiver.failed(message["id"], NeverRan("has exited"))
+            self._report()
 
     async def close(self) -> None:
         family, self._family = self._family, None
@@ -105,6 +109,7 @@ class Process(asyncio.SubprocessProtocol):
                 self._unreadable(fault)
         else:
             if message.method is None or b'"jsonrpc"' in line:
+                self._answered = True
                 self._receiver.received(message)
 
     def _unreadable(self, fault: Unreadable) -> None:

@@ -36,12 +36,12 @@ async def survey(
     room = asyncio.Semaphore(MAX_STARTING)
 
     async def one(name: str, server: Server) -> Survey:
-        upstream = Upstream(name, server, Audience(), lambda *_: None)
+        upstream = Upstream(name, server, Audience())
         try:
             if not (cached and upstream.card and upstream.card.fresh):
                 async with room:
                     await upstream.ready(NOBODY)
-                await upstream.listed(*LISTS)
+                await upstream.lists.fetched(*LISTS)
             found = Survey(name, listing_of(upstream), None, upstream.card.seconds if upstream.card else 0)
         except Broken as error:
             found = Survey(name, None, str(error), 0)

@@ -16,6 +16,7 @@ from tests.upstream.remote.issuer import SECRET
 from tooltare.config.settings import OAuth, Server
 from tooltare.errors import TooltareError
 from tooltare.paths import config_file, state_dir
+from tooltare.upstream.lists import NEW_CARD
 from tooltare.upstream.remote import browser
 from tooltare.upstream.remote.signin import Farewell, find_login, sign_in, sign_out
 
@@ -76,7 +77,7 @@ async def test_a_server_is_listed_after_a_login_without_being_asked(server, conn
     client = connect(server.url)
     assert await client.fault() == NEEDS_LOGIN
     await log_in(server.url)
-    await client.hears(client.upstream.CARD)
+    await client.hears(NEW_CARD)
     assert "echo" in client.tools
 
 
