@@ -1,0 +1,1 @@
+"""tooltare beside its peers. `python -m benchmarks --help` lists the sections."""

@@ -1,0 +1,144 @@
+"""Measure tooltare beside its peers, print the tables, and write them into docs/benchmarks.md.
+
+Exits with 1 if a section failed or found a fault, and with 2 on bad input. A missed target is only reported.
+"""
+
+import argparse
+import importlib
+import platform
+import sys
+import time
+from pathlib import Path
+
+import msgspec
+import psutil
+
+from benchmarks.kit.bench import Bench, Skipped, throwaway_user
+from benchmarks.kit.catalogues import demo_catalogues, read_catalogues
+from benchmarks.kit.figures import Figures, body, bullets, markdown, targets_table
+from benchmarks.kit.page import publish
+from benchmarks.kit.peers import Peers
+from benchmarks.kit.processes import Failure
+from tooltare.errors import TooltareError
+from tooltare.gateway import loop
+from tooltare.tokens.models import DEFAULT_MODEL, model_named
+
+HERE = Path(__file__).parent
+SECTIONS = {
+    "standing": "tokens of the tool list, at three sizes",
+    "sessions": "tokens of whole sessions, and where a gateway stops paying",
+    "bulk": "copying a transcript and summing rows",
+    "first-requests": "what real clients send (needs --clients)",
+    "latency": "time added to a call over stdio, and calls per second",
+    "http": "time added to a call over HTTP",
+    "start": "time to the first tool list, and memory",
+    "commands": "every command, at three sizes",
+    "tools": "every gateway tool over stdio, HTTP and the Python API",
+    "stalls": "how long small calls wait behind heavy work",
+    "crowd": "200 HTTP clients of each era for a minute",
+    "soak": "100,000 calls and scripts while servers fail, and ten gateways on one store",
+}
+# Their figures stand on other pages, so they run only when named.
+ON_REQUEST = {
+    "retrieval": "how often search finds the right tool (needs --search-sets)",
+    "retrieval-speed": "search among thousands of tools (needs --search-sets)",
+    "token-error": "counts against providers' own (needs --requests)",
+    "record": "time that `tooltare record` adds to a reply",
+    "transcripts": "reading a gigabyte of transcripts (needs --transcripts)",
+}
+MATERIAL = {
+    "clients": "holds the programs claude, codex, opencode, gemini and node",
+    "search-sets": "holds a folder for each labelled set, with tools.jsonl and queries.jsonl",
+    "requests": "holds .jsonl files of recorded requests and their usage",
+    "transcripts": "a home folder with transcripts, which are only read",
+}
+
+
+def arguments() -> argparse.Namespace:
+    listed = "\n".join(f"  {name:<17}{words}" for name, words in SECTIONS.items())
+    more = "\n".join(f"  {name:<17}{words}" for name, words in ON_REQUEST.items())
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks",
+        description=__doc__,
+        epilog=f"sections:\n{listed}\n\nsections that run only when named:\n{more}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    folder = {"type": lambda word: Path(word).expanduser().resolve(), "metavar": "FOLDER"}
+    add = parser.add_argument
+    add("sections", nargs="*", metavar="SECTION", help="only these")
+    add("--catalogs", **folder, help="what `tooltare audit --save` wrote (default: the demo's four servers)")
+    for option, words in MATERIAL.items():
+        add(f"--{option}", **folder, help=words)
+    add("--model", default=DEFAULT_MODEL, help="count tokens for this model (default: %(default)s)")
+    add("--no-peers", action="store_true", help="measure tooltare alone")
+    add("--quick", action="store_true", help="few rounds and small inputs: a check of the harness, not a measurement")
+    add(
+        "--print", action="store_true", help="write no page (implied by --quick and --no-peers, unless --page is given)"
+    )
+    add("--page", type=folder["type"], metavar="FILE", help="write into this copy of docs/benchmarks.md")
+    add("--cache", **folder, default=HERE / ".cache", help="keeps the peers and the search model between runs")
+    args = parser.parse_args()
+    if unknown := [name for name in args.sections if name not in SECTIONS | ON_REQUEST]:
+        parser.error(f"there is no section {unknown[0]!r}. Choose from: {', '.join(SECTIONS | ON_REQUEST)}")
+    for option in ("catalogs", *MATERIAL):
+        if (path := vars(args)[option.replace("-", "_")]) and not path.is_dir():
+            parser.error(f"--{option}: {path} is not a folder")
+    if args.page and not args.page.is_file():
+        parser.error(f"--page: {args.page} is not a file. Copy docs/benchmarks.md there")
+    return args
+
+
+def measure(name: str, bench: Bench) -> Figures:
+    section = importlib.import_module(f"benchmarks.sections.{name.replace('-', '_')}")
+    began, load = time.monotonic(), psutil.getloadavg()[0]
+    figures: Figures = loop.run(section.run(bench))
+    machine = (
+        f"{platform.system()} {platform.machine()}, {psutil.cpu_count()} cores, Python {platform.python_version()}"
+    )
+    took = f"{time.strftime('%Y-%m-%d')}, {time.monotonic() - began:.0f} s, load average {load:.1f} at the start"
+    return msgspec.structs.replace(figures, conditions=f"`{name}`: {took}. {machine}.")
+
+
+def show(figures: Figures) -> None:
+    targets = markdown(targets_table(figures.targets)) if figures.targets else ""
+    lost = f"Where tooltare loses:\n{bullets(figures.losses)}" if figures.losses else ""
+    print("\n\n".join(filter(None, [body(figures), targets, lost])), flush=True)
+
+
+def run(args: argparse.Namespace) -> int:
+    catalogues = read_catalogues(args.catalogs) if args.catalogs else None
+    model, peers = model_named(args.model), None if args.no_peers else Peers(args.cache / "peers")
+    args.cache.mkdir(parents=True, exist_ok=True)
+    if peers:
+        peers.install()
+    material = {option: vars(args)[option.replace("-", "_")] for option in MATERIAL}
+    page = args.page or (None if args.quick or args.no_peers else HERE.parent / "docs" / "benchmarks.md")
+    failed = False
+    with throwaway_user(args.cache / "model") as scratch:
+        bench = Bench(scratch, catalogues or demo_catalogues(scratch), model, peers, args.quick, material)
+        for name in args.sections or SECTIONS:
+            print(f"\n## {name}\n", flush=True)
+            try:
+                figures = measure(name, bench)
+            except Skipped as reason:
+                print(f"Skipped: {reason}.")
+                continue
+            except Failure as failure:
+                print(f"Failed: {failure}")
+                failed = True
+                continue
+            show(figures)
+            failed |= bool(figures.faults)
+            if page and not args.print and name in SECTIONS:
+                publish(page, {name: figures}, list(SECTIONS))
+    return int(failed)
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(run(arguments()))
+    except (Failure, TooltareError) as error:
+        print(f"benchmarks: {error}", file=sys.stderr)
+        sys.exit(2)
+    except KeyboardInterrupt:
+        sys.exit(130)

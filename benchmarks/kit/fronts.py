@@ -1,0 +1,35 @@
+"""Gateways that listen on a loopback port."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass
+
+from benchmarks.kit.client import Client, over_http
+from benchmarks.kit.processes import LOOPBACK, Program, free_port, running
+from tooltare.files import read_text
+from tooltare.gateway.access import token_file
+
+
+@dataclass(frozen=True)
+class Front:
+    program: Program
+    url: str
+    token: str = ""
+
+    def client(self, *, modern: bool = False) -> AbstractAsyncContextManager[Client]:
+        return over_http(self.program, self.url, self.token, modern=modern)
+
+
+@asynccontextmanager
+async def listening(command: Sequence[str], port: int, path: str = "/mcp") -> AsyncIterator[Front]:
+    async with running(command, talks=False) as program:
+        await program.listening(port)
+        yield Front(program, f"http://{LOOPBACK}:{port}{path}")
+
+
+@asynccontextmanager
+async def tooltare_front(serve: Sequence[str]) -> AsyncIterator[Front]:
+    """As it ships, so every request carries the token."""
+    port = free_port()
+    async with listening([*serve, "--http", f"{LOOPBACK}:{port}"], port) as front:
+        yield Front(front.program, front.url, read_text(token_file()).strip())

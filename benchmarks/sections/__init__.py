@@ -1,0 +1,1 @@
+"""One module for each section, with `async def run(bench) -> Figures`."""
