@@ -37,6 +37,7 @@ CATALOG = Catalog.of(
                 tool("fail", READ),
                 tool("hold", READ),
                 tool("hold-write", WRITE),
+                tool("fail-write", WRITE),
             ),
         ),
         Listing("time", (tool("now", READ),)),
@@ -71,7 +72,7 @@ class Desk:
         return outcome.result.text
 
     async def _answer(self, name, arguments):
-        if name == "fail":
+        if name.startswith("fail"):
             return ToolResult.saying("404 not found", is_error=True)
         if name == "reply":
             return ToolResult.of(arguments["result"])

@@ -149,6 +149,13 @@ async def test_a_write_that_the_script_leaves_behind_is_finished(desk):
     assert not desk.cancelled.is_set()
 
 
+async def test_a_write_that_fails_after_the_script_has_ended_is_reported(desk):
+    code = "for call in [*(test_lab.hold() for _ in range(16)), test_lab.fail_write()]:\n    asyncio.create_task(call)"
+    assert (await desk.output(code)).endswith(
+        "never awaited, and failed:\n  test_lab.fail_write(): error, 404 not found"
+    )
+
+
 async def test_scripts_run_side_by_side(desk, warm_sandbox):
     waiting = asyncio.create_task(desk.output("await test_lab.hold()\n'first'"))
     release = await desk.held.get()

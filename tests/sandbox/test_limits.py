@@ -47,6 +47,13 @@ async def test_a_runaway_script_gets_a_short_clear_error_and_the_next_one_runs(l
     assert await desk.output("6 * 7") == "42"
 
 
+async def test_the_arguments_of_unanswered_calls_count_against_the_memory_limit(limited):
+    code = (
+        "big = 'x' * 10**6\nwhile True:\n    asyncio.create_task(test_lab.hold(v=big))\n    await asyncio.sleep(0.001)"
+    )
+    assert "The script was stopped. It passed the memory limit" in await limited(memory_mb=64).error(code)
+
+
 async def test_a_memory_limit_too_low_to_start_under_is_named(limited):
     assert "scripts.memory_mb" in await limited(memory_mb=1).error("1")
 

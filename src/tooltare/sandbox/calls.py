@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from typing import Any
 
 from tooltare.catalog.catalog import Catalog
@@ -12,6 +11,7 @@ from tooltare.errors import TooltareError
 from tooltare.protocol.result import ToolResult
 from tooltare.sandbox.arguments import Parameters
 from tooltare.sandbox.messages import Answer, Call
+from tooltare.sandbox.writes import Write
 
 type Gate = Callable[[str, dict[str, Any]], Awaitable[ToolResult]]
 
@@ -19,18 +19,12 @@ type Gate = Callable[[str, dict[str, Any]], Awaitable[ToolResult]]
 WRITE_GRACE_SECONDS = 2
 
 
-@dataclass
-class Write:
-    tool: Tool
-    arguments: dict[str, Any]
-    result: ToolResult | None = None
-
-
 class Calls:
     def __init__(self, catalog: Catalog, ceiling: Risk, gate: Gate, limit: int, reply: Callable[[Answer], None]):
         self.writes: list[Write] = []  # those that were sent
         self.latest: dict[str, ToolResult] = {}  # the last good result of each tool
         self.result_bytes = 0
+        self.held_chars = 0  # of the arguments of unanswered calls
         self._catalog = catalog
         self._ceiling = ceiling
         self._gate = gate
@@ -44,18 +38,27 @@ class Calls:
     def busy(self) -> bool:
         return bool(self._tasks)
 
-    def start(self, call: Call) -> None:
+    def start(self, call: Call, chars: int) -> None:
+        def forget(task: asyncio.Task[None]) -> None:
+            del self._tasks[task]
+            self.held_chars -= chars
+
         task = asyncio.create_task(self._answer(call))
         self._tasks[task] = call
-        task.add_done_callback(self._tasks.pop)
+        self.held_chars += chars
+        task.add_done_callback(forget)
 
     def cancel(self, number: int) -> None:
         for task, call in self._tasks.items():
             if call.number == number:
                 task.cancel()
 
-    async def settle(self, *, failed: bool) -> None:
-        """Wait for the writes that the script left behind. After a failure, those not yet sent never are."""
+    async def settle(self, *, failed: bool) -> list[Write]:
+        """Wait for the writes that the script left behind, and return those that went wrong.
+
+        After a failure, those not yet sent never are.
+        """
+        seen = {write for write in self.writes if write.state == "error"}
         self._failed = failed
         self._reply = lambda _: None
         for task, call in self._tasks.items():
@@ -63,6 +66,7 @@ class Calls:
                 task.cancel()
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=WRITE_GRACE_SECONDS if failed else None)
+        return [write for write in self.writes if write.state == "error" and write not in seen]
 
     def abandon(self) -> None:
         for task in self._tasks:
@@ -77,7 +81,7 @@ class Calls:
                 return
             result = await self._result(call)
         self.result_bytes += result.size
-        self._reply(Answer(call.number, {key: bytes(value) for key, value in result.fields.items()}))
+        self._reply(Answer(call.number, {key: memoryview(value) for key, value in result.fields.items()}))
 
     async def _result(self, call: Call) -> ToolResult:
         if not (tool := self._catalog.by_id.get(call.tool)):
@@ -88,10 +92,11 @@ class Calls:
             arguments = self._parameters[tool].bind(call.positional, call.keywords)
         except TooltareError as error:
             return ToolResult.saying(f"{error}\n{signature(tool)}", is_error=True)
-        write = Write(tool, arguments)
-        if self._writes(tool):
+        if write := self._writes(tool) and Write(tool.id, arguments):
             self.writes.append(write)
-        write.result = await self._gate(tool.id, arguments)
-        if not write.result.is_error:
-            self.latest[tool.id] = write.result
-        return write.result
+        result = await self._gate(tool.id, arguments)
+        if write:
+            write.answered(result)
+        if not result.is_error:
+            self.latest[tool.id] = result
+        return result

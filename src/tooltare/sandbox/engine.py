@@ -18,14 +18,30 @@ sources = json.loads({sources!r})
 modules = [(name, compile(source, name, "exec")) for name, source in sources.items()]
 result = binascii.b2a_base64(marshal.dumps(modules)).decode()
 """
+# The library parses a callback's answer, writes it out and parses it again. Taking it at the first step saves a third
+# of the time that a large result needs to get in. Only one callback is ever awaited at a time.
 _START = """
-import binascii, marshal, sys, types
-for name, code in marshal.loads(binascii.a2b_base64(await bytecode())):
+import _eryx, binascii, json, marshal, sys, types
+fetch, answers = _eryx.promise_get_result_, []
+
+def take_answer(promise):
+    answer = json.loads(fetch(promise))
+    answers.append(answer.pop("value", None))
+    return json.dumps(answer)
+
+def parsed_once(callback):
+    async def call(**arguments):
+        immediate = await callback(**arguments)
+        return answers.pop() if answers else immediate
+    return call
+
+_eryx.promise_get_result_ = take_answer
+for name, code in marshal.loads(binascii.a2b_base64(await parsed_once(bytecode)())):
     module = types.ModuleType(f"_guest.{name}".removesuffix(".__init__"))
     module.__package__ = "_guest"
     sys.modules[module.__name__] = module
     exec(code, vars(module))
-await module.main(exchange, finish)
+await module.main(parsed_once(exchange), finish)
 """
 
 

@@ -8,21 +8,19 @@ from collections.abc import Iterable, Sequence
 
 from tooltare.catalog.catalog import Catalog
 from tooltare.catalog.outline import as_json, outline
-from tooltare.catalog.signature import compact_json, signature
+from tooltare.catalog.signature import signature
 from tooltare.config.settings import ScriptSettings
 from tooltare.protocol.result import ToolResult
-from tooltare.sandbox.calls import Calls, Write
+from tooltare.sandbox.calls import Calls
 from tooltare.sandbox.check import alternatives
 from tooltare.sandbox.messages import Raised
+from tooltare.sandbox.writes import listed
 from tooltare.text import plural
 
 MAX_FAULTS = 5
 MAX_CALLERS = 3
 MAX_SHAPES = 8
 LINE_CHARS = 200
-VALUE_CHARS = 60
-RESULT_CHARS = 160
-WRITES_WITH_RESULTS = 20
 
 _JAVASCRIPT = re.compile(
     r"\b(?:const|let|var) +[\w{\[][^=\n]*=|\) *=>|\w +=> |[=!]==|console\.log\(|\bfunction\b *\w*\("
@@ -62,9 +60,7 @@ def aftermath(calls: Calls, printed: str) -> list[str]:
     """What had already happened."""
     sections = []
     if calls.writes:
-        with_results = len(calls.writes) <= WRITES_WITH_RESULTS
-        heading = "Writes so far (don't repeat those that are done):"
-        sections.append("\n  ".join([heading, *(_write(write, with_results) for write in calls.writes)]))
+        sections.append(listed("Writes so far (don't repeat those that are done):", calls.writes))
     if calls.latest:
         shapes = [f"{tool}: {_shape(result)}" for tool, result in list(calls.latest.items())[-MAX_SHAPES:]]
         sections.append("\n  ".join(["Results received:", *shapes]))
@@ -93,20 +89,6 @@ def _hint(raised: Raised, catalog: Catalog, settings: ScriptSettings) -> str:
     if re.match(r"NameError|ModuleNotFoundError|(?:Import|Attribute)Error: .*'servers", raised.text):
         return f"A script has the standard library and these servers: {', '.join(catalog.servers)}."
     return ""
-
-
-def _write(write: Write, with_result: bool) -> str:
-    arguments = ", ".join(f"{name}={_whole(compact_json(value))}" for name, value in write.arguments.items())
-    call = f"{write.tool.id}({arguments})"
-    if write.result is None:
-        return f"{call}: no answer yet, so it may have happened"
-    said = write.result.text if with_result and write.result.size < 10 * RESULT_CHARS else ""
-    detail = f", {said}" if 0 < len(said) <= RESULT_CHARS and "\n" not in said else ""
-    return f"{call}: {'error' if write.result.is_error else 'done'}{detail}"
-
-
-def _whole(text: str) -> str:
-    return text if len(text) <= VALUE_CHARS else "..."
 
 
 def _shape(result: ToolResult) -> str:

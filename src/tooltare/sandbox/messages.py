@@ -20,7 +20,7 @@ class Job(Message, frozen=True):
 
 class Answer(Message, frozen=True):
     number: int
-    fields: dict[str, bytes]  # those of a ToolResult, still as JSON
+    fields: dict[str, memoryview]  # those of a ToolResult, still as JSON
 
 
 class Verdict(Message, frozen=True):
@@ -93,6 +93,8 @@ class Raised(Message, frozen=True):
 type Event = Planned | Call | Cancel | Finished | Raised
 
 
-def framed(message: Message) -> bytes:
-    body = msgspec.msgpack.encode(message)
-    return LENGTH.pack(len(body)) + body
+def framed(message: Message) -> bytearray:
+    frame = bytearray()
+    msgspec.msgpack.Encoder().encode_into(message, frame, LENGTH.size)
+    LENGTH.pack_into(frame, 0, len(frame) - LENGTH.size)
+    return frame

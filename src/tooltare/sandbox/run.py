@@ -14,6 +14,7 @@ from tooltare.sandbox import check, failure
 from tooltare.sandbox.calls import Calls, Gate
 from tooltare.sandbox.messages import Call, Cancel, Ending, Event, Finished, Job, Planned, Raised, Report, Verdict
 from tooltare.sandbox.process import WorkerLostError, WorkerProcess
+from tooltare.sandbox.writes import listed
 
 # The worker keeps the script's time. This much more covers its start on a slow disk; past that, it has hung.
 SILENCE_SECONDS = 60
@@ -57,7 +58,9 @@ class Run:
         try:
             self._worker.send(job)
             result = self._result(job.code, await self._follow())
-            await self.calls.settle(failed=False)
+            if unseen := await self.calls.settle(failed=False):
+                note = listed("These writes were never awaited, and failed:", unseen)
+                result = result.replace(content=[*result.content, {"type": "text", "text": note}])
             return ScriptOutcome(result)
         except _RefusedError as refusal:
             return ScriptOutcome(ToolResult.saying(str(refusal), is_error=True), "refused")
@@ -81,7 +84,7 @@ class Run:
             except (msgspec.DecodeError, RecursionError) as error:
                 raise _stopped(f"It sent something that can't be read ({error}).") from error
             for event in events:
-                self._handle(event)
+                self._handle(event, len(report.events) // len(events))
             if report.ending:
                 return report.ending
 
@@ -99,7 +102,7 @@ class Run:
         finally:
             receiving.cancel()
 
-    def _handle(self, event: Event) -> None:
+    def _handle(self, event: Event, chars: int) -> None:
         match event:
             case Planned(uses):
                 self._faults += check.faults(uses, self._catalog, self._ceiling)
@@ -111,7 +114,9 @@ class Run:
                 self._call_count += 1
                 if self._call_count > (limit := self._settings.max_calls):
                     raise _stopped(f"It passed the limit of {limit:,} calls (scripts.max_calls). Split the work.")
-                self.calls.start(event)
+                if self.calls.held_chars + chars > self._settings.memory_mb * 2**20:
+                    raise _stopped(failure.out_of_memory(self._settings))
+                self.calls.start(event, chars)
             case Cancel(number):
                 self.calls.cancel(number)
             case Finished() | Raised():
