@@ -51,7 +51,7 @@ MEANINGS = {"[UNK]": [0, 0, 0.1], "car": [1, 0, 0], "automobile": [1, 0, 0], "re
 
 
 def _field(number, value):
-    """One field of a protocol buffer. Every number here fits two bytes."""
+    """One field of a protocol buffer. Every number here is under 128, and every length fits two bytes."""
     if isinstance(value, int):
         return bytes([number << 3, value])
     data = value.encode() if isinstance(value, str) else value

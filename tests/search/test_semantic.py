@@ -112,7 +112,7 @@ def test_a_broken_model_leaves_search_lexical_and_is_named(toy, name):
     Path(toy.model, name).write_bytes(b"version https://git-lfs")
     assert first(toy, catalog(), "send a message") == ["chat.send_message"]
     state, _ = waited(toy, catalog())
-    assert state.startswith("lexical: can't load the model") and "\n" not in state
+    assert state.startswith("lexical: can't load the model") and name in state and "\n" not in state
 
 
 def test_a_folder_without_a_model_is_named_and_nothing_is_fetched(tmp_path):
@@ -200,4 +200,5 @@ def test_the_default_model_is_taken_from_the_users_hub_cache_and_repaired_when_d
 def test_the_default_model_finds_a_paraphrase_and_doubts_nonsense():
     with Finder(SearchSettings(model=os.environ["TOOLTARE_TEST_MODEL"])) as finder:
         assert ids(finder.answer(catalog(), "get my car repaired"))[:1] == CAR
-        assert finder.answer(catalog(), "bake sourdough bread").text.startswith("No good match")
+        nonsense = finder.answer(catalog(), "bake sourdough bread")
+        assert nonsense.text.startswith("No good match") and nonsense.tools == ()

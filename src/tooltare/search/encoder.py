@@ -19,6 +19,7 @@ class Encoder:
     def __init__(self, model: Model) -> None:
         # ONNX Runtime reports to Microsoft unless this is set before it is loaded.
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        loading = model.tokenizer
         try:
             import onnxruntime  # type: ignore[import-untyped]
             from tokenizers import Tokenizer, Truncation
@@ -27,6 +28,7 @@ class Encoder:
             tokenizer = Tokenizer.from_file(str(model.tokenizer))
             tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=MAX_TOKENS)
             self._tokenizer = tokenizer.compile()
+            loading = model.weights
             options = onnxruntime.SessionOptions()
             options.intra_op_num_threads = options.inter_op_num_threads = 1
             options.log_severity_level = 4
@@ -34,7 +36,7 @@ class Encoder:
             self._inputs = [node.name for node in self._session.get_inputs()]
             self.size = len(self.vector("tool"))
         except Exception as error:  # both libraries raise plain exceptions
-            raise TooltareError(f"can't load the model {model.weights} ({summary(str(error), 300)})") from error
+            raise TooltareError(f"can't load the model's {loading} ({summary(str(error), 300)})") from error
 
     def vector(self, text: str) -> Floats:
         """Texts are never batched: a quantised model would give each a vector that depends on the others."""

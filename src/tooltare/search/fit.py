@@ -28,5 +28,6 @@ class Evidence:
         return likeness - doubt
 
     def __str__(self) -> str:
+        missing = f", no tool mentions {' or '.join(self.strangers)}" if self.strangers else ""
         likeness = f"{self.covered:.0%} of the words covered" if self.cosine is None else f"cosine {self.cosine:.2f}"
-        return f"fit {self.fit:+.2f} ({likeness}, {self.unknown:.0%} unknown; below 0 is no good match)"
+        return f"fit {self.fit:+.2f} ({likeness}, {self.unknown:.0%} unknown{missing}; below 0 is no good match)"

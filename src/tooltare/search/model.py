@@ -1,7 +1,6 @@
 """The embedding model's files: where they are, and fetching the default ones."""
 
 import hashlib
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,6 +52,8 @@ def fetch_model() -> Model:
 
 def _fetch(name: str, scratch: Path) -> bytes:
     """From the user's Hugging Face cache if it is there, and else from the hub."""
+    import shutil
+
     import huggingface_hub as hub
 
     cached = hub.try_to_load_from_cache(REPOSITORY, name, revision=REVISION)

@@ -27,6 +27,7 @@ STEP_WEIGHT = 0.4
 SERVER_BONUS = 0.08
 PHRASE_BONUS = 0.1  # the task is the tool's name, in words
 PLAUSIBLE_SHARE = 0.4  # of the best score
+NOISE = 0.18  # the cosine that unrelated texts reach by chance
 MAX_HITS = 15
 MAX_TERMS = 64
 
@@ -61,7 +62,7 @@ class Index:
         parts = self._parts(query, by_term, meaning)
         scores = sum(parts.values(), self._zeros())
         named = self.names.used_in(written)
-        rows = _best(scores, named)
+        rows = _best(scores, named, NOISE if meaning else 0)
         hits = [
             Hit(
                 self.tools[row],
@@ -129,9 +130,9 @@ class Index:
         )
 
 
-def _best(scores: Floats, named: list[int]) -> list[int]:
+def _best(scores: Floats, named: list[int], floor: float) -> list[int]:
     """The named rows, then the others that are plausible beside the best. A tie goes to the earlier tool."""
-    rows = np.flatnonzero(scores > max(PLAUSIBLE_SHARE * scores.max(), 0))
+    rows = np.flatnonzero(scores > max(PLAUSIBLE_SHARE * scores.max(), floor))
     if len(rows) > MAX_HITS:
         rows = rows[scores[rows] >= np.partition(scores[rows], -MAX_HITS)[-MAX_HITS]]
     others = rows[np.argsort(-scores[rows], kind="stable")[:MAX_HITS]].tolist()

@@ -2,7 +2,7 @@
 
 import re
 from functools import cache
-from importlib.resources import files
+from pathlib import Path
 
 from tooltare.search.words import UNSPACED, plain, runs, terms
 
@@ -84,5 +84,5 @@ def _products() -> frozenset[str]:
 
 
 def _lines(name: str) -> list[str]:
-    text = files("tooltare.search").joinpath(name).read_text(encoding="utf-8")
+    text = Path(__file__).with_name(name).read_text(encoding="utf-8")
     return [line for line in text.splitlines() if not line.startswith("#")]
