@@ -88,6 +88,8 @@ def session(command: list[str], tool: str) -> Iterator[Callable[[str], tuple[str
             send(id=number, method=method, params=params)
             for message in map(json.loads, server.stdout):
                 if message.get("id") == number:
+                    if "error" in message:
+                        raise SystemExit(f"{method} failed: {message['error']}")
                     return message["result"]
             raise SystemExit(f"This ended without an answer: {' '.join(command)}")
 
