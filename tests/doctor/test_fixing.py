@@ -69,11 +69,11 @@ def test_a_plain_run_changes_nothing_and_runs_no_hook(sick, home, project, docto
 def test_yes_loses_no_text_and_one_undo_restores_every_byte(sick, home, project, doctor):
     before = snapshot(home, project)
     (treatment,) = doctor("--fix", "--yes")["treatments"]
-    assert {fix["check"] for fix in treatment["fixes"] if fix["state"] == "declined"} == {
+    assert {fix["check"] for fix in treatment["fixes"] if fix["state"] == "skipped"} == {
         "derivable-text",
         "long-procedure",
     }
-    assert {fix["state"] for fix in treatment["fixes"]} == {"declined", "unmeasured"}
+    assert {fix["state"] for fix in treatment["fixes"]} == {"skipped", "unmeasured"}
     changed = {path.name for path, data in snapshot(home, project).items() if before.get(path) != data}
     assert changed == {"settings.json", "SKILL.md", "CLAUDE.local.md"}
     assert "Bash(rm *)" in json.loads((home / ".claude/settings.json").read_bytes())["permissions"]["deny"]

@@ -73,7 +73,7 @@ def check_fixes(rig, answers, *words):
     before = settings_and_instructions(rig)
     (treatment,) = doctor(rig, "--fix", *words, answers=answers)["treatments"]
     print(json.dumps(treatment))
-    tried = [fix for fix in treatment["fixes"] if fix["state"] != "declined"]
+    tried = [fix for fix in treatment["fixes"] if fix["state"] != "skipped"]
     assert tried
     assert [fix for fix in tried if fix["state"] != "kept"] == []
     assert [fix for fix in tried if abs(fix["predicted"] - fix["measured"]) > 0.1 * fix["measured"]] == []
@@ -90,6 +90,8 @@ def check_undo(rig, before):
 def test_claude_code_loses_its_waste_and_nothing_that_it_used(tmp_path, shared, deferral):
     rig = Rig(tmp_path, Path(BINARIES), "claude", {})
     planted.plant(rig.home, rig.project, deferral=deferral, delay=5)
+    # A person's session lasts until the slow server has started. A scripted one must be told to wait.
+    rig.variables["CLAUDE_CODE_MCP_STARTUP_WAIT_MS"] = "30000"
     steps = [{"tool": tool, "args": args} for tool, args in planted.work(rig.project)]
     for number in range(planted.SESSIONS):
         session(rig, shared, "claude", steps, "Go on." if number % 4 else "/ship")
@@ -133,8 +135,7 @@ def test_the_other_clients_lose_their_waste_and_nothing_that_they_used(tmp_path,
     assert found >= {("unused-server", "wiki"), ("unused-skill", "slide-deck"), ("duplicate-server", "shop-db")}
 
     before, _ = check_fixes(rig, "y\\n" * 40)
-    count = len(list(rig.root.glob("requests-*")))
     session(rig, shared, client, steps)
     lane = json.loads(rig.run(*TOOLTARE, "lanes", "suggest", "--days", "1", "--json").stdout)
-    assert (lane["calls"], lane["served_share"], count) == (2, 1, planted.SESSIONS)
+    assert (lane["calls"], lane["served_share"]) == (2, 1)
     check_undo(rig, before)

@@ -34,6 +34,8 @@ def run(args: Namespace) -> int:
 
     if args.yes and not (args.fix or args.time_hooks):
         raise TooltareError("--yes answers the questions of --fix or --time-hooks. Add one of them.")
+    if sys.stderr.isatty():
+        progress("Reading sessions and listing servers...")
     visit = Visit(args.days, args.client and client_named(args.client), args.config)
     if args.time_hooks:
         _time_hooks(visit, args.yes)
@@ -48,7 +50,8 @@ def run(args: Namespace) -> int:
         from tooltare.doctor.view import print_treatments
 
         with redirect_stdout(sys.stderr) if args.json else nullcontext():
-            report["treatments"] = treatments = list(Fixing(visit, partial(_decide, args.yes), progress).run())
+            fixing = Fixing(visit, partial(_decide, args.yes), progress, unattended=args.yes)
+            report["treatments"] = treatments = list(fixing.run())
             print_treatments(treatments)
     if args.json:
         show_json(report)
@@ -56,8 +59,6 @@ def run(args: Namespace) -> int:
 
 
 def _decide(yes: bool, finding: "Finding", changes: list["Change"]) -> bool:
-    if yes and not (finding.remedy and finding.remedy.mechanical):
-        return False
     show(f"\n{finding.subject} ({finding.check}, {plural(finding.tokens, 'token')}): {finding.evidence}")
     show_changes(changes)
     sys.stdout.flush()

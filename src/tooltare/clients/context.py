@@ -78,15 +78,16 @@ class NoDeferral:
 
 class Context:
     command = ""  # the program, for a client that can be given a dry run
+    flags: tuple[str, ...] = ()  # with which its dry run is most like a user's session
     model = ""  # what it uses unless told otherwise
     signs: tuple[str, ...] = ()  # files of a project that only this client reads
     builtins: tuple[Builtin, ...] = ()
     deferrable: tuple[str, ...] = ()  # the built-in tools that it defers along with MCP tools
+    tool_tokens = 0  # what it adds to each MCP tool's definition
     search_tokens = 0  # what its own search tool adds when it defers
     lists_deferred_tools = False  # by name, and not just their servers
-    kept_skills: tuple[str, ...] = ()  # hiding one of these makes the request larger
     user_only_key = ""  # the front matter that keeps a skill for the user alone
-    skill_tool = ""  # the tool that goes with the last skill
+    skill_tool = ""  # a tool that names each skill twice more, and goes with the last one
     skills_folder = ""  # in a project
 
     def __init__(self, setup: Setup) -> None:
@@ -117,11 +118,19 @@ class Context:
         path = self.setup.folder / self.skills_folder / name / "SKILL.md"
         return tagged_skill(path, {"name": name, "description": description}).entry
 
+    def folder_entry(self, folder: Path) -> str:
+        """What the prompt gains with the first skill in a folder."""
+        return ""
+
     def hides(self, item: Listed) -> bool:
         return False
 
     def relied_on(self) -> set[str]:
         """The skills and agents that others load by name, which leaves no call in a transcript."""
+        return set()
+
+    def essential(self) -> set[str]:
+        """The skills and agents of its own that must stay, used or not."""
         return set()
 
     def has(self, builtin: Builtin) -> bool:

@@ -78,6 +78,11 @@ class Exam:
     def price(self, item: Listed) -> int:
         return self.prices.listed(item, self.installed(item.path) if item.path else 0)
 
+    def price_of_folder(self, skill: Path) -> int:
+        """What a skill's folder costs, if no other skill that is listed is in it."""
+        others = (item.path.parents[1] for item in self.listed if item.path and item.path != skill)
+        return 0 if skill.parents[1] in others else self.count(self.context.folder_entry(skill.parents[1]))
+
     def evidence(self, kind: Kind, name: str, path: Path | None, *, local: bool = False) -> Evidence:
         """The sessions that had something which is defined in `path`."""
         sessions = self.here if local or self.context.in_project(path) else self.use
@@ -112,7 +117,7 @@ class Exam:
         )
 
     def switching(
-        self, subject: str, tokens: int, evidence: str, switch: Switch | None, otherwise: str, *, sure: bool = True
+        self, subject: str, tokens: int, evidence: str, switch: Switch | None, otherwise: str = "", *, sure: bool = True
     ) -> Finding:
         """A finding whose fix is a switch, or the advice `otherwise` where the client has none."""
         if not switch:

@@ -31,6 +31,10 @@ class Finding:
     check: str = ""  # this and the rest are filled in from the table of checks
     clients: tuple[str, ...] = ()
 
+    @property
+    def mechanical(self) -> bool:
+        return bool(self.remedy and self.remedy.mechanical)
+
     def to_json(self) -> dict[str, object]:
         return {
             "check": self.check,
@@ -42,7 +46,7 @@ class Finding:
             "basis": "estimated" if self.estimated else "counted",
             "clients": self.clients,
             "fixable": self.remedy is not None,
-            "mechanical": bool(self.remedy and self.remedy.mechanical),
+            "mechanical": self.mechanical,
         }
 
 

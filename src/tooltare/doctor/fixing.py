@@ -22,12 +22,13 @@ from tooltare.errors import TooltareError
 from tooltare.measure.bill import BASE_CATEGORIES
 from tooltare.measure.dry_run import dry_run
 from tooltare.measure.itemise import itemise
+from tooltare.usage.tally import Evidence
 
 LABEL = "doctor --fix"
 # These describe the working tree, so they note an edited file until it is committed.
 PASSING = ("git status", "directory tree")
 
-type State = Literal["kept", "unmeasured", "rolled back", "declined", "failed"]
+type State = Literal["kept", "unmeasured", "rolled back", "declined", "skipped", "failed"]
 type Decide = Callable[[Finding, list[Change]], bool]
 
 
@@ -54,15 +55,20 @@ class Treatment:
 
 
 class Fixing:
-    def __init__(self, visit: Visit, decide: Decide, say: Callable[[str], None]) -> None:
-        self._visit, self._decide, self._say = visit, decide, say
+    def __init__(self, visit: Visit, decide: Decide, say: Callable[[str], None], *, unattended: bool) -> None:
+        self._visit, self._decide, self._say, self._unattended = visit, decide, say, unattended
         self._kept: Step | None = None
-        self._offered: set[tuple[str, str, str]] = set()
+        self._offered: set[tuple[str, str, bool]] = set()
 
     def run(self) -> Iterator[Treatment]:
         for client in self._visit.clients:
-            if self._next(client):
+            # A dry run can show built-in tools and skills that the client's transcripts leave out.
+            if self._next(client) or (self._installed(client) and Evidence.of(self._visit.use[client].sessions).enough):
                 yield self._treat(client)
+
+    def _installed(self, client: Client) -> bool:
+        command = self._visit.context(client).command
+        return bool(command and which(command))
 
     def _next(self, client: Client) -> Finding | None:
         found = (f for f in self._visit.examine(client) if f.remedy and _key(f) not in self._offered)
@@ -70,8 +76,7 @@ class Fixing:
 
     def _treat(self, client: Client) -> Treatment:
         treatment = Treatment(client.name)
-        command = self._visit.context(client).command
-        if not (command and which(command)):
+        if not self._installed(client):
             treatment.notes.append(f"There is no dry run of {client.title} here, so its fixes are not measured.")
         else:
             self._say(f"Measuring {client.title} with dry runs. Each is a real start: your hooks and servers will run.")
@@ -91,6 +96,8 @@ class Fixing:
         return treatment
 
     def _attempt(self, client: Client, finding: Finding, treatment: Treatment) -> Outcome:
+        if self._unattended and not finding.mechanical:
+            return _outcome(finding, "skipped", reason="Run without --yes to decide.")
         changes = _planned(finding)
         if not self._decide(finding, changes):
             return _outcome(finding, "declined")
@@ -127,7 +134,8 @@ class Fixing:
         return _outcome(finding, "kept", saved)
 
     def _measure(self, client: Client, treatment: Treatment) -> Request:
-        run = dry_run([self._visit.context(client).command])
+        context = self._visit.context(client)
+        run = dry_run([context.command, *context.flags])
         bill = itemise(run.body, path=run.path, servers=run.servers)
         treatment.basis = bill.basis
         treatment.notes += [note for note in run.notes if note not in treatment.notes]
@@ -161,8 +169,9 @@ def _applied(changes: list[Change]) -> Step:
         raise _Unapplied(str(error)) from error
 
 
-def _key(finding: Finding) -> tuple[str, str, str]:
-    return finding.check, finding.subject, finding.fix
+def _key(finding: Finding) -> tuple[str, str, bool]:
+    """Two checks can lead to the same edit, which is offered once."""
+    return finding.subject, finding.fix, finding.mechanical
 
 
 def _base(request: Request) -> int:

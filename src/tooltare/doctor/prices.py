@@ -81,7 +81,7 @@ class Prices:
     def schema(self, tool: Tool, definition: Json | None = None) -> int:
         """The whole definition, whether or not it is in each request."""
         name = self.context.setup.dialect.spell(tool.server, tool.name)
-        return price_tools([(definition or tool.definition) | {"name": name}], self.model)[0]
+        return price_tools([(definition or tool.definition) | {"name": name}], self.model)[0] + self.context.tool_tokens
 
     def name(self, tool: Tool) -> int:
         """What is left of a tool when it is deferred."""
@@ -113,7 +113,9 @@ class Prices:
 
     def listed(self, item: Listed, changed: float = 0) -> int:
         current = self.request is not None and changed <= self.request.time
-        return (current and self.seen(f"{item.kind}s", item.name)) or self.model.count(item.entry)
+        named = f"'{item.name}', " * 2 if item.kind == "skill" and self.context.skill_tool else ""
+        listing = (current and self.seen(f"{item.kind}s", item.name)) or self.model.count(item.entry)
+        return listing + self.model.count(named.rstrip())
 
     def together(self, items: list[Listed], tokens: int) -> int:
         """`tokens` for these skills or agents, or all of their listing if they are the last ones in it."""

@@ -36,6 +36,8 @@ logger = logging.getLogger(__name__)
 
 # The newest session may have died before its first request.
 REQUESTS_TRIED = 3
+# No client waits longer for a server unless it is told to.
+START_SECONDS = 30
 
 
 class Visit:
@@ -114,7 +116,11 @@ class Visit:
             )
         own = self.settings if len(others) < len(setups) else Settings()
         inventory = inventory_of(own, [replace(setup, problems=()) for setup in others])
-        found = {one.name: one for one in asyncio.run(survey(inventory.settings.servers, cached=True))}
+        servers = {
+            name: msgspec.structs.replace(server, start_timeout=min(server.start_timeout, START_SECONDS))
+            for name, server in inventory.settings.servers.items()
+        }
+        found = {one.name: one for one in asyncio.run(survey(servers, cached=True))}
         return {
             holder.client or GATEWAY: {name: found[key] for name, key in holder.keys.items()}
             for holder in inventory.holders

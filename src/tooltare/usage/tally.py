@@ -24,7 +24,10 @@ class Evidence:
 
     @classmethod
     def of(cls, sessions: Iterable[Session]) -> "Evidence":
-        starts = [session.started for session in sessions]
+        return cls.spanning([session.started for session in sessions])
+
+    @classmethod
+    def spanning(cls, starts: Sequence[float]) -> "Evidence":
         return cls(len(starts), int((max(starts) - min(starts)) / DAY) + 1 if starts else 0)
 
     @property
@@ -89,15 +92,13 @@ class Tally:
     def offering(self, kind: Kind, name: str, installed: float) -> Evidence:
         """The sessions that had something: by their own record, or else because they began after `installed`."""
         wanted = plain_name(name)
-        return Evidence.of(
-            session
-            for session in self.sessions
-            if (
-                wanted in map(plain_name, session.offered[kind])
-                if kind in session.offered
-                else session.started > installed
-            )
+        return Evidence.spanning(
+            [start for start, had in self._offers if (wanted in had[kind] if kind in had else start > installed)]
         )
+
+    @cached_property
+    def _offers(self) -> list[tuple[float, dict[Kind, set[str]]]]:
+        return [(s.started, {kind: set(map(plain_name, s.offered[kind])) for kind in s.offered}) for s in self.sessions]
 
     @cached_property
     def _mcp(self) -> Counter[str]:

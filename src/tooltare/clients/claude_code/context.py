@@ -15,6 +15,7 @@ from tooltare.errors import TooltareError
 
 DESCRIPTION_CUT = 1536
 DEFERRED = ("CronCreate", "CronDelete", "CronList", "EnterWorktree", "ExitWorktree", "Monitor", "NotebookEdit")
+_WORKFLOW = Builtin("Workflow", ("Workflow",))
 # What a plugin can bring that works without being called.
 _UNSEEN = (".lsp.json", "output-styles", "bin", "monitors", "settings.json")
 # Each variable that turns deferral off, with the values that do, and whether that is all it does.
@@ -29,7 +30,7 @@ class ClaudeCode(Context):
     model = "opus"
     signs = ("CLAUDE.md", "CLAUDE.local.md", ".claude", ".mcp.json")
     builtins = (
-        Builtin("Workflow", ("Workflow",), also=(("skills", "workflow-authoring"),)),
+        _WORKFLOW,
         Builtin("Agent", ("Agent", "Task", "Workflow"), also=(("agents", "*"),)),
         Builtin("ListAgents", ("ListAgents", "SendMessage")),
         *(Builtin(name, (name,)) for name in ("ScheduleWakeup", "ReportFindings", "TodoWrite", *DEFERRED)),
@@ -37,7 +38,6 @@ class ClaudeCode(Context):
     deferrable = (*DEFERRED, "SendMessage", "TaskStop", "WebFetch", "WebSearch", "EnterPlanMode", "ExitPlanMode")
     search_tokens = 700
     lists_deferred_tools = True
-    kept_skills = ("workflow-authoring",)  # its text moves into the Workflow tool
     user_only_key = "disable-model-invocation"
     skills_folder = ".claude/skills"
 
@@ -82,6 +82,10 @@ class ClaudeCode(Context):
         names = [*strings_at(self.setup.settings, "agent")]
         names += [name for fields in headers for key in ("skills", "agent") for name in strings_at(fields, key)]
         return {name.strip() for text in names for name in text.split(",")}
+
+    def essential(self) -> set[str]:
+        """Its commands start these agents. Without that skill, the Workflow tool carries the skill's whole text."""
+        return {"claude", "general-purpose", "statusline-setup", *(["workflow-authoring"] * self.has(_WORKFLOW))}
 
     def no_deferral(self) -> NoDeferral | None:
         for name, values, harmless in _VARIABLES:

@@ -101,7 +101,7 @@ class _Row(msgspec.Struct, gc=False):
     hookInfos: list[_Hook] = []
 
 
-_ROW = msgspec.json.Decoder(_Row)
+_ROW = msgspec.json.Decoder(_Row, strict=False)
 _BLOCKS = msgspec.json.Decoder(list[_Block])
 _ATTACHMENT = msgspec.json.Decoder(_Attachment)
 

@@ -47,6 +47,9 @@ class Codex(Context):
     def skill_entry(self, name: str, description: str) -> str:
         return f"- {name}: (file: r0/{name}/SKILL.md)\n"
 
+    def folder_entry(self, folder: Path) -> str:
+        return f"- `r0` = `{folder}`\n"
+
     def hides(self, item: Listed) -> bool:
         choices = tables_at(self.setup.settings, "skills", "config")
         return value_at(self.setup.settings, "skills", "include_instructions") is False or any(

@@ -99,7 +99,7 @@ class _Text(msgspec.Struct, gc=False):
     text: str = ""
 
 
-_ROW = msgspec.json.Decoder(_Row)
+_ROW = msgspec.json.Decoder(_Row, strict=False)
 _RESULT = msgspec.json.Decoder(_Content)
 _TEXTS = msgspec.json.Decoder(list[_Text])
 

@@ -14,7 +14,9 @@ _PRIORITY = 100
 
 class GeminiCLI(Context):
     command = "gemini"
+    flags = ("--yolo",)  # or it hides each tool that would ask. The endpoint of a dry run calls none
     model = "gemini"
+    tool_tokens = 50  # a parameter of its own
     signs = ("GEMINI.md", ".gemini")
     builtins = (Builtin("google_web_search", ("google_web_search",), 140),)
     skill_tool = "activate_skill"
@@ -50,6 +52,9 @@ class GeminiCLI(Context):
         return value_at(settings, "skills", "enabled") is False or item.name in strings_at(
             settings, "skills", "disabled"
         )
+
+    def essential(self) -> set[str]:
+        return {"generalist"}
 
     def works_unseen(self, plugin: str) -> bool:
         root = self.setup.plugins[plugin]

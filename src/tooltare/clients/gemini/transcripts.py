@@ -54,7 +54,7 @@ class _Row(msgspec.Struct, gc=False):
     toolCalls: list[_Call] = []
 
 
-_ROW = msgspec.json.Decoder(_Row)
+_ROW = msgspec.json.Decoder(_Row, strict=False)
 
 
 def sessions(since: float) -> Iterator[Session]:

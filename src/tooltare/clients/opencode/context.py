@@ -45,14 +45,17 @@ class OpenCode(Context):
                 yield tagged_skill(path, fields)
         for path, fields in self.headed(own, "agent*/*.md"):
             # One that can also be the primary agent is chosen by the user, which leaves no call.
-            if field(fields, "mode") == "subagent" and field(fields, "disable") != "true":
-                description = field(fields, "description")
-                yield Listed("agent", path.stem, description, f"- {path.stem}: {description}\n", path)
+            hidden = field(fields, "mode") != "subagent" or field(fields, "disable") == "true"
+            description = field(fields, "description")
+            yield Listed("agent", path.stem, description, f"- {path.stem}: {description}\n", path, hidden=hidden)
 
     def hides(self, item: Listed) -> bool:
         rule = value_at(self.setup.settings, "permission", _TOOLS[item.kind])
         disabled = item.kind == "agent" and value_at(self.setup.settings, "agent", item.name, "disable") is True
         return disabled or "deny" in (rule, value_at(rule, item.name), value_at(rule, "*"))
+
+    def essential(self) -> set[str]:
+        return {"general"}
 
     def server_off(self, entry: Entry) -> Switch:
         return Switch(entry.file, (*entry.keys, "enabled"), "set", False)

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from tooltare.adopt.change import Change
-from tooltare.clients.context import Instructions
+from tooltare.clients.context import Instructions, Listed
 from tooltare.doctor.cuts import cutting, saving
 from tooltare.doctor.exam import Exam
 from tooltare.doctor.finding import Finding, Remedy, shown
@@ -40,10 +40,14 @@ def _finding(exam: Exam, file: Instructions, blocks: list[Block], title: str, st
     name = "-".join(re.findall(r"[a-z0-9]+", title.lower()))[:60].strip("-") or "procedure"
     description = f"{title}: the steps to follow. Use it before starting on that task."
     whole = Block("text", blocks[0].start, blocks[-1].end, "")
-    tokens = saving(exam, file, [whole]) - exam.count(exam.context.skill_entry(name, description))
     subject, said = f"{shown(file.path)}: {title}", f"A procedure of {steps} steps, at {line_ranges([whole])}."
     root = Path.home() if exam.is_personal(file.path) else exam.context.root
     skill = root / exam.context.skills_folder / name / "SKILL.md"
+    tokens = (
+        saving(exam, file, [whole])
+        - exam.price(Listed("skill", name, entry=exam.context.skill_entry(name, description)))
+        - exam.price_of_folder(skill)
+    )
     # A private file's text must not move to a folder that is checked in.
     shared = exam.context.in_project(file.path) and not exam.is_local(file.path)
     if not exam.context.skills_folder or skill.exists() or not (shared or exam.is_personal(file.path)):

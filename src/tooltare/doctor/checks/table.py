@@ -33,6 +33,7 @@ from tooltare.doctor.checks import (
 from tooltare.doctor.exam import Exam
 from tooltare.doctor.finding import Finding
 from tooltare.doctor.servers import GATEWAY
+from tooltare.measure.pricing import tools_basis
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def findings_of(exam: Exam) -> list[Finding]:
             finding,
             check=name,
             clients=(client.name,),
-            estimated=finding.estimated or (finding.tokens > 0 and exam.prices.model.basis != "counted"),
+            estimated=finding.estimated or (finding.tokens > 0 and tools_basis(exam.prices.model) != "counted"),
         )
         for name, check in CHECKS.items()
         if check.gateway or client != GATEWAY

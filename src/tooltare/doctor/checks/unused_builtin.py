@@ -1,7 +1,8 @@
-"""The client's own optional tools and bundled skills that are never used."""
+"""The client's own optional tools, skills and agents that are never used."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Literal
 
 from tooltare.clients.context import Builtin, Listed
 from tooltare.clients.labels import LISTING
@@ -15,7 +16,8 @@ LEAST_TOKENS = 100
 def find(exam: Exam) -> Iterator[Finding]:
     if Evidence.of(exam.use.sessions).enough:
         yield from _tools(exam)
-        yield from _skills(exam)
+        yield from _bundled(exam, "skill")
+        yield from _bundled(exam, "agent")
 
 
 def _tools(exam: Exam) -> Iterator[Finding]:
@@ -25,7 +27,7 @@ def _tools(exam: Exam) -> Iterator[Finding]:
         evidence = max((exam.evidence("builtin", name, None) for name in {builtin.name, *builtin.tools[:1]}), key=_size)
         if evidence.enough and not _needed(exam, builtin) and (tokens := exam.prices.builtin(builtin)) >= LEAST_TOKENS:
             switch = exam.context.builtin_off(builtin)
-            finding = exam.switching(builtin.name, tokens, f"No call in {evidence}.", switch, "Turn it off.")
+            finding = exam.switching(builtin.name, tokens, f"No call in {evidence}.", switch)
             yield replace(finding, estimated=not exam.prices.request)
 
 
@@ -39,13 +41,14 @@ def _needed(exam: Exam, builtin: Builtin) -> bool:
     return ("agents", "*") in builtin.also and not all(map(exam.is_unused, agents))
 
 
-def _skills(exam: Exam) -> Iterator[Finding]:
-    """A skill that the request lists and that has no file came with the client."""
-    own = {item.name for item in exam.known} | {LISTING, *exam.context.kept_skills}
-    names = [item.name for item in exam.prices.items if item.category == "skills" and ":" not in item.name]
-    bundled = [Listed("skill", name) for name in names if name not in own]
-    unused = [skill for skill in bundled if not exam.context.hides(skill) and exam.is_unused(skill)]
-    if (tokens := exam.prices.together(unused, sum(map(exam.price, unused)))) >= LEAST_TOKENS:
-        evidence = min((exam.evidence("skill", skill.name, None) for skill in unused), key=_size)
-        said = f"No use in {evidence}: {some([skill.name for skill in unused])}."
-        yield exam.switching("bundled skills", tokens, said, exam.context.listed_off(unused), "Turn them off.")
+def _bundled(exam: Exam, kind: Literal["skill", "agent"]) -> Iterator[Finding]:
+    """One that the request lists and that has no file came with the client."""
+    own = {item.name for item in exam.known} | {LISTING, *exam.context.essential()}
+    names = [item.name for item in exam.prices.items if item.category == f"{kind}s" and ":" not in item.name]
+    bundled = [Listed(kind, name) for name in names if name not in own]
+    unused = [item for item in bundled if not exam.context.hides(item) and exam.is_unused(item)]
+    tokens = exam.prices.together(unused, sum(map(exam.price, unused)))
+    if tokens >= LEAST_TOKENS and (switch := exam.context.listed_off(unused)):
+        evidence = min((exam.evidence(kind, item.name, None) for item in unused), key=_size)
+        said = f"No use in {evidence}: {some([item.name for item in unused])}."
+        yield exam.switching(f"bundled {kind}s", tokens, said, switch)

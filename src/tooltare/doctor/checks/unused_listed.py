@@ -11,7 +11,7 @@ def find(kind: str, exam: Exam) -> Iterator[Finding]:
         if item.kind == kind and item.path and not item.plugin and exam.is_unused(item):
             yield exam.switching(
                 item.name,
-                exam.prices.together([item], exam.price(item)),
+                exam.prices.together([item], exam.price(item) + exam.price_of_folder(item.path)),
                 f"{shown(item.path)} was not used in {exam.evidence(item.kind, item.name, item.path)}.",
                 exam.context.listed_off([item]),
                 "Move it out of that folder.",
