@@ -51,6 +51,7 @@ def test_suggest_keeps_what_was_used_and_says_how_well_that_holds(lanes):
     assert (found["enough"], found["served_share"], found["held_out_share"]) == (True, 12 / 13, 2 / 4)
     assert found["saved_tokens"] == found["all_tokens"] - found["listed_tokens"]
     assert not paths.config_file().exists()
+    assert "Claude Code defers schemas" in lanes("suggest")
 
 
 def test_suggest_says_when_the_evidence_is_thin_or_missing(lanes):

@@ -180,3 +180,10 @@ def test_a_client_without_transcripts_still_has_its_files_checked(home, project,
     write(project / ".cursor/rules/a.mdc", f"---\nalwaysApply: true\n---\n{planted.CONVENTIONS}")
     write(project / ".cursor/rules/b.mdc", f"---\nalwaysApply: false\n---\n{planted.CONVENTIONS}")
     assert set(findings()) == {("broken-server", "gone"), ("duplicate-text", ".cursor/rules/a.mdc")}
+
+
+def test_sessions_without_the_skill_tool_say_nothing_of_skills(home, findings):
+    write(home / ".claude/skills/deck/SKILL.md", headed("deck", "Make slides."))
+    backdate(home)
+    sessions(tools=[{"name": "Bash", "input_schema": {}}])
+    assert findings("unused-skill") == {}

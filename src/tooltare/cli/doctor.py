@@ -6,7 +6,7 @@ from contextlib import nullcontext, redirect_stdout
 from functools import partial
 from typing import TYPE_CHECKING
 
-from tooltare.cli.options import add_config, add_json, add_yes
+from tooltare.cli.options import add_config, add_json
 from tooltare.cli.output import confirm, progress, show, show_json
 from tooltare.cli.review import show_changes
 from tooltare.cli.sessions import add_sessions
@@ -22,7 +22,9 @@ if TYPE_CHECKING:
 def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--fix", action="store_true", help="show each fix as a diff, ask, and measure it")
     parser.add_argument("--time-hooks", action="store_true", help="run your hooks with a sample event, after asking")
-    add_yes(parser)
+    parser.add_argument(
+        "--yes", "-y", action="store_true", help="don't ask; make only the fixes that need no judgement"
+    )
     add_sessions(parser)
     add_config(parser)
     add_json(parser)

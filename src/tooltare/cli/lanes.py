@@ -103,6 +103,7 @@ def _suggest(args: Namespace) -> int:
         evidence = {"sessions": found.evidence.sessions, "days": found.evidence.days, "enough": found.evidence.enough}
         shares = {"calls": found.past.calls, "served_share": found.past.share, "held_out_share": found.later.share}
         saving = {"all_tokens": all_tokens, "saved_tokens": all_tokens - bill.listed_tokens, "written": written}
+        saving |= {"deferring_clients": found.deferring}
         show_json(msgspec.to_builtins(bill) | {"name": args.name, "lane": found.lane} | evidence | shares | saving)
     return int(args.write and not written)
 

@@ -6,6 +6,7 @@ after that time, with its subagents folded in. No conversation text is kept.
 
 import codecs
 import logging
+import os
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -116,20 +117,20 @@ class Session(msgspec.Struct):
 def written_since(folder: Path, pattern: str, since: float) -> list[Path]:
     """Least recently written first, so that an original is read before its copies."""
     times = {}
-    for path in folder.glob(pattern):
+    for path in folder.glob(pattern) if os.path.isdir(folder) else ():  # noqa: PTH112 - it never raises
         try:
             if path.is_file():
                 times[path] = path.stat().st_mtime
         except OSError as error:
             logger.warning("Can't read %s: %s.", path, error.strerror)
-    return sorted((path for path in times if times[path] >= since), key=lambda path: (times[path], path))
+    return sorted((path for path in times if times[path] >= since), key=lambda path: (times[path], path.name))
 
 
 def rows[T](path: Path, decoder: msgspec.json.Decoder[T]) -> Iterator[T]:
     """The rows of a JSON Lines file, one in memory at a time. However damaged, a file costs one warning."""
     damaged = 0
     try:
-        with path.open("rb", buffering=2**18) as file:
+        with path.open("rb", buffering=2**16) as file:
             for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_BYTES), b""), 1):
                 if (row := part(line.removeprefix(codecs.BOM_UTF8), decoder)) is not None:
                     yield row

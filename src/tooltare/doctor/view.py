@@ -32,9 +32,12 @@ def print_findings(visit: Visit, findings: Sequence[Finding]) -> None:
             f"  {finding.check}{clients}", "cyan"
         )
         per = "" if finding.per == "request" else f" The figure is per {finding.per}."
-        fix = plain(f"Fix: {finding.fix}", "green" if finding.remedy else "")
+        advice, _, snippet = finding.fix.partition("\n")
+        fix = plain(f"Fix: {advice}", "green" if finding.remedy else "")
         out.print(title, soft_wrap=True)
         out.print(Padding(Text("\n").join([plain(finding.evidence + per), fix]), (0, 0, 0, 9), expand=False))
+        for line in snippet.splitlines():  # unwrapped, so that it can be pasted
+            out.print(plain(f"{'':11}{line}"), soft_wrap=True)
     out.print()
     fixable = {(finding.subject, finding.fix): finding.remedy for finding in findings if finding.remedy}.values()
     summary = (

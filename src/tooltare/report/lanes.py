@@ -56,6 +56,7 @@ def suggestion_lines(suggestion: Suggestion, bill: LaneBill, all_tools: int, all
         f"That saves {saved:,} per request in a client that sends every schema."
         if saved > 0
         else "That saves nothing.",
+        *(f"{title} defers schemas by default, and then saves far less than that." for title in suggestion.deferring),
         f"`tooltare measure --lane {bill.lane} -- CLIENT` measures it in yours, with the built-ins and skills.",
         *bill.problems,
     ]

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from tooltare.catalog.catalog import Catalog
 from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.catalog.tool import Tool
+from tooltare.clients.reader import setup_module
 from tooltare.clients.registry import CLIENTS
 from tooltare.clients.transcripts import Session, ToolCall
 from tooltare.config.settings import Lane
@@ -31,6 +32,7 @@ class Coverage:
 class Suggestion:
     lane: Lane
     evidence: Evidence
+    deferring: tuple[str, ...]  # the clients among them that keep schemas out of the prompt by themselves
     past: Coverage  # of all MCP calls
     later: Coverage  # of the newest sessions' calls, by a lane made without them
 
@@ -61,7 +63,9 @@ def suggest(sessions: Iterable[Session], catalog: Catalog, unlisted: Iterable[st
         skills=tuple(sorted(skills)) if seen else None,
     )
     later = coverage(Tally(ordered[:cut]), Tally(ordered[cut:]))
-    return Suggestion(lane, Evidence.of(ordered), coverage(use, use), later)
+    used = (client for client in CLIENTS if any(session.client == client.name for session in ordered))
+    deferring = tuple(client.title for client in used if setup_module(client).DIALECT.defers)
+    return Suggestion(lane, Evidence.of(ordered), deferring, coverage(use, use), later)
 
 
 def _patterns(tools: list[Tool], catalog: Catalog) -> Iterable[str]:

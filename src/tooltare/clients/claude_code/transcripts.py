@@ -200,7 +200,12 @@ class _Reader:
                 digest.update(b"".join((tool.name.encode(), tool.description, tool.input_schema)))
         self.prefixes[name] = digest.hexdigest()[:16]
         if shape.tools and not self.subagent:
-            self._offer_tools([tool.name for tool in shape.tools])
+            names = [tool.name for tool in shape.tools]
+            self._offer_tools(names)
+            if "Skill" not in names:
+                self.session.offer("skill", ())
+            if "Agent" not in names:
+                self.session.offer("agent", ())
 
     def _offer_tools(self, names: list[str]) -> None:
         tools = [_split_name(name) for name in names]

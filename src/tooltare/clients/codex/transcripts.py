@@ -73,7 +73,6 @@ class _Item(msgspec.Struct, gc=False):
 class _Payload(msgspec.Struct, gc=False):
     type: str = ""
     id: str | None = None
-    session_id: str | None = None
     forked_from_id: str | None = None
     thread_id: str | None = None
     source: Raw = Raw()
@@ -99,6 +98,14 @@ class _Text(msgspec.Struct, gc=False):
     text: str = ""
 
 
+class _Thread(msgspec.Struct, frozen=True):
+    path: Path
+    id: str
+    project: str
+    parent: str | None
+    forked_from: str | None
+
+
 _ROW = msgspec.json.Decoder(_Row, strict=False)
 _RESULT = msgspec.json.Decoder(_Content)
 _TEXTS = msgspec.json.Decoder(list[_Text])
@@ -107,19 +114,26 @@ _TEXTS = msgspec.json.Decoder(list[_Text])
 def sessions(since: float) -> Iterator[Session]:
     folder = from_variable("CODEX_HOME", Path.home() / ".codex")
     paths = written_since(folder, "*sessions/**/rollout-*.jsonl", since)
-    threads = {path: meta.payload for path in paths if (meta := next(rows(path, _ROW), None))}
-    parents = {meta.id: found[1].decode() for meta in threads.values() if (found := _PARENT.search(bytes(meta.source)))}
-    forks = {meta.id: meta.forked_from_id for meta in threads.values() if meta.forked_from_id}
-    families: dict[str, list[Path]] = defaultdict(list)
-    for path in sorted(threads, key=lambda path: path.name):  # a name starts with the thread's start time
-        families[_root(threads[path].id or path.stem, parents)].append(path)
-    for root, files in families.items():
-        session = Session(root, "codex", threads[files[0]].cwd or "", path=files[0])
-        for path in files:
-            thread = threads[path].id or path.stem
-            session.threads.add(thread)
-            _Reader(session, thread, _root(root, forks)).read(path)
+    threads = [thread for path in sorted(paths, key=lambda path: path.name) if (thread := _thread(path))]
+    parents = {thread.id: thread.parent for thread in threads if thread.parent}
+    forks = {thread.id: thread.forked_from for thread in threads if thread.forked_from}
+    families: dict[str, list[_Thread]] = defaultdict(list)
+    for thread in threads:  # a file's name starts with its thread's start time, so a parent comes first
+        families[_root(thread.id, parents)].append(thread)
+    for root, members in families.items():
+        session = Session(root, "codex", members[0].project, path=members[0].path, threads={m.id for m in members})
+        for thread in members:
+            _Reader(session, thread.id, _root(root, forks)).read(thread.path)
         yield session
+
+
+def _thread(path: Path) -> _Thread | None:
+    if (row := next(rows(path, _ROW), None)) is None:
+        return None
+    meta, parent = row.payload, _PARENT.search(bytes(row.payload.source))
+    return _Thread(
+        path, meta.id or path.stem, meta.cwd or "", parent[1].decode() if parent else None, meta.forked_from_id
+    )
 
 
 def _split_name(name: str) -> tuple[str, str]:
@@ -128,7 +142,7 @@ def _split_name(name: str) -> tuple[str, str]:
     return (found[1], found[2]) if found else ("", name.rpartition(".")[2])
 
 
-def _root(thread: str, parents: dict[str | None, str]) -> str:
+def _root(thread: str, parents: dict[str, str]) -> str:
     for _ in parents:
         if thread not in parents:
             break

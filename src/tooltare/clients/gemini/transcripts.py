@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from functools import cache
 from pathlib import Path
 
 import msgspec
@@ -59,14 +60,19 @@ _ROW = msgspec.json.Decoder(_Row, strict=False)
 
 def sessions(since: float) -> Iterator[Session]:
     folder = from_variable("GEMINI_CLI_HOME", Path.home()) / ".gemini" / "tmp"
+    project_of = cache(_project)
     for path in written_since(folder, "*/chats/session-*.jsonl", since):
-        session = Session(path.stem, "gemini", path=path)
-        with suppress(TooltareError):
-            session.project = read_text(path.parents[1] / ".project_root").strip()
+        session = Session(path.stem, "gemini", project_of(path.parent), path=path)
         _read(path, session, subagent=False)
         for file in written_since(path.parent / Path(session.id).name, "*.jsonl", 0):
             _read(file, session, subagent=True)
         yield session
+
+
+def _project(chats: Path) -> str:
+    with suppress(TooltareError):
+        return read_text(chats.with_name(".project_root"), 2**20).strip()
+    return ""
 
 
 def _split_name(name: str) -> tuple[str, str]:

@@ -9,7 +9,6 @@ from tooltare.clients.documents import table_at
 from tooltare.doctor.exam import Exam
 from tooltare.doctor.finding import Finding
 from tooltare.doctor.likeness import words_of
-from tooltare.text import plural
 
 READING = {"get", "list", "search", "read", "find", "describe", "show", "view", "lookup"}
 CHANGING = {
@@ -41,8 +40,7 @@ def find(exam: Exam) -> Iterator[Finding]:
             yield Finding(
                 server.name,
                 0,
-                f"None of its {plural(len(server.tools), 'tool')} says whether it only reads, so each counts as"
-                " destructive.",
+                "No tool of it says whether it only reads, so the gateway treats each as destructive.",
                 f"Check this guess from the names, then add it to tooltare.toml:\n[risk]\n{line}",
             )
 
