@@ -15,6 +15,8 @@ from tooltare import __version__, paths
 def test_call_prints_the_result_and_exits_by_its_outcome(cli):
     config = write_config()
     saved = cli("call", "a.save_note", "-", "--config", config, stdin='{"text": "é"}')
+    accents = json.dumps({"result": {"content": [{"type": "text", "text": "é検"}]}})
+    assert cli("call", "a.reply", accents, "--config", config, env={"PYTHONIOENCODING": "cp1252"}).stdout == "é検\n"
     assert (saved.returncode, json.loads(saved.stdout)["arguments"]) == (0, {"text": "é"})
     refused = cli("call", "a.wipe", "--ceiling", "read", "--config", config)
     assert (refused.returncode, refused.stdout) == (1, "")
