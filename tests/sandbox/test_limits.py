@@ -151,6 +151,26 @@ async def test_the_worker_stays_warm_until_the_sandbox_is_closed(limited):
     assert worker.returncode is not None
 
 
+async def test_scripts_that_overlap_reuse_their_workers_and_only_one_stays(limited, monkeypatch):
+    desk = limited()
+
+    async def two_at_once():
+        scripts = asyncio.gather(*(desk.output("print(await test_lab.hold())") for _ in range(2)))
+        for release in [await desk.held.get(), await desk.held.get()]:
+            release.set()
+        await scripts
+        return set(desk.sandbox._workers)
+
+    first = await two_at_once()
+    monkeypatch.setattr("tooltare.sandbox.sandbox.SPARE_SECONDS", 0.1)
+    assert await two_at_once() == first
+    exits = [asyncio.ensure_future(worker._process.wait()) for worker in first]
+    _, staying = await asyncio.wait(exits, return_when=asyncio.FIRST_COMPLETED)
+    await desk.output("1")
+    assert len(staying) == len(desk.sandbox._ready) == 1
+    assert desk.sandbox._ready.keys() < first
+
+
 async def test_scripts_run_when_the_cache_cannot_be_written(limited, tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("TOOLTARE_HOME", str(tmp_path / "file"))

@@ -24,6 +24,7 @@ __all__ = ["Sandbox", "ScriptOutcome"]
 MAX_RUNNING = 16  # further scripts wait their turn
 MAX_CODE_CHARS = 1_000_000
 RETIRE_AFTER_BYTES = 32 * 2**20  # a worker does not give back the memory that large results took
+SPARE_SECONDS = 5  # starting a worker costs as much as a hundred scripts, and scripts that overlap come in bursts
 
 _FENCED = re.compile(r"\s*```(?:python3?|py)?[ \t]*(\r?\n.*\n)\s*```\s*", re.DOTALL)
 
@@ -35,7 +36,7 @@ class Sandbox:
         self._settings = settings
         self._turns = asyncio.Semaphore(MAX_RUNNING)
         self._workers: set[WorkerProcess] = set()
-        self._ready: WorkerProcess | None = None
+        self._ready: dict[WorkerProcess, asyncio.TimerHandle] = {}  # the last one in is the next one out
         self._chores: set[asyncio.Task[None]] = set()
         self._cleanup = ExitStack()
         self._closed = False
@@ -67,10 +68,11 @@ class Sandbox:
         self._cleanup.close()
 
     async def _take(self) -> WorkerProcess:
-        worker, self._ready = self._ready, None
-        if worker and worker.is_alive:
-            return worker
-        if worker:
+        while self._ready:
+            worker, expiry = self._ready.popitem()
+            expiry.cancel()
+            if worker.is_alive:
+                return worker
             await self._stop(worker)
         return await self._start()
 
@@ -84,9 +86,17 @@ class Sandbox:
         self._workers.discard(worker)
 
     def _release(self, worker: WorkerProcess, reusable: bool) -> None:
-        if reusable and not self._ready:
-            self._ready = worker
-            return
+        if reusable:
+            self._ready[worker] = asyncio.get_running_loop().call_later(SPARE_SECONDS, self._expire, worker)
+        else:
+            self._retire(worker)
+
+    def _expire(self, worker: WorkerProcess) -> None:
+        if len(self._ready) > 1 and not self._closed:
+            del self._ready[worker]
+            self._retire(worker)
+
+    def _retire(self, worker: WorkerProcess) -> None:
         worker.dismiss()
         chore = asyncio.create_task(self._replace(worker))
         self._chores.add(chore)
