@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tooltare.results.personal import Span
+from tooltare.results.scan import scan
 from tooltare.results.vault import PLACEHOLDER
 
 _FORMATS = re.compile(
@@ -50,10 +51,10 @@ _EXPRESSION = re.compile(r"[A-Za-z_]\w*(?:\.[A-Za-z_]+)+|[A-Za-z]*(?:_[A-Za-z]+)
 
 def secrets(text: str) -> Iterator[Span]:
     for pattern in (_PRIVATE_KEY, _FORMATS):
-        yield from (match.span() for match in pattern.finditer(text))
+        yield from (match.span() for match in scan(pattern, text))
     for pattern in _IN_CONTEXT:
-        yield from (match.span("value") for match in pattern.finditer(text) if _is_value(match["value"]))
-    for match in _ASSIGNMENT.finditer(text):
+        yield from (match.span("value") for match in scan(pattern, text) if _is_value(match["value"]))
+    for match in scan(_ASSIGNMENT, text):
         group = "quoted" if match["quote"] else "bare"
         key = text[max(0, match.start() - 16) : match.end("name")]
         if is_secret_field(key, match[group]) and (match["quote"] or not _is_code_or_prose(match)):

@@ -6,6 +6,8 @@ Each pattern starts at a literal or a narrow class and repeats within bounds, so
 import re
 from collections.abc import Callable, Iterator
 
+from tooltare.results.scan import scan
+
 type Span = tuple[int, int]
 
 # Chinese, Japanese and Thai are written without spaces, so an address in other letters ends where they begin.
@@ -44,7 +46,7 @@ _IBAN_MIN = 15
 
 
 def emails(text: str) -> Iterator[Span]:
-    for domain in _DOMAIN.finditer(text):
+    for domain in scan(_DOMAIN, text):
         at = domain.start()
         local = _LOCAL_PART_BACKWARDS.match(text[max(0, at - _LOCAL_PART_MAX) : at][::-1])
         name = local[0].rstrip(".+-%")[::-1] if local else ""
@@ -54,12 +56,12 @@ def emails(text: str) -> Iterator[Span]:
 
 def phones(text: str, known: Callable[[str], bool]) -> Iterator[Span]:
     """Bare digits are a phone number only after a label, or when they are `known` to be one."""
-    for run in _DIGITS.finditer(text):
+    for run in scan(_DIGITS, text):
         ends = (group.end() for group in re.finditer(r"\d+", run[0]))
         if length := max((end for end in ends if known(run[0][:end])), default=0):
             yield run.start(), run.start() + length
-    yield from (match.span() for match in _PHONE.finditer(text))
-    for label in _PHONE_LABEL.finditer(text):
+    yield from (match.span() for match in scan(_PHONE, text))
+    for label in scan(_PHONE_LABEL, text):
         if number := _DIGITS.match(text, label.end()):
             yield number.span()
 
@@ -69,7 +71,7 @@ def is_phone_field(key: str, value: str) -> bool:
 
 
 def cards(text: str) -> Iterator[Span]:
-    for match in _CARD.finditer(text):
+    for match in scan(_CARD, text):
         digits = re.sub(r"\D", "", match[0])
         luhn = sum(sum(divmod(int(digit) * (1 + place % 2), 10)) for place, digit in enumerate(reversed(digits)))
         if luhn % 10 == 0 and _ISSUED.fullmatch(digits):
@@ -77,7 +79,7 @@ def cards(text: str) -> Iterator[Span]:
 
 
 def ibans(text: str) -> Iterator[Span]:
-    for match in _IBAN.finditer(text):
+    for match in scan(_IBAN, text):
         groups = match[0].split(" ")
         # The last groups may be the words or numbers that follow it.
         while len(compact := "".join(groups)) >= _IBAN_MIN:

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from tooltare.errors import TooltareError
+from tooltare.results.scan import scan
 from tooltare.text import did_you_mean
 
 RECORD_CHARS = 2000  # a larger item is searched piece by piece, so that one hit does not fill the page
@@ -100,7 +101,7 @@ def _holds(text: str, word: str) -> bool:
 
 def _lines(text: str, word: str) -> Iterator[tuple[int, str]]:
     shown = 0
-    for match in re.finditer(re.escape(word), text, re.IGNORECASE):
+    for match in scan(re.compile(re.escape(word), re.IGNORECASE), text):
         if match.end() > shown:
             low, high = max(0, match.start() - CONTEXT_CHARS), match.end() + CONTEXT_CHARS
             start = max(low, text.rfind("\n", low, match.start()) + 1)

@@ -14,6 +14,7 @@ import msgspec
 from tooltare import files, paths
 from tooltare.config.settings import MaskKind
 from tooltare.errors import TooltareError
+from tooltare.results.scan import scan
 
 DIGITS = 10
 KEY_BYTES = 32
@@ -63,10 +64,10 @@ class Vault:
 
     def note_quoted(self, text: str) -> None:
         """A server's own text may look like a placeholder, and must be able to go back as it came."""
-        self._quoted.update(match["name"] for match in PLACEHOLDER.finditer(text))
+        self._quoted.update(match["name"] for match in scan(PLACEHOLDER, text))
 
     def hidden_in(self, text: str) -> dict[str, Hidden]:
-        names = (match["name"] for match in PLACEHOLDER.finditer(text))
+        names = (match["name"] for match in scan(PLACEHOLDER, text))
         return {name: self._hidden[name] for name in names if name in self._hidden}
 
     def learn(self, hidden: Mapping[str, Hidden]) -> None:
@@ -76,7 +77,7 @@ class Vault:
 
     def literals(self, text: str) -> Iterator[tuple[str, str]]:
         """Each placeholder in `text`, as written, with its value. Secrets are left out."""
-        for match in PLACEHOLDER.finditer(text):
+        for match in scan(PLACEHOLDER, text):
             if (entry := self._hidden.get(match["name"])) and entry.kind != "secret":
                 yield match[0], entry.value
 
