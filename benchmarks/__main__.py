@@ -6,6 +6,7 @@ Exits with 1 if a section failed or found a fault, and with 2 on bad input. A mi
 import argparse
 import importlib
 import platform
+import signal
 import sys
 import time
 from pathlib import Path
@@ -54,6 +55,10 @@ MATERIAL = {
 }
 
 
+def _path(word: str) -> Path:
+    return Path(word).expanduser().resolve()
+
+
 def arguments() -> argparse.Namespace:
     listed = "\n".join(f"  {name:<17}{words}" for name, words in SECTIONS.items())
     more = "\n".join(f"  {name:<17}{words}" for name, words in ON_REQUEST.items())
@@ -63,20 +68,30 @@ def arguments() -> argparse.Namespace:
         epilog=f"sections:\n{listed}\n\nsections that run only when named:\n{more}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    folder = {"type": lambda word: Path(word).expanduser().resolve(), "metavar": "FOLDER"}
     add = parser.add_argument
     add("sections", nargs="*", metavar="SECTION", help="only these")
-    add("--catalogs", **folder, help="what `tooltare audit --save` wrote (default: the demo's four servers)")
+    add(
+        "--catalogs",
+        type=_path,
+        metavar="FOLDER",
+        help="what `tooltare audit --save` wrote (default: the demo's four servers)",
+    )
     for option, words in MATERIAL.items():
-        add(f"--{option}", **folder, help=words)
+        add(f"--{option}", type=_path, metavar="FOLDER", help=words)
     add("--model", default=DEFAULT_MODEL, help="count tokens for this model (default: %(default)s)")
     add("--no-peers", action="store_true", help="measure tooltare alone")
     add("--quick", action="store_true", help="few rounds and small inputs: a check of the harness, not a measurement")
     add(
         "--print", action="store_true", help="write no page (implied by --quick and --no-peers, unless --page is given)"
     )
-    add("--page", type=folder["type"], metavar="FILE", help="write into this copy of docs/benchmarks.md")
-    add("--cache", **folder, default=HERE / ".cache", help="keeps the peers and the search model between runs")
+    add("--page", type=_path, metavar="FILE", help="write into this copy of docs/benchmarks.md")
+    add(
+        "--cache",
+        type=_path,
+        metavar="FOLDER",
+        default=HERE / ".cache",
+        help="keeps the peers and the search model between runs",
+    )
     args = parser.parse_args()
     if unknown := [name for name in args.sections if name not in SECTIONS | ON_REQUEST]:
         parser.error(f"there is no section {unknown[0]!r}. Choose from: {', '.join(SECTIONS | ON_REQUEST)}")
@@ -135,6 +150,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the scratch folder goes too
     try:
         sys.exit(run(arguments()))
     except (Failure, TooltareError) as error:

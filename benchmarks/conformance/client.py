@@ -12,6 +12,7 @@ import tempfile
 
 import httpx2
 
+from tooltare.catalog.tool import Json
 from tooltare.config.settings import OAuth, Server
 from tooltare.protocol import eras
 from tooltare.protocol.caller import Caller
@@ -35,46 +36,47 @@ SAMPLES = {"string": "x", "integer": 1, "number": 1, "boolean": True, "object": 
 class User(Caller):
     """Accepts every form with its defaults, and signs in when told to."""
 
-    def __init__(self, server):
+    def __init__(self, server: Server) -> None:
         modern = os.environ["MCP_CONFORMANCE_PROTOCOL_VERSION"] == eras.MODERN
         self.peer = eras.Peer(NAME, modern, {"elicitation": {}, "sampling": {}, "roots": {}})
         self.client = self
         self.upstream = Upstream(NAME, server, Audience(self))
         self._logins = 0
-        self._visit = None
+        self._visit: asyncio.Task[httpx2.Response] | None = None
 
-    async def ask(self, question):
+    async def ask(self, question: Json) -> Json:
         fields = question["params"].get("requestedSchema", {}).get("properties", {})
         content = {name: field.get("default", SAMPLES[field["type"]]) for name, field in fields.items()}
         return {"action": "accept", "content": content}
 
-    async def request(self, method, **params):
+    async def request(self, method: str, **params: object) -> None:
         while True:
             try:
-                return await self.upstream.ask(method, params, self)
+                await self.upstream.ask(method, params, self)
+                return
             except Broken as error:
                 if "tooltare login" not in str(error) or self._logins == MAX_LOGINS:
                     raise
             self._logins += 1
             await sign_in(Login(NAME, self.upstream.settings), self._read, open_browser=False)
 
-    def _read(self, text):
+    def _read(self, text: str) -> None:
         if address := re.search(r"http://\S+", text):
             self._visit = asyncio.create_task(asyncio.to_thread(httpx2.get, address[0], follow_redirects=True))
 
 
-async def settings(url):
+async def settings(url: str) -> Server:
     oauth = {key: CONTEXT[key] for key in ("client_id", "client_secret", "issuer") if key in CONTEXT}
     if "client_secret" in oauth and "issuer" not in oauth:  # whoever was given a secret knows by whom
         oauth["issuer"] = (await Account(Login(NAME, Server(url=url))).auth.discover()).authorization_server.issuer
-    grant = "client_credentials" if "client-credentials" in SCENARIO else "browser"
-    return Server(url=url, oauth=OAuth(grant=grant, client_metadata_url=METADATA_URL, **oauth))
+    oauth["grant"] = "client_credentials" if "client-credentials" in SCENARIO else "browser"
+    return Server(url=url, oauth=OAuth(client_metadata_url=METADATA_URL, **oauth))
 
 
-def calls(tools):
+def calls(tools: list[Json]) -> list[Json]:
     """What the scenario dictates, or else each tool once."""
     if "toolCalls" in CONTEXT:
-        return CONTEXT["toolCalls"]
+        return list(CONTEXT["toolCalls"])
     schemas = {tool["name"]: tool["inputSchema"] for tool in tools}
     if "json_schema_echo" in schemas:
         return [{"name": "json_schema_echo", "arguments": {"schema": schemas["json_schema_2020_12_tool"]}}]
@@ -83,15 +85,16 @@ def calls(tools):
     return [{"name": name, "arguments": required_arguments(schema)} for name, schema in schemas.items()]
 
 
-def required_arguments(schema):
+def required_arguments(schema: Json) -> Json:
     return {name: SAMPLES[schema["properties"][name]["type"]] for name in schema.get("required", [])}
 
 
-async def main(url):
+async def main(url: str) -> None:
     user = User(await settings(url))
     try:
         await user.request("tools/list")
         await user.upstream.lists.fetched("prompts", "resources")
+        assert user.upstream.card
         lists = user.upstream.card.lists
         for call in calls(lists["tools"]):
             await user.request("tools/call", **call)

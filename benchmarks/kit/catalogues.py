@@ -21,7 +21,6 @@ REFERENCE_SET = (
     *("playwright", "postgres", "sequential-thinking", "slack", "time"),
 )
 FEW_TOOLS = 14
-MANY_TOOLS = 500
 
 type Catalogues = Sequence[Listing]
 type Commands = dict[str, list[str]]  # each server's command line, by its name
@@ -42,11 +41,18 @@ def read_catalogues(folder: Path) -> list[Listing]:
             raise Failure(
                 f"{file} is not a catalogue ({error}). Make them with `tooltare audit --save DIR`."
             ) from error
-        if saved.tools:
-            found.append(Listing(file.stem, tuple(saved.tools), saved.instructions or ""))
+        if named := tuple(tool for tool in saved.tools if isinstance(tool.get("name"), str)):
+            found.append(Listing(file.stem, named, saved.instructions or ""))
     if not found:
         raise Failure(f"{folder} holds no catalogue with tools. Make them with `tooltare audit --save DIR`.")
     return found
+
+
+def json_lines(file: Path) -> list[Json]:
+    try:
+        return [json.loads(line) for line in read_text(file).split("\n") if line.strip()]
+    except ValueError as error:
+        raise Failure(f"{file} is not JSON Lines: {error}.") from error
 
 
 def demo_servers(folder: Path) -> Commands:
@@ -82,10 +88,10 @@ def sized(catalogues: Catalogues, tools: int) -> Catalogues:
     return chosen
 
 
-def three_sizes(catalogues: Catalogues) -> list[Catalogues]:
+def three_sizes(catalogues: Catalogues, many: int) -> list[Catalogues]:
     """The one server that is nearest to a few tools, the usual set, and many tools."""
     few = min(catalogues, key=lambda listing: abs(len(listing.tools) - FEW_TOOLS))
-    sets = {count(one): one for one in ([few], sized(catalogues, MANY_TOOLS), usual(catalogues))}
+    sets = {count(one): one for one in ([few], sized(catalogues, many), usual(catalogues))}
     return [sets[size] for size in sorted(sets)]
 
 

@@ -142,9 +142,9 @@ class StdioClient(Client):
     async def _exchange(self, message: Json, data: bytes) -> tuple[_Message, float]:
         if self._stdout.at_eof():
             raise self.program.failure("has ended.")
-        waiter = self._waiting[message["id"]] = asyncio.get_running_loop().create_future()
+        self._waiting[message["id"]] = asyncio.get_running_loop().create_future()
         self._stdin.write(data + b"\n")
-        return await waiter
+        return await self._waiting[message["id"]]
 
 
 class HttpClient(Client):

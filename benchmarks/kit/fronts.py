@@ -1,13 +1,17 @@
 """Gateways that listen on a loopback port."""
 
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
 
 from benchmarks.kit.client import Client, over_http
 from benchmarks.kit.processes import LOOPBACK, Program, free_port, running
+from benchmarks.programs.server import REVISION
 from tooltare.files import read_text
 from tooltare.gateway.access import token_file
+from tooltare.protocol import eras
+
+ERAS = {REVISION: False, eras.MODERN: True}  # whether each is modern
 
 
 @dataclass(frozen=True)
@@ -21,8 +25,10 @@ class Front:
 
 
 @asynccontextmanager
-async def listening(command: Sequence[str], port: int, path: str = "/mcp") -> AsyncIterator[Front]:
-    async with running(command, talks=False) as program:
+async def listening(
+    command: Sequence[str], port: int, path: str = "/mcp", variables: Mapping[str, str] = {}
+) -> AsyncIterator[Front]:
+    async with running(command, variables, talks=False) as program:
         await program.listening(port)
         yield Front(program, f"http://{LOOPBACK}:{port}{path}")
 

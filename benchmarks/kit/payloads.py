@@ -7,7 +7,7 @@ from functools import partial
 
 from benchmarks.kit.bench import Bench
 from benchmarks.kit.catalogues import Commands, payload_server
-from benchmarks.kit.client import Client, Reply
+from benchmarks.kit.client import Call, Client, Reply
 from benchmarks.kit.processes import Failure
 from benchmarks.kit.subjects import NO_GATEWAY
 from benchmarks.kit.timing import median_ms
@@ -16,6 +16,7 @@ from tooltare.catalog.tool import Json
 
 ROW_BYTES = 200
 SHORTENED = "Handle "
+SUM = 'sum(row["Amount"] or 0 for row in rows)'
 
 type Sender = Callable[[str, Json], Awaitable[Reply]]
 
@@ -40,6 +41,21 @@ SMALL = Payload("100 B", "echo", {"text": "x" * 100})
 TEXT = Payload("1 MB text", "prose", {"size": 10**6})
 JSON = Payload("1 MB JSON", "records", {"count": 10**6 // ROW_BYTES})
 JSON_AS_TEXT = Payload("1 MB JSON as text", "rows", {"count": 10**6 // ROW_BYTES})
+
+
+def handle_of(shortened: str) -> str:
+    if not shortened.startswith(SHORTENED):
+        raise Failure(f"This result was not shortened: {shortened[:200]}")
+    return shortened.split()[1].rstrip(":")
+
+
+def summing(count: int) -> Call:
+    """A script that fetches this many rows, and prints `sum_of(count)`."""
+    return "call_tool_read", {"code": f"rows = await {PAYLOADS}.rows(count={count})\nprint({SUM})"}
+
+
+def sum_of(count: int) -> str:
+    return str(sum(row["Amount"] or 0 for row in rows(count)))
 
 
 def beside_payloads(bench: Bench) -> Commands:

@@ -53,15 +53,13 @@ class Program:
     def servers(self) -> list[psutil.Process]:
         return [process for process in self.descendants() if SERVER in command_of(process)[:3]]
 
-    def megabytes(self, *, helpers: bool = False) -> float:
-        """Resident memory. Its helpers are all that it has started, the servers apart."""
-        servers = self.servers() if helpers else []
-        others = [process for process in self.descendants() if process not in servers] if helpers else []
-        total = 0
-        for process in (psutil.Process(self.process.pid), *others):
-            with suppress(psutil.NoSuchProcess):
-                total += process.memory_info().rss
-        return total / 1e6
+    def megabytes(self) -> float:
+        return _megabytes(psutil.Process(self.process.pid))
+
+    def helper_megabytes(self) -> list[float]:
+        """Of each process that it has started for itself, and so not of the servers."""
+        servers = self.servers()
+        return [_megabytes(process) for process in self.descendants() if process not in servers]
 
     def descriptors(self) -> int:
         process = psutil.Process(self.process.pid)
@@ -93,6 +91,12 @@ class Program:
         for process in left:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
+
+
+def _megabytes(process: psutil.Process) -> float:
+    with suppress(psutil.NoSuchProcess):
+        return process.memory_info().rss / 1e6
+    return 0
 
 
 def command_of(process: psutil.Process) -> list[str]:

@@ -27,9 +27,9 @@ class Subject(ABC):
     @abstractmethod
     def call(self, server: str, tool: str, arguments: Json) -> Call: ...
 
+    @abstractmethod
     async def look_up(self, client: Client, tool: Tool) -> list[Step]:
         """The steps that a model takes until it has seen this tool's parameters."""
-        return []
 
     def settled(self, bench: Bench, servers: Commands) -> list[str]:
         """The command, with caches as daily use leaves them."""
@@ -40,6 +40,10 @@ class Subject(ABC):
 class Tooltare(Subject):
     settings: Mapping[str, object] = field(default_factory=dict)
 
+    @property
+    def _direct(self) -> bool:
+        return self.settings.get("mode") == "direct"
+
     def command(self, bench: Bench, servers: Commands) -> list[str]:
         return [*TOOLTARE, "serve", "--config", bench.config(servers, self.settings)]
 
@@ -49,11 +53,13 @@ class Tooltare(Subject):
         return command
 
     def call(self, server: str, tool: str, arguments: Json) -> Call:
-        if self.settings.get("mode") == "direct":
+        if self._direct:
             return f"{server}__{tool}", arguments
         return "call_tool_destructive", {"name": f"{server}.{tool}", "args": arguments}
 
     async def look_up(self, client: Client, tool: Tool) -> list[Step]:
+        if self._direct:
+            return []
         steps = [await step(client, "retrieve_tools", query=task_for(tool))]
         if f"\n{tool.id}(" not in f"\n{steps[0][1]}":
             steps.append(await step(client, "retrieve_tools", query=tool.id))
@@ -111,6 +117,7 @@ FASTMCP_SEARCH = "FastMCP, search"
 FASTMCP_CODE = "FastMCP, code mode"
 COMPRESSOR_MAX = "mcp-compressor, `-c max`"
 NO_GATEWAY = "No gateway"
+TOKEN_SAVERS = (COMPRESSOR, COMPRESSOR_MAX, FASTMCP_SEARCH, FASTMCP_CODE)
 
 
 def peers_named(bench: Bench, *labels: str) -> list[Subject]:

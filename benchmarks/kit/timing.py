@@ -3,7 +3,7 @@
 import random
 import statistics
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 type Trial[T] = Callable[[], Awaitable[T]]
 
@@ -36,3 +36,7 @@ def seconds_of(work: Callable[[], object]) -> float:
     began = time.perf_counter()
     work()
     return time.perf_counter() - began
+
+
+def percentile_ms(seconds: Sequence[float], percent: int) -> float:
+    return 1000 * sorted(seconds)[round((len(seconds) - 1) * percent / 100)] if seconds else float("nan")

@@ -7,14 +7,13 @@ from benchmarks.kit.bench import Bench
 from benchmarks.kit.catalogues import entries, payload_server
 from benchmarks.kit.client import over_stdio
 from benchmarks.kit.figures import Figures, Table, Target, losses, number
-from benchmarks.kit.fronts import listening, tooltare_front
+from benchmarks.kit.fronts import ERAS, listening, tooltare_front
 from benchmarks.kit.payloads import JSON, JSON_AS_TEXT, SMALL, TEXT, Sender, added_ms, beside_payloads
 from benchmarks.kit.processes import LOOPBACK, free_port
 from benchmarks.kit.subjects import DEFAULTS, WHOLE, Started
 from benchmarks.programs.server import PAYLOADS
 
 PROXY = "mcp-proxy"
-ERAS = {"2025-11-25": False, "2026-07-28": True}
 
 
 async def run(bench: Bench) -> Figures:

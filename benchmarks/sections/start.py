@@ -14,7 +14,7 @@ from benchmarks.kit.client import over_stdio
 from benchmarks.kit.figures import Bars, Figures, Table, Target, losses, number
 from benchmarks.kit.payloads import SMALL, beside_payloads
 from benchmarks.kit.subjects import COMPRESSOR, DEFAULTS, FASTMCP, FASTMCP_CODE, FASTMCP_SEARCH, Started, Subject
-from benchmarks.kit.timing import in_turns
+from benchmarks.kit.timing import Trial, in_turns
 from benchmarks.programs.server import PAYLOADS
 
 COLD, WARM = "tooltare, cold cache", "tooltare, warm cache"
@@ -77,7 +77,7 @@ async def run(bench: Bench) -> Figures:
 
 async def _starts(bench: Bench, servers: Commands) -> dict[str, Start]:
     warm = DEFAULTS.settled(bench, servers)
-    trials = {
+    trials: dict[str, Trial[Start]] = {
         COLD: lambda: _start(DEFAULTS, warm, bench.new_user()),
         WARM: partial(_start, DEFAULTS, warm),
         **{
@@ -118,15 +118,19 @@ async def _memory(bench: Bench, servers: Commands) -> dict[str, list[float]]:
 
 async def _weigh(bench: Bench, gateway: Started) -> list[float]:
     label, client, program = gateway.subject.label, gateway.client, gateway.client.program
+
+    def with_helpers() -> float:
+        return program.megabytes() + sum(program.helper_megabytes())
+
     if label != FASTMCP_CODE:  # each of its calls is a script
         for _ in range(CALLS_BEFORE_WEIGHING):
             await gateway.call(PAYLOADS, SMALL.tool, SMALL.arguments)
     await asyncio.sleep(bench.amount(1.0, 0))  # the log is written a little later
-    weights = [program.megabytes(), program.megabytes(helpers=True)]
+    weights = [program.megabytes(), with_helpers()]
     if search := {DEFAULTS.label: "retrieve_tools", FASTMCP_SEARCH: "search_tools", FASTMCP_CODE: "search"}.get(label):
         await client.call(search, {"query": "read a file"})
-        weights.append(program.megabytes(helpers=True))
+        weights.append(with_helpers())
     if script := {DEFAULTS.label: "call_tool_read", FASTMCP_CODE: "execute"}.get(label):
         await client.call(script, {"code": "1 + 1"})
-        weights.append(program.megabytes(helpers=True))
+        weights.append(with_helpers())
     return weights

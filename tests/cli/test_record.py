@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.first_request_rig import PORT, TOOLTARE, Rig
+from benchmarks.first_request_rig import PORT, Rig
+from benchmarks.kit.processes import PROGRAMS, TOOLTARE
 from tests.measure.record.traffic import reply, request, stored
 from tooltare.store import turns
 
@@ -88,7 +89,7 @@ def test_the_report_of_a_real_clients_session_agrees_with_the_model_to_the_token
     rig = Rig(tmp_path / "rig", Path(os.environ["TOOLTARE_TEST_CLIENTS"]), client, {})
     (note := rig.project / "note.txt").write_text("A note.\n" * 200)
     read = ["Read", {"file_path": str(note)}] if client == "claude" else ["read", {"filePath": str(note)}]
-    model = [sys.executable, str(Path(__file__).parents[2] / "benchmarks" / "record_model.py"), "--port", str(PORT)]
+    model = [sys.executable, str(PROGRAMS / "scripted_model.py"), "--port", str(PORT)]
     model += ["--script", json.dumps([read, ["invented", {}]]), "--usage", str(tmp_path / "usage.json"), "--"]
     assert rig.run(*model, *TOOLTARE, "record", "--", client, *words).returncode == 0
     sent = json.loads((tmp_path / "usage.json").read_text())

@@ -1,20 +1,47 @@
-"""The sample scripts, the copy and the sums, through a real `tooltare serve`."""
+"""The sample scripts and a copy between two servers, through a real `tooltare serve`."""
 
+import hashlib
+import json
 import sys
-from contextlib import ExitStack
 
-from benchmarks import scripts
+import pytest
+
+from benchmarks.kit import catalogues, subjects, tokens
+from benchmarks.kit.bench import Bench
+from benchmarks.kit.client import over_stdio
+from benchmarks.kit.subjects import DEFAULTS, step
 from tooltare.tokens.models import model_named
 
+COPY = """doc = await drive.get_document(document_id="transcript")
+notes = {"Notes": doc["content"]}
+print(await crm.update_record(object_type="SalesMeeting", record_id="00Q5f000001abcXYZ", data=notes))"""
 
-def test_the_samples_print_what_cpython_does_and_a_copy_costs_under_1300_tokens(shared, engine_home):
-    servers = {name: scripts.replayed(shared / "data" / "catalogs" / f"{name}.json") for name in scripts.REFERENCE_SET}
-    servers |= {name: [sys.executable, str(shared / "tools" / "world.py"), name] for name in scripts.WORLD}
-    serve = [*scripts.TOOLTARE, "serve", "--config", scripts.write_config(engine_home / "servers.json", servers)]
-    with ExitStack() as stack:
-        gateway = scripts.Session(stack, serve, str(engine_home))
-        direct = scripts.Session(stack, [*serve, "--mode", "direct"], str(engine_home))
-        assert scripts.sample_results(gateway, shared / "data" / "scripts" / "scripts.jsonl")["wrong"] == []
-        copy = scripts.copy_costs(gateway, direct, model_named())
-    assert copy["correct"]
-    assert copy["script"]["total"] <= 1300
+
+@pytest.fixture
+async def gateway(shared, tmp_path):
+    bench = Bench(tmp_path, catalogues.read_catalogues(shared / "data" / "catalogs"), model_named())
+    world = [sys.executable, str(shared / "tools" / "world.py")]
+    servers = bench.replays(bench.usual) | {name: [*world, name] for name in ("drive", "crm", "tracker", "chat")}
+    async with subjects.started(bench, [DEFAULTS], servers) as started:
+        yield started[DEFAULTS.label]
+
+
+async def test_the_samples_print_what_cpython_does(shared, gateway):
+    for sample in catalogues.json_lines(shared / "data" / "scripts" / "scripts.jsonl"):
+        reply = await gateway.client.attempt("call_tool_destructive", {"code": sample["code"]})
+        assert reply.text == sample["stdout"], sample["id"]
+
+
+async def test_copying_a_transcript_costs_under_1300_tokens(shared, gateway):
+    client, model = gateway.client, model_named()
+    steps = [
+        await step(client, "retrieve_tools", query="get a document from drive"),
+        await step(client, "retrieve_tools", query="update a crm record"),
+        await step(client, "call_tool_write", code=COPY),
+    ]
+    async with over_stdio([sys.executable, str(shared / "tools" / "world.py"), "drive"]) as drive:
+        document = json.loads((await drive.call("get_document", {"document_id": "transcript"})).text)
+    assert hashlib.sha256(json.dumps({"Notes": document["content"]}).encode()).hexdigest() in steps[2][1]
+    assert "drive.get_document(" in steps[0][1]
+    assert "crm.update_record(" in steps[1][1]
+    assert tokens.standing(gateway, model) + tokens.added(steps, model) <= 1300

@@ -9,10 +9,16 @@ import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from typing import Any
+
+type Json = dict[str, Any]
+type Call = list[Any]  # a tool and its arguments
+type Usage = dict[str, int]
 
 
-def anthropic(number: int, call: list | None, usage: dict | None) -> list[dict]:
-    block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": "done"}
+def anthropic(number: int, call: Call | None, usage: Usage | None) -> list[Json]:
+    block: Json = {"type": "text", "text": ""}
+    delta = {"type": "text_delta", "text": "done"}
     if call:
         block = {"type": "tool_use", "id": f"toolu_{number}", "name": call[0], "input": {}}
         delta = {"type": "input_json_delta", "partial_json": json.dumps(call[1])}
@@ -30,19 +36,19 @@ def anthropic(number: int, call: list | None, usage: dict | None) -> list[dict]:
     ]
 
 
-def chat(number: int, call: list | None, usage: dict | None) -> list[dict]:
-    delta = {"content": "done"}
+def chat(number: int, call: Call | None, usage: Usage | None) -> list[Json]:
+    delta: Json = {"content": "done"}
     if call:
         function = {"name": call[0], "arguments": json.dumps(call[1])}
         delta = {"tool_calls": [{"index": 0, "id": f"call_{number}", "type": "function", "function": function}]}
-    chunk = {"choices": [{"index": 0, "delta": delta, "finish_reason": "tool_calls" if call else "stop"}]}
+    chunk: Json = {"choices": [{"index": 0, "delta": delta, "finish_reason": "tool_calls" if call else "stop"}]}
     if usage:
         cached = {"prompt_tokens_details": {"cached_tokens": usage["cached"]}}
         chunk["usage"] = {"prompt_tokens": usage["input"], "completion_tokens": usage["output"]} | cached
     return [chunk]
 
 
-def handler(script: list, usages: list[dict], *, reports: bool) -> type[BaseHTTPRequestHandler]:
+def handler(script: list[Call], usages: list[Usage], *, reports: bool) -> type[BaseHTTPRequestHandler]:
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             data = self.rfile.read(int(self.headers["Content-Length"]))
@@ -68,7 +74,7 @@ def main() -> int:
     parser.add_argument("--usage", type=Path, help="report made-up usage, and write it to this file")
     parser.add_argument("command", nargs="+")
     args = parser.parse_args()
-    usages: list[dict] = []
+    usages: list[Usage] = []
     with ThreadingHTTPServer(
         ("127.0.0.1", args.port), handler(args.script, usages, reports=bool(args.usage))
     ) as server:

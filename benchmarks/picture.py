@@ -10,8 +10,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from first_request_rig import PORT, TOOLTARE, Rig
 from playwright.sync_api import sync_playwright
+
+from benchmarks.kit.processes import PROGRAMS, TOOLTARE
+from benchmarks.kit.rig import PORT, Rig
 
 HERE = Path(__file__).resolve().parent
 MODEL = "qwen3-coder"
@@ -25,7 +27,7 @@ def record(root: Path, clients: Path) -> Path:
     """Run the session, and return its page."""
     project = root / "home" / "app"
     arguments = {"filesystem": [str(project)], "memory": [], "everything": [], "git": [], "time": []}
-    servers = {name: [shutil.which(f"mcp-server-{name}"), *words] for name, words in arguments.items()}
+    servers = {name: [shutil.which(f"mcp-server-{name}") or "", *words] for name, words in arguments.items()}
     if missing := [f"mcp-server-{name}" for name, words in servers.items() if not words[0]]:
         raise SystemExit(f"Put these on PATH: {', '.join(missing)}.")
     rig = Rig(root, clients, "opencode", servers)
@@ -40,7 +42,15 @@ def record(root: Path, clients: Path) -> Path:
     ]
     script += [["read", {"filePath": str(file)}] for file in files[::2]]
     script += [["filesystem_read_text_file", {"path": str(file)}] for file in files[1::2]]
-    model = [sys.executable, str(HERE / "record_model.py"), "--port", str(PORT), "--script", json.dumps(script), "--"]
+    model = [
+        sys.executable,
+        str(PROGRAMS / "scripted_model.py"),
+        "--port",
+        str(PORT),
+        "--script",
+        json.dumps(script),
+        "--",
+    ]
     client = ["opencode", "run", "Explain how a call passes through the gateway."]
     page = root / "report.html"
     for command in (
@@ -59,12 +69,13 @@ def photograph(page: Path, picture: Path) -> None:
         tab.set_viewport_size({"width": 980, "height": 1400})
         tab.goto(page.as_uri())
         first, last = (tab.locator(f"section:has({part})").bounding_box() for part in (".stack", "#window"))
+        assert first and last
         top, bottom = first["y"] - 12, last["y"] + last["height"] + 12
         tab.screenshot(path=picture, clip={"x": 12, "y": top, "width": 956, "height": bottom - top})
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser("python -m benchmarks.picture", description=__doc__)
     parser.add_argument("--clients", type=Path, required=True, help="a folder that holds `opencode` and `node`")
     parser.add_argument("--out", type=Path, default=HERE.parent / "docs" / "report.png")
     args = parser.parse_args()

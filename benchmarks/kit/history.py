@@ -1,16 +1,13 @@
-"""How long `tooltare report` takes on a large made-up store, as a whole process."""
+"""Made-up pasts of any size: a request, and a store of recorded turns and logged calls."""
 
-import argparse
 import json
-import os
 import random
-import statistics
-import subprocess
-import sys
-import tempfile
 import time
 from pathlib import Path
 
+from benchmarks.kit.catalogues import Catalogues
+from benchmarks.programs.server import prose
+from tooltare.catalog.tool import Json
 from tooltare.store import calls, turns
 from tooltare.store.database import open_store
 
@@ -18,7 +15,22 @@ TURNS_PER_SESSION = 50
 TOOLS = [(f"server{server}", f"tool_{tool}") for server in range(14) for tool in range(13)]
 
 
-def fill(path: Path, turn_count: int, call_count: int) -> None:
+def request_with(catalogues: Catalogues, model: str) -> Json:
+    """An Anthropic request with these tools, and a turn of conversation for every five."""
+    tools = [
+        {
+            "name": f"mcp__{listing.server}__{tool.get('name')}",
+            "description": tool.get("description") or "",
+            "input_schema": tool.get("inputSchema"),
+        }
+        for listing in catalogues
+        for tool in listing.tools
+    ]
+    said = [{"role": ("user", "assistant")[at % 2], "content": prose(1000 + at)} for at in range(len(tools) // 5 | 1)]
+    return {"model": model, "max_tokens": 4096, "system": prose(10_000), "tools": tools, "messages": said}
+
+
+def fill_store(path: Path, turn_count: int, call_count: int) -> None:
     """Each turn makes one gateway call that the recording also saw. The other calls are in the log alone."""
     draw, now = random.Random(0), time.time()
     definitions = [
@@ -29,7 +41,8 @@ def fill(path: Path, turn_count: int, call_count: int) -> None:
         calls.put_tool_list(store, "served", json.dumps(definitions).encode())
 
         def logged(session: str, when: float) -> calls.Call:
-            outcome, size = draw.choices(("ok", "tool_error"), (19, 1))[0], draw.randrange(100, 8000)
+            outcome: calls.Outcome = "ok" if draw.randrange(20) else "tool_error"
+            size = draw.randrange(100, 8000)
             return calls.Call(session, when, "call", *draw.choice(TOOLS), outcome, 0.1, 80, size, size)
 
         def gateway(name: str, client: str) -> float:
@@ -48,9 +61,9 @@ def fill(path: Path, turn_count: int, call_count: int) -> None:
                 when, total = start + 20 * at, 30_000 + 1500 * at
                 call = logged(name, when + 5)
                 rest = tuple(turns.Entry("tool_results", *tool, 1500) for tool in TOOLS[: min(at, 20)])
-                sizes = {"total_tokens": total, "base_tokens": 30_000, "base_digest": base, "rest": rest}
+                sizes: Json = {"total_tokens": total, "base_tokens": 30_000, "base_digest": base, "rest": rest}
                 usage = turns.Reported(total, 200, total - 1600, 1500)
-                known = {"model": "claude-sonnet-4-5", "status": 200, "basis": "reported", "ceiling": 200_000}
+                known: Json = {"model": "claude-sonnet-4-5", "status": 200, "basis": "reported", "ceiling": 200_000}
                 turns.add_turn(store, turns.Turn(session=name, thread="t", time=when, reported=usage, **sizes, **known))
                 names = ("tooltare_call_tool_read", "tooltare", "call_tool_read")
                 subject = f"{call.server}.{call.tool}"
@@ -59,27 +72,3 @@ def fill(path: Path, turn_count: int, call_count: int) -> None:
         for number in range((call_count - turn_count) // 100):
             start = gateway(f"logged{number}", "an agent")
             calls.add_calls(store, (logged(f"logged{number}", start + at) for at in range(100)))
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--turns", type=int, default=10_000)
-    parser.add_argument("--calls", type=int, default=100_000)
-    args = parser.parse_args()
-    with tempfile.TemporaryDirectory() as home:
-        fill(Path(home, "state", "store.db"), args.turns, args.calls)
-        variables = {"PATH": os.environ["PATH"], "TOOLTARE_HOME": home, "HOME": home}
-        for options in ([], ["--json"], ["--html", "page.html"]):
-            seconds = []
-            for _ in range(5):
-                start = os.times()
-                command = [sys.executable, "-m", "tooltare", "report", *options]
-                subprocess.run(command, env=variables, cwd=home, check=True, stdout=subprocess.DEVNULL)
-                spent = [after - before for before, after in zip(start, os.times(), strict=True)]
-                seconds.append((spent[4], spent[2] + spent[3]))
-            wall, cpu = map(statistics.median, zip(*seconds, strict=True))
-            print(f"{' '.join(['report', *options])}: median {wall:.2f} s, of which {cpu:.2f} s on the processor")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,17 @@
+"""Tables of times at several sizes of input, and whether any time grows faster than its input."""
+
+from collections.abc import Mapping
+
+from benchmarks.kit.figures import Target
+
+GROWTH = 10  # from the usual size to the largest
+SCALES = {"Small": 0.1, "Usual": 1, "Ten times": GROWTH}
+
+
+def scaled(usual: int, scale: float) -> int:
+    return max(round(usual * scale), 1)
+
+
+def growth(what: str, usual: Mapping[str, float], largest: Mapping[str, float]) -> Target:
+    worst = max(usual, key=lambda name: largest[name] / usual[name])
+    return Target(f"Time for ten times the input, worst {what} ({worst})", largest[worst] / usual[worst], GROWTH)

@@ -1,0 +1,117 @@
+"""What whole sessions cost, with the look-ups that each gateway needs, and where a gateway stops paying.
+
+No model is called. The look-ups are real requests to each gateway, and the rest is arithmetic.
+"""
+
+import itertools
+import random
+import statistics
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from benchmarks.kit import subjects, tokens
+from benchmarks.kit.bench import Bench
+from benchmarks.kit.catalogues import Catalogues, count, three_sizes
+from benchmarks.kit.figures import Bars, Figures, Table, losses, number
+from benchmarks.kit.subjects import DEFAULTS, NO_GATEWAY, Subject
+from benchmarks.kit.tokens import Cost
+from benchmarks.programs.server import prose
+from tooltare.catalog.catalog import Catalog
+
+USES = (1, 5, 20)
+MOST_USES = 200
+SESSIONS = 30
+# The client's own prompt, which each look-up sends once more.
+BASE_TOKENS = 10_000
+ARGUMENTS = {"id": "item-1234", "limit": 20}
+RESULT = prose(800)
+# Against the price of an input token, as Anthropic has them.
+CACHE_WRITE, CACHE_READ, OUTPUT = 1.25, 0.1, 5
+
+
+@dataclass(frozen=True)
+class Way:
+    """One way to reach the tools: its list, and for each sampled tool its look-up and its call."""
+
+    standing: int
+    tools: Sequence[tuple[Sequence[Cost], Cost]]
+
+    def steps(self, uses: int, seed: int) -> list[Cost]:
+        """Each use is of a new tool while there are any, which is the worst case for a gateway."""
+        order = random.Random(seed).sample(self.tools, len(self.tools))
+        chosen = enumerate(itertools.islice(itertools.cycle(order), uses))
+        return [cost for at, (look_up, call) in chosen for cost in (*(look_up if at < len(order) else ()), call)]
+
+    def mean(self, measure: "Measure", uses: int) -> float:
+        return statistics.fmean(measure(self.standing, self.steps(uses, seed)) for seed in range(SESSIONS))
+
+
+type Measure = Callable[[int, Sequence[Cost]], float]
+
+
+def window(standing: int, steps: Sequence[Cost]) -> float:
+    return standing + sum(step.added for step in steps)
+
+
+def billed(standing: int, steps: Sequence[Cost]) -> float:
+    return sum(_requests(standing, steps)) + OUTPUT * sum(step.written for step in steps)
+
+
+def billed_with_cache(standing: int, steps: Sequence[Cost]) -> float:
+    *earlier, last = _requests(standing, steps)
+    return CACHE_WRITE * last + CACHE_READ * sum(earlier) + OUTPUT * sum(step.written for step in steps)
+
+
+def _requests(standing: int, steps: Sequence[Cost]) -> list[int]:
+    return list(itertools.accumulate((step.added for step in steps), initial=BASE_TOKENS + standing))
+
+
+MEASURES: dict[str, Measure] = {"Window": window, "Billed, with caching": billed_with_cache, "Billed, without": billed}
+
+
+async def run(bench: Bench) -> Figures:
+    peers = subjects.peers_named(bench, *subjects.TOKEN_SAVERS)
+    ways = await _ways(bench, [DEFAULTS, *peers], bench.usual, bench.amount(60, 5))
+    columns = {
+        f"{name}, {uses} use{'s' * (uses > 1)}": {label: way.mean(measure, uses) for label, way in ways.items()}
+        for name, measure in (("Window", window), ("Billed", billed_with_cache))
+        for uses in USES
+    }
+    rows = [[label, *(number(costs[label]) for costs in columns.values())] for label in ways]
+    caption = (
+        f"Tokens of a session among {count(bench.usual):,} tools ({tokens.basis(bench.model)}), billed with caching."
+    )
+    lost = [line for name, costs in columns.items() for line in losses(name, costs, list(ways), "tokens")]
+    ends = []
+    for catalogues in three_sizes(bench.catalogues, bench.amount(500, 50)):
+        pair = await _ways(bench, [DEFAULTS], catalogues, bench.amount(MOST_USES, 5))
+        found = {name: stops_paying(pair[DEFAULTS.label], pair[NO_GATEWAY], one) for name, one in MEASURES.items()}
+        ends.append([f"{count(catalogues):,}", *(f"use {at}" if at else "never" for at in found.values())])
+        if first := found["Billed, with caching"]:
+            lost.append(f"With {count(catalogues):,} tools, no gateway is billed less from use {first} on.")
+    when = f"When tooltare starts to cost more than no gateway, in sessions of up to {MOST_USES} uses."
+    return Figures(
+        [Table(caption, ["", *columns], rows), Table(when, ["Tools", *MEASURES], ends)],
+        bars=[Bars(f"Tokens billed for {USES[-1]} tool uses, with caching", columns[f"Billed, {USES[-1]} uses"])],
+        losses=lost,
+    )
+
+
+def stops_paying(gateway: Way, alone: Way, measure: Measure) -> int | None:
+    return next((n for n in range(1, MOST_USES + 1) if gateway.mean(measure, n) > alone.mean(measure, n)), None)
+
+
+async def _ways(bench: Bench, through: Sequence[Subject], catalogues: Catalogues, sample: int) -> dict[str, Way]:
+    every, model = Catalog.of(catalogues).tools, bench.model
+    tools = random.Random(0).sample(every, min(sample, len(every)))
+    ways = {}
+    async with subjects.started(bench, through, bench.replays(catalogues)) as gateways:
+        for label, gateway in gateways.items():
+            uses = []
+            for tool in tools:
+                look_up = await gateway.subject.look_up(gateway.client, tool)
+                call = gateway.subject.call(tool.server, tool.name, ARGUMENTS)
+                uses.append(([tokens.cost(step, model) for step in look_up], tokens.cost((call, RESULT), model)))
+            ways[label] = Way(tokens.standing(gateway, model), uses)
+    calls = [((), tokens.cost(((f"{tool.server}__{tool.name}", ARGUMENTS), RESULT), model)) for tool in tools]
+    return ways | {NO_GATEWAY: Way(tokens.standing_alone(catalogues, model), calls)}
