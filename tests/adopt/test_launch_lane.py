@@ -92,8 +92,8 @@ def test_an_untrusted_projects_server_is_not_started_to_be_listed(project, tmp_p
 def test_tooltares_own_servers_are_served_unless_the_client_guards_the_same_one(home, entry):
     save(home / ".claude.json", {"mcpServers": {"a": entry("a"), "off": entry("off")}})
     save(home / ".claude/settings.json", {"permissions": {"ask": ["mcp__a"], "deny": ["mcp__extra__drop"]}})
-    servers = {"renamed": entry("a"), "extra": entry("extra")}
-    with laned(["claude"], {"tools": ["renamed.get", "extra"]}, servers=servers) as launch:
+    servers = {"renamed": entry("a"), "extra": entry("extra"), "extra_a": entry("a", env={"TOKEN": "other"})}
+    with laned(["claude"], {"tools": ["renamed.get", "extra*"]}, servers=servers) as launch:
         gateway = gateway_settings(launch)
         assert settings_of(launch)["permissions"]["deny"] == ["mcp__off", "mcp__a__put", "mcp__a__drop"]
     assert (list(gateway["servers"]), gateway["deny"]) == (["extra"], ["extra.drop"])

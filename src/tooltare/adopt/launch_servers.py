@@ -4,6 +4,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tooltare.adopt.denies import union
+from tooltare.adopt.likeness import akin, stands_for
+from tooltare.adopt.staying import failure
 from tooltare.catalog.catalog import tools_of
 from tooltare.catalog.names import identifier
 from tooltare.catalog.rules import Rules
@@ -40,15 +42,14 @@ def candidates(
     found = []
     for entry in entries:
         # `import` may have renamed it.
-        twins = [name for name, server in servers.items() if _same(server, entry.server)]
+        twins = [name for name, server in servers.items() if entry.server and stands_for(server, entry.server)]
         name = entry.name if entry.name in twins else next((n for n in twins if n not in taken), entry.name)
         taken.add(name)
         if may_start(entry):
             found.append(Candidate(name, entry.server, entry, entry.obstacle))
         else:
             found.append(Candidate(name, None, entry, f"{entry.file} is not trusted"))
-    others = (name for name in servers if not any(_same(servers[name], entry.server) for entry in setup.entries))
-    return found + [Candidate(name, servers[name]) for name in others if name not in taken]
+    return found + [Candidate(n, server) for n, server in servers.items() if n not in taken and not _has(setup, server)]
 
 
 def _in_lane(lane: Lane) -> tuple[Rules, Rules]:
@@ -99,8 +100,13 @@ def place(
     return placement
 
 
-def _same(one: Server, other: Server | None) -> bool:
-    return other is not None and all(getattr(one, k) == getattr(other, k) for k in ("command", "args", "env", "url"))
+def _has(setup: Setup, server: Server) -> bool:
+    """Whether the client has this server, or guards one like it that the gateway would be a way round."""
+    return any(
+        stands_for(server, entry.server) or (akin(server, entry.server) and protecting(setup, entry.name))
+        for entry in setup.entries
+        if entry.server
+    )
 
 
 def _split(
@@ -121,7 +127,7 @@ def _split(
 def _reason(candidate: Candidate, survey: Survey | None, setup: Setup, tools: Sequence[str] | None) -> str:
     """Why it can't go behind the gateway, or nothing."""
     if survey and survey.error:
-        return f"through tooltare it {survey.error.splitlines()[0].removesuffix(' Its stderr ends:').rstrip('.')}"
+        return f"through tooltare it {failure(survey)}"
     if candidate.obstacle:
         return candidate.obstacle
     if rule := protecting(setup, candidate.entry.name if candidate.entry else candidate.name, tools):
