@@ -101,11 +101,12 @@ class FastMcp(Subject):
 
     async def look_up(self, client: Client, tool: Tool) -> list[Step]:
         name = f"{tool.server}_{tool.name}"
+        found = await step(client, "search" if self.mode == "code" else "search_tools", query=task_for(tool))
+        if f"### {name}\n" in found[1]:
+            return [found]
         if self.mode == "code":
-            found = await step(client, "search", query=task_for(tool))
             return [found, await step(client, "get_schema", tools=[name])]
-        steps = [await step(client, "search_tools", query=task_for(tool))]
-        return steps if name in steps[0][1] else [*steps, await step(client, "search_tools", query=name)]
+        return [found, await step(client, "search_tools", query=name)]
 
 
 DEFAULTS = Tooltare("tooltare")

@@ -4,8 +4,8 @@
     fastmcp_gateway.py plain|search|code FILE    in front of the servers of an `mcpServers` file
     fastmcp_gateway.py own FILE                  its search, with default settings, over a list of definitions
 
-One mounted proxy for each server is its fastest set-up, and Markdown its shortest form of search answer. With `own`
-no search waits for another server, which is the fastest that its search can be.
+One mounted proxy for each server is its fastest set-up, and five hits in Markdown its shortest search answer that has
+the parameters. With `own` no search waits for another server, which is its fastest case.
 """
 
 import json
@@ -22,9 +22,9 @@ def _transforms(mode: str) -> list[Any]:
     if mode == "plain":
         return []
     if mode == "code":
-        from fastmcp.experimental.transforms.code_mode import CodeMode
+        from fastmcp.experimental.transforms.code_mode import CodeMode, GetSchemas, Search
 
-        return [CodeMode()]
+        return [CodeMode(discovery_tools=[Search(default_detail="detailed", default_limit=5), GetSchemas()])]
     from fastmcp.server.transforms.search import BM25SearchTransform, serialize_tools_for_output_markdown
 
     serializer = serialize_tools_for_output_markdown if mode == "search" else None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.first_request_rig import PORT, Rig
+from benchmarks.kit.rig import PORT, Rig
 
 BINARIES = Path(os.environ.get("TOOLTARE_TEST_CLIENTS", ""))
 CLIENTS = ("claude", "codex", "opencode", "gemini")

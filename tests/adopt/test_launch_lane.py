@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.first_request import replayed
+from benchmarks.kit.catalogues import replayed
 from tests.adopt.launching import configure, flag, posix_only, save, settings_of
 from tooltare.adopt.launch import with_lane
 from tooltare.adopt.launch_print import described

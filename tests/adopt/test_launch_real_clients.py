@@ -5,8 +5,9 @@ import shlex
 
 import pytest
 
-from benchmarks.first_request import CASES, CODING_TOOLS, REFERENCE_SET, replayed
-from benchmarks.first_request_rig import TOOLTARE
+from benchmarks.kit.catalogues import REFERENCE_SET, replayed
+from benchmarks.kit.processes import TOOLTARE
+from benchmarks.sections.first_requests import CASES, CODING_TOOLS
 from tests.adopt.real_clients import CLIENTS, HEADLESS, needs_clients, rig_of, with_model
 from tooltare.tokens.models import model_named
 

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.first_request_rig import PORT, Rig
 from benchmarks.kit.processes import PROGRAMS, TOOLTARE
+from benchmarks.kit.rig import PORT, Rig
 from tests.measure.record.traffic import reply, request, stored
 from tooltare.store import turns
 

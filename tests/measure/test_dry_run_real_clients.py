@@ -5,8 +5,9 @@ import shlex
 
 import pytest
 
-from benchmarks.first_request import replayed
-from benchmarks.first_request_rig import PROVIDER, TOOLTARE
+from benchmarks.kit.catalogues import replayed
+from benchmarks.kit.processes import TOOLTARE
+from benchmarks.kit.rig import PROVIDER
 from tests.adopt.real_clients import CLIENTS, HEADLESS, needs_clients, rig_of, with_model
 
 pytestmark = needs_clients
