@@ -11,7 +11,8 @@ from pathlib import Path
 
 import pytest
 
-from benchmarks.first_request_rig import PORT, TOOLTARE, Rig
+from benchmarks.kit.processes import TOOLTARE
+from benchmarks.kit.rig import PORT, Rig
 from tests.doctor import planted
 
 BINARIES = os.environ.get("TOOLTARE_TEST_CLIENTS")
@@ -102,7 +103,7 @@ def test_claude_code_loses_its_waste_and_nothing_that_it_used(tmp_path, shared, 
     assert {fault for fault in planted.FAULTS.items() if fault[0] not in only_when_loaded} - found == set()
 
     before, cut = check_fixes(rig, "", "--yes")
-    assert cut >= 0.4
+    assert cut >= (0.3 if deferral else 0.4)
     last = session(rig, shared, "claude", steps)
     blocks = [block for message in last["messages"] for block in message["content"] if isinstance(block, dict)]
     failed = [block.get("is_error", False) for block in blocks if block["type"] == "tool_result"]
@@ -110,7 +111,8 @@ def test_claude_code_loses_its_waste_and_nothing_that_it_used(tmp_path, shared, 
     assert "Do it with care." in json.dumps(session(rig, shared, "claude", [], "/ship"))
     check_undo(rig, before)
 
-    before, _ = check_fixes(rig, "y\\n" * 40)
+    before, cut = check_fixes(rig, "y\\n" * 40)
+    assert cut >= 0.4
     check_undo(rig, before)
 
 
