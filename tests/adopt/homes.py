@@ -18,15 +18,15 @@ def server(*tools, **more):
 
 
 def user_file(client):
-    from tooltare.clients.reader import setup_module
     from tooltare.clients.registry import client_named
+    from tooltare.clients.setup.reader import setup_module
 
     return setup_module(client_named(client)).user_file()
 
 
 def setup_of(client, folder=None):
-    from tooltare.clients.reader import read_setup
     from tooltare.clients.registry import client_named
+    from tooltare.clients.setup.reader import read_setup
 
     return read_setup(client_named(client), folder)
 

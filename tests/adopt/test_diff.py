@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from tooltare.adopt.change import Change
-from tooltare.adopt.diff import diff_lines
+from tooltare.adopt.edits.change import Change
+from tooltare.adopt.edits.diff import diff_lines
 
 
 def shown(before, after):

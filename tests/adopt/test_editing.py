@@ -7,8 +7,8 @@ import tomlkit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tooltare.adopt.editing import REMOVE, edited, same_content
-from tooltare.adopt.merging import carried
+from tooltare.adopt.edits.editing import REMOVE, edited, same_content
+from tooltare.adopt.edits.merging import carried
 from tooltare.clients.documents import changed, parse_document
 from tooltare.errors import TooltareError
 

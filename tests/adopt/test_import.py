@@ -6,8 +6,8 @@ import pytest
 
 from tests.adopt.homes import configure, is_denied, native, put, run, server
 from tooltare import paths
+from tooltare.adopt.edits.steps import read_steps
 from tooltare.adopt.load import load_settings, user_settings
-from tooltare.adopt.steps import read_steps
 
 
 def test_one_server_is_imported_once_and_a_clash_gets_the_clients_name(monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 from tests.adopt.homes import configure, hook, is_denied, native, put, run, server, setup_of, user_file
 from tooltare import paths
 from tooltare.adopt.load import load_settings
-from tooltare.adopt.trusted import is_trusted
+from tooltare.adopt.trust.records import is_trusted
 from tooltare.clients.registry import CLIENTS
 from tooltare.errors import TooltareError
 

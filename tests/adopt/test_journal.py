@@ -8,10 +8,10 @@ import pytest
 
 from tests.adopt.homes import put, run
 from tooltare import paths
-from tooltare.adopt import journal
-from tooltare.adopt.editing import edited
-from tooltare.adopt.journal import Change, apply, revert
-from tooltare.adopt.steps import journal_dir, read_steps
+from tooltare.adopt.edits import journal
+from tooltare.adopt.edits.editing import edited
+from tooltare.adopt.edits.journal import Change, apply, revert
+from tooltare.adopt.edits.steps import journal_dir, read_steps
 from tooltare.errors import TooltareError
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX")

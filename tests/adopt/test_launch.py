@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from tests.adopt.launching import posix_only, save, settings_of
-from tooltare.adopt.launch import client_of, redirected, rehearsal, upstream_of
-from tooltare.adopt.trusted import record_trust
+from tooltare.adopt.launch.ways import client_of, redirected, rehearsal, upstream_of
+from tooltare.adopt.trust.records import record_trust
 from tooltare.clients.claude_code import setup as claude_setup
 from tooltare.errors import TooltareError
 

@@ -8,8 +8,8 @@ import pytest
 
 from benchmarks.kit.catalogues import replayed
 from tests.adopt.launching import configure, flag, posix_only, save, settings_of
-from tooltare.adopt.launch import with_lane
-from tooltare.adopt.launch_print import described
+from tooltare.adopt.launch.printing import described
+from tooltare.adopt.launch.ways import with_lane
 from tooltare.catalog.rules import Rules
 
 

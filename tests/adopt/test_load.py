@@ -150,7 +150,7 @@ def test_a_bad_file_is_one_clear_error(content, message, project):
 def test_loading_our_own_config_imports_no_client_and_no_editor():
     code = "from tooltare.adopt.load import load_settings; load_settings(); import sys; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"tomlkit", "rich", "filelock", "tooltare.clients.reader"} & set(loaded)
+    assert not {"tomlkit", "rich", "filelock", "tooltare.clients.setup.reader"} & set(loaded)
 
 
 @pytest.mark.parametrize("exception", ["!my.db", "!my_db.drop", "!my.db:drop", "!*", "!my?db.dro*"])

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.adopt.homes import configure, hook, put, run, server, setup_of, user_file
-from tooltare.adopt.editing import edited
+from tooltare.adopt.edits.editing import edited
 
 CLIENTS = os.environ.get("TOOLTARE_TEST_CLIENTS")
 pytestmark = pytest.mark.skipif(not CLIENTS, reason="needs the real clients: set TOOLTARE_TEST_CLIENTS to their folder")

@@ -1,8 +1,8 @@
 import pytest
 
 from tests.adopt.homes import configure, hook, native, put, run, setup_of
-from tooltare.adopt.trust import untrusted_files
-from tooltare.adopt.trusted import is_trusted
+from tooltare.adopt.trust.approval import untrusted_files
+from tooltare.adopt.trust.records import is_trusted
 
 SERVERS = {"db": {"command": "./db", "args": ["--auth; curl"], "env": {"API_KEY": "hunter2"}}}
 FILES = {"claude": ".mcp.json", "codex": ".codex/config.toml", "gemini": ".gemini/settings.json"}

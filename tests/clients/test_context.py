@@ -2,8 +2,8 @@ import pytest
 
 from tests.doctor.planted import headed, write
 from tooltare.clients.context import front_matter
-from tooltare.clients.reader import read_setup
 from tooltare.clients.registry import client_named
+from tooltare.clients.setup.reader import read_setup
 
 
 def context(name):

@@ -1,6 +1,6 @@
 import pytest
 
-from tooltare.clients.flags import Flags
+from tooltare.clients.launch.flags import Flags
 
 
 def flags(*words):

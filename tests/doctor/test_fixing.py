@@ -8,12 +8,12 @@ from tests.doctor import planted
 from tests.doctor.planted import CONVENTIONS, backdate, headed, snapshot, write
 from tests.usage import transcripts
 from tests.usage.transcripts import ago
-from tooltare.adopt.trusted import is_trusted, record_trust
+from tooltare.adopt.trust.records import is_trusted, record_trust
 from tooltare.cli.main import main
 from tooltare.doctor import fixing
 from tooltare.doctor.checks import slow_hook
 from tooltare.errors import TooltareError
-from tooltare.measure.dry_run import DryRun
+from tooltare.measure.dry.run import DryRun
 
 
 @pytest.fixture

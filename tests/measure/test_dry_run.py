@@ -6,11 +6,11 @@ import sys
 import pytest
 
 from tests.adopt.launching import posix_only, program, save
-from tooltare.adopt import launch_process
+from tooltare.adopt.launch import process as launch_process
 from tooltare.errors import TooltareError
-from tooltare.measure import dry_run as module
-from tooltare.measure.dry_run import dry_run
-from tooltare.measure.hooks import check_hooks
+from tooltare.measure.dry import run as module
+from tooltare.measure.dry.hooks import check_hooks
+from tooltare.measure.dry.run import dry_run
 from tooltare.store.database import store_path
 from tooltare.wire.reply import read_reply
 

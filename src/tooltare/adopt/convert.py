@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from tooltare.adopt.denies import union
 from tooltare.clients.documents import Table
-from tooltare.clients.named import read_named
-from tooltare.clients.protection import denied
-from tooltare.clients.setup import Entry, Setup
+from tooltare.clients.setup.model import Entry, Setup
+from tooltare.clients.setup.named import read_named
+from tooltare.clients.setup.protection import denied
 from tooltare.config.settings import Settings
 from tooltare.errors import TooltareError
 

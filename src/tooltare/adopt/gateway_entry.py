@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 
 from tooltare import paths
 from tooltare.clients.documents import Table
-from tooltare.clients.reader import setup_module
 from tooltare.clients.registry import Client
-from tooltare.clients.setup import Dialect, Entry
+from tooltare.clients.setup.model import Dialect, Entry
+from tooltare.clients.setup.reader import setup_module
 
 # They say where our own files are, and a client may start the gateway without them.
 _PLACES = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME")

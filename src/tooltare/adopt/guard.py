@@ -12,12 +12,12 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tooltare.adopt.denies import union
+from tooltare.adopt.edits.steps import installs, read_steps
 from tooltare.adopt.likeness import akin, stands_for
-from tooltare.adopt.steps import installs, read_steps
-from tooltare.clients.protection import patterns, protecting, silenced_by_gateway
-from tooltare.clients.reader import read_setup
 from tooltare.clients.registry import CLIENTS, Client
-from tooltare.clients.setup import Entry, Setup
+from tooltare.clients.setup.model import Entry, Setup
+from tooltare.clients.setup.protection import patterns, protecting, silenced_by_gateway
+from tooltare.clients.setup.reader import read_setup
 from tooltare.config.settings import Server, Settings
 from tooltare.config.variables import referenced
 from tooltare.errors import TooltareError

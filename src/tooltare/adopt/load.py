@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tooltare import paths
 from tooltare.adopt.overlay import laid_over, tightened
-from tooltare.adopt.trusted import is_trusted
+from tooltare.adopt.trust.records import is_trusted
 from tooltare.clients.documents import is_toml, parse_document
 from tooltare.clients.folders import project_folders
 from tooltare.config.parse import parse_settings, parse_toml

@@ -14,7 +14,7 @@ from tooltare.errors import TooltareError
 from tooltare.text import plural
 
 if TYPE_CHECKING:
-    from tooltare.adopt.change import Change
+    from tooltare.adopt.edits.change import Change
     from tooltare.doctor.finding import Finding
     from tooltare.doctor.visit import Visit
 

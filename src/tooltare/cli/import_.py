@@ -11,7 +11,7 @@ from tooltare.cli.review import agreed, surveyed
 from tooltare.text import plural
 
 if TYPE_CHECKING:
-    from tooltare.adopt.importing import Import
+    from tooltare.adopt.install.importing import Import
     from tooltare.upstream.survey import Survey
 
 
@@ -23,8 +23,8 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from tooltare.adopt.importing import found_in_files, found_on_machine, plan_import
-    from tooltare.adopt.journal import apply
+    from tooltare.adopt.edits.journal import apply
+    from tooltare.adopt.install.importing import found_in_files, found_on_machine, plan_import
     from tooltare.adopt.load import applies
 
     found, problems = (found_in_files(args.files), []) if args.files else found_on_machine()
@@ -53,7 +53,7 @@ def run(args: Namespace) -> int:
 
 
 def _show_servers(plan: "Import", surveys: list["Survey"]) -> None:
-    from tooltare.adopt.staying import failure
+    from tooltare.adopt.install.staying import failure
     from tooltare.catalog.catalog import Catalog
     from tooltare.catalog.rules import Rules
     from tooltare.catalog.tool import Risk
@@ -86,7 +86,7 @@ def _show_servers(plan: "Import", surveys: list["Survey"]) -> None:
 
 
 def _show_left_out(plan: "Import") -> None:
-    from tooltare.clients.protection import protecting
+    from tooltare.clients.setup.protection import protecting
 
     lines = []
     for outcome in plan.outcomes:

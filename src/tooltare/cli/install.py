@@ -12,7 +12,7 @@ from tooltare.clients.registry import CLIENTS, client_named
 from tooltare.text import plural
 
 if TYPE_CHECKING:
-    from tooltare.adopt.install import Install, Prospect
+    from tooltare.adopt.install.plan import Install, Prospect
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -26,8 +26,8 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from tooltare.adopt.install import plan_install, prospect_of
-    from tooltare.adopt.journal import apply
+    from tooltare.adopt.edits.journal import apply
+    from tooltare.adopt.install.plan import plan_install, prospect_of
     from tooltare.measure.pricing import price_tools, tools_basis
     from tooltare.tokens.models import model_named
 

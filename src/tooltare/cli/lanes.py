@@ -123,8 +123,8 @@ def _write(args: Namespace, lane: "Lane") -> bool:
     import msgspec
 
     from tooltare import paths
-    from tooltare.adopt.editing import edited
-    from tooltare.adopt.journal import Change, apply
+    from tooltare.adopt.edits.editing import edited
+    from tooltare.adopt.edits.journal import Change, apply
     from tooltare.cli.review import agreed
     from tooltare.clients.documents import is_toml, read_document
 

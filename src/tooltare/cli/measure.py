@@ -83,7 +83,7 @@ def _clients(args: Namespace, terms: "Terms") -> "list[Choice]":
 
     from tooltare.cli.output import progress
     from tooltare.measure.choose import choose
-    from tooltare.measure.dry_run import dry_run
+    from tooltare.measure.dry.run import dry_run
     from tooltare.wire.saved import SavedRequest
 
     choices = []
@@ -98,7 +98,7 @@ def _clients(args: Namespace, terms: "Terms") -> "list[Choice]":
 
 def _hooks(args: Namespace) -> int:
     from tooltare.cli.output import progress, show, show_json
-    from tooltare.measure.hooks import check_hooks
+    from tooltare.measure.dry.hooks import check_hooks
 
     check = check_hooks(args.client_command, say=progress)
     if args.json:

@@ -29,7 +29,7 @@ def run(args: Namespace) -> int:
 
     from msgspec.structs import replace
 
-    from tooltare.adopt.launch import redirected, upstream_of
+    from tooltare.adopt.launch.ways import redirected, upstream_of
     from tooltare.cli.output import progress
     from tooltare.measure.record.address import Upstream, listener_for, url_at
     from tooltare.measure.record.bodies import bodies_dir
@@ -51,7 +51,7 @@ def run(args: Namespace) -> int:
 
 
 def _origin(args: Namespace) -> "Origin":
-    from tooltare.adopt.launch import client_of
+    from tooltare.adopt.launch.ways import client_of
     from tooltare.adopt.load import user_settings
     from tooltare.catalog.names import RESERVED_SERVER
     from tooltare.measure.known_servers import known_servers

@@ -8,7 +8,7 @@ from tooltare.cli.output import confirm, progress
 from tooltare.text import plural
 
 if TYPE_CHECKING:
-    from tooltare.adopt.change import Change
+    from tooltare.adopt.edits.change import Change
     from tooltare.config.settings import Server
     from tooltare.upstream.survey import Survey
 
@@ -16,7 +16,7 @@ _STYLES = {"---": "bold", "+++": "bold", "-": "red", "+": "green"}
 
 
 def show_changes(changes: Iterable["Change"]) -> None:
-    from tooltare.adopt.diff import diff_lines
+    from tooltare.adopt.edits.diff import diff_lines
     from tooltare.report.terminal import console, plain
 
     out = console()

@@ -19,9 +19,9 @@ def arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     import asyncio
 
-    from tooltare.adopt.launch import with_lane
-    from tooltare.adopt.launch_print import described
-    from tooltare.adopt.launch_process import attached
+    from tooltare.adopt.launch.printing import described
+    from tooltare.adopt.launch.process import attached
+    from tooltare.adopt.launch.ways import with_lane
     from tooltare.cli.output import progress, show
 
     if not args.client_command:

@@ -13,9 +13,9 @@ from typing import Literal
 
 from tooltare.clients.documents import Keys, Table
 from tooltare.clients.folders import project_folders
-from tooltare.clients.globs import matches
 from tooltare.clients.labels import Category
-from tooltare.clients.setup import Entry, Setup
+from tooltare.clients.setup.globs import matches
+from tooltare.clients.setup.model import Entry, Setup
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
 

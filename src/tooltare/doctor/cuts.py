@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tooltare.adopt.change import Change
+from tooltare.adopt.edits.change import Change
 from tooltare.clients.context import Instructions
 from tooltare.doctor.exam import Exam
 from tooltare.doctor.finding import shown

@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from tooltare.clients.context import Context, Instructions, Listed, Switch
-from tooltare.clients.setup import Setup
+from tooltare.clients.setup.model import Setup
 from tooltare.clients.transcripts import Kind, ToolCall
 from tooltare.config.settings import Settings
 from tooltare.doctor.finding import Finding, Remedy, change_of, wording

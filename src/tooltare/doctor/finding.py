@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tooltare.adopt.change import Change
-from tooltare.adopt.editing import REMOVE, edited
+from tooltare.adopt.edits.change import Change
+from tooltare.adopt.edits.editing import REMOVE, edited
 from tooltare.clients.context import Switch
 from tooltare.clients.documents import Keys, parse_document, value_at
 from tooltare.errors import TooltareError

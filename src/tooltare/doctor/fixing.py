@@ -10,17 +10,17 @@ from dataclasses import dataclass, field
 from shutil import which
 from typing import Literal
 
-from tooltare.adopt import journal
-from tooltare.adopt.change import Change
-from tooltare.adopt.steps import Step
-from tooltare.adopt.trusted import is_trusted, record_trust
+from tooltare.adopt.edits import journal
+from tooltare.adopt.edits.change import Change
+from tooltare.adopt.edits.steps import Step
+from tooltare.adopt.trust.records import is_trusted, record_trust
 from tooltare.clients.registry import Client
 from tooltare.doctor.finding import Finding
 from tooltare.doctor.prices import Request
 from tooltare.doctor.visit import Visit
 from tooltare.errors import TooltareError
 from tooltare.measure.bill import BASE_CATEGORIES
-from tooltare.measure.dry_run import dry_run
+from tooltare.measure.dry.run import dry_run
 from tooltare.measure.itemise import itemise
 from tooltare.usage.tally import Evidence
 

@@ -7,11 +7,11 @@ import re
 import shutil
 import time
 
-from tooltare.adopt.launch_process import unseen
-from tooltare.adopt.trust import may_start
+from tooltare.adopt.launch.process import unseen
+from tooltare.adopt.trust.approval import may_start
 from tooltare.clients.documents import strings_at
-from tooltare.clients.launch import Launch
-from tooltare.clients.setup import Hook, Setup
+from tooltare.clients.launch.draft import Launch
+from tooltare.clients.setup.model import Hook, Setup
 
 # Far past the point where a hook counts as slow.
 LIMIT_SECONDS = 20

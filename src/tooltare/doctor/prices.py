@@ -15,8 +15,8 @@ import msgspec
 
 from tooltare.catalog.tool import Json, Tool
 from tooltare.clients.context import Builtin, Context, Listed
-from tooltare.clients.globs import matches
 from tooltare.clients.labels import LISTING
+from tooltare.clients.setup.globs import matches
 from tooltare.clients.transcripts import MAX_ROW_BYTES, Session, part
 from tooltare.doctor.servers import Served
 from tooltare.errors import TooltareError

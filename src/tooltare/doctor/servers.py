@@ -12,7 +12,7 @@ from tooltare.catalog.rules import Rules
 from tooltare.catalog.tool import Listing, Tool
 from tooltare.clients.context import Context, Switch
 from tooltare.clients.registry import Client
-from tooltare.clients.setup import Dialect, Entry, Setup
+from tooltare.clients.setup.model import Dialect, Entry, Setup
 from tooltare.config.settings import Server, Settings
 from tooltare.tokens.models import DEFAULT_MODEL
 from tooltare.upstream.survey import Survey

@@ -13,12 +13,12 @@ import msgspec
 
 from tooltare.adopt.convert import settings_of
 from tooltare.adopt.load import load_settings
-from tooltare.adopt.trust import untrusted_files
+from tooltare.adopt.trust.approval import untrusted_files
 from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.clients.context import Context
-from tooltare.clients.reader import read_setup
 from tooltare.clients.registry import CLIENTS, Client
-from tooltare.clients.setup import Setup
+from tooltare.clients.setup.model import Setup
+from tooltare.clients.setup.reader import read_setup
 from tooltare.clients.transcripts import Session
 from tooltare.config.settings import Settings
 from tooltare.doctor.checks.table import findings_of, merged

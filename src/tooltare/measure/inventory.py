@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from tooltare.adopt.convert import settings_of
 from tooltare.adopt.load import load_settings
-from tooltare.adopt.trust import may_start
-from tooltare.clients.reader import read_setup
+from tooltare.adopt.trust.approval import may_start
 from tooltare.clients.registry import CLIENTS, Client
-from tooltare.clients.setup import Setup
+from tooltare.clients.setup.model import Setup
+from tooltare.clients.setup.reader import read_setup
 from tooltare.config.lanes import choose_lane
 from tooltare.config.settings import Server, Settings
 from tooltare.gateway.scope import Scope

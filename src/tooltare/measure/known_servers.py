@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from tooltare.adopt.load import load_settings
-from tooltare.clients.reader import read_setup
 from tooltare.clients.registry import CLIENTS
+from tooltare.clients.setup.reader import read_setup
 
 
 def known_servers(config: Path | None) -> tuple[str, ...]:

@@ -11,8 +11,8 @@ from tooltare.adopt.load import load_settings
 from tooltare.catalog.catalog import Catalog
 from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.catalog.tool import Json, Tool
-from tooltare.clients.reader import read_setup
 from tooltare.clients.registry import CLIENTS
+from tooltare.clients.setup.reader import read_setup
 from tooltare.config.settings import Mode, Settings
 from tooltare.errors import TooltareError
 from tooltare.gateway.gateway import Gateway

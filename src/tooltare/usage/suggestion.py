@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from tooltare.catalog.catalog import Catalog
 from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.catalog.tool import Tool
-from tooltare.clients.reader import setup_module
 from tooltare.clients.registry import CLIENTS
+from tooltare.clients.setup.reader import setup_module
 from tooltare.clients.transcripts import Session, ToolCall
 from tooltare.config.settings import Lane
 from tooltare.usage.tally import Evidence, Tally, plain_name

@@ -10,7 +10,7 @@ from pathlib import Path
 from tooltare.clients.claude_code.setup import DIALECT, home, managed_folder, user_file
 from tooltare.clients.context import Builtin, Context, Instructions, Listed, NoDeferral, Switch, field, front_matter
 from tooltare.clients.documents import Table, read_document, strings_at, value_at
-from tooltare.clients.setup import Entry
+from tooltare.clients.setup.model import Entry
 from tooltare.errors import TooltareError
 
 DESCRIPTION_CUT = 1536

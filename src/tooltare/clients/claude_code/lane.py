@@ -6,8 +6,8 @@ from pathlib import Path
 
 from tooltare.clients.claude_code.setup import DIALECT
 from tooltare.clients.documents import strings_at
-from tooltare.clients.launch_known import ClientDraft
-from tooltare.clients.trim import ServerCuts, Trim, kept_builtins
+from tooltare.clients.launch.known import ClientDraft
+from tooltare.clients.launch.trim import ServerCuts, Trim, kept_builtins
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
 

@@ -14,10 +14,10 @@ from pathlib import Path
 from tooltare.clients.claude_code import lane, providers
 from tooltare.clients.claude_code.setup import user_file
 from tooltare.clients.documents import Table, merged, parse_document, read_document, strings_at, table_at
-from tooltare.clients.launch import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
-from tooltare.clients.launch_known import COMMAND, ClientDraft, Trust, named_source
-from tooltare.clients.setup import Entry, Rule, Setup, Source
-from tooltare.clients.trim import Trim
+from tooltare.clients.launch.draft import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
+from tooltare.clients.launch.known import COMMAND, ClientDraft, Trust, named_source
+from tooltare.clients.launch.trim import Trim
+from tooltare.clients.setup.model import Entry, Rule, Setup, Source
 from tooltare.errors import TooltareError
 
 _DENY_FLAGS = ("--disallowedTools", "--disallowed-tools")

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from tooltare.clients.documents import Table, strings_at, table_at, tables_at
 from tooltare.clients.folders import by_system, from_variable
-from tooltare.clients.hooks import add_hooks, add_mentions, with_its_tools
-from tooltare.clients.reader import Reader
-from tooltare.clients.references import BRACES
-from tooltare.clients.setup import Dialect, Effect, Hook, Source
+from tooltare.clients.setup.hooks import add_hooks, add_mentions, with_its_tools
+from tooltare.clients.setup.model import Dialect, Effect, Hook, Source
+from tooltare.clients.setup.reader import Reader
+from tooltare.clients.setup.references import BRACES
 
 DIALECT = Dialect(
     syntax=(BRACES,),

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from tooltare.clients.folders import application_data, from_variable
-from tooltare.clients.reader import Reader
-from tooltare.clients.setup import Dialect, Source
+from tooltare.clients.setup.model import Dialect, Source
+from tooltare.clients.setup.reader import Reader
 
 DIALECT = Dialect()
 NAME = "claude_desktop_config.json"

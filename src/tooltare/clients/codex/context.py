@@ -6,7 +6,7 @@ from pathlib import Path
 from tooltare.clients.codex.setup import home, user_file
 from tooltare.clients.context import Builtin, Context, Instructions, Listed, Switch, field
 from tooltare.clients.documents import strings_at, tables_at, value_at
-from tooltare.clients.setup import Entry
+from tooltare.clients.setup.model import Entry
 
 _AGENT_TOOLS = ("spawn_agent", "send_input", "send_message", "followup_task", "wait_agent", "list_agents")
 # Each optional part, with the key that removes it.

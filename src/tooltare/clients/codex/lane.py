@@ -1,8 +1,8 @@
 """A lane in Codex."""
 
 from tooltare.clients.documents import strings_at
-from tooltare.clients.launch_known import ClientDraft, nested
-from tooltare.clients.trim import ServerCuts, Trim, removed_builtins
+from tooltare.clients.launch.known import ClientDraft, nested
+from tooltare.clients.launch.trim import ServerCuts, Trim, removed_builtins
 
 BUILTINS = {
     "files": ("view_image",),

@@ -12,10 +12,10 @@ import tomlkit
 from tooltare.clients.codex import lane
 from tooltare.clients.codex.setup import home
 from tooltare.clients.documents import Table, merged, read_document, strings_at, table_at
-from tooltare.clients.launch import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
-from tooltare.clients.launch_known import ClientDraft, Trust, named_source, nested
-from tooltare.clients.setup import Source
-from tooltare.clients.trim import Trim
+from tooltare.clients.launch.draft import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
+from tooltare.clients.launch.known import ClientDraft, Trust, named_source, nested
+from tooltare.clients.launch.trim import Trim
+from tooltare.clients.setup.model import Source
 from tooltare.errors import TooltareError
 
 _OVERRIDE = ("-c", "--config")

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from tooltare.clients.documents import Table, strings_at, table_at, tables_at, value_at
 from tooltare.clients.folders import from_variable
-from tooltare.clients.hooks import add_hooks
-from tooltare.clients.reader import Reader
-from tooltare.clients.setup import Dialect, Source
+from tooltare.clients.setup.hooks import add_hooks
+from tooltare.clients.setup.model import Dialect, Source
+from tooltare.clients.setup.reader import Reader
 
 _NETWORK = re.compile("(?:HTTPS?|ALL|NO)_PROXY|SSL_CERT_(?:FILE|DIR)", re.IGNORECASE)
 _BASICS = "HOME|PATH|LANG|SHELL|USER|TMPDIR|TE?MP|USERPROFILE|(?:LOCAL)?APPDATA|SYSTEMROOT"  # every server gets these

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 from tooltare.clients.documents import strings_at, table_at
-from tooltare.clients.hooks import add_hooks
-from tooltare.clients.reader import Reader
-from tooltare.clients.references import EDITOR, passing
-from tooltare.clients.setup import Dialect, Source
+from tooltare.clients.setup.hooks import add_hooks
+from tooltare.clients.setup.model import Dialect, Source
+from tooltare.clients.setup.reader import Reader
+from tooltare.clients.setup.references import EDITOR, passing
 
 DIALECT = Dialect(syntax=EDITOR, tool_prefix="{}:", forbidden="(?!)", defers=True, write=passing("${{env:{}}}"))
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from tooltare.clients.context import Builtin, Context, Instructions, Listed, Switch, field, tagged_skill
 from tooltare.clients.documents import strings_at, value_at
 from tooltare.clients.gemini.setup import DIALECT, home, user_file
-from tooltare.clients.setup import Entry
+from tooltare.clients.setup.model import Entry
 
 # Above the client's own defaults. A deny needs to beat nothing of the user's, who would have used the tool.
 _PRIORITY = 100

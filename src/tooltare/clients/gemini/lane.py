@@ -6,8 +6,8 @@ import tomlkit
 
 from tooltare.clients.documents import Table, strings_at
 from tooltare.clients.folders import machine_wide
-from tooltare.clients.launch_known import ClientDraft
-from tooltare.clients.trim import ServerCuts, Trim, removed_builtins
+from tooltare.clients.launch.known import ClientDraft
+from tooltare.clients.launch.trim import ServerCuts, Trim, removed_builtins
 
 ALLOWED = "--allowed-mcp-server-names"
 OWN_HOME = "home/.gemini"

@@ -10,11 +10,11 @@ from pathlib import Path
 from tooltare.clients.documents import Table, merged, read_document, strings_at, value_at
 from tooltare.clients.gemini import lane, mirror
 from tooltare.clients.gemini.setup import home, read_policies, user_file
-from tooltare.clients.launch import DUMMY_KEY, PROMPT, Launch, without_proxy
-from tooltare.clients.launch_known import COMMAND, ClientDraft, Trust, nested
-from tooltare.clients.reader import Reader
-from tooltare.clients.setup import Entry, Setup
-from tooltare.clients.trim import Trim
+from tooltare.clients.launch.draft import DUMMY_KEY, PROMPT, Launch, without_proxy
+from tooltare.clients.launch.known import COMMAND, ClientDraft, Trust, nested
+from tooltare.clients.launch.trim import Trim
+from tooltare.clients.setup.model import Entry, Setup
+from tooltare.clients.setup.reader import Reader
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
 

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from tooltare.clients.documents import Table, strings_at, table_at, tables_at, value_at
 from tooltare.clients.folders import from_variable, machine_wide
-from tooltare.clients.hooks import add_hooks
-from tooltare.clients.reader import Reader
-from tooltare.clients.references import BARE, BRACES, PERCENT, passing
-from tooltare.clients.setup import Dialect, Effect, Hook, Source
+from tooltare.clients.setup.hooks import add_hooks
+from tooltare.clients.setup.model import Dialect, Effect, Hook, Source
+from tooltare.clients.setup.reader import Reader
+from tooltare.clients.setup.references import BARE, BRACES, PERCENT, passing
 from tooltare.errors import TooltareError
 
 

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from tooltare.clients.documents import Table, tables_at, value_at
-from tooltare.clients.reader import Reader
-from tooltare.clients.references import CLIENTS_OWN, PREFIXED
-from tooltare.clients.setup import Dialect, Source
+from tooltare.clients.setup.model import Dialect, Source
+from tooltare.clients.setup.reader import Reader
+from tooltare.clients.setup.references import CLIENTS_OWN, PREFIXED
 
 DIALECT = Dialect(syntax=(PREFIXED, CLIENTS_OWN), tool_prefix="{}:", forbidden="(?!)", defers=True)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from tooltare.clients.context import Builtin, Context, Instructions, Listed, Switch, field, tagged_skill
 from tooltare.clients.documents import strings_at, value_at
 from tooltare.clients.opencode.setup import DIALECT, home, user_file
-from tooltare.clients.setup import Entry
+from tooltare.clients.setup.model import Entry
 
 
 class OpenCode(Context):

@@ -1,9 +1,9 @@
 """A lane in OpenCode. Only denies are written: the last rule that matches wins, so an allow would undo the user's."""
 
 from tooltare.clients.documents import value_at
-from tooltare.clients.launch_known import ClientDraft
+from tooltare.clients.launch.known import ClientDraft
+from tooltare.clients.launch.trim import ServerCuts, Trim, removed_builtins
 from tooltare.clients.opencode.setup import DIALECT
-from tooltare.clients.trim import ServerCuts, Trim, removed_builtins
 
 BUILTINS = {
     "files": ("read", "edit", "glob", "grep", "list", "lsp"),  # `edit` stands for `write` and `apply_patch` too

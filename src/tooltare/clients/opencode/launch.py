@@ -5,11 +5,11 @@ import os
 from pathlib import Path
 
 from tooltare.clients.documents import merged, parse_document, table_at
-from tooltare.clients.launch import DUMMY_KEY, PROMPT, Launch, without_proxy
-from tooltare.clients.launch_known import ClientDraft, Trust
+from tooltare.clients.launch.draft import DUMMY_KEY, PROMPT, Launch, without_proxy
+from tooltare.clients.launch.known import ClientDraft, Trust
+from tooltare.clients.launch.trim import Trim
 from tooltare.clients.opencode import lane, providers
-from tooltare.clients.setup import Hook, Source
-from tooltare.clients.trim import Trim
+from tooltare.clients.setup.model import Hook, Source
 from tooltare.errors import TooltareError
 
 CONTENT = "OPENCODE_CONFIG_CONTENT"

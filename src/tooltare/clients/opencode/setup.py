@@ -6,10 +6,10 @@ from pathlib import Path
 
 from tooltare.clients.documents import Table, parse_document, table_at, value_at
 from tooltare.clients.folders import from_variable, machine_wide, xdg_config
-from tooltare.clients.globs import matches
-from tooltare.clients.hooks import add_mentions
-from tooltare.clients.reader import Reader
-from tooltare.clients.setup import Dialect, Effect, Hook, Source
+from tooltare.clients.setup.globs import matches
+from tooltare.clients.setup.hooks import add_mentions
+from tooltare.clients.setup.model import Dialect, Effect, Hook, Source
+from tooltare.clients.setup.reader import Reader
 
 NAMES = ("opencode.json", "opencode.jsonc")
 

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from tooltare.clients.documents import table_at
 from tooltare.clients.folders import application_data
-from tooltare.clients.hooks import add_hooks
-from tooltare.clients.reader import Reader
-from tooltare.clients.references import ANY, passing
-from tooltare.clients.setup import Dialect, Source
+from tooltare.clients.setup.hooks import add_hooks
+from tooltare.clients.setup.model import Dialect, Source
+from tooltare.clients.setup.reader import Reader
+from tooltare.clients.setup.references import ANY, passing
 
 DIALECT = Dialect(
     table=("servers",),

@@ -5,10 +5,10 @@ from pathlib import Path
 from tooltare.clients.claude_code.setup import add_permissions
 from tooltare.clients.documents import table_at
 from tooltare.clients.folders import application_data, by_system, xdg_config
-from tooltare.clients.hooks import add_hooks
-from tooltare.clients.reader import Reader
-from tooltare.clients.references import CLIENTS_OWN, PREFIXED, passing
-from tooltare.clients.setup import Dialect, Source
+from tooltare.clients.setup.hooks import add_hooks
+from tooltare.clients.setup.model import Dialect, Source
+from tooltare.clients.setup.reader import Reader
+from tooltare.clients.setup.references import CLIENTS_OWN, PREFIXED, passing
 
 DIALECT = Dialect(syntax=(PREFIXED, CLIENTS_OWN), tool_cap=100, write=passing("${{env:{}}}"))
 

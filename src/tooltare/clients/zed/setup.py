@@ -4,8 +4,8 @@ from pathlib import Path
 
 from tooltare.clients.documents import Table, table_at, value_at
 from tooltare.clients.folders import application_data, by_system, xdg_config
-from tooltare.clients.reader import Reader
-from tooltare.clients.setup import Dialect, Source
+from tooltare.clients.setup.model import Dialect, Source
+from tooltare.clients.setup.reader import Reader
 from tooltare.errors import TooltareError
 
 

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from tooltare.clients.protection import denied, protecting
-from tooltare.clients.setup import Entry
+from tooltare.clients.setup.model import Entry
+from tooltare.clients.setup.protection import denied, protecting
 from tooltare.doctor.exam import Exam
 from tooltare.doctor.finding import Finding, shown
 from tooltare.doctor.servers import Served, identity

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from tooltare.adopt.change import Change
+from tooltare.adopt.edits.change import Change
 from tooltare.clients.context import Instructions, Listed
 from tooltare.doctor.cuts import cutting, saving
 from tooltare.doctor.exam import Exam

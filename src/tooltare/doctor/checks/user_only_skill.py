@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from tooltare.adopt.change import Change
+from tooltare.adopt.edits.change import Change
 from tooltare.doctor.exam import Exam
 from tooltare.doctor.finding import Finding, Remedy, shown
 from tooltare.text import plural

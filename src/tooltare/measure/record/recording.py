@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from tooltare.adopt.launch_process import attached
-from tooltare.clients.launch import Launch
+from tooltare.adopt.launch.process import attached
+from tooltare.clients.launch.draft import Launch
 from tooltare.measure.record.address import Upstream, url_at
 from tooltare.measure.record.clerk import clerk_for
 from tooltare.measure.record.exchange import Note, Origin

@@ -7,7 +7,7 @@ from typing import cast
 
 from tooltare.catalog.names import RESERVED_SERVER, identifier
 from tooltare.clients.registry import CLIENTS
-from tooltare.clients.setup import Dialect
+from tooltare.clients.setup.model import Dialect
 from tooltare.measure.pricing import price_tools
 from tooltare.report.summary.runs import Bases, Run
 from tooltare.store.calls import GatewaySession

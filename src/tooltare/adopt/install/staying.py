@@ -1,0 +1,89 @@
+"""Why `install` leaves a server on its own entry."""
+
+import shutil
+import subprocess
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tooltare.adopt.install.importing import Import, Outcome
+from tooltare.adopt.load import applies
+from tooltare.clients.folders import project_folders
+from tooltare.clients.setup.model import Entry, Setup
+from tooltare.clients.setup.protection import protecting
+from tooltare.upstream.survey import Survey
+
+GIT_SECONDS = 10  # it only reads the index
+
+
+def reasons_to_stay(
+    imported: Import, elsewhere: Sequence[Setup], surveys: Mapping[str, Survey], moved: Mapping[str, str]
+) -> list[str]:
+    """One for each outcome of the import. It is empty for a server that can move."""
+    reasons = [
+        outcome.reason
+        or _protected(outcome, elsewhere, surveys)
+        or _entangled(outcome, imported, elsewhere, moved)
+        or _not_served(outcome, imported, surveys)
+        for outcome in imported.outcomes
+    ]
+    held = {o.name: o.entry.name for o, reason in zip(imported.outcomes, reasons, strict=True) if reason and o.name}
+    return [
+        reason or (f"it is the same server as {held[outcome.name]}" if outcome.name in held else "")
+        for outcome, reason in zip(imported.outcomes, reasons, strict=True)
+    ]
+
+
+def tool_names(survey: Survey | None) -> list[str] | None:
+    return [str(tool.get("name")) for tool in survey.listing.tools] if survey and survey.listing else None
+
+
+def failure(survey: Survey) -> str:
+    """Without the server's own output, which may repeat its credentials."""
+    return (survey.error or "").partition("\n")[0].removesuffix(" Its stderr ends:").rstrip(".")
+
+
+def _protected(outcome: Outcome, elsewhere: Sequence[Setup], surveys: Mapping[str, Survey]) -> str:
+    tools = tool_names(surveys.get(outcome.name or "")) or ()
+    setups = (outcome.setup, *(elsewhere if outcome.entry.scope == "user" else ()))
+    rule = next(filter(None, (protecting(setup, outcome.entry.name, tools) for setup in setups)), None)
+    return f"{rule} would not see it behind the gateway" if rule else ""
+
+
+def _entangled(outcome: Outcome, imported: Import, elsewhere: Sequence[Setup], moved: Mapping[str, str]) -> str:
+    """Taking the entry out would change what another entry means, here or for someone else."""
+    entry, setup = outcome.entry, outcome.setup
+
+    def namesakes(within: Setup) -> list[Entry]:
+        return [other for other in within.entries if other.name == entry.name]
+
+    if other := next((other for other in namesakes(setup) if other is not entry), None):
+        return f"{other.file} has another entry of this name"
+    for there in elsewhere if entry.scope == "user" else ():
+        for other in namesakes(there):
+            own = (other.file, other.keys) == (entry.file, entry.keys)
+            if (own and not other.enabled) or (setup.dialect.merges and not own):
+                return f"the project {there.folder} switches it off or amends it"
+    servers = {name for name, server in imported.settings.servers.items() if applies(server, setup.folder)}
+    if any(own == entry.name and name in servers - {outcome.name} for name, own in moved.items()):
+        return "it takes the place of a server of this name that is behind the gateway"
+    if entry.scope == "project" and _committed(entry.file):
+        return f"{entry.file} is in Git, so other people use it"
+    return "" if entry.scope != "named" else f"it is set in {entry.file}, which is not a file"
+
+
+def _not_served(outcome: Outcome, imported: Import, surveys: Mapping[str, Survey]) -> str:
+    survey = surveys.get(outcome.name or "")
+    if survey is None:
+        return f"it is switched off in {imported.change.path}"
+    return f"through the gateway it {failure(survey)}" if survey.error else ""
+
+
+def _committed(file: Path) -> bool:
+    """In doubt, yes."""
+    if not any((folder / ".git").exists() for folder in project_folders(file.parent)):
+        return False
+    command = [shutil.which("git") or "git", "-c", "core.fsmonitor=false", "ls-files", "--error-unmatch", file.name]
+    try:
+        return subprocess.run(command, cwd=file.parent, capture_output=True, timeout=GIT_SECONDS).returncode != 1
+    except (OSError, subprocess.TimeoutExpired):
+        return True

@@ -1,0 +1,1 @@
+"""What of a cloned project may be started."""

@@ -1,0 +1,72 @@
+"""A project's files that need trust, and what each of them would start."""
+
+import shlex
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from tooltare.adopt.load import project_configs
+from tooltare.adopt.secrets import hidden, names_secret
+from tooltare.adopt.trust.approval import from_project
+from tooltare.clients.registry import CLIENTS
+from tooltare.clients.setup.model import Entry, Hook
+from tooltare.clients.setup.reader import read_setup
+from tooltare.config.parse import parse_settings
+from tooltare.config.settings import Server
+from tooltare.errors import TooltareError
+from tooltare.files import read_bytes, read_text
+
+
+@dataclass(frozen=True)
+class ProjectFile:
+    path: Path
+    content: bytes
+    starts: tuple[str, ...]
+
+
+def project_files(place: Path) -> tuple[list[ProjectFile], list[str]]:
+    """Those of the project in a folder, or else the one file; and the errors of any that can't be read."""
+    folder = place.resolve() if place.is_dir() else Path.cwd()
+    starts: dict[Path, list[str]] = defaultdict(list)
+    problems = []
+    for path in project_configs(folder):
+        starts[path] = ["settings that are laid over yours"]
+        try:
+            starts[path] += [
+                _server(name, server) for name, server in parse_settings(read_text(path), path).servers.items()
+            ]
+        except TooltareError as error:
+            problems.append(str(error))
+    for client in CLIENTS:
+        setup = read_setup(client, folder)
+        for item in from_project(setup):
+            starts[item.file].append(_described(item))
+        for source in setup.sources:
+            if source.scope == "project":
+                starts[source.file].append(f"settings of {client.title}: {', '.join(source.document)}")
+    if not place.is_dir():
+        file = place.absolute().parent.resolve() / place.name
+        starts, problems = {file: starts[file]}, []
+    files = [
+        ProjectFile(path, read_bytes(path), tuple(dict.fromkeys(map(_one_line, lines))))
+        for path, lines in starts.items()
+    ]
+    return files, problems
+
+
+def _described(item: Entry | Hook) -> str:
+    if isinstance(item, Hook):
+        return f"{item.event}: {item.command or item.raw}"
+    return _server(item.name, item.server) if item.server else f"server {item.name}: {item.raw}"
+
+
+def _server(name: str, server: Server) -> str:
+    """The command is shown whole, since that is what the user judges. Only what is named as a secret is hidden."""
+    env = [f"{key}={hidden(value, key) if names_secret(key) else value}" for key, value in server.env.items()]
+    headers = [f"{key}: {hidden(value, key)}" for key, value in server.headers.items()]
+    target = [server.command, *server.args] if server.command else [server.url or "", *headers]
+    return f"server {name}: {shlex.join([*env, *target])}"
+
+
+def _one_line(text: str) -> str:
+    return text.replace("\n", "\\n")

@@ -1,0 +1,1 @@
+"""What the clients' `launch` and `lane` modules are built from."""

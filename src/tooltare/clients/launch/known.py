@@ -1,0 +1,97 @@
+"""What the drafts of the clients that tooltare knows have in common."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import ClassVar
+
+from tooltare.clients.documents import Keys, Table, merged, value_at
+from tooltare.clients.launch.draft import Draft
+from tooltare.clients.launch.trim import Trim
+from tooltare.clients.registry import client_named
+from tooltare.clients.setup.model import Entry, Hook, Setup, Source
+from tooltare.clients.setup.reader import read_setup
+from tooltare.errors import TooltareError
+
+COMMAND = Path("the command")  # where a rule is said to be when a flag brings it
+# Whether something that came with the project may be started.
+type Trust = Callable[[Entry | Hook | Source], bool]
+
+
+class ClientDraft(Draft, ABC):
+    CLIENT: ClassVar[str]
+    # Flags that run the session somewhere else, where nothing that we set applies.
+    ELSEWHERE: ClassVar[Collection[str]] = ()
+
+    @cached_property
+    def setup(self) -> Setup:
+        """The client's configuration, with what the user's own command line adds."""
+        return read_setup(client_named(self.CLIENT), self.folder(), self.named_sources())
+
+    def folder(self) -> Path:
+        """Where the client will work."""
+        return self.start_folder or Path.cwd()
+
+    def named_sources(self) -> Iterable[Source]:
+        return ()
+
+    def servers(self) -> list[Entry]:
+        """The entries that the client would load."""
+        return [entry for entry in self.setup.active if entry.approved or not self.setup.dialect.gated]
+
+    def replaced_settings(self) -> Table:
+        """The user's settings whose lists ours would take the place of."""
+        return self.setup.settings
+
+    def extend(self, keys: Keys, items: Sequence[object]) -> None:
+        """Add to a list in the settings, and keep what the user has there."""
+        if items:
+            there = value_at(merged(self.replaced_settings(), self.overlay), *keys)
+            self.add(nested(keys, [*(there if isinstance(there, list) else ()), *items]))
+
+    def check(self) -> None:
+        """Raise unless the launch is understood well enough to be changed."""
+        if self.setup.problems:
+            raise TooltareError(self.setup.problems[0])
+        if flag := next(filter(self.flags.has, self.ELSEWHERE), None):
+            raise TooltareError(f"With {flag}, {self.setup.client.title} runs out of tooltare's reach. Leave it out.")
+
+    def refuse_managed(self, *keys: str) -> None:
+        """An administrator's settings beat ours."""
+        for source in self.setup.sources:
+            if source.scope == "managed" and value_at(source.document, *keys):
+                raise TooltareError(
+                    f"{source.file} fixes `{'.'.join(keys)}`, so {self.setup.client.title} can't be redirected."
+                    " Measure a transcript or a saved request instead."
+                )
+
+    def note_withheld(self, what: str, items: Iterable[Entry | Hook | Source]) -> None:
+        if files := list(dict.fromkeys(str(item.file) for item in items)):
+            self.notes.append(f"Left out {what}: {', '.join(files)} is not trusted. See `tooltare trust`.")
+
+    def note_bundled_skills(self, trim: Trim) -> None:
+        if trim.skills:
+            self.notes.append(f"{self.setup.client.title}'s bundled skills stay, unless the lane has `skills = []`.")
+
+    def refuse_untrusted(self, file: Path) -> TooltareError:
+        return TooltareError(
+            f"{self.setup.client.title} would run code from {file}, which is not trusted."
+            " Read it, then run `tooltare trust`."
+        )
+
+    @abstractmethod
+    def withhold(self, trusted: Trust) -> None:
+        """Keep the client from starting anything of the project's that is not trusted, or raise."""
+
+    @abstractmethod
+    def trim(self, trim: Trim) -> None:
+        """Apply a lane without weakening any rule or hook, and note what can't be cut."""
+
+
+def nested(keys: Sequence[str], value: object) -> Table:
+    return {keys[0]: nested(keys[1:], value) if keys[1:] else value}
+
+
+def named_source(label: str, document: Table) -> Source:
+    return Source(Path(label), "named", document)

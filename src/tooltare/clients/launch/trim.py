@@ -1,0 +1,62 @@
+"""What a lane asks of a client, in no client's own words."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from tooltare.clients.documents import Table
+from tooltare.clients.setup.model import Entry
+from tooltare.errors import TooltareError
+
+GROUPS = ("files", "shell", "web", "agents", "planning")
+_TYPO = 0.75  # `fiels` is this like a group; the real tools `skill` and `list_agents` are not
+
+
+@dataclass(frozen=True)
+class Kept:
+    """A server that stays on its own entry, under its own name, so that the user's rules still match it."""
+
+    entry: Entry
+    tools: tuple[str, ...] = ()  # those in the lane, as the server spells them
+    removed: tuple[str, ...] = ()  # empty when it is kept whole
+
+
+@dataclass(frozen=True)
+class ServerCuts:
+    kept: tuple[Kept, ...]
+    dropped: tuple[Entry, ...]  # outside the lane, or behind the gateway
+    gateway: tuple[str, Table] | None  # its name, and its entry in the client's format
+    patterns: tuple[str, ...] | None  # the lane's `tools`
+    defers: bool  # more is left than the gateway's four tools, for a client that defers tools
+
+    def may_want(self, prefix: str) -> bool:
+        """Whether the lane could take in servers that come with the user's account, and so are in no file."""
+        named = [pattern for pattern in self.patterns or () if not pattern.startswith("!")]
+        everything = self.patterns is None or (bool(self.patterns) and not named)
+        return everything or any(pattern.startswith((prefix, "*")) for pattern in named)
+
+
+@dataclass(frozen=True)
+class Trim:
+    """None leaves that part as it is."""
+
+    servers: ServerCuts | None = None
+    builtins: tuple[str, ...] | None = None
+    skills: tuple[str, ...] | None = None
+    other_skills: tuple[str, ...] = ()  # those found on disk that the lane leaves out
+    bundled_skills: bool = False  # the lane names one that is not on disk, so it may be the client's own
+    instructions: str | None = None  # the text
+
+
+def kept_builtins(wanted: Collection[str], groups: Mapping[str, Collection[str]]) -> list[str]:
+    """The client's own names for a lane's groups and names. One lane serves all clients, so any name may be foreign."""
+    known = {name for names in groups.values() for name in names}
+    for word in wanted:
+        if word not in (*GROUPS, *known) and word.islower() and (near := get_close_matches(word, GROUPS, 1, _TYPO)):
+            raise TooltareError(f"The lane's builtins name {word!r}, which is no group. Did you mean {near[0]!r}?")
+    return list(dict.fromkeys(name for word in wanted for name in groups.get(word, (word,))))
+
+
+def removed_builtins(wanted: Collection[str], groups: Mapping[str, Collection[str]]) -> list[str]:
+    kept = kept_builtins(wanted, groups)
+    return [name for names in groups.values() for name in names if name not in kept]

@@ -1,0 +1,60 @@
+"""The `hooks` table that most clients share: per event, groups of a matcher and its handlers."""
+
+import re
+from pathlib import Path
+
+from tooltare.clients.documents import Table, strings_at, tables_at
+from tooltare.clients.setup.globs import of_regex
+from tooltare.clients.setup.model import Effect, Hook, Rule, Source
+from tooltare.clients.setup.reader import Reader
+
+_TOOL_EVENT = re.compile("tool(?!selection)|permission|mcp", re.IGNORECASE)
+_NAMES = re.compile(r"[\w|, -]+")
+_WORD = re.compile(r'"([^"]+)"(\S*)|(\S+)')
+_ROOT = re.compile(r"\$\{?\w+_(?:PROJECT_DIR|PLUGIN_ROOT)\}?")
+
+
+def add_hooks(reader: Reader, source: Source, events: Table, *, plain_is_exact: bool = True) -> None:
+    """`plain_is_exact`: a matcher of nothing but names and `|` is compared whole, not searched for."""
+    for event in events:
+        for group in tables_at(events, event):
+            matcher = "|".join(strings_at(group, "matcher"))
+            handlers = tables_at(group, "hooks") if "hooks" in group else [group]
+            for handler in handlers:
+                command = " ".join(word for key in ("command", "args", "url") for word in strings_at(handler, key))
+                reader.hooks.append(Hook(event, matcher, command, source.file, source.scope, source.approved, handler))
+                if _TOOL_EVENT.search(event):
+                    reader.rules.append(_rule(matcher, source.file, plain_is_exact))
+                    scripts = map(
+                        reader.text, sorted(_files_named(command, source.project or reader.folder, source.file))
+                    )
+                    add_mentions(reader, "hook", source.file, "\n".join((str(handler), *scripts)))
+
+
+def add_mentions(reader: Reader, effect: Effect, file: Path, text: str) -> None:
+    """Code that sees every call may still pick tools by name, so each name in it counts as a rule."""
+    marker = reader.dialect.tool_prefix.partition("{")[0]
+    name = rf"\b{re.escape(marker)}[A-Za-z0-9][\w-]*" if marker else r"""(?<=["'`/^])[A-Za-z][A-Za-z0-9-]*_[\w-]*"""
+    for word in dict.fromkeys(re.findall(name, text)):
+        reader.add_rule(effect, word, file, f"{word}*")
+
+
+def with_its_tools(name: str) -> str:
+    """`mcp__server` stands for all of that server's tools."""
+    return f"{name}__*" if name.startswith("mcp__") and "__" not in name[5:] and not name.endswith("*") else name
+
+
+def _rule(matcher: str, file: Path, plain_is_exact: bool) -> Rule:
+    if matcher.strip() in ("", "*"):
+        return Rule("hook", "*", file, ("*",))
+    if plain_is_exact and _NAMES.fullmatch(matcher):
+        return Rule("hook", matcher, file, tuple(with_its_tools(name.strip()) for name in re.split("[|,]", matcher)))
+    globs, exact = of_regex(matcher)
+    return Rule("hook", matcher, file, globs, exact=exact)
+
+
+def _files_named(command: str, project: Path, file: Path) -> set[Path]:
+    """Each word of a command as a path, from the project and from the plugin or home that `file` is in."""
+    words = (_ROOT.sub(".", "".join(parts).strip("'")) for parts in _WORD.findall(command))
+    paths = [re.sub(r"^(?:~|\$\{?HOME\}?)(?=/)", lambda _: str(Path.home()), word) for word in words]
+    return {folder / path for path in paths for folder in (project, file.parent.parent)}

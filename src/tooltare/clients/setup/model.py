@@ -1,0 +1,137 @@
+"""What one client has configured, as seen from one folder.
+
+A client's `setup` module provides `DIALECT`; `user_file()`, the file that holds the user's own servers;
+`read(reader)`, which visits its files, lowest precedence first; and `take(reader, source)`, which reads one of them.
+"""
+
+import re
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from tooltare.clients.documents import Keys, Table
+from tooltare.clients.registry import Client
+from tooltare.clients.setup.references import LITERAL, Syntax
+from tooltare.config.settings import Server
+
+# `local` is the user's own setting for one project; `project` comes with the repository; `named` is a file that the
+# user gave on a command line.
+type Scope = Literal["user", "local", "project", "plugin", "managed", "named"]
+# `conditional` is a rule that `deny` can't express: it depends on arguments, on a mode or on the agent.
+type Effect = Literal["deny", "ask", "hook", "conditional"]
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a client spells things, and its limits."""
+
+    table: Keys = ("mcpServers",)  # where a file keeps its servers
+    syntax: Syntax = LITERAL
+    tool_prefix: str = "mcp__{}__"  # what its rules put before a tool's name, around the server's
+    forbidden: str = r"[^A-Za-z0-9_-]"  # the characters of a name that become `_`
+    merges: bool = False  # entries of one name in several files are merged, not replaced
+    gated: bool = False  # a project's files are ignored until the user approves it
+    starts_in_project: bool = False  # its servers start in the folder that the user works in
+    defers: bool = False  # it keeps MCP schemas out of the prompt by itself
+    tool_cap: int | None = None
+    output_cut: int | None = None  # the most characters of a result that reach the model whole
+    withholds: str = "(?!)"  # matches the variables that a server gets only if its own entry names them
+    gateway_keys: Mapping[str, object] = field(default_factory=dict)  # what the gateway's entry needs
+    always_load: Mapping[str, object] = field(default_factory=dict)  # and what shows the four tools up front
+    timeout_keys: tuple[str, ...] = ()
+    reshape: Callable[[Table], Table] = dict  # an entry's own keys, turned into the common ones
+    write: Callable[[Table, list[str]], Table] = lambda entry, _: entry  # the reverse, and variables to pass on
+
+    def prefix(self, server: str) -> str:
+        return self.tool_prefix.format(self.spell_name(server))
+
+    def spell_name(self, name: str) -> str:
+        return re.sub(self.forbidden, "_", name)
+
+    def spell(self, server: str, tool: str) -> str:
+        return self.prefix(server) + self.spell_name(tool)
+
+
+@dataclass(frozen=True)
+class Source:
+    file: Path
+    scope: Scope
+    document: Table
+    project: Path | None = None
+    approved: bool = True  # the user wrote it, or told the client to accept it
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One server in one file."""
+
+    name: str
+    file: Path
+    scope: Scope
+    keys: Keys  # where it is in the file
+    raw: Table  # as written, with what it inherits from lower files where the client merges
+    server: Server | None  # None when tooltare can't start it
+    obstacle: str = ""  # why it can't move behind the gateway
+    enabled: bool = True
+    approved: bool = True
+    only: tuple[str, ...] | None = None  # its own list of the tools to keep
+    without: tuple[str, ...] = ()
+    pinned: bool = False
+    is_gateway: bool = False
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Something that the client does when a tool's name, in its own spelling, matches."""
+
+    effect: Effect
+    written: str
+    file: Path
+    globs: tuple[str, ...]  # between them they match every name that the rule does
+    unless: tuple[str, ...] = ()
+    exact: bool = True  # the globs match no other name
+
+    def __str__(self) -> str:
+        noun = {"hook": "hook", "conditional": "rule"}.get(self.effect, f"{self.effect} rule")
+        return f"the {noun} `{self.written}` in {self.file}"
+
+
+@dataclass(frozen=True)
+class Hook:
+    """Code that the client runs by itself."""
+
+    event: str
+    matcher: str
+    command: str
+    file: Path
+    scope: Scope
+    approved: bool
+    raw: Table
+
+
+@dataclass(frozen=True)
+class Setup:
+    client: Client
+    dialect: Dialect
+    folder: Path
+    entries: tuple[Entry, ...]  # lowest precedence first
+    rules: tuple[Rule, ...]
+    hooks: tuple[Hook, ...]
+    files: tuple[Path, ...]
+    sources: tuple[Source, ...]  # its general settings, approved or not, lowest precedence first
+    settings: Table  # those that it loads, merged
+    accepted: bool  # the user has told the client to trust this folder
+    plugins: Mapping[str, Path]  # the enabled ones, with their folders
+    projects: tuple[Path, ...]  # every project that the client remembers
+    problems: tuple[str, ...]  # files that could not be read
+
+    @cached_property
+    def active(self) -> tuple[Entry, ...]:
+        """The enabled entry that wins under each name."""
+        winners: dict[str, Entry] = {}
+        for entry in self.entries:
+            if entry.approved or not self.dialect.gated or entry.name not in winners:
+                winners[entry.name] = entry
+        return tuple(entry for entry in winners.values() if entry.enabled)

@@ -1,0 +1,65 @@
+"""A client's MCP file that the user names, wherever it is and whatever it is called."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from tooltare.clients.documents import Table, is_toml, table_at
+from tooltare.clients.registry import client_named
+from tooltare.clients.setup.model import Setup, Source
+from tooltare.clients.setup.reader import Reader
+from tooltare.clients.setup.references import ANY
+from tooltare.errors import TooltareError
+
+_FOLDERS = {".cursor": "cursor", ".gemini": "gemini", ".vscode": "vscode", ".zed": "zed", ".devin": "windsurf"}
+_FOLDERS |= {".codex": "codex", ".opencode": "opencode"}
+_NAMES = {".mcp.json": "claude", ".claude.json": "claude", "claude_desktop_config.json": "claude-desktop"}
+_NAMES |= {"settings.json": "gemini"}
+_GEMINI_KEYS = {"httpUrl", "includeTools", "excludeTools", "trust"}
+
+
+def read_named(path: Path, document: Table, folder: Path | None = None) -> Setup:
+    path = path.absolute()
+    name = _client_of(path, document)
+    reader = Reader(client_named(name or "claude"), folder)
+    if name is None:  # several clients share this shape, and their references can't be taken for each other
+        reader.dialect = replace(reader.dialect, syntax=ANY)
+    source = Source(path, "named", document, _project_of(path))
+    reader.module.take(reader, source)
+    for key in table_at(document, "projects"):
+        reader.add_servers(replace(source, scope="local", project=Path(key)), ("projects", key, "mcpServers"))
+    setup = reader.setup()
+    if setup.problems:
+        raise TooltareError(setup.problems[0])
+    return setup
+
+
+def _client_of(path: Path, document: Table) -> str | None:
+    servers = document.get("mcpServers")
+    if "mcp_servers" in document or is_toml(path):
+        return "codex"
+    if isinstance(servers, list):
+        return "mcpproxy"
+    if servers is not None or path.name == ".claude.json":
+        geminis = any(_GEMINI_KEYS & table_at(entry).keys() for entry in table_at(servers).values())
+        return _FOLDERS.get(path.parent.name) or _NAMES.get(path.name) or ("gemini" if geminis else None)
+    if "context_servers" in document:
+        return "zed"
+    if "servers" in document or "servers" in table_at(document, "mcp"):
+        return "vscode"
+    if "mcp" in document:
+        return "opencode"
+    raise TooltareError(
+        f"{path} lists no MCP servers: it has no `mcpServers`, `servers`, `mcp` or `context_servers`. "
+        "Name a client's MCP file or a tooltare.toml."
+    )
+
+
+def _project_of(path: Path) -> Path | None:
+    """The project that a file belongs to by its place."""
+    if path.parent.name in _FOLDERS:
+        root = path.parent.parent.resolve()
+    elif path.name == ".mcp.json" or (path.stem == "opencode" and path.parent.name != "opencode"):
+        root = path.parent.resolve()
+    else:
+        return None
+    return None if root == Path.home().resolve() else root

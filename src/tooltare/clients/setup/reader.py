@@ -1,0 +1,157 @@
+"""Collecting a client's `Setup` from its files."""
+
+# ruff: noqa: PTH112, PTH113 - unlike Path's, these tests don't raise for a name that is too long or out of reach
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, cast
+
+from tooltare.clients.documents import Keys, Table, merged, read_document, table_at, value_at
+from tooltare.clients.folders import project_folders
+from tooltare.clients.registry import Client
+from tooltare.clients.setup.entries import read_entry
+from tooltare.clients.setup.model import Dialect, Effect, Entry, Hook, Rule, Scope, Setup, Source
+from tooltare.errors import TooltareError
+
+MAX_TEXT_BYTES = 2**20  # more is a program that a hook runs, not a script that the user wrote
+
+
+def read_setup(client: Client, folder: Path | None = None, extra: Iterable[Source] = ()) -> Setup:
+    """`extra` holds documents that the client takes on top of its files, such as those of its command line."""
+    reader = Reader(client, folder)
+    reader.module.read(reader)
+    for source in extra:
+        reader.module.take(reader, source)
+    return reader.setup()
+
+
+def read_everywhere(client: Client) -> tuple[Setup, list[Setup]]:
+    """The setup here, and in each other project that the client remembers."""
+    shared: dict[object, Any] = {}
+
+    def read(folder: Path | None) -> Setup:
+        reader = Reader(client, folder, shared)
+        reader.module.read(reader)
+        return reader.setup()
+
+    here = read(None)
+    return here, [read(folder) for folder in here.projects if folder != here.folder and os.path.isdir(folder)]
+
+
+def setup_module(client: Client) -> Any:
+    return client.aspect("setup")
+
+
+class Reader:
+    """What a client's module fills in. A file that can't be read is noted, and the others are still read."""
+
+    def __init__(self, client: Client, folder: Path | None, shared: dict[object, Any] | None = None) -> None:
+        self.client = client
+        self.module = setup_module(client)
+        self.dialect: Dialect = self.module.DIALECT
+        self.folder = (folder or Path.cwd()).resolve()
+        self.folders = project_folders(self.folder)[::-1]  # outermost first
+        self.entries: list[Entry] = []
+        self.rules: list[Rule] = []
+        self.hooks: list[Hook] = []
+        self.settings: Table = {}
+        self.accepted = False
+        self.plugins: dict[str, Path] = {}
+        self.projects: list[Path] = []
+        self._shared = {} if shared is None else shared
+        self._sources: list[Source] = []
+        self._files: list[Path] = []
+        self._problems: list[str] = []
+
+    def setup(self) -> Setup:
+        return Setup(
+            self.client,
+            self.dialect,
+            self.folder,
+            tuple(self.entries),
+            tuple(self.rules),
+            tuple(self.hooks),
+            tuple(dict.fromkeys(self._files)),
+            tuple(self._sources),
+            self.settings,
+            self.accepted,
+            self.plugins,
+            tuple(self.projects),
+            tuple(dict.fromkeys(self._problems)),
+        )
+
+    def document(self, file: Path) -> Table:
+        """Empty when the file is missing."""
+        if not os.path.isfile(file):
+            return {}
+        self._files.append(file)
+        with self.noting_problems():
+            return self.once(file, lambda: read_document(file))
+        return {}
+
+    def once[T](self, key: object, compute: Callable[[], T]) -> T:
+        """What is the same for each of a user's projects, of which there may be hundreds."""
+        if key not in self._shared:
+            self._shared[key] = compute()
+        return cast(T, self._shared[key])
+
+    def text(self, file: Path) -> str:
+        """Code or prose, which is only searched for names."""
+        readable = os.path.isfile(file) and os.access(file, os.R_OK) and file.stat().st_size <= MAX_TEXT_BYTES
+        return file.read_text("utf-8-sig", errors="replace") if readable else ""
+
+    def front_matter(self, file: Path) -> str:
+        match = re.match(r"\s*---(.*?)\n---", self.text(file), re.DOTALL)
+        return match[1] if match else ""
+
+    @contextmanager
+    def noting_problems(self) -> Iterator[None]:
+        try:
+            yield
+        except TooltareError as error:
+            self._problems.append(str(error))
+
+    def source(self, file: Path, scope: Scope = "user") -> Source:
+        return Source(file, scope, self.document(file))
+
+    def in_project(self, *names: str, approved: Callable[[Path], bool] = lambda _: False) -> Iterator[Source]:
+        """The project's files of these names, outermost first."""
+        for folder in self.folders:
+            for name in names:
+                if document := self.document(folder / name):
+                    yield Source(folder / name, "project", document, folder, approved(folder))
+
+    def add_servers(self, source: Source, table: Keys | None = None, known: Mapping[str, str] | None = None) -> None:
+        table = self.dialect.table if table is None else table
+        if not isinstance(value_at(source.document, *table) or {}, dict):
+            self._problems.append(f"{source.file}: `{'.'.join(table)}` must map each server's name to its entry.")
+        for name, raw in table_at(source.document, *table).items():
+            if isinstance(raw, dict):
+                self.add_server(source, name, raw, (*table, name), known)
+
+    def add_server(
+        self, source: Source, name: str, raw: Table, keys: Keys, known: Mapping[str, str] | None = None
+    ) -> None:
+        if self.dialect.merges:
+            below = [e for e in self.entries if e.name == name and (e.approved or not self.dialect.gated)]
+            raw = merged(below[-1].raw, raw) if below else raw
+        self.entries.append(read_entry(name, raw, keys, source, self.dialect, self.folder, known or {}))
+
+    def amend(self, chosen: Callable[[Entry], bool], **changes: Any) -> None:
+        self.entries = [replace(entry, **changes) if chosen(entry) else entry for entry in self.entries]
+
+    def add_rule(self, effect: Effect, written: str, file: Path, *globs: str, unless: Iterable[str] = ()) -> None:
+        if globs:
+            self.rules.append(Rule(effect, written, file, globs, tuple(unless)))
+
+    def add_settings(self, source: Source) -> None:
+        self._sources.append(source)
+        if source.approved or not self.dialect.gated:
+            self.settings = merged(self.settings, source.document)
+
+    def every_tool(self, server: str) -> str:
+        """The glob for all of a server's tools."""
+        return f"{self.dialect.prefix(server)}*"
