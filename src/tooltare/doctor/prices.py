@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from tooltare.catalog.tool import Json, Tool
+from tooltare.catalog.tool import Tool
 from tooltare.clients.context import Builtin, Context, Listed
 from tooltare.clients.labels import LISTING
 from tooltare.clients.setup.globs import matches
@@ -24,6 +24,7 @@ from tooltare.measure.bill import Item
 from tooltare.measure.itemise import itemise
 from tooltare.measure.pricing import price_tools
 from tooltare.measure.requests import TRANSCRIPTS
+from tooltare.protocol.messages import Json
 from tooltare.store.turns import Entry
 from tooltare.tokens.models import Model
 

@@ -122,7 +122,7 @@ class Visit:
         }
         found = {one.name: one for one in asyncio.run(survey(servers, cached=True))}
         return {
-            holder.client or GATEWAY: {name: found[key] for name, key in holder.keys.items()}
+            holder.setup.client if holder.setup else GATEWAY: {name: found[key] for name, key in holder.keys.items()}
             for holder in inventory.holders
         }
 

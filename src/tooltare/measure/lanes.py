@@ -10,7 +10,7 @@ from tooltare.adopt.denies import union
 from tooltare.adopt.load import load_settings
 from tooltare.catalog.catalog import Catalog
 from tooltare.catalog.names import RESERVED_SERVER
-from tooltare.catalog.tool import Json, Tool
+from tooltare.catalog.tool import Tool
 from tooltare.clients.registry import CLIENTS
 from tooltare.clients.setup.reader import read_setup
 from tooltare.config.settings import Mode, Settings
@@ -19,6 +19,7 @@ from tooltare.gateway.gateway import Gateway
 from tooltare.gateway.scope import Scope
 from tooltare.measure.inventory import inventory_of
 from tooltare.measure.pricing import price_tools, tools_basis
+from tooltare.protocol.messages import Json
 from tooltare.text import did_you_mean
 from tooltare.tokens.models import Basis, Model
 
@@ -70,7 +71,7 @@ async def serve_once(settings: Settings, lane: str | None) -> Served:
         catalog, listed = await gateway.catalog(), await gateway.list_tools()
         everything, scope = gateway.stock.everything(), gateway.scope
         unlisted = [name for name in scope.modules if name not in everything]
-        return Served(scope.mode, catalog, listed, unlisted, [*gateway.stock.missing(), *scope.unmatched(everything)])
+        return Served(scope.mode, catalog, listed, unlisted, [*gateway.stock.missing(), *gateway.unmatched()])
 
 
 def priced(tools: Iterable[Tool], model: Model) -> list[PricedTool]:
