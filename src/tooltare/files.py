@@ -4,6 +4,7 @@ import json
 import os
 import stat
 from pathlib import Path
+from typing import BinaryIO
 
 from tooltare.errors import TooltareError
 
@@ -14,12 +15,21 @@ MAX_FILE_BYTES = 128 * 2**20
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
     try:
         with path.open("rb") as file:
-            data = file.read(limit + 1)
+            return read_stream(file, path, limit, os.fstat(file.fileno()).st_size)
     except OSError as error:
         raise TooltareError(f"Can't read {path}: {error.strerror}.") from error
-    if len(data) > limit:
-        raise TooltareError(f"{path} is over the limit of {limit // 2**20} MB. Check that it is the right file.")
-    return data
+
+
+def read_stream(stream: BinaryIO, origin: object, limit: int, size: int = 0) -> bytes:
+    """`size` is what it is known to hold. A read reserves all the memory it asks for, so none asks for the limit."""
+    chunks: list[bytes] = []
+    length = 0
+    while max(size, length) <= limit:
+        if not (chunk := stream.read(max(size - length, 2**20))):
+            return b"".join(chunks)
+        chunks.append(chunk)
+        length += len(chunk)
+    raise TooltareError(f"{origin} is over the limit of {limit // 2**20} MB. Check that it is the right file.")
 
 
 def decode(data: bytes, origin: object) -> str:

@@ -127,3 +127,18 @@ def test_saving_never_replaces_another_kind_of_file(audit, server, project):
 
 def test_a_machine_without_servers_is_told_what_to_do(audit):
     assert "--config" in audit()[1]
+
+
+def test_a_saving_is_claimed_for_each_client_and_only_for_servers_that_can_move(audit, server, home):
+    write(home / ".claude.json", own=server(30))
+    settings = home / ".gemini/settings.json"
+    hooks = {"BeforeTool": [{"matcher": "mcp_watched_.*", "hooks": [{"type": "command", "command": "true"}]}]}
+    write(settings).write_text(
+        json.dumps({"mcpServers": {"watched": server(10), "free": server(20)}, "hooks": hooks}), encoding="utf-8"
+    )
+    document = json.loads(audit("--json")[1])
+    (gemini,) = (client for client in document["clients"] if client["name"] == "gemini")
+    assert gemini["gateway_tokens"] > next(s["tokens"] for s in document["servers"] if s["name"] == "watched")
+    claims = [line for line in audit()[1].splitlines() if "would save" in line or "fewer" in line]
+    saved = gemini["tokens"] - gemini["gateway_tokens"]
+    assert claims == [f"The gateway would save Gemini CLI {saved:,} tokens in each request."]

@@ -116,3 +116,16 @@ def test_a_command_is_measured_by_what_it_sends_and_labelled_headless(cli):
     document = json.loads(done.stdout)
     assert (document["model"], document["origin"].endswith("headless")) == ("gpt-4o", True)
     assert [item["tokens"] for item in document["items"] if item["category"] == "system"] == [3]
+
+
+def test_a_reported_total_is_not_compared_with_a_count(measure, project):
+    row = {"request": sent.claude(), "usage": {"input_tokens": 90_000}}
+    (project / "logged").write_text(json.dumps(row), encoding="utf-8")
+    assert "The items and the base are counted" in measure("logged")[1]
+    document = json.loads(measure("--compare", "logged", "full", "--json")[1])
+    assert (document["before"]["basis"], document["changes"]) == ("counted", [])
+
+
+def test_the_words_around_a_list_are_named_as_such(measure):
+    out = measure("full", "--all")[1]
+    assert ("words around the list" in out, "(listing)" in out) == (True, False)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tests.clients import sent
 from tooltare.clients.labels import LISTING, UNRECOGNISED
-from tooltare.clients.markers import markers_of, tool_owner
+from tooltare.clients.markers import markers_of
 from tooltare.clients.spelling import guess_servers
 from tooltare.measure.itemise import itemise
 from tooltare.wire.prompt import Text, ToolCall, ToolResult
@@ -166,8 +166,8 @@ def test_a_failure_is_read_from_the_wording_only_where_there_is_no_flag(client, 
 
 
 def test_any_other_agent_has_a_system_prompt_and_servers_by_their_separator():
-    assert tool_owner("", "github__get_issue") == ("github", "get_issue")
-    assert tool_owner("", "get_issue") is None
+    assert markers_of("").owner("github__get_issue", "", ()) == ("github", "get_issue")
+    assert markers_of("").owner("get_issue", "", ()) is None
     bill = itemise({"model": "m", "messages": [{"role": "system", "content": "See: You are Claude Code."}]})
     assert (bill.client, named(bill, "system")) == ("", {("agent", "system prompt")})
 

@@ -201,3 +201,46 @@ def test_a_request_that_nests_without_end_is_refused():
         schema = {"properties": {"a": schema}}
     with pytest.raises(TooltareError, match="nests too deeply"):
         itemise({"model": "gpt-5", "input": "", "tools": [{"type": "function", "name": "t", "parameters": schema}]})
+
+
+ASK = {"role": "user", "content": "Why?"}
+CLAUDE = {"model": "claude-sonnet-4-6", "messages": [ASK], "tools": [{"name": "t", "input_schema": {}}]}
+GPT = {"model": "gpt-5", "input": [ASK], "tools": [{"type": "function", "name": "t"}]}
+THOUGHT = {"role": "assistant", "content": [{"type": "thinking", "thinking": "In short.", "signature": "x"}]}
+
+
+@pytest.mark.parametrize(
+    ("plain", "extra", "why"),
+    [
+        (CLAUDE, {"tool_choice": {"type": "auto", "disable_parallel_tool_use": True}}, "disable_parallel_tool_use"),
+        (CLAUDE, {"output_config": {"task_budget": {"total": 20_000}}}, "task_budget"),
+        (CLAUDE, {"messages": [ASK, THOUGHT, ASK]}, "reasoning"),
+        (CLAUDE, {"model": "claude-opus-4-8"}, "assumed"),
+        (GPT, {"parallel_tool_calls": False}, "parallel_tool_calls"),
+        (GPT, {"reasoning": {"mode": "pro"}}, "reasoning.mode"),
+        (GPT, {"input": [ASK, {"type": "reasoning", "id": "held-by-the-provider"}]}, "reasoning"),
+    ],
+)
+def test_what_was_never_checked_against_a_provider_is_an_estimate_and_says_why(plain, extra, why):
+    bill = itemise(plain | extra)
+    assert (itemise(plain).basis, bill.basis, why in bill.notes[0]) == ("counted", "estimated", True)
+
+
+def test_a_reported_total_leaves_the_items_their_own_basis():
+    document = itemise(CLAUDE, reported=600).to_json()
+    assert (document["basis"], document["item_basis"]) == ("reported", "counted")
+
+
+def test_geminis_output_schema_is_billed():
+    body = {"contents": [{"parts": [{"text": "Hi"}]}], "generationConfig": {"responseSchema": {"type": "STRING"}}}
+    assert "output schema" in [item.name for item in itemise(body, model="gemini-2.5-pro").items]
+
+
+def test_a_request_whose_tools_would_be_missed_is_not_billed_without_them():
+    with pytest.raises(TooltareError, match="not a request"):
+        itemise({"messages": [ASK], "toolConfig": {"tools": [{"toolSpec": {"name": "t"}}]}})
+
+
+def test_more_text_than_any_model_takes_is_refused_uncounted():
+    with pytest.raises(TooltareError, match="over the limit"):
+        itemise(CLAUDE | {"messages": [{"role": "user", "content": "word " * 20_000}] * 200})

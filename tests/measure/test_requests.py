@@ -1,12 +1,13 @@
 import base64
 import gzip
 import json
+import tracemalloc
 
 import pytest
 
 from tests.clients import sent
 from tooltare.errors import TooltareError
-from tooltare.measure import requests
+from tooltare.measure import requests, rows
 from tooltare.measure.choose import Terms, bill_of, choose
 from tooltare.measure.itemise import itemise
 from tooltare.measure.requests import read_requests
@@ -158,6 +159,7 @@ def test_a_codex_transcript_gives_its_first_request(read):
         )
     ).requests
     assert (itemise(request.body).parts, request.reported) == (itemise(body).parts, 500)
+    assert bill_of(request, Terms(model="gpt-4o")).basis == "estimated"
 
 
 def test_the_heaviest_request_of_a_folder_is_shown_unless_one_is_named(tmp_path):
@@ -168,3 +170,28 @@ def test_the_heaviest_request_of_a_folder_is_shown_unless_one_is_named(tmp_path)
     assert choose(saved.requests, Terms(), 3).title.endswith("3.json")
     with pytest.raises(TooltareError, match="has 3 requests"):
         choose(saved.requests, Terms(), 4)
+
+
+def test_neither_a_small_file_nor_one_past_the_limit_takes_the_limits_worth_of_memory(read, tmp_path, monkeypatch):
+    monkeypatch.setattr(requests, "MAX_BYTES", 32 * 2**20)
+    with (tmp_path / "huge").open("wb") as file:
+        file.truncate(requests.MAX_BYTES + 1)
+    tracemalloc.start()
+    try:
+        read(LINE)
+        with pytest.raises(TooltareError, match="over the limit"):
+            read_requests(tmp_path / "huge")
+        assert tracemalloc.get_traced_memory()[1] < 4 * 2**20
+    finally:
+        tracemalloc.stop()
+
+
+def test_a_long_file_of_something_else_is_given_up_early(read):
+    with pytest.raises(TooltareError, match="is not JSON"):
+        read("started\n" * rows.MAX_OPENING_LINES + LINE)
+    assert len(read(f"{LINE}\n" + "started\n" * rows.MAX_OPENING_LINES + LINE).requests) == 2
+
+
+def test_lines_of_json_that_are_no_request_are_named_together(read):
+    (problem,) = read(lines(BODY, {"event": "start"}, BODY, 42)).problems
+    assert problem.endswith("no request to a model on line 2, 4.")

@@ -112,7 +112,7 @@ def test_before_and_after_share_a_scale_and_hold_no_conversation_text(visit):
     tab = visit(write_bill, after, before=before)
     old, new = (bar.bounding_box()["width"] for bar in tab.locator(".bar .builtin_tools").all())
     assert new / old == pytest.approx(1 / 3, rel=0.05)
-    assert column(tab, "What changed", 6) == ["-2,000"]
+    assert column(tab, "What changed", 5) == ["-2,000"]
     assert "PRIVATE" not in tab.content()
 
 
@@ -146,7 +146,7 @@ def test_pages_with_nothing_to_show_still_open(visit):
 
 def test_a_page_names_no_home_folder(tmp_path, home):
     part = Part("instructions", str(home / "app" / "AGENTS.md"), "AGENTS.md", 50, "")
-    write_bill(tmp_path / "page.html", Bill("m", "counted", (part,)))
+    write_bill(tmp_path / "page.html", Bill(str(home / "m.gguf"), "counted", (part,), notes=(f"In {home}/a.",)))
     text = (tmp_path / "page.html").read_text("utf-8")
     assert "~/app/AGENTS.md" in text
     assert home.parent.name not in text

@@ -63,3 +63,8 @@ def test_a_file_that_is_no_tokenizer_is_named(tmp_path):
     (tmp_path / "config.json").write_text("{}", encoding="utf-8")
     with pytest.raises(TooltareError, match=r"config\.json is not a tokenizer\.json"):
         model_named("m", tmp_path / "config.json")
+
+
+def test_a_local_tokenizer_only_stands_in_for_that_of_a_closed_model(tmp_path):
+    (tmp_path / "tokenizer.json").write_text(TOKENIZER, encoding="utf-8")
+    assert [model_named(name, tmp_path).basis for name in ("gpt-4o", "gpt-oss-20b")] == ["estimated", "counted"]

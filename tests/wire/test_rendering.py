@@ -54,3 +54,15 @@ def test_counts_match_recorded_usage(shared, file, median, most):
     errors = [abs(itemise(row["request"], model=row["model"]).total_tokens / row["input_tokens"] - 1) for row in rows]
     assert statistics.median(errors) <= median
     assert statistics.quantiles(errors, n=8)[-1] <= most
+
+
+@pytest.mark.parametrize(
+    "days",
+    [
+        {"type": ["string", "null"], "description": "When"},
+        {"description": "When", "anyOf": [{"type": kind, "description": "When"} for kind in ("string", "null")]},
+    ],
+)
+def test_each_choice_of_a_union_is_read_with_its_description(days):
+    text = declaration(Definition("t", "", {"properties": {"days": days}}))
+    assert "// When\ndays?:\n// When\n | string\n// When\n | null\n,\n" in text

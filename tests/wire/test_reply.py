@@ -102,3 +102,8 @@ def test_a_stream_that_is_cut_anywhere_gives_what_it_held(cut):
 @pytest.mark.parametrize("data", [b"", b"<html>Bad gateway</html>", b"\xff\x00", b"[1, 2]", b"[" * 100_000])
 def test_a_foreign_reply_gives_nothing(data):
     assert read_reply(data) == Reply()
+
+
+def test_a_routers_input_figure_that_leaves_the_cache_out_gets_it_back():
+    usage = {"prompt_tokens": 4, "cache_read_input_tokens": 80, "cache_creation_input_tokens": 16}
+    assert read_reply(json.dumps({"choices": [], "usage": usage}).encode()).usage == Usage(100, 80, 16)

@@ -110,19 +110,20 @@ def _hooks(args: Namespace) -> int:
 
 def _show(args: Namespace, shown: "Choice", before: "Choice | None") -> None:
     from tooltare.cli.output import show_json
-    from tooltare.measure.compare import comparison_json
+    from tooltare.measure.compare import comparison_json, on_equal_terms
 
+    earlier, bill = on_equal_terms(before.bill, shown.bill) if before else (None, shown.bill)
     if args.html:
         from tooltare.report.page import write_bill
 
-        write_bill(args.html, shown.bill, before=before.bill if before else None)
+        write_bill(args.html, bill, before=earlier)
     if args.json:
-        document = comparison_json(before.bill, shown.bill) if before else shown.bill.to_json()
+        document = comparison_json(earlier, bill) if earlier else bill.to_json()
         show_json(document | {"origin": shown.title, "requests": shown.requests})
         return
     from tooltare.report.bill import print_bill, print_comparison
 
-    if before:
-        print_comparison(before.bill, shown.bill, f"Before: {before.title}\nAfter:  {shown.title}", everything=args.all)
+    if before and earlier:
+        print_comparison(earlier, bill, f"Before: {before.title}\nAfter:  {shown.title}", everything=args.all)
     else:
-        print_bill(shown.bill, shown.title, everything=args.all)
+        print_bill(bill, shown.title, everything=args.all)

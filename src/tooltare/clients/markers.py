@@ -117,11 +117,6 @@ def markers_of(client: str) -> Markers:
     return _all().get(client, Markers())
 
 
-def tool_owner(client: str, name: str, namespace: str = "", servers: Collection[str] = ()) -> Owner | None:
-    """The server and tool behind a name as this client spells it to the model, or None for a built-in."""
-    return markers_of(client).owner(name, namespace, servers)
-
-
 @cache
 def _all() -> dict[str, Markers]:
     return {client.name: module.MARKERS for client in CLIENTS if (module := client.aspect("markers"))}

@@ -31,13 +31,20 @@ CLIENTS = (
     Client("codex", "Codex", "codex", "codex-mcp-client"),
     Client("opencode", "OpenCode", "opencode", "opencode"),
     Client("gemini", "Gemini CLI", "gemini", "gemini-cli-mcp-client", rejects_bare_json=True),
-    Client("claude-desktop", "Claude Desktop", "claude_desktop"),
-    Client("cursor", "Cursor", "cursor"),
-    Client("vscode", "VS Code", "vscode"),
+    Client("claude-desktop", "Claude Desktop", "claude_desktop", "claude-ai"),
+    Client("cursor", "Cursor", "cursor", "cursor-vscode"),
+    Client("vscode", "VS Code", "vscode", "Visual Studio Code"),
     Client("windsurf", "Windsurf", "windsurf"),
     Client("zed", "Zed", "zed"),
     Client("mcpproxy", "MCPProxy", "mcpproxy"),
 )
+
+NAMES_BY_MCP_NAME = {client.mcp_name: client.name for client in CLIENTS if client.mcp_name}
+
+
+def title_of(name: str) -> str:
+    """What to call a client in a report. One that is not in the table keeps its name."""
+    return next((client.title for client in CLIENTS if client.name == name), name)
 
 
 def client_named(name: str) -> Client:

@@ -4,8 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
+import msgspec
+
 from tooltare.catalog.catalog import Catalog
 from tooltare.catalog.tool import Listing
+from tooltare.clients.setup.protection import protecting
 from tooltare.config.settings import Settings
 from tooltare.gateway.listing import listed_tools
 from tooltare.gateway.scope import Scope
@@ -42,7 +45,7 @@ class ClientBill:
     servers: tuple[str, ...]
     tools: int
     tokens: int
-    gateway_tokens: int
+    gateway_tokens: int  # with the servers that would stay on their own entries
     tool_cap: int | None = None
     defers: bool = False  # it sends only names until a tool is needed, so it pays far less than `tokens`
 
@@ -107,7 +110,7 @@ def audit_of(inventory: Inventory, surveys: Iterable[Survey], model: Model, ceil
         tuple(servers),
         _gateway(inventory.settings, list(kept.values()), inventory.lane, model),
         ceiling or model.ceiling,
-        tuple(_client(holder, view, inventory.lane, model) for holder, view in views if holder.client),
+        tuple(_client(holder, view, inventory.lane, model) for holder, view in views if holder.setup),
         inventory.lane,
     )
 
@@ -133,17 +136,28 @@ def _server(listing: Listing, model: Model) -> ServerBill:
 
 
 def _client(holder: Holder, view: Mapping[str, Listing], lane: str | None, model: Model) -> ClientBill:
-    assert holder.client
-    prices = [tokens for listing in view.values() for tokens in price_tools(listing.tools, model)]
+    setup = holder.setup
+    assert setup
+    prices = {listing.server: price_tools(listing.tools, model) for listing in view.values()}
+    # `install` leaves these on their own entries, so they are paid for beside the gateway.
+    staying = {entry.name for entry in setup.active if entry.obstacle} | {
+        listing.server
+        for listing in view.values()
+        if protecting(setup, listing.server, [tool["name"] for tool in listing.tools])
+    }
+    moved = [listing for listing in view.values() if listing.server not in staying]
+    behind = msgspec.structs.replace(
+        holder.settings, servers={n: s for n, s in holder.settings.servers.items() if n not in staying}
+    )
     return ClientBill(
-        holder.client.name,
-        holder.client.title,
+        setup.client.name,
+        setup.client.title,
         tuple(holder.keys.values()),
-        len(prices),
-        sum(prices),
-        _gateway(holder.settings, list(view.values()), lane, model),
-        holder.tool_cap,
-        holder.defers,
+        sum(map(len, prices.values())),
+        sum(map(sum, prices.values())),
+        _gateway(behind, moved, lane, model) + sum(sum(prices.get(name, ())) for name in staying),
+        setup.dialect.tool_cap,
+        setup.dialect.defers,
     )
 
 

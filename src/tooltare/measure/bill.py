@@ -47,7 +47,7 @@ class Budget:
 @dataclass(frozen=True)
 class Bill:
     model: str
-    basis: Basis
+    item_basis: Basis  # what the items and the base are
     parts: tuple[Part, ...]  # in the order that the model reads them
     client: str = ""
     ceiling: int | None = None
@@ -61,6 +61,11 @@ class Bill:
         for part in self.parts:
             sums[part.category, part.source, part.name] += part.tokens
         return tuple(Item(*key, tokens) for key, tokens in sums.items() if tokens)
+
+    @property
+    def basis(self) -> Basis:
+        """What the total is."""
+        return "reported" if any(part.category == "unattributed" for part in self.parts[-1:]) else self.item_basis
 
     @property
     def total_tokens(self) -> int:
@@ -83,15 +88,18 @@ class Bill:
 
     def with_reported(self, tokens: int) -> "Bill":
         """The provider's figure becomes the total. The gap to our count is an item, negative when we counted more."""
-        parts = tuple(part for part in self.parts if part.category != "unattributed")
-        gap = tokens - sum(part.tokens for part in parts)
-        return replace(self, basis="reported", parts=(*parts, Part("unattributed", "provider", "gap", gap, "")))
+        own = self.without_reported()
+        return replace(own, parts=(*own.parts, Part("unattributed", "provider", "gap", tokens - own.total_tokens, "")))
+
+    def without_reported(self) -> "Bill":
+        return replace(self, parts=tuple(part for part in self.parts if part.category != "unattributed"))
 
     def to_json(self) -> dict[str, Any]:
         return {
             "model": self.model,
             "client": self.client,
             "basis": self.basis,
+            "item_basis": self.item_basis,
             "total_tokens": self.total_tokens,
             "base_tokens": self.base_tokens,
             "budget": asdict(self.budget) | {"left": self.budget.left},

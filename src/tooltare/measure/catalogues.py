@@ -9,8 +9,8 @@ from tooltare.catalog.names import suffix
 from tooltare.catalog.tool import Listing
 from tooltare.errors import TooltareError
 from tooltare.files import read_bytes, write_atomic
+from tooltare.protocol.messages import table
 from tooltare.version import VERSION
-from tooltare.wire.fields import table
 
 
 def save_catalogues(folder: Path, listings: Iterable[Listing]) -> list[Path]:

@@ -8,7 +8,7 @@ from tooltare.errors import TooltareError
 from tooltare.measure.bill import Bill
 from tooltare.measure.itemise import itemise
 from tooltare.text import plural
-from tooltare.tokens.models import model_named
+from tooltare.tokens.models import Model, model_named
 from tooltare.wire.request import read_prompt
 from tooltare.wire.saved import SavedRequest
 
@@ -25,7 +25,7 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class Summary:
+class Weighed:
     origin: str
     model: str
     total_tokens: int
@@ -36,22 +36,22 @@ class Summary:
 class Choice:
     bill: Bill
     title: str
-    requests: tuple[Summary, ...]
+    requests: tuple[Weighed, ...]
 
 
 def bill_of(request: SavedRequest, terms: Terms) -> Bill:
-    model = terms.model
+    model: Model | str | None = terms.model
     if terms.tokenizer:
-        model = model or read_prompt(request.body, request.path).model
+        model = model_named(terms.model or read_prompt(request.body, request.path).model, terms.tokenizer)
     bill = itemise(
         request.body,
-        model=model_named(model or "", terms.tokenizer) if terms.tokenizer else model,
+        model=model,
         path=request.path,
         servers=terms.servers,
         ceiling=terms.ceiling,
         reserve=terms.reserve,
     )
-    bill = replace(bill, notes=bill.notes + request.notes)
+    bill = replace(bill, notes=bill.notes + request.notes, item_basis="estimated" if request.partial else bill.basis)
     if not request.reported or terms.model or terms.tokenizer:
         return bill
     # Some local servers and routers report only what they had not cached, or a placeholder.
@@ -68,12 +68,12 @@ def choose(requests: Sequence[SavedRequest], terms: Terms, number: int | None = 
             raise TooltareError(f"There is no request {number}: the input has {plural(len(requests), 'request')}.")
         requests = [requests[number - 1]]
     best: tuple[Bill, str] | None = None
-    summaries = []
+    weighed = []
     for request in requests:
         bill = bill_of(request, terms)
-        summaries.append(Summary(request.origin, bill.model, bill.total_tokens, bill.base_tokens))
+        weighed.append(Weighed(request.origin, bill.model, bill.total_tokens, bill.base_tokens))
         if best is None or bill.total_tokens > best[0].total_tokens:
             best = bill, request.origin
     assert best
     among = f" (the heaviest of {len(requests):,} requests; --request N shows another)" if len(requests) > 1 else ""
-    return Choice(best[0], best[1] + among, tuple(summaries))
+    return Choice(best[0], best[1] + among, tuple(weighed))

@@ -21,6 +21,13 @@ class Change:
         return self.after - self.before
 
 
+def on_equal_terms(before: Bill, after: Bill) -> tuple[Bill, Bill]:
+    """A provider's total is never set against a count of ours, since our error would pass for a change."""
+    if (before.basis == "reported") == (after.basis == "reported"):
+        return before, after
+    return before.without_reported(), after.without_reported()
+
+
 def changes(before: Bill, after: Bill) -> list[Change]:
     """The items whose weight differs, the largest change first. They add up to the change in the total."""
     weights: dict[tuple[Category, str, str], list[int]] = defaultdict(lambda: [0, 0])

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tooltare.adopt.convert import settings_of
 from tooltare.adopt.load import load_settings
 from tooltare.adopt.trust.approval import may_start
-from tooltare.clients.registry import CLIENTS, Client
+from tooltare.clients.registry import CLIENTS
 from tooltare.clients.setup.model import Setup
 from tooltare.clients.setup.reader import read_setup
 from tooltare.config.lanes import choose_lane
@@ -25,9 +25,7 @@ class Holder:
 
     settings: Settings
     keys: dict[str, str]  # from its name for a server to the inventory's
-    client: Client | None = None
-    tool_cap: int | None = None
-    defers: bool = False
+    setup: Setup | None = None
 
 
 @dataclass(frozen=True)
@@ -62,10 +60,7 @@ def inventory_of(own: Settings, setups: list[Setup], lane: str | None = None) ->
         wanted = _wanted(settings, lane)
         keys = {name: _add(servers, name, server, setup) for name, server in wanted.items()}
         if keys:
-            dialect = setup.dialect
-            holders.append(
-                Holder(replace(settings, servers=wanted), keys, setup.client, dialect.tool_cap, dialect.defers)
-            )
+            holders.append(Holder(replace(settings, servers=wanted), keys, setup))
     reasons = {f"{name} ({client})" if name in servers else name: reason for name, client, reason in unstarted}
     # A server that a client has pinned stays listed whoever else has it.
     pins = tuple(dict.fromkeys(pin for holder in holders for pin in holder.settings.pin))

@@ -2,12 +2,15 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from tooltare.clients.labels import Label, Span
 from tooltare.clients.markers import Markers, markers_for
 from tooltare.errors import TooltareError
 from tooltare.measure.bill import Bill, Part
+from tooltare.measure.doubts import doubts_about
 from tooltare.tokens.models import Model, model_named
+from tooltare.wire.fields import as_text
 from tooltare.wire.media import image_size, pages
 from tooltare.wire.prompt import (
     Block,
@@ -27,6 +30,8 @@ from tooltare.wire.request import read_prompt
 
 # A second of compressed sound is about 21,000 characters of base64, and costs up to 32 tokens.
 AUDIO_CHARS_PER_TOKEN = 650
+# Twice the text that the largest windows, of two million tokens, can hold.
+MAX_CHARS = 16_000_000
 
 
 def itemise(
@@ -47,15 +52,16 @@ def itemise(
     """
     try:
         prompt = read_prompt(body, path)
+        _check_length(prompt)
         chosen = model if isinstance(model, Model) else model_named(model or prompt.model)
         itemiser = _Itemiser(prompt, chosen, servers)
         parts = tuple(itemiser.parts())
     except RecursionError:
         raise TooltareError("This request nests too deeply to be read. Check that it is a real request.") from None
-    doubts = _doubts(prompt, chosen)
+    doubts = doubts_about(itemiser.rendering)
     bill = Bill(
         chosen.name,
-        "counted" if itemiser.rendering.checked and not doubts else "estimated",
+        "estimated" if doubts else "counted",
         parts,
         client="" if itemiser.markers.client == Markers.client else itemiser.markers.client,
         ceiling=ceiling or chosen.ceiling,
@@ -65,20 +71,15 @@ def itemise(
     return bill.with_reported(reported) if reported else bill
 
 
-def _doubts(prompt: Prompt, model: Model) -> tuple[str, ...]:
-    """What makes the figure an estimate."""
-    hosted = ", ".join(tool.name for tool in prompt.tools if tool.hosted and not tool.deferred)
-    media = any(isinstance(b, Media) or (isinstance(b, ToolResult) and b.media) for b in prompt.blocks)
-    sealed = any(isinstance(b, Reasoning) and b.sealed and not (b.text or b.spent) for b in prompt.blocks)
-    stand_in = f"The tokenizer of {model.vocabulary.name} stands in for this model's; --tokenizer takes its own."
-    notes = {
-        stand_in: not model.own_vocabulary,
-        "The provider holds earlier turns or cached content, which are not in this request.": prompt.stored,
-        f"The provider adds its own text for these tools: {hosted}.": hosted,
-        "Images, documents and sound are estimated from their size.": media,
-        "Encrypted reasoning can't be counted.": sealed,
-    }
-    return tuple(note for note, applies in notes.items() if applies)
+def _check_length(prompt: Prompt) -> None:
+    texts = [block.text for block in prompt.blocks if isinstance(block, Text | Reasoning | ToolResult)]
+    texts += [call.arguments for call in prompt.calls]
+    texts += [tool.description + as_text(tool.schema) for tool in prompt.tools]
+    if (length := sum(map(len, texts))) > MAX_CHARS:
+        raise TooltareError(
+            f"This request has {length:,} characters of text, over the limit of {MAX_CHARS:,} and more than any"
+            " model takes. Check that it is a real request."
+        )
 
 
 class _Itemiser:
@@ -112,7 +113,8 @@ class _Itemiser:
             case Text():
                 return self._text(block)
             case Reasoning():
-                return [self._part(Label("messages", "assistant", "reasoning"), self.rendering.reasoning(block))]
+                cost = self.rendering.reasoning(block) if self.rendering.keeps(block) else Cost()
+                return [self._part(Label("messages", "assistant", "reasoning"), cost)]
             case Media():
                 return [self._media(Label("messages", "user", block.kind), block)]
             case ToolCall():
@@ -121,9 +123,7 @@ class _Itemiser:
                 return self._result(block)
 
     def _text(self, block: Text) -> list[Part]:
-        cost = self.rendering.text(block.text)
-        spans = self.markers.split(Text(block.role, cost.text), self.servers)
-        return [self._part(span.label, Cost(span.text, 0 if at else cost.frame)) for at, span in enumerate(spans)]
+        return [self._part(span.label, Cost(span.text)) for span in self.markers.split(block, self.servers)]
 
     def _definition(self, tool: Definition) -> list[Part]:
         spans = self.markers.within_tool(tool, self.servers)
@@ -133,9 +133,10 @@ class _Itemiser:
         )
 
     def _result(self, result: ToolResult) -> list[Part]:
-        call = self.calls.get(result.id) if result.id else None
-        owners = self.markers.called(call or ToolCall("", result.name), self.servers)
-        source, name = owners[0] if len(owners) == 1 else (self.markers.client, result.name or "(earlier call)")
+        written = (result.id and self.calls.get(result.id)) or ToolCall("", result.name)
+        call = replace(written, name=self.prompt.name_of(written))
+        owners = self.markers.called(call, self.servers)
+        source, name = owners[0] if len(owners) == 1 else (self.markers.client, call.name or "(earlier call)")
         label = Label("tool_results", source, name)
         parts = self._shared(label, self.rendering.result(result), self.markers.within_result(result))
         return parts + [self._media(label, media) for media in result.media]

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
+from tooltare.protocol.messages import Json
 from tooltare.tokens.models import Basis, Model
-from tooltare.wire.fields import Json, string
+from tooltare.wire.fields import string
 from tooltare.wire.prompt import Definition, Prompt
 from tooltare.wire.rendering.families import rendering_for
 from tooltare.wire.rendering.template import Rendering

@@ -1,19 +1,15 @@
 """Reading saved requests: a body, JSON Lines of them, a HAR file, or a client's transcript."""
 
-import base64
 import itertools
-import json
-import re
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tooltare.clients.claude_code import requests as claude_code
 from tooltare.clients.codex import requests as codex
 from tooltare.errors import TooltareError
-from tooltare.files import decode, read_bytes
-from tooltare.wire.fields import Json, string, table, tables
+from tooltare.files import read_bytes, read_stream
+from tooltare.measure.rows import ADVICE, Rows
 from tooltare.wire.request import APIS
 from tooltare.wire.saved import SavedRequest, saved_in
 
@@ -22,11 +18,7 @@ MAX_BYTES = 512 * 2**20
 STDIN = Path("-")
 TRANSCRIPTS = (claude_code, codex)
 SUFFIXES = (".json", ".jsonl", ".har")
-PACKED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PK\x03\x04", b"BZh", b"\xfd7zXZ")
-# One indented object, as `cat` joins them, or else one line.
-_ENTRY = re.compile(r"(?:^|(?<=\n\}))\{\r?\n(?:[ \t].*\n)*+\}?|^.*\S", re.M)
-
-type Row = tuple[str, Json]  # a place in the file, and what is there
+NAMED_LINES = 5
 
 
 class NoRequest(TooltareError):
@@ -57,15 +49,6 @@ def read_requests(*paths: Path) -> Saved:
     return Saved(tuple(requests), tuple(problems))
 
 
-def _read(file: Path) -> Saved:
-    if file != STDIN:
-        return _saved(read_bytes(file, MAX_BYTES), str(file))
-    data = sys.stdin.buffer.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise TooltareError(f"stdin is over the limit of {MAX_BYTES // 2**20} MB. Pass a part of it.")
-    return _saved(data, "stdin")
-
-
 def _files(path: Path) -> list[Path]:
     if not path.is_dir():
         return [path]
@@ -75,95 +58,45 @@ def _files(path: Path) -> list[Path]:
     return files
 
 
-def _saved(data: bytes, name: str) -> Saved:
-    if data.startswith(PACKED):
-        raise TooltareError(f"{name} is compressed. Unpack it first, or pipe it to `tooltare measure -`.")
-    text = _text(data, name)
-    problems: list[str] = []
+def _read(file: Path) -> Saved:
+    name = "stdin" if file == STDIN else str(file)
     try:
-        rows, fault = iter(_rows(_parsed(text))), None
-    except ValueError as error:
-        rows, fault = _log_rows(text, name, problems), error
-    first = next(rows, ("", {}))
-    rows = itertools.chain([first], rows)
-    client = next((client for client in TRANSCRIPTS if client.is_transcript(first[1])), None)
-    if client and not saved_in(first[1]):
+        return _saved(Rows(_bytes(file), name), name)
+    except MemoryError:
+        raise TooltareError(f"{name} does not fit in memory. Pass a part of it.") from None
+
+
+def _bytes(file: Path) -> bytes:
+    return read_stream(sys.stdin.buffer, "stdin", MAX_BYTES) if file == STDIN else read_bytes(file, MAX_BYTES)
+
+
+def _saved(source: Rows, name: str) -> Saved:
+    rest = iter(source)
+    opening = list(itertools.islice(rest, 1))
+    rows, first = itertools.chain(opening, rest), opening[0][1] if opening else {}
+    client = next((client for client in TRANSCRIPTS if client.is_transcript(first)), None)
+    if client and not saved_in(first):
         try:
             request = client.first_request(row for _, row in rows)
         except TooltareError as error:
             raise NoRequest(f"{name}: {error}") from None
-        return Saved((replace(request, origin=f"{name}, first request"),), tuple(problems))
-    requests = tuple(replace(found, origin=name + place) for place, row in rows if (found := saved_in(row)))
+        return Saved((replace(request, origin=f"{name}, first request"),), tuple(source.problems))
+    requests, others = [], []
+    for place, row in rows:
+        if found := saved_in(row):
+            requests.append(replace(found, origin=name + place))
+        elif source.fault:
+            others.append(place.removeprefix(":"))
     if requests:
-        return Saved(requests, tuple(problems))
-    if fault and (problems or not first[1]):
-        raise TooltareError(f"{name} {_cause(fault)}. Pass a whole request body, a log of them or a HAR file.")
-    if "mcpServers" in first[1]:
+        return Saved(tuple(requests), (*source.problems, *_passed_over(name, others)))
+    if source.fault and (source.problems or not first):
+        raise TooltareError(f"{name} {source.fault}. {ADVICE}")
+    if "mcpServers" in first:
         raise NoRequest(f"{name} is an MCP config, not a request. Run `tooltare audit --config {name}`.")
     raise NoRequest(f"{name} holds no request to a model. It must have the body of {APIS}.")
 
 
-def _text(data: bytes, name: str) -> str:
-    try:
-        text = decode(data, name)
-    except TooltareError:  # one line of a log can be damaged, and `_parsed` finds which
-        text = data.decode("utf-8-sig", "surrogateescape")
-    if not text.strip():
-        raise TooltareError(f"{name} is empty. Pass a request body, a log of them or a HAR file.")
-    return text
-
-
-def _parsed(text: str) -> object:
-    try:
-        value = json.loads(text)
-    except RecursionError:
-        raise ValueError("it nests too deeply") from None
-    text.encode()
-    return value
-
-
-def _cause(error: ValueError, *, in_line: bool = False) -> str:
-    if isinstance(error, UnicodeError):
-        return "is not UTF-8 text"
-    if not isinstance(error, json.JSONDecodeError):
-        return f"can't be read: {error}"
-    if not error.doc.lstrip().startswith(("{", "[")):
-        return "is not JSON"
-    if error.msg == "Extra data":
-        return "has more text after its JSON"
-    if error.msg.startswith("Unterminated") or not re.search(r"[\]}]", error.doc[error.pos :]):
-        return "is cut short: its JSON never ends"
-    place = f"column {error.colno}" if in_line else f"line {error.lineno}, column {error.colno}"
-    return f"is not valid JSON ({error.msg.removesuffix(' at')} at {place})"
-
-
-def _rows(document: object) -> list[Row]:
-    if isinstance(document, list):
-        return [(f", entry {at}", table(row)) for at, row in enumerate(document, 1)]
-    entries = tables(table(table(document).get("log")).get("entries"))
-    return [(f", entry {at}", _har_row(entry)) for at, entry in enumerate(entries, 1)] or [("", table(document))]
-
-
-def _har_row(entry: Json) -> Json:
-    request = table(entry.get("request"))
-    reply = _har_text(table(table(entry.get("response")).get("content")))
-    return {"url": request.get("url"), "body": _har_text(table(request.get("postData"))), "response": reply}
-
-
-def _har_text(content: Json) -> str:
-    text = string(content.get("text"))
-    try:
-        return base64.b64decode(text).decode() if content.get("encoding") == "base64" else text
-    except ValueError:  # an image, or another reply that is not a model's
-        return ""
-
-
-def _log_rows(text: str, name: str, problems: list[str]) -> Iterator[Row]:
-    line, at = 1, 0
-    for entry in _ENTRY.finditer(text):
-        line, at = line + text.count("\n", at, entry.start()), entry.start()
-        try:
-            # A logger may put the time and level before the JSON.
-            yield f":{line}", table(_parsed(entry[0][max(entry[0].find("{"), 0) :]))
-        except ValueError as error:
-            problems.append(f"{name}: skipped line {line}, which {_cause(error, in_line=True)}.")
+def _passed_over(name: str, lines: list[str]) -> list[str]:
+    """A log can hold many other events, so they share one message."""
+    more = f" and {len(lines) - NAMED_LINES:,} more" if len(lines) > NAMED_LINES else ""
+    return [f"{name}: no request to a model on line {', '.join(lines[:NAMED_LINES])}{more}."] if lines else []

@@ -3,7 +3,7 @@
 from rich.table import Table
 
 from tooltare.clients.registry import client_named
-from tooltare.measure.audit import Audit
+from tooltare.measure.audit import Audit, ClientBill
 from tooltare.report.bill import BAR_WIDTH, HEAVIEST
 from tooltare.report.terminal import bar, console, plain, table
 from tooltare.text import plural
@@ -37,12 +37,25 @@ def headline(audit: Audit) -> str:
 
 
 def saving(audit: Audit) -> str:
+    """A saving is against what would really be sent, so where the clients are known each has its own."""
     total, gateway = audit.total_tokens, audit.gateway_tokens
     window = "The window is not known: give it with --ceiling."
     if audit.ceiling:
         window = f"Sent in full, they take {total / audit.ceiling:.1%} of a window of {audit.ceiling:,}."
+    if audit.clients:
+        return "\n".join([window, *(_client_saving(client) for client in audit.clients if client.tools)])
     outcome = f"{total - gateway:,} fewer than that" if gateway < total else "so it saves nothing here"
     return f"{window}\nThe gateway's list would take {plural(gateway, 'token')}, {outcome}."
+
+
+def _client_saving(client: ClientBill) -> str:
+    if client.defers:
+        measured = f" See `tooltare measure -- {client.name}`." if client_named(client.name).aspect("launch") else ""
+        return f"{client.title} defers MCP tools by default, so the gateway saves it little or nothing.{measured}"
+    if client.over_cap:
+        return f"{client.title} can't send all of its tools, so what the gateway saves it is not known."
+    saved = client.tokens - client.gateway_tokens
+    return f"The gateway would save {client.title} {f'{saved:,} tokens in each request' if saved > 0 else 'nothing'}."
 
 
 def warnings(audit: Audit) -> list[str]:
@@ -51,12 +64,6 @@ def warnings(audit: Audit) -> list[str]:
         f"{client.title} takes at most {client.tool_cap} tools, and has {client.tools}. Use the gateway or a lane."
         for client in audit.clients
         if client.over_cap
-    ]
-    lines += [
-        f"{client.title} defers MCP tools by default, so it sends far less and the gateway saves it little."
-        + (f" See `tooltare measure -- {client.name}`." if client_named(client.name).aspect("launch") else "")
-        for client in audit.clients
-        if client.defers and client.tools
     ]
     return lines
 

@@ -10,7 +10,7 @@ from rich.text import Text
 from tooltare.clients.labels import LISTING
 from tooltare.measure.bill import CATEGORIES, Bill, Item
 from tooltare.measure.compare import Change, changes
-from tooltare.report.breakdown import TITLES, homeless, subtraction
+from tooltare.report.breakdown import TITLES, item_name, subtraction
 from tooltare.report.terminal import bar, console, plain, table
 from tooltare.text import plural
 
@@ -32,7 +32,7 @@ def print_bill(bill: Bill, title: str = "", *, everything: bool = False) -> None
     items = sorted(bill.items, key=lambda item: -item.tokens)
     grid = table("Item" if everything else "Heaviest items", "Category", ">Tokens")
     for item in items if everything else items[:HEAVIEST]:
-        grid.add_row(plain(item_name(item, bill)), plain(TITLES[item.category]), plain(item.tokens))
+        grid.add_row(plain(item_name(item, bill.client)), plain(TITLES[item.category]), plain(item.tokens))
     out.print(grid, "")
     _print_budget(out, bill)
 
@@ -62,17 +62,6 @@ def verdict(before: Bill, after: Bill) -> str:
     return f"{before.total_tokens:,} to {after.total_tokens:,} tokens ({basis}) on {models}: {outcome}"
 
 
-def item_name(item: Item | Change, bill: Bill) -> str:
-    """An item in the fewest words that tell it from the others of its category."""
-    if item.source in (bill.client or "agent", "provider"):
-        return item.name
-    return (
-        homeless(item.source)
-        if item.category in ("instructions", "mcp_instructions")
-        else f"{item.source}: {item.name}"
-    )
-
-
 def _categories(bill: Bill) -> Table:
     grid = table("Category", ">Tokens", ">Share", "", "Holds")
     grid.columns[0].no_wrap = grid.columns[3].no_wrap = True
@@ -97,7 +86,7 @@ def _holds(items: Sequence[Item], bill: Bill) -> str:
     for item in items:
         if item.category in BY_SERVER and item.source != bill.client:
             weights[item.source] += item.tokens
-        elif item.category not in (*BY_SERVER, "system") and item.name != LISTING:
+        elif item.category not in (*BY_SERVER, "system", "unattributed") and item.name != LISTING:
             weights[item.name] += item.tokens
     return ", ".join(name for name, _ in weights.most_common(20))
 
@@ -106,7 +95,9 @@ def _changes(shown: list[Change], others: list[Change], bill: Bill) -> Table:
     grid = table("Item", "Category", ">Before", ">After", ">Change")
     for change in shown:
         grid.add_row(
-            plain(item_name(change, bill)), plain(TITLES[change.category]), *_figures(change.before, change.after)
+            plain(item_name(change, bill.client)),
+            plain(TITLES[change.category]),
+            *_figures(change.before, change.after),
         )
     if others:
         figures = _figures(sum(change.before for change in others), sum(change.after for change in others))
@@ -124,5 +115,7 @@ def _print_budget(out: Console, bill: Bill) -> None:
     out.print(plain(subtraction(bill.budget), "bold red" if left is not None and left <= 0 else "bold"), soft_wrap=True)
     if left is not None and not bill.reserved:
         out.print(plain("Nothing is reserved for the reply: --reserve N sets that.", "dim"))
+    if bill.basis == "reported":
+        out.print(plain(f"Only the total is reported. The items and the base are {bill.item_basis}.", "dim"))
     for note in bill.notes:
         out.print(plain(note, "dim"), soft_wrap=True)

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from pathlib import Path
 
+from tooltare.clients.labels import LISTING
 from tooltare.measure.bill import Bill, Budget, Item
-from tooltare.measure.compare import changes
+from tooltare.measure.compare import Change, changes
 from tooltare.report.view import Node, Section, Stack, percent, signed
 
 type Descriptions = Mapping[tuple[str, str], str]  # by server and tool
@@ -25,6 +25,17 @@ TITLES = {
     "tool_results": "Tool results",
     "unattributed": "Unattributed",
 }
+
+
+def item_name(item: Item | Change, client: str) -> str:
+    """An item in the fewest words that tell it from the others of its category."""
+    if item.category == "unattributed":
+        return "gap to the reported total"
+    if _is_own(item, client):
+        return "words around the list" if item.name == LISTING else item.name
+    if item.category in ("instructions", "mcp_instructions") or item.name == LISTING:
+        return homeless(item.source)
+    return f"{item.source}: {item.name}"
 
 
 def subtraction(budget: Budget) -> str:
@@ -57,18 +68,19 @@ def tree(items: Iterable[Item], descriptions: Descriptions, client: str = "") ->
 def item_table(title: str, bill: Bill, *lines: str) -> Section:
     total = bill.total_tokens or 1
     rows = tuple(
-        (TITLES[item.category], homeless(item.source), item.name, item.tokens, percent(item.tokens / total))
+        (item_name(item, bill.client), TITLES[item.category], item.tokens, percent(item.tokens / total))
         for item in sorted(bill.items, key=lambda item: -item.tokens)
     )
-    return Section(title, lines, ("Category", "Source", "Name", ">Tokens", ">Share"), rows)
+    return Section(title, lines, ("Item", "Category", ">Tokens", ">Share"), rows)
 
 
 def change_table(before: Bill, after: Bill) -> Section:
+    client = after.client if after.client == before.client else ""
     rows = tuple(
-        (TITLES[item.category], homeless(item.source), item.name, item.before, item.after, signed(item.tokens))
+        (item_name(item, client), TITLES[item.category], item.before, item.after, signed(item.tokens))
         for item in changes(before, after)
     )
-    headers = ("Category", "Source", "Name", ">Before", ">After", ">Change")
+    headers = ("Item", "Category", ">Before", ">After", ">Change")
     return Section("What changed", () if rows else ("No item changed in weight.",), headers, rows)
 
 
@@ -80,12 +92,16 @@ def homeless(source: str) -> str:
 
 
 def _of_source(items: list[Item], descriptions: Descriptions, client: str) -> list[Node]:
-    leaves = [Node(i.name, i.tokens, i.category, descriptions.get((i.source, i.name), "")) for i in items]
-    category, source = items[0].category, homeless(items[0].source)
-    if len(leaves) == 1 and category in ("instructions", "mcp_instructions"):
-        return [replace(leaves[0], name=source)]
-    own = category != "mcp_tools" and source in (client or "agent", "provider")
-    return leaves if own else [_parent(source, category, leaves)]
+    category = items[0].category
+    if _is_own(items[0], client) or category in ("instructions", "mcp_instructions"):
+        return [Node(item_name(item, client), item.tokens, category) for item in items]
+    leaves = [Node(i.name, i.tokens, category, descriptions.get((i.source, i.name), "")) for i in items]
+    return [_parent(items[0].source, category, leaves)]
+
+
+def _is_own(item: Item | Change, client: str) -> bool:
+    """A server can have a client's name."""
+    return item.category != "mcp_tools" and item.source in (client or "agent", "provider")
 
 
 def _parent(name: str, category: str, children: Iterable[Node]) -> Node:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 from pathlib import Path
 
 import jinja2
@@ -20,6 +21,7 @@ def render(page: Page) -> str:
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(ASSETS),
         autoescape=True,
+        finalize=_without_home,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -36,6 +38,11 @@ def render(page: Page) -> str:
         version=VERSION,
     )
     return printable(text)
+
+
+def _without_home(value: object) -> object:
+    """Notes, and the names of local models, can hold a path with the user's name in it."""
+    return re.sub(rf"(?<![\w.~-]){re.escape(str(Path.home()))}(?=[/\\])", "~", value) if type(value) is str else value
 
 
 def write_page(path: Path, page: Page) -> None:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tooltare.catalog.signature import summary
+from tooltare.clients.registry import title_of
 from tooltare.measure.audit import Audit
 from tooltare.measure.bill import Bill, Item
 from tooltare.report.audit import headline, saving, warnings
@@ -20,10 +21,10 @@ def write_bill(path: Path, bill: Bill, *, before: Bill | None = None) -> None:
     ceiling = f"of a window of {bill.ceiling:,}" if bill.ceiling else "the ceiling is unknown"
     page = Page(
         "What the request carries",
-        (" · ".join(filter(None, (bill.client, bill.model))), *bill.notes),
+        (" · ".join(filter(None, (title_of(bill.client), bill.model))), *bill.notes),
         (
             Figure("Request", words(bill.total_tokens), f"tokens, {bill.basis}"),
-            Figure("Base", words(bill.base_tokens), "carried before the task is read"),
+            Figure("Base", words(bill.base_tokens), f"{bill.item_basis}, carried before the task is read"),
             Figure("Left for work", words(known(bill.budget.left)), ceiling),
         ),
         (stack(bill.model, bill),),
@@ -53,7 +54,7 @@ def write_audit(path: Path, audit: Audit) -> None:
     silent = [f"{server.name} is left out: it gave no list." for server in audit.servers if server.error]
     page = Page(
         "What the MCP servers weigh",
-        (f"{headline(audit)}.", saving(audit), *warnings(answered), *silent),
+        (f"{headline(audit)}.", *saving(audit).splitlines(), *warnings(answered), *silent),
         stacks=(
             _share("Sent in full", audit.total_tokens, audit.ceiling),
             _share("With the gateway", audit.gateway_tokens, audit.ceiling),

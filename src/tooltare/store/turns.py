@@ -52,7 +52,8 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fal
     thread: str  # one conversation of the session; a subagent and a request for a title each have their own
     time: float
     model: str
-    status: int  # of the HTTP reply
+    status: int  # of the HTTP reply, or 0 when the client did not wait for one
+    errored: bool = False  # the reply held an error and no usage, as a stream can whatever its status
     basis: str  # of the total
     item_basis: str = "estimated"
     total_tokens: int
@@ -65,6 +66,10 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fal
     prefix_break: PrefixBreak | None = None
     compacted: bool = False  # the conversation was replaced by a shorter one
     calls: tuple[str, ...] = ()  # the ids of the tool calls in the reply
+
+    @property
+    def accepted(self) -> bool:
+        return 200 <= self.status < 300 and not self.errored
 
 
 class TurnCall(msgspec.Struct, frozen=True, gc=False):

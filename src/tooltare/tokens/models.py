@@ -56,16 +56,24 @@ class Model:
         return "counted" if self.own_vocabulary else "estimated"
 
     @property
+    def is_open(self) -> bool:
+        """Whether anyone can serve it."""
+        return self.family == "other" or "oss" in self.name.lower()
+
+    @property
     def ceiling(self) -> int | None:
         """The context window. An open model's is whatever its server was started with, so it is not known."""
-        provider = PROVIDERS.get(self.family)
-        return _window(provider, self.name.lower()) if provider and "oss" not in self.name.lower() else None
+        return None if self.is_open else _window(PROVIDERS[self.family], self.name.lower())
 
 
 def model_named(name: str = DEFAULT_MODEL, tokenizer: Path | None = None) -> Model:
     """The model behind a name as any provider or router spells it. `tokenizer` is a local `tokenizer.json`."""
     model = _known(name)
-    return replace(model, vocabulary=file_vocabulary(tokenizer), own_vocabulary=True) if tokenizer else model
+    if not tokenizer:
+        return model
+    return replace(
+        model, vocabulary=file_vocabulary(tokenizer), own_vocabulary=model.is_open or model.family == "gemini"
+    )
 
 
 def _known(name: str) -> Model:

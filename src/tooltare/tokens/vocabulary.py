@@ -10,6 +10,9 @@ from tooltare.errors import TooltareError
 from tooltare.files import read_text
 from tooltare.tokens.counts import Counter, Counts
 
+# ctok takes a hundred bytes of memory for each character, so a longer text is counted in pieces.
+CTOK_CHARS = 2**19
+
 
 class Vocabulary:
     def __init__(self, name: str, load: Callable[[], Counter], file: Callable[[], Path] | None = None) -> None:
@@ -35,7 +38,12 @@ def claude_vocabulary(generation: str) -> Vocabulary:
         # ctok counts a whole message: its frame, into which a closing run of newlines merges.
         frame = ctok.token_count("a", generation) - 1
         gc.collect()  # its vocabulary is so many objects that a later turn would pause for their first collection
-        return lambda text: max(1, int(ctok.token_count(text, generation) - frame + text.endswith("\n")))
+
+        def count(text: str) -> int:
+            pieces = (text[at : at + CTOK_CHARS] for at in range(0, len(text), CTOK_CHARS))
+            return sum(max(1, ctok.token_count(piece, generation) - frame + piece.endswith("\n")) for piece in pieces)
+
+        return count
 
     def file() -> Path:
         from importlib.metadata import version
@@ -66,4 +74,4 @@ def file_vocabulary(path: Path) -> Vocabulary:
         tokenizer = splintr.from_json_bytes(source.encode())
     except ValueError as error:
         raise TooltareError(f"{path} is not a tokenizer.json ({error}). Take it from the model's folder.") from error
-    return Vocabulary(str(path), lambda: lambda text: len(tokenizer.encode_raw(text)))
+    return Vocabulary(path.name, lambda: lambda text: len(tokenizer.encode_raw(text)))

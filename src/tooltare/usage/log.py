@@ -10,13 +10,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from tooltare.catalog.names import RESERVED_SERVER, identifier
-from tooltare.clients.registry import CLIENTS
+from tooltare.clients.registry import NAMES_BY_MCP_NAME
 from tooltare.clients.transcripts import Session, ToolCall
 from tooltare.store.calls import Call, GatewaySession
 
 # A client may stamp a call a moment after it has sent it.
 SLACK_SECONDS = 2
-_CLIENTS = {client.mcp_name: client.name for client in CLIENTS if client.mcp_name}
 
 
 class Log:
@@ -61,7 +60,7 @@ class Log:
 
     def _client(self, session: str) -> str:
         said = self._sessions[session].client if session in self._sessions else ""
-        return _CLIENTS.get(said, said)
+        return NAMES_BY_MCP_NAME.get(said, said)
 
     def _claim(self, call: ToolCall, client: str) -> Call | None:
         first = bisect.bisect_left(self._times, call.time - SLACK_SECONDS)
@@ -70,7 +69,7 @@ class Log:
             logged = self._calls[position]
             if position not in self._claimed and _same_tool(call, logged):
                 other = self._client(logged.session)
-                if other == client or not {other, client} <= set(_CLIENTS.values()):
+                if other == client or not {other, client} <= set(NAMES_BY_MCP_NAME.values()):
                     self._claimed.add(position)
                     return logged
         return None

@@ -47,7 +47,7 @@ def read_recordings(store: sqlite3.Connection, since: float) -> Iterator[Session
         made[call.session].append(call)
     base = cache(lambda digest: turns.read_base(store, digest))
     for known in turns.read_sessions(store):
-        if answered := [turn for turn in recorded[known.id] if turn.status < 400]:
+        if answered := [turn for turn in recorded[known.id] if turn.accepted]:
             main = max(answered, key=lambda turn: turn.base_tokens)  # a title or a subagent has a lighter base
             session = Session(known.id, known.client, known.project or "", "recording", recording=known.id)
             session.base = base(main.base_digest)

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tooltare.wire.fields import Json, as_text, content, number, string, table, tables, unknown_part
+from tooltare.protocol.messages import Json, table
+from tooltare.wire.fields import as_text, content, number, string, tables, unknown_part
 from tooltare.wire.prompt import (
     Block,
     Definition,
@@ -21,6 +22,7 @@ from tooltare.wire.prompt import (
 
 # The provider takes this block out before the model, and before the cache.
 BILLING_LINE = "x-anthropic-billing-header"
+UNMODELLED = ("disable_parallel_tool_use", "task_budget", "container")
 CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
 ROLES: dict[str, Role] = {"system": "developer", "assistant": "assistant"}
 
@@ -37,17 +39,19 @@ def read_prompt(body: Json) -> Prompt:
         said = [block for part in content(parts) for block in _blocks(part, speaker, tools)]
         blocks += [Turn(speaker), *said] if said else []
     thinking = string(table(body.get("thinking")).get("type"))
-    output = table(table(body.get("output_config")).get("format") or body.get("output_format"))
+    choice, config = table(body.get("tool_choice")), table(body.get("output_config"))
+    output = table(config.get("format") or body.get("output_format"))
     edits = tables(table(body.get("context_management")).get("edits"))
     return Prompt(
         "anthropic",
         string(body.get("model")),
         tuple(blocks),
         max_output=number(body.get("max_tokens")) or None,
-        forced=table(body.get("tool_choice")).get("type") in ("any", "tool"),
+        forced=choice.get("type") in ("any", "tool"),
         thinking="" if thinking == "disabled" else thinking,
         keeps_reasoning=any(edit.get("keep") == "all" for edit in edits),
         output_schema=output if "schema" in output else None,
+        unmodelled=tuple(key for key in UNMODELLED if (body | choice | config).get(key)),
     )
 
 
@@ -79,7 +83,7 @@ def _blocks(part: Json, role: Role, tools: dict[str, Definition]) -> Iterator[Bl
     elif kind.endswith("tool_result"):
         yield from _result(part, tools)
     elif kind in ("thinking", "redacted_thinking"):
-        yield Reasoning(string(part.get("thinking")), string(part.get("signature") or part.get("data")))
+        yield Reasoning(string(part.get("thinking")))
     elif kind in ("image", "document"):
         yield from _attachment(part, role, tools)
     elif kind in ("tool_reference", "tool_addition"):

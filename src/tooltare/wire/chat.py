@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tooltare.protocol.messages import Json, table
 from tooltare.wire import openai
-from tooltare.wire.fields import Json, as_text, number, string, table, tables
+from tooltare.wire.fields import as_text, number, string, tables
 from tooltare.wire.prompt import Block, Prompt, Reasoning, Reply, ToolCall, Turn
 
 
@@ -19,6 +20,7 @@ def read_prompt(body: Json) -> Prompt:
         max_output=number(body.get("max_completion_tokens") or body.get("max_tokens")) or None,
         forced=openai.forced(body),
         output_schema=table(body.get("response_format")).get("json_schema"),
+        unmodelled=openai.unmodelled(body),
     )
 
 
@@ -29,7 +31,7 @@ def _blocks(message: Json) -> Iterator[Block]:
         return
     role = openai.role_of(message)
     yield Turn(role)
-    if thought := string(message.get("reasoning_content")):
+    if thought := string(message.get("reasoning_content") or message.get("reasoning")):
         yield Reasoning(thought)
     yield from openai.said(message.get("content"), role)
     yield from map(_call, _calls(message))

@@ -1,13 +1,8 @@
 """Reading JSON whose shape nobody promised. A value of the wrong type reads as empty."""
 
 import json
-from typing import Any
 
-type Json = dict[str, Any]
-
-
-def table(value: object) -> Json:
-    return value if isinstance(value, dict) else {}
+from tooltare.protocol.messages import Json, table
 
 
 def tables(value: object) -> list[Json]:
@@ -19,7 +14,7 @@ def string(value: object) -> str:
 
 
 def number(value: object) -> int:
-    return value if type(value) is int and value > 0 else 0
+    return value if type(value) is int and 0 < value < 2**32 else 0
 
 
 def content(value: object) -> list[Json]:

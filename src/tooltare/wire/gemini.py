@@ -3,7 +3,8 @@
 import re
 from typing import Any
 
-from tooltare.wire.fields import Json, as_text, content, number, string, table, tables, unknown_part
+from tooltare.protocol.messages import Json, table
+from tooltare.wire.fields import as_text, content, number, string, tables, unknown_part
 from tooltare.wire.prompt import (
     Block,
     Definition,
@@ -34,6 +35,7 @@ def read_prompt(body: Json) -> Prompt:
         tuple(blocks),
         max_output=number(config.get("maxOutputTokens")) or None,
         forced=_camel(_camel(body.get("toolConfig")).get("functionCallingConfig")).get("mode") == "ANY",
+        output_schema=config.get("responseJsonSchema") or config.get("responseSchema"),
         stored=bool(body.get("cachedContent")),
     )
 

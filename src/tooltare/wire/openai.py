@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from tooltare.wire.fields import Json, as_text, content, number, string, table, tables, unknown_part
+from tooltare.protocol.messages import Json, table
+from tooltare.wire.fields import as_text, content, number, string, tables, unknown_part
 from tooltare.wire.prompt import Definition, Media, Namespace, Role, Text, ToolResult, Usage
 
 ROLES: dict[str, Role] = {"system": "system", "developer": "developer", "assistant": "assistant"}
@@ -63,11 +64,23 @@ def forced(body: Json) -> bool:
     return choice == "required" or (isinstance(choice, dict) and choice.get("mode") != "auto")
 
 
+def unmodelled(body: Json) -> tuple[str, ...]:
+    settings = {
+        "parallel_tool_calls": body.get("parallel_tool_calls") is False and body.get("tools"),
+        "web_search_options": body.get("web_search_options") is not None,
+        "reasoning.mode": table(body.get("reasoning")).get("mode") == "pro",
+    }
+    return tuple(name for name, is_set in settings.items() if is_set)
+
+
 def read_usage(counts: Json) -> Usage | None:
     total = number(counts.get("prompt_tokens") or counts.get("input_tokens"))
     details = table(counts.get("prompt_tokens_details") or counts.get("input_tokens_details"))
     # Routers and compatible servers add their own names for the cache's counts.
-    read = details.get("cached_tokens") or counts.get("prompt_cache_hit_tokens")
-    write = details.get("cache_write_tokens") or counts.get("cache_creation_input_tokens")
+    own_read = counts.get("prompt_cache_hit_tokens") or counts.get("cache_read_input_tokens")
+    read = number(details.get("cached_tokens") or own_read)
+    write = number(details.get("cache_write_tokens") or counts.get("cache_creation_input_tokens"))
+    if read + write > total:  # a router has passed on Anthropic's figure, which leaves the cache out
+        total += read + write
     output = number(counts.get("completion_tokens") or counts.get("output_tokens"))
-    return Usage(total, number(read), number(write), output) if total else None
+    return Usage(total, read, write, output) if total else None

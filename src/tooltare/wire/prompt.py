@@ -1,11 +1,15 @@
 """A request of any model API as one neutral value: what reaches the model, in the order it reads it."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 type Api = Literal["anthropic", "chat", "responses", "gemini"]
 # `developer` text has the authority of `system`, but is one of the messages.
 type Role = Literal["system", "developer", "user", "assistant", "tool"]
+
+TOOL_NAME = re.compile(r"[\w.:-]{1,128}")
+MALFORMED = "(malformed name)"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +49,7 @@ class Text:
 
 @dataclass(frozen=True, slots=True)
 class Reasoning:
-    text: str
-    sealed: str = ""  # the encrypted form, which the provider opens
+    text: str  # often a summary or nothing, beside an encrypted form that the provider opens
     spent: bool = False  # the user has spoken since, which is when most models drop it
 
 
@@ -92,6 +95,7 @@ class Prompt:
     keeps_reasoning: bool = False  # the request asks that none be dropped
     output_schema: Any = None
     stored: bool = False  # it continues from a history or cache that the provider holds
+    unmodelled: tuple[str, ...] = ()  # its settings that change the provider's own text, by an amount not known here
 
     @property
     def tools(self) -> list[Definition]:
@@ -104,6 +108,11 @@ class Prompt:
     @property
     def results(self) -> list[ToolResult]:
         return [block for block in self.blocks if isinstance(block, ToolResult)]
+
+    def name_of(self, call: ToolCall) -> str:
+        """A model that garbles a call can put its arguments into the name, and names are stored and shown."""
+        sound = not call.name or TOOL_NAME.fullmatch(call.name) or any(tool.name == call.name for tool in self.tools)
+        return call.name if sound else MALFORMED
 
     def said_by(self, *roles: Role) -> list[str]:
         return [block.text for block in self.blocks if isinstance(block, Text) and block.role in roles]

@@ -5,8 +5,9 @@ import re
 from collections.abc import Callable
 from dataclasses import replace
 
+from tooltare.protocol.messages import Json, table
 from tooltare.wire import anthropic, chat, gemini, responses
-from tooltare.wire.fields import Json, error_of, string, table, tables
+from tooltare.wire.fields import error_of, string, tables
 from tooltare.wire.prompt import Reply
 
 

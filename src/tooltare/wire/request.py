@@ -7,8 +7,9 @@ from itertools import pairwise
 from urllib.parse import unquote
 
 from tooltare.errors import TooltareError
+from tooltare.protocol.messages import Json, table
 from tooltare.wire import anthropic, chat, gemini, responses
-from tooltare.wire.fields import Json, content, string, table, tables
+from tooltare.wire.fields import content, string, tables
 from tooltare.wire.prompt import Api, Block, Prompt, Reasoning, ToolCall, ToolResult, Turn
 
 READERS: dict[Api, Callable[[Json], Prompt]] = {
@@ -28,6 +29,8 @@ def api_of(body: object, path: str = "") -> Api | None:
     if _holds_turns(body.get("contents"), "parts") or "parts" in table(body.get("contents")):
         return "gemini"
     if _holds_turns(body.get("messages"), "role"):
+        if "toolConfig" in body or "inferenceConfig" in body:
+            return None  # Bedrock's Converse looks alike, but its tools would be missed
         return "anthropic" if _is_anthropic(body, path) else "chat"
     continues = "instructions" in body or "previous_response_id" in body
     if isinstance(body.get("input"), list | str) and ("model" in body or "tools" in body or continues):

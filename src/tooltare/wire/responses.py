@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
+from tooltare.protocol.messages import Json, table
 from tooltare.wire import openai
-from tooltare.wire.fields import Json, as_text, error_of, number, string, table, tables
+from tooltare.wire.fields import as_text, error_of, number, string, tables
 from tooltare.wire.prompt import Block, Prompt, Reasoning, Reply, Text, ToolCall, Turn
 
 STORED_KEYS = ("previous_response_id", "conversation", "prompt")
@@ -26,6 +27,7 @@ def read_prompt(body: Json) -> Prompt:
         forced=openai.forced(body),
         output_schema=output if "schema" in output else None,
         keeps_reasoning=table(body.get("reasoning")).get("context") == "all_turns",
+        unmodelled=openai.unmodelled(body),
         stored=any(body.get(key) for key in STORED_KEYS)
         or any(item.get("type") in STORED_ITEMS for item in tables(items)),
     )
@@ -52,7 +54,7 @@ def _blocks(item: Json) -> Iterator[Block]:
             yield openai.result(item.get("id"), item.get("output") or as_text(item["error"]))
     elif kind == "reasoning":
         text = "\n".join(string(part.get("text")) for part in tables(item.get("content")))
-        yield Reasoning(text, string(item.get("encrypted_content")))
+        yield Reasoning(text)
     elif kind not in STORED_ITEMS:
         yield from openai.said(item, "user")
 

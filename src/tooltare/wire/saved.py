@@ -3,8 +3,9 @@
 import json
 from dataclasses import dataclass, replace
 
+from tooltare.protocol.messages import Json, table
 from tooltare.wire import anthropic, openai
-from tooltare.wire.fields import Json, string, table
+from tooltare.wire.fields import string
 from tooltare.wire.prompt import Usage
 from tooltare.wire.reply import read_reply, reply_of
 from tooltare.wire.request import api_of
@@ -21,6 +22,7 @@ class SavedRequest:
     path: str = ""
     reported: int | None = None  # the provider's count, where its reply was saved too
     notes: tuple[str, ...] = ()
+    partial: bool = False  # the log kept only a part of what was sent
     origin: str = ""  # the file, and the place in it
 
 

@@ -218,3 +218,25 @@ def test_a_turn_that_continues_from_the_providers_copy_stays_in_its_session():
         False,
     )
     assert stored(turns.read_calls)[0].outcome == "ok"
+
+
+def test_arguments_that_a_model_wrote_into_a_tools_name_are_not_stored():
+    book, call = ledger(), use("1", 'mcp__crm__find(name="PRIVATE")')
+    book.enter(exchange(request("hello"), reply(call)))
+    book.enter(exchange(request("hello", call, result("1", "No such tool", error=True))))
+    assert [call.outcome for call in stored(turns.read_calls)] == ["unknown_tool"]
+    assert b"PRIVATE" not in everything_on_disk()
+
+
+def test_an_error_in_place_of_a_stream_is_no_accepted_turn():
+    error = b'event: error\ndata: {"type": "error", "error": {"message": "Overloaded"}}\n\n'
+    assert [ledger().enter(exchange(request("hello"), answer)).accepted for answer in (error, reply())] == [False, True]
+
+
+def test_a_reply_that_was_compressed_event_by_event_is_read_whole():
+    packed = b"".join(gzip.compress(line) for line in reply(output=7).splitlines(keepends=True))
+    assert ledger().enter(exchange(request("hello"), reply=Body(packed, "gzip"))).reported.output == 7
+
+
+def test_a_reply_that_cannot_be_unpacked_costs_only_its_usage():
+    assert ledger().enter(exchange(request("hello"), reply=Body(b"damaged", "gzip"))).basis == "counted"

@@ -230,3 +230,13 @@ async def test_the_environments_proxy_is_used_and_no_login_is_added(monkeypatch,
         assert await (await client.post("/messages", data=b"{}")).read() == b"{}"
         assert outbound.request.raw_path == "http://model.invalid/v1/messages"
         assert "Authorization" not in outbound.request.headers
+
+
+async def test_a_malformed_request_is_not_quoted_in_the_terminal(caplog):
+    listener = listener_for(upstream := Upstream.parse("http://127.0.0.1:1"), ":0")
+    async with proxy.relaying(upstream, listener, print):
+        reader, writer = await asyncio.open_connection(*listener.getsockname())
+        writer.write(b"POST / HTTP/1.1\r\nx-api-key: SECRET\0\r\n\r\n")
+        assert b" 400 " in await reader.read()
+        writer.close()
+    assert not caplog.records

@@ -58,7 +58,7 @@ class Session:
         return self
 
     def gateway(self, mode="search", listed=LISTED):
-        said = {"claude": "claude-code"}.get(self.client, self.client)
+        said = {"claude": "claude-code", "cursor": "cursor-vscode"}.get(self.client, self.client)
         session = calls.GatewaySession(
             f"g{self.name}", self.started, said, self.lane, mode, self.project, mode, "served"
         )

@@ -101,3 +101,32 @@ def test_money_is_left_out_for_a_model_without_a_price_and_for_a_log_alone():
     Session("a").gateway().turn(2000, model="my-own-model")
     Session("b", "cursor").gateway().logged()
     assert (summary().savings.net_usd, summary(client="cursor").savings.net_usd) == (None, None)
+
+
+def test_cursor_is_known_by_the_name_it_gives_and_defers():
+    Session(client="cursor").gateway().logged()
+    assert summary().savings.window_tokens["standing"] < 0
+
+
+def test_a_script_that_failed_earns_nothing_and_its_turn_is_extra():
+    session = Session().gateway().turn(2000).logged("script", outcome="tool_error", script="x")
+    session.logged(result=8000, shown=0, script="x").turn(2100)
+    saved = summary().savings
+    assert (saved.window_tokens["results"], saved.extra_turns) == (0, 1)
+
+
+def test_a_result_that_two_scripts_fetch_is_kept_out_once():
+    session = Session().gateway()
+    for script in "xy":
+        session.logged("script", script=script).logged(result=8000, shown=0, script=script)
+    assert summary().savings.window_tokens["results"] == 2000
+
+
+def test_a_result_that_passed_whole_is_neither_a_saving_nor_a_cost():
+    Session(client="claude").gateway("direct", SERVED).logged(result=100_000, shown=100_000)
+    assert summary().savings.window_tokens["results"] == 0
+
+
+def test_the_users_ceiling_bounds_what_is_kept_out():
+    Session(client="home-made").gateway().logged(result=10**6, shown=0)
+    assert summary(ceiling=8000).savings.net_window_tokens == 8000

@@ -140,3 +140,11 @@ def test_a_period_includes_the_whole_date_that_it_ends_on():
 def test_a_time_that_is_ambiguous_or_wrong_is_refused(text):
     with pytest.raises(TooltareError, match="Write 2027-01-31"):
         moment(text)
+
+
+def test_a_client_is_called_by_its_title():
+    Session().turn(2000)
+    page = page_of(summary(), {})
+    shown = [page.stacks[0].label, page.curves[0].label, *(str(section.rows) for section in page.sections)]
+    assert ["OpenCode" in text for text in shown[:2]] == [True, True]
+    assert not any("opencode" in text for text in shown)

@@ -6,8 +6,9 @@ The transcript holds the system prompt and tools as a shape, and the injected me
 from collections.abc import Iterable
 
 from tooltare.errors import TooltareError
+from tooltare.protocol.messages import Json, table
 from tooltare.wire.anthropic import read_usage
-from tooltare.wire.fields import Json, content, string, table
+from tooltare.wire.fields import content, string
 from tooltare.wire.saved import SavedRequest
 
 

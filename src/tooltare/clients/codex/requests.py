@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from tooltare.errors import TooltareError
-from tooltare.wire.fields import Json, number, table
+from tooltare.protocol.messages import Json, table
+from tooltare.wire.fields import number
 from tooltare.wire.saved import SavedRequest
 
 NO_TOOLS = "Codex doesn't write this model's tools to its transcript. `tooltare measure -- codex` shows them."
@@ -34,4 +35,4 @@ def first_request(rows: Iterable[Json]) -> SavedRequest:
     # Where the tools are an item, so are the instructions.
     whole = any(item.get("type") == "additional_tools" for item in items)
     body = {"model": model, "input": items, "instructions": None if whole else instructions}
-    return SavedRequest(body, "/v1/responses", reported or None, () if whole else (NO_TOOLS,))
+    return SavedRequest(body, "/v1/responses", reported or None, () if whole else (NO_TOOLS,), partial=not whole)

@@ -1,6 +1,5 @@
 """Where the proxy listens, and where a request goes from there."""
 
-import os
 import socket
 from dataclasses import dataclass
 
@@ -56,7 +55,7 @@ def listener_for(upstream: Upstream, address: str) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        cause = os.strerror(error.errno or 0)
+        cause = str(error.strerror).partition(" (while")[0]
         raise TooltareError(f"Can't listen on {host}:{port}: {cause}. Choose another --listen.") from error
 
 

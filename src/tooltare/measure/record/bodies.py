@@ -7,7 +7,8 @@ from pathlib import Path
 
 from tooltare import paths
 from tooltare.files import write_atomic
-from tooltare.wire.fields import Json, tables
+from tooltare.protocol.messages import Json
+from tooltare.wire.fields import tables
 
 STRUCK = "(removed)"
 # A shorter key is a placeholder such as `EMPTY`, and striking it would damage ordinary text.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 import msgspec
 
@@ -11,7 +12,7 @@ from tooltare.measure.bill import Bill
 from tooltare.store.calls import Outcome
 from tooltare.store.turns import TurnCall
 from tooltare.text import printable
-from tooltare.wire.prompt import Prompt, ToolCall, ToolResult
+from tooltare.wire.prompt import TOOL_NAME, Prompt, ToolCall, ToolResult
 
 # Clients and the MCP SDKs name the kind of failure in their first words.
 OPENING_CHARS = 200
@@ -36,7 +37,8 @@ def made_calls(
     deferred = {item.name for item in bill.items if item.category == "deferred_listing"}
     own = {item.name for item in bill.items if item.category == "builtin_tools"}
     subjects = {item.name for item in bill.items if item.category in ("skills", "agents")}
-    for position, call in enumerate(calls):
+    for position, written in enumerate(calls):
+        call = replace(written, name=prompt.name_of(written))
         owners = markers_of(bill.client).called(call, servers)
         known = call.name in offered or call.name in deferred or (owners and deferred) or prompt.stored
         outcome: Outcome | None = None if known else "unknown_tool"
@@ -83,4 +85,4 @@ def _subject(call: ToolCall, listed: Collection[str]) -> str:
     arguments = msgspec.Raw(call.arguments.encode(errors="replace"))
     readings = (subject_of(call.name, arguments, {call.name: kind}) for kind in ("skill", "agent"))
     kind, name = next(filter(None, readings), ("", ""))
-    return name if name in listed or (kind == "tool" and re.fullmatch(r"[\w.:-]{1,128}", name)) else ""
+    return name if name in listed or (kind == "tool" and TOOL_NAME.fullmatch(name)) else ""

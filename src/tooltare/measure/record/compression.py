@@ -16,14 +16,14 @@ else:
 
 
 def _inflate(data: bytes) -> bytes:
-    return zlib.decompressobj(zlib.MAX_WBITS | 32).decompress(data, MAX_BODY_BYTES)  # 32 takes either header
+    return _frames(data, lambda: zlib.decompressobj(zlib.MAX_WBITS | 32))  # 32 takes either header
 
 
-def _unzstd(data: bytes) -> bytes:
+def _frames(data: bytes, reader: "Callable[[], zlib._Decompress | zstd.ZstdDecompressor]") -> bytes:
     """A server that flushes each event may end a frame each time."""
     whole = bytearray()
     while data and len(whole) < MAX_BODY_BYTES:
-        frame = zstd.ZstdDecompressor()
+        frame = reader()
         whole += frame.decompress(data, MAX_BODY_BYTES)
         data = frame.unused_data
     return bytes(whole)
@@ -35,7 +35,7 @@ _CODINGS: dict[str, Callable[[bytes], bytes]] = {
     "gzip": _inflate,
     "deflate": _inflate,
     "br": lambda data: brotli.Decompressor().process(data, output_buffer_limit=MAX_BODY_BYTES),
-    "zstd": _unzstd,
+    "zstd": lambda data: _frames(data, zstd.ZstdDecompressor),
 }
 
 

@@ -5,7 +5,10 @@ import os
 import re
 from dataclasses import asdict
 
+from msgspec.structs import replace
+
 from tooltare.clients.markers import markers_of
+from tooltare.errors import TooltareError
 from tooltare.measure.bill import BASE_CATEGORIES, Bill
 from tooltare.measure.itemise import itemise
 from tooltare.measure.record.bodies import keep_bodies
@@ -14,11 +17,11 @@ from tooltare.measure.record.compression import unpacked
 from tooltare.measure.record.exchange import Exchange, Origin
 from tooltare.measure.record.prefix import prefix_break
 from tooltare.measure.record.threads import Request, Thread, Threads
+from tooltare.protocol.messages import Json, table
 from tooltare.store import turns
 from tooltare.store.database import open_store
 from tooltare.store.turns import Entry, RecordedSession, Reported, Turn, TurnCall
 from tooltare.text import printable
-from tooltare.wire.fields import Json, table
 from tooltare.wire.prompt import Prompt, Reply
 from tooltare.wire.reply import read_reply
 from tooltare.wire.request import api_of, read_prompt
@@ -39,16 +42,14 @@ class Ledger:
         body = _model_request(exchange)
         if body is None:
             return None
-        prompt, answer = read_prompt(body, exchange.path), unpacked(exchange.reply)
+        prompt, answer = read_prompt(body, exchange.path), _answer(exchange)
         bill = itemise(body, path=exchange.path, servers=self._origin.servers, ceiling=self._origin.ceiling)
         reply = read_reply(answer)
         request = Request(bill, exchange.session or self._session, exchange.agent, prompt.stored)
         thread = self._threads.find(request)
-        accepted = 200 <= exchange.status < 300
-        earlier = thread.last if accepted and not prompt.stored else None
         made, settled = self._calls(thread, prompt, bill, reply, exchange.time)
-        billed = bill.with_reported(reply.usage.input) if reply.usage else bill
-        entries = [Entry(i.category, printable(i.source), printable(i.name), i.tokens) for i in billed.items]
+        bill = bill.with_reported(reply.usage.input) if reply.usage else bill
+        entries = [Entry(i.category, printable(i.source), printable(i.name), i.tokens) for i in bill.items]
         client = bill.client or self._origin.client or "other"
         with open_store() as store:
             session = RecordedSession(thread.session, exchange.time, client, self._origin.lane, self._origin.project)
@@ -60,21 +61,23 @@ class Ledger:
                 time=exchange.time,
                 model=printable(bill.model or reply.model),
                 status=exchange.status,
-                basis=billed.basis,
-                item_basis=bill.basis,
-                total_tokens=billed.total_tokens,
-                base_tokens=billed.base_tokens,
+                errored=bool(reply.error and not reply.usage),
+                basis=bill.basis,
+                item_basis=bill.item_basis,
+                total_tokens=bill.total_tokens,
+                base_tokens=bill.base_tokens,
                 base_digest=turns.put_base(store, [entry for entry in entries if entry.category in BASE_CATEGORIES]),
                 rest=tuple(entry for entry in entries if entry.category not in BASE_CATEGORIES),
                 ceiling=bill.ceiling,
                 reserved=bill.reserved,
                 reported=Reported(**asdict(reply.usage)) if reply.usage else None,
-                prefix_break=prefix_break(earlier.bill, bill) if earlier else None,
-                compacted=request.compacts(earlier) if earlier else False,
                 calls=tuple(call.id for call in made),
             )
+            if turn.accepted and (earlier := thread.last) and not prompt.stored:
+                broken = prefix_break(earlier.bill, request.bill)
+                turn = replace(turn, prefix_break=broken, compacted=request.compacts(earlier))
             number = turns.add_turn(store, turn)
-        if accepted:
+        if turn.accepted:
             thread.last = request
             if made or settled:  # a side question may come between a call and its result
                 thread.waiting = made
@@ -89,6 +92,13 @@ class Ledger:
         servers = {*self._origin.servers, *markers_of(bill.client).servers(prompt)}
         made = made_calls(reply.calls, prompt, bill, servers, thread.session, time)
         return list(made), list(settled_calls(thread.waiting, prompt, bill))
+
+
+def _answer(exchange: Exchange) -> bytes:
+    try:
+        return unpacked(exchange.reply)
+    except TooltareError:  # the request was sent all the same, so it is kept with our own count
+        return b""
 
 
 def _model_request(exchange: Exchange) -> Json | None:

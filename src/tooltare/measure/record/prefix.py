@@ -5,6 +5,7 @@ from typing import Literal
 
 from tooltare.measure.bill import Bill, Part
 from tooltare.store.turns import PrefixBreak
+from tooltare.text import printable
 
 
 def shared_length(before: Sequence[Part], after: Sequence[Part]) -> int:
@@ -15,14 +16,15 @@ def shared_length(before: Sequence[Part], after: Sequence[Part]) -> int:
 
 def prefix_break(before: Bill, after: Bill) -> PrefixBreak | None:
     if before.model != after.model:
-        return PrefixBreak("model", "", after.model, "changed", before.total_tokens)
+        return PrefixBreak("model", "", printable(after.model), "changed", before.total_tokens)
     at = shared_length(before.parts, after.parts)
     old, new = before.parts[at:], after.parts[at:]
     # Going back to an earlier point keeps the cache. So does a side question, which replaces only the last message.
     if not old or not new or (len(old) == 1 and old[0].category == "messages"):
         return None
     part, change = _culprit(old, new)
-    return PrefixBreak(part.category, part.source, part.name, change, sum(part.tokens for part in old))
+    lost = sum(part.tokens for part in old)
+    return PrefixBreak(part.category, printable(part.source), printable(part.name), change, lost)
 
 
 def _culprit(old: Sequence[Part], new: Sequence[Part]) -> tuple[Part, Literal["added", "removed", "changed", "moved"]]:

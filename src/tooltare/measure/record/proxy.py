@@ -1,6 +1,7 @@
 """The relay. Bodies pass byte for byte, and nothing here parses, decompresses or retries one."""
 
 import base64
+import logging
 import os
 import socket
 import ssl
@@ -32,6 +33,8 @@ _ONE_HOP = frozenset(
     ("connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer", "transfer-encoding")
 ) | {"upgrade", "host", "expect"}
 _ADDED_BY_AIOHTTP = (hdrs.ACCEPT, hdrs.ACCEPT_ENCODING, hdrs.USER_AGENT, hdrs.CONTENT_TYPE)
+# aiohttp's report of a malformed request quotes it, key and all, on a terminal that may be the client's.
+_SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
 
 
 class _Copy:
@@ -182,6 +185,7 @@ async def relaying(
             handler_cancellation=True,  # a client that hangs up stops the model too
             auto_decompress=False,
             access_log=None,
+            logger=_SILENT,
             read_bufsize=BUFFER_BYTES,
             max_line_size=MAX_HEADER_BYTES,
             max_field_size=MAX_HEADER_BYTES,

@@ -16,6 +16,8 @@ from tooltare.store.turns import Turn
 
 # The client, the proxy and perhaps the model itself share this machine, and all come first.
 NICENESS = 10
+# Names come from the request, and the proxy reads a note as one line of at most 64 KB.
+NOTE_CHARS = 500
 
 
 def main() -> None:
@@ -30,7 +32,7 @@ def main() -> None:
                 expired = time.time()
                 expire(origin.keep_days)
             turn = ledger.enter(msgspec.msgpack.decode(frame, type=Exchange))
-            note = Note(True, _line(turn)) if turn else None
+            note = Note(True, _line(turn)[:NOTE_CHARS]) if turn else None
         except Exception as error:
             # Any other error's message may quote the conversation.
             cause = error if isinstance(error, TooltareError) else f"Itemising it raised {type(error).__name__}."
@@ -45,12 +47,12 @@ def _frames(pipe: BinaryIO) -> Iterator[bytes]:
 
 
 def _line(turn: Turn) -> str:
-    words = [f"{turn.total_tokens:,} tokens ({turn.basis})", f"base {turn.base_tokens:,}"]
+    words = [f"{turn.total_tokens:,} tokens ({turn.basis})", f"base {turn.base_tokens:,} ({turn.item_basis})"]
     if turn.reported:
         gap = sum(entry.tokens for entry in turn.rest if entry.category == "unattributed")
         words += [f"cached {turn.reported.cache_read:,}", f"gap to our count {gap:+,}"]
-    if not 200 <= turn.status < 300:
-        words.append(f"HTTP {turn.status}" if turn.status else "cancelled")
+    if not turn.accepted:
+        words.append(f"failed with HTTP {turn.status}" if turn.status else "cancelled")
     if turn.compacted:
         words.append("compacted")
     elif broken := turn.prefix_break:

@@ -10,7 +10,7 @@ from tooltare.clients.labels import LISTING, Category
 from tooltare.clients.transcripts import ToolCall
 from tooltare.errors import TooltareError
 from tooltare.measure.bill import BASE_CATEGORIES, Bill, Item, Part
-from tooltare.measure.itemise import itemise
+from tooltare.measure.choose import Terms, bill_of
 from tooltare.measure.requests import SUFFIXES, read_requests
 from tooltare.report.summary.runs import Bases, Run
 from tooltare.store.turns import Entry, Turn
@@ -25,10 +25,9 @@ type Key = tuple[str, str]
 class Latest:
     run: Run
     bill: Bill  # of its last recorded request, or else of the first one in its transcript
-    item_basis: str  # what the items are, where the total is the provider's
 
     def to_json(self) -> dict[str, object]:
-        return self.bill.to_json() | {"session": self.run.id, "item_basis": self.item_basis}
+        return self.bill.to_json() | {"session": self.run.id}
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ def latest_bill(runs: Sequence[Run], bases: Bases, ceiling: int | None) -> Lates
     tried: set[str] = set()
     for run in sorted((run for run in runs if run.main), key=lambda run: -run.steps[-1].time):
         if turn := next((step.recorded for step in reversed(run.main) if step.recorded), None):
-            return Latest(run, _recorded_bill(turn, bases[turn.base_digest], run.client, ceiling), turn.item_basis)
+            return Latest(run, _recorded_bill(turn, bases[turn.base_digest], run.client, ceiling))
         if run.client not in tried and (latest := _from_transcript(run, ceiling)):
             return latest
         tried.add(run.client)
@@ -56,18 +55,17 @@ def latest_bill(runs: Sequence[Run], bases: Bases, ceiling: int | None) -> Lates
 def _recorded_bill(turn: Turn, base: Iterable[Entry], client: str, ceiling: int | None) -> Bill:
     parts = tuple(Part(cast(Category, e.category), e.source, e.name, e.tokens, "") for e in (*base, *turn.rest))
     own = "agent" if client == "other" else client
-    return Bill(turn.model, cast(Basis, turn.basis), parts, own, ceiling or turn.ceiling, turn.reserved or 0)
+    bill = Bill(turn.model, cast(Basis, turn.item_basis), parts, own, ceiling or turn.ceiling, turn.reserved or 0)
+    return bill.with_reported(turn.total_tokens) if turn.reported else bill
 
 
 def _from_transcript(run: Run, ceiling: int | None) -> Latest | None:
     if not run.transcript or run.transcript.suffix not in SUFFIXES:
         return None
     try:
-        request = read_requests(run.transcript).requests[0]
+        return Latest(run, bill_of(read_requests(run.transcript).requests[0], Terms(ceiling=ceiling)))
     except TooltareError:  # most clients and versions keep no request in their transcripts
         return None
-    bill = itemise(request.body, path=request.path, ceiling=ceiling)
-    return Latest(run, bill.with_reported(request.reported) if request.reported else bill, bill.basis)
 
 
 def base_of(bill: Bill) -> Bill:

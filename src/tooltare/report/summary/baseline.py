@@ -9,10 +9,11 @@ from tooltare.catalog.names import RESERVED_SERVER, identifier
 from tooltare.clients.registry import CLIENTS
 from tooltare.clients.setup.model import Dialect
 from tooltare.measure.pricing import price_tools
+from tooltare.protocol.messages import Json
 from tooltare.report.summary.runs import Bases, Run
 from tooltare.store.calls import GatewaySession
 from tooltare.tokens.models import DEFAULT_MODEL, model_named
-from tooltare.wire.fields import Json, string
+from tooltare.wire.fields import string
 
 type ToolList = Callable[[str], list[Json]]  # by digest
 type Named = list[tuple[tuple[str, str], Json]]  # each definition with its server and its own name
@@ -60,8 +61,10 @@ class Baselines:
 
     def _baseline(self, client: str, model_name: str, listed: str, served: str, mode: str, defers: bool) -> Baseline:
         model, dialect = model_named(model_name), _dialect(client)
-        given = [((RESERVED_SERVER, string(tool.get("name"))), tool) for tool in self._tool_list(listed)]
-        own = [(_split(string(tool.get("name"))), tool) for tool in self._tool_list(served)]
+        given = [
+            ((RESERVED_SERVER, string(tool.get("name"))), tool) for tool in self._tool_list(listed)[: dialect.tool_cap]
+        ]
+        own = [(_split(string(tool.get("name"))), tool) for tool in self._tool_list(served)[: dialect.tool_cap]]
         by_name = {(identifier(name[0]), identifier(name[1])): (name, tool) for name, tool in own}
 
         def whole(tools: Named) -> int:

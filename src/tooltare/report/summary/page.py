@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from tooltare.clients.registry import title_of
 from tooltare.report.breakdown import change_table, homeless, item_table, stack, tree
 from tooltare.report.summary import sections
 from tooltare.report.summary.base import base_of
@@ -26,7 +27,8 @@ def page_of(summary: Summary, filters: Mapping[str, str]) -> Page:
     scope = (
         f"{plural(totals.sessions, 'session')} ({sources}), {plural(totals.turns, 'turn')}{chosen and f'; {chosen}'}."
     )
-    stacks = [stack(f"Latest request on record: {latest.client}, {latest.model}", latest)] if latest else []
+    sender = title_of(summary.latest.run.client) if summary.latest else ""
+    stacks = [stack(f"Latest request on record: {sender}, {latest.model}", latest)] if latest else []
     compared = [sections.comparison(summary.comparison)]
     if len(bills := [(side.label, base_of(side.latest.bill)) for side in summary.comparison if side.latest]) == 2:
         stacks = [stack(f"{label}: latest base", bill, in_window=False) for label, bill in bills]
@@ -57,17 +59,17 @@ def _base(summary: Summary) -> Section:
     if not (latest := summary.latest):
         return Section("Base prompt", ("No request is on record here. `tooltare record -- CLIENT` itemises them.",))
     bill = latest.bill
-    lines = [f"{bill.base_tokens:,} tokens ({latest.item_basis})."]
+    lines = [f"{bill.base_tokens:,} tokens ({bill.item_basis})."]
     if bill.basis == "reported":
-        ours = bill.total_tokens - bill.by_category().get("unattributed", 0)
-        lines.append(f"We make that whole request {ours:,}; the provider reported {bill.total_tokens:,}.")
+        ours = bill.without_reported().total_tokens
+        lines.append(f"The whole request comes to {ours:,}, and the provider reported {bill.total_tokens:,}.")
     return item_table("Base prompt", base_of(bill), " ".join(lines))
 
 
 def _figures(summary: Summary, totals: Totals) -> tuple[Figure, ...]:
     figures = []
     if latest := summary.latest:
-        figures.append(Figure("Base prompt", words(latest.bill.base_tokens), f"tokens, {latest.item_basis}"))
+        figures.append(Figure("Base prompt", words(latest.bill.base_tokens), f"tokens, {latest.bill.item_basis}"))
     if totals.reported_turns:
         figures.append(Figure("Input", words(totals.input_tokens), "tokens, reported"))
         figures.append(Figure("Cache hit rate", percent(totals.cache.hit_rate).text, "of input, reported"))
@@ -81,7 +83,9 @@ def _figures(summary: Summary, totals: Totals) -> tuple[Figure, ...]:
 
 def _curve(window: Window) -> Curve:
     return Curve(
-        " · ".join(filter(None, (sections.when(window.started), window.client, window.lane, window.session[:13]))),
+        " · ".join(
+            filter(None, (sections.when(window.started), title_of(window.client), window.lane, window.session[:13]))
+        ),
         sections.outlook(window),
         window.tokens,
         window.base_tokens,

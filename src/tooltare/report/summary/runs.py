@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from tooltare.clients.registry import CLIENTS
+from tooltare.clients.registry import NAMES_BY_MCP_NAME
 from tooltare.clients.transcripts import Session, ToolCall
 from tooltare.store import calls, turns
 from tooltare.store.calls import GatewaySession
@@ -22,7 +22,6 @@ type Bases = Mapping[str, tuple[Entry, ...]]
 FIRST_TURN_SECONDS = 300
 # A client need not wait for its servers.
 LATE_START_SECONDS = 5
-_CLIENT_NAMES = {client.mcp_name: client.name for client in CLIENTS if client.mcp_name}
 
 
 class Step(msgspec.Struct, frozen=True, gc=False):
@@ -94,7 +93,7 @@ def read_past(since: float) -> Past:
 
 
 def _run(session: Session, recording: RecordedSession | None, recorded: list[turns.Turn], bases: Bases) -> Run:
-    accepted = [turn for turn in recorded if 200 <= turn.status < 300]
+    accepted = [turn for turn in recorded if turn.accepted]
     steps = list(_recorded_steps(accepted, bases))
     if session.origin == "transcript":
         # A session may be recorded for only a part of its life. A turn that both sources have is known by its size.
@@ -110,7 +109,7 @@ def _run(session: Session, recording: RecordedSession | None, recorded: list[tur
         "recording" if recording else session.origin,
         _with_compactions(sorted(steps, key=lambda step: step.time), session.compactions),
         sorted(session.calls, key=lambda call: call.time),
-        [turn.time for turn in recorded if not 200 <= turn.status < 300],
+        [turn.time for turn in recorded if not turn.accepted],
         lane=recording.lane if recording else None,
         transcript=session.path,
     )
@@ -160,13 +159,13 @@ def _attach_gateways(runs: list[Run], gateways: Mapping[str, GatewaySession]) ->
             idle.pop(name, None)
     starts = [run.started for run in runs]
     for gateway in idle.values():
-        client = _CLIENT_NAMES.get(gateway.client, "other")
+        client = NAMES_BY_MCP_NAME.get(gateway.client, "other")
         first = bisect.bisect_left(starts, gateway.started - LATE_START_SECONDS)
         near = runs[first : bisect.bisect_right(starts, gateway.started + FIRST_TURN_SECONDS)]
         if match := next((run for run in near if not run.gateway and _same_place(run, client, gateway)), None):
             match.gateway = gateway
         elif gateway.listed_digest:
-            name = _CLIENT_NAMES.get(gateway.client, gateway.client)
+            name = NAMES_BY_MCP_NAME.get(gateway.client, gateway.client)
             yield Run(gateway.id, name, gateway.project, "log", lane=gateway.lane, gateway=gateway)
     for run in runs:
         if run.gateway:

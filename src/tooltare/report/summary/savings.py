@@ -14,7 +14,9 @@ from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.clients.transcripts import ToolCall
 from tooltare.report.summary.baseline import Baseline, Baselines
 from tooltare.report.summary.money import cost
+from tooltare.report.summary.reliability import in_script
 from tooltare.report.summary.runs import Run, Step
+from tooltare.report.summary.windows import ceiling_of
 from tooltare.store.calls import Call
 from tooltare.usage.recordings import BYTES_PER_TOKEN
 
@@ -43,6 +45,8 @@ class _Replay:
     def __init__(self, baseline: Baseline, room: int) -> None:
         self._baseline, self._room = baseline, room
         self._loaded: set[tuple[str, str]] = set()
+        self._finished: set[str | None] = {None}  # the scripts that ran to their end
+        self._fetched: set[tuple[str, str, int, int]] = set()
         self._cached = 0  # of the difference, what the turn before already held
         self.window: dict[Line, float] = dict.fromkeys(LINES, 0) | {"standing": baseline.standing}
         self.input: dict[Line, float] = dict.fromkeys(LINES, 0)
@@ -53,19 +57,29 @@ class _Replay:
         spent = (call.sent_bytes + call.shown_bytes) / BYTES_PER_TOKEN
         if call.kind != "call":
             self.window["searches" if call.kind == "search" else "scripts"] -= spent
+            if call.outcome == "ok":
+                self._finished.add(call.script)
         elif _is_detour(call):
             self.window["detours"] -= 0 if call.script else spent
-        else:
-            kept_out = (self._baseline.shown(call.result_bytes) - call.shown_bytes) / BYTES_PER_TOKEN
-            self.window["results"] = min(self.window["results"] + kept_out, self._room)
+        elif call.script in self._finished:
+            self.window["results"] = min(self.window["results"] + self._kept_out(call), self._room)
             if (call.server, call.tool) not in self._loaded:
                 self._loaded.add((call.server, call.tool))
                 self.window["loaded_definitions"] += self._baseline.load(call.server, call.tool)
+
+    def _kept_out(self, call: Call) -> float:
+        """A script fetches again what the one before it had. A model that had read it would not."""
+        likeness = (call.server, call.tool, call.sent_bytes, call.result_bytes)
+        if call.script and likeness in self._fetched:
+            return 0
+        self._fetched.add(likeness)
+        return (self._baseline.shown(call.result_bytes) - self._baseline.shown(call.shown_bytes)) / BYTES_PER_TOKEN
 
     def turn(self, step: Step, *, extra: bool) -> None:
         if step.compacted:
             self.window = dict.fromkeys(LINES, 0) | {"standing": self._baseline.standing}
             self._loaded.clear()
+            self._fetched.clear()
             self._cached = self._baseline.standing
         paid = cost(step.model, step.time, step.reported) if step.reported else None
         if extra:
@@ -96,9 +110,10 @@ class _Replay:
         return cost(step.model, step.time, larger)
 
 
-def savings_of(runs: Iterable[Run], baselines: Baselines) -> Savings | None:
-    """None when no session had a gateway."""
-    replays = [(run, _replay(run, b)) for run in runs if run.gateway and (b := baselines.of(run, run.gateway))]
+def savings_of(runs: Iterable[Run], baselines: Baselines, ceiling: int | None) -> Savings | None:
+    """None when no session had a gateway. `ceiling` is the user's own figure."""
+    served = ((run, baselines.of(run, run.gateway)) for run in runs if run.gateway)
+    replays = [(run, _replay(run, baseline, ceiling)) for run, baseline in served if baseline]
     if not replays:
         return None
     followed = [replay for run, replay in replays if run.main]
@@ -120,9 +135,9 @@ def savings_of(runs: Iterable[Run], baselines: Baselines) -> Savings | None:
     )
 
 
-def _replay(run: Run, baseline: Baseline) -> _Replay:
+def _replay(run: Run, baseline: Baseline, ceiling: int | None) -> _Replay:
     steps = run.main
-    ceiling = (steps[-1].recorded and steps[-1].recorded.ceiling if steps else None) or USUAL_CEILING
+    ceiling = ceiling or (ceiling_of(steps) if steps else None) or USUAL_CEILING
     used = max((step.tokens for step in steps), default=0)
     replay = _Replay(baseline, max(ceiling - used - baseline.standing, 0))
     calls = [call for call in run.calls if not call.subagent]
@@ -140,9 +155,11 @@ def _replay(run: Run, baseline: Baseline) -> _Replay:
 
 
 def _only_served_gateway(calls: Sequence[ToolCall]) -> bool:
-    return bool(calls) and all(c.logged and (c.logged.kind == "search" or _is_detour(c.logged)) for c in calls)
+    own = [call.logged for call in calls if not in_script(call)]
+    return bool(own) and all(call and (call.kind == "search" or _is_detour(call)) for call in own)
 
 
 def _is_detour(call: Call) -> bool:
-    """Reading a shortened result back, or a call that the gateway turned away."""
-    return call.server == RESERVED_SERVER or call.outcome in _REJECTED
+    """Reading a shortened result back, a call that the gateway turned away, or a script that failed."""
+    failed = call.outcome != "ok" if call.kind == "script" else call.outcome in _REJECTED
+    return failed or call.server == RESERVED_SERVER

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from datetime import datetime
 
+from tooltare.clients.registry import title_of
 from tooltare.report.breakdown import TITLES, homeless
 from tooltare.report.summary.base import Unused
 from tooltare.report.summary.reliability import Reliability
@@ -52,7 +53,7 @@ def sessions(windows: Sequence[Window]) -> Section:
     rows = tuple(
         (
             when(window.started),
-            window.client + (f" ({window.lane})" if window.lane else ""),
+            title_of(window.client) + (f" ({window.lane})" if window.lane else ""),
             len(window.tokens),
             window.tokens[0],
             window.tokens[-1],
@@ -71,10 +72,18 @@ def results(weights: Sequence[Weight]) -> Section:
 
 
 def unused(tools: Sequence[Unused]) -> Section:
-    rows = tuple((tool.source, tool.name, tool.tokens, tool.turns, tool.paid_tokens) for tool in tools)
+    rows = tuple((_source(t.category, t.source), t.name, t.tokens, t.turns, t.paid_tokens) for t in tools)
     paid = sum(tool.paid_tokens for tool in tools)
-    lines = (f"{plural(len(tools), 'tool')} took {paid:,} input tokens in all, cached or not.",) if tools else ()
+    lines = (
+        (f"{plural(len(tools), 'tool')} took {paid:,} input tokens in all, cached or not (estimated).",)
+        if tools
+        else ()
+    )
     return Section("Paid for and never called", lines, ("Source", "Tool", ">Tokens", ">Turns", ">Paid"), rows)
+
+
+def _source(category: str, source: str) -> str:
+    return source if category == "mcp_tools" else homeless(title_of(source))
 
 
 def cache(totals: Totals) -> Section:
@@ -86,7 +95,7 @@ def cache(totals: Totals) -> Section:
         lines.append(f"Hit rate {totals.cache.hit_rate:.1%}: {read:,} of {whole:,} input tokens (reported).")
     rows = tuple(
         (
-            ": ".join(filter(None, (homeless(c.source), c.name))),
+            ": ".join(filter(None, (_source(c.category, c.source), c.name))),
             TITLES.get(c.category, "Model"),
             c.change,
             c.times,

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from tooltare.protocol.messages import Json
 from tooltare.report.summary.base import Latest, Unused, latest_bill, unused_tools
 from tooltare.report.summary.baseline import Baselines
 from tooltare.report.summary.cache import Cache, cache_of
@@ -20,7 +21,6 @@ from tooltare.report.summary.selection import Selection
 from tooltare.report.summary.windows import Window, window_of
 from tooltare.store.calls import read_tool_list
 from tooltare.store.database import open_store
-from tooltare.wire.fields import Json
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def summarise(selection: Selection, sides: Sequence[str] = (), ceiling: int | No
         [window for run in reversed(runs) if (window := window_of(run, ceiling))],
         heaviest_results(runs),
         unused_tools(runs, past.bases, latest),
-        savings_of(runs, Baselines(_tool_list, past.bases)),
+        savings_of(runs, Baselines(_tool_list, past.bases), ceiling),
         [_side(label, choice.of(runs), past.bases, ceiling) for label, choice in choices],
     )
 

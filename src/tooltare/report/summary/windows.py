@@ -39,7 +39,7 @@ def window_of(run: Run, ceiling: int | None) -> Window | None:
     last = steps[-1]
     rises = [step.tokens - earlier.tokens for earlier, step in pairwise(steps) if not step.compacted]
     growth = round(sum(rises) / len(rises)) if rises else None
-    ceiling, reserved = ceiling or _ceiling(steps), (last.recorded and last.recorded.reserved) or 0
+    ceiling, reserved = ceiling or ceiling_of(steps), (last.recorded and last.recorded.reserved) or 0
     bases = tuple(step.recorded.base_tokens for step in steps if step.recorded)
     return Window(
         session=run.id,
@@ -63,7 +63,7 @@ def window_of(run: Run, ceiling: int | None) -> Window | None:
     )
 
 
-def _ceiling(steps: list[Step]) -> int | None:
+def ceiling_of(steps: list[Step]) -> int | None:
     """A session that outgrew its model's usual window had a larger one, of a size that nothing here states."""
     last = steps[-1]
     ceiling = last.recorded.ceiling if last.recorded else model_named(last.model).ceiling

@@ -2,8 +2,8 @@
 
 import json
 
+from tooltare.protocol.messages import table
 from tooltare.tokens.models import NEW_CLAUDE_VOCABULARY
-from tooltare.wire.fields import table
 from tooltare.wire.media import Size
 from tooltare.wire.prompt import Definition, Reasoning, ToolCall, ToolResult, Turn
 from tooltare.wire.rendering.template import Cost, Rendering
@@ -55,9 +55,11 @@ class ClaudeRendering(Rendering):
             return Cost(frame=int(bool(self.prompt.tools)))
         return Cost(frame=1 if turn.continues or turn.role == "developer" else 3)
 
+    def keeps(self, thought: Reasoning) -> bool:
+        return not thought.spent or self.model.version >= ((4, 5) if "opus" in self.model.name else (4, 6))
+
     def reasoning(self, thought: Reasoning) -> Cost:
-        kept = self.model.version >= ((4, 5) if "opus" in self.model.name else (4, 6))
-        return Cost(thought.text, 9) if kept or not thought.spent else Cost()
+        return Cost(thought.text, 9)
 
     def call(self, call: ToolCall) -> Cost:
         """Each argument is an XML element that holds a string as it is, and anything else as JSON."""

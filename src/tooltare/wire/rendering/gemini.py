@@ -17,6 +17,9 @@ class GeminiRendering(Rendering):
     def tool_preamble(self) -> Cost:
         return Cost()
 
+    def output_schema(self) -> Cost:
+        return Cost(as_text(self.prompt.output_schema))
+
     def definition(self, tool: Definition) -> Cost:
         return Cost(as_text({"name": tool.name, "description": tool.description, "parameters": tool.schema}))
 

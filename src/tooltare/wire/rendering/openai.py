@@ -1,6 +1,7 @@
 """OpenAI's rendering: tools as TypeScript, as in its published harmony format, with frames read off recorded usage."""
 
-from tooltare.wire.fields import as_text, string, table
+from tooltare.protocol.messages import table
+from tooltare.wire.fields import as_text, string
 from tooltare.wire.media import Size
 from tooltare.wire.prompt import Definition, Namespace, ToolCall, ToolResult, Turn
 from tooltare.wire.rendering.template import Cost, Rendering
@@ -19,7 +20,7 @@ class OpenAIRendering(Rendering):
         tools = self.prompt.tools
         unusual = any(tool.namespace or tool.grammar or tool.deferred or tool.name == "tool_search" for tool in tools)
         up_front = all(isinstance(block, Definition) for block in self.prompt.blocks[: len(tools)])
-        return up_front and not unusual and "oss" not in self.model.name.lower()
+        return up_front and not unusual and not self.model.is_open
 
     @property
     def _reasons(self) -> bool:

@@ -53,11 +53,11 @@ class Rendering:
     def turn(self, turn: Turn) -> Cost:
         return Cost(frame=5)
 
-    def text(self, text: str) -> Cost:
-        return Cost(text)
+    def keeps(self, thought: Reasoning) -> bool:
+        return not thought.spent
 
     def reasoning(self, thought: Reasoning) -> Cost:
-        return Cost("" if thought.spent else thought.text)
+        return Cost(thought.text)
 
     def call(self, call: ToolCall) -> Cost:
         return Cost(f'{{"name": "{call.name}", "arguments": {call.arguments}}}', 4)

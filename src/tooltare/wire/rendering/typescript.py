@@ -1,6 +1,7 @@
 """A tool as the TypeScript that OpenAI's models read."""
 
-from tooltare.wire.fields import Json, as_text, string, table, tables
+from tooltare.protocol.messages import Json, table
+from tooltare.wire.fields import as_text, string, tables
 from tooltare.wire.prompt import Definition
 
 # References are written out in place, so a few that refer to each other could grow without bound.
@@ -35,18 +36,25 @@ class _Types:
         if isinstance(values := [schema["const"]] if "const" in schema else schema.get("enum"), list):
             return " | ".join(f'"{value}"' if isinstance(value, str) else as_text(value) for value in values)
         if choices := tables(schema.get("anyOf") or schema.get("oneOf") or schema.get("allOf")):
-            return " | ".join(map(self.of, choices))
-        if isinstance(kind, list):
-            return " | ".join(self.of(schema | {"type": one}) for one in dict.fromkeys(map(string, kind)))
+            return self._union(choices)
+        if isinstance(kind, list):  # each type becomes a choice, and takes a copy of the description with it
+            return self._union([schema | {"type": one} for one in dict.fromkeys(map(string, kind))])
         if kind == "array":
             return f"{self.of(table(schema.get('items')))}[]"
         return "number" if kind == "integer" else string(kind) or "any"
+
+    def _union(self, choices: list[Json]) -> str:
+        comments = [comment(string(choice.get("description"))) for choice in choices]
+        if len(choices) == 1 or not any(comments):
+            return " | ".join(map(self.of, choices))
+        return "\n" + "".join(f"{about} | {self.of(choice)}\n" for about, choice in zip(comments, choices, strict=True))
 
     def _property(self, key: str, schema: Json, required: bool) -> str:
         title = "" if "properties" in schema else string(schema.get("title"))
         about = comment(title) + comment(string(schema.get("description")))
         default = f" // default: {as_text(schema['default']) or 'null'}" if schema.get("default", "") != "" else ""
-        return f"{about}{key}{'' if required else '?'}: {self.of(schema)},{default}\n"
+        declared = f"{key}{'' if required else '?'}: {self.of(schema)}".replace(": \n", ":\n", 1)
+        return f"{about}{declared},{default}\n"
 
     def _referred(self, name: str) -> str:
         if name in self.open or self.expansions >= MAX_EXPANSIONS:
