@@ -9,6 +9,7 @@ import platform
 import signal
 import sys
 import time
+import traceback
 from pathlib import Path
 
 import msgspec
@@ -22,6 +23,7 @@ from benchmarks.kit.peers import Peers
 from benchmarks.kit.processes import Failure
 from tooltare.errors import TooltareError
 from tooltare.gateway import loop
+from tooltare.search.model import find_model
 from tooltare.tokens.models import DEFAULT_MODEL, model_named
 
 HERE = Path(__file__).parent
@@ -111,7 +113,8 @@ def measure(name: str, bench: Bench) -> Figures:
         f"{platform.system()} {platform.machine()}, {psutil.cpu_count()} cores, Python {platform.python_version()}"
     )
     took = f"{time.strftime('%Y-%m-%d')}, {time.monotonic() - began:.0f} s, load average {load:.1f} at the start"
-    return msgspec.structs.replace(figures, conditions=f"`{name}`: {took}. {machine}.")
+    search = "" if find_model(None) else " The search model was not there, so any search was lexical."
+    return msgspec.structs.replace(figures, conditions=f"`{name}`: {took}. {machine}.{search}")
 
 
 def show(figures: Figures) -> None:
@@ -138,8 +141,8 @@ def run(args: argparse.Namespace) -> int:
             except Skipped as reason:
                 print(f"Skipped: {reason}.")
                 continue
-            except Failure as failure:
-                print(f"Failed: {failure}")
+            except Exception as error:  # the other sections are still worth their minutes
+                print(f"Failed: {error if isinstance(error, Failure | TooltareError) else traceback.format_exc()}")
                 failed = True
                 continue
             show(figures)

@@ -12,11 +12,11 @@ import tempfile
 
 import httpx2
 
-from tooltare.catalog.tool import Json
 from tooltare.config.settings import OAuth, Server
 from tooltare.protocol import eras
 from tooltare.protocol.caller import Caller
 from tooltare.protocol.channel import Broken
+from tooltare.protocol.messages import Json
 from tooltare.upstream.audience import Audience
 from tooltare.upstream.remote.logins import Login
 from tooltare.upstream.remote.oauth import Account

@@ -14,7 +14,7 @@ import tomlkit
 from benchmarks.kit.catalogues import Catalogues, Commands, entries, replays, usual
 from benchmarks.kit.peers import Peers
 from benchmarks.kit.processes import TOOLTARE, completed
-from tooltare.catalog.tool import Json
+from tooltare.protocol.messages import Json
 from tooltare.tokens.models import Model
 
 # What a program needs to run, and to fetch the search model. Nothing else of the real user's gets through.

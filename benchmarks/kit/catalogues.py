@@ -11,9 +11,10 @@ import msgspec
 
 from benchmarks.kit.processes import SERVER, TOOLTARE, Failure, completed
 from benchmarks.programs.server import PAYLOADS
-from tooltare.catalog.tool import Json, Listing
+from tooltare.catalog.tool import Listing
 from tooltare.demo.setting import write_config
 from tooltare.files import read_text
+from tooltare.protocol.messages import Json
 
 # The published figures use these 14 servers, which have 187 tools.
 REFERENCE_SET = (

@@ -18,8 +18,8 @@ import msgspec
 
 from benchmarks.kit.processes import Failure, Program, running
 from benchmarks.programs.server import REVISION
-from tooltare.catalog.tool import Json
 from tooltare.protocol import eras
+from tooltare.protocol.messages import Json
 
 # Above the slowest peer's start. A reply that takes longer is lost.
 PATIENCE_SECONDS = 120

@@ -44,7 +44,7 @@ class Figures(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def number(value: float) -> str:
     """To three figures, or whole."""
-    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.{1 if abs(value) >= 10 else 2}f}"
+    return f"{value:,.0f}" if abs(value) >= 100 or not value else f"{value:.{1 if abs(value) >= 10 else 2}f}"
 
 
 def losses(

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.kit.catalogues import Catalogues
 from benchmarks.programs.server import prose
-from tooltare.catalog.tool import Json
+from tooltare.protocol.messages import Json
 from tooltare.store import calls, turns
 from tooltare.store.database import open_store
 

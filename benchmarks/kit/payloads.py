@@ -12,7 +12,7 @@ from benchmarks.kit.processes import Failure
 from benchmarks.kit.subjects import NO_GATEWAY
 from benchmarks.kit.timing import median_ms
 from benchmarks.programs.server import PAYLOADS, prose, rows
-from tooltare.catalog.tool import Json
+from tooltare.protocol.messages import Json
 
 ROW_BYTES = 200
 SHORTENED = "Handle "

@@ -12,7 +12,8 @@ from benchmarks.kit.catalogues import Commands, entries
 from benchmarks.kit.client import Call, Client, Reply, over_stdio
 from benchmarks.kit.peers import Peers
 from benchmarks.kit.processes import PROGRAMS, TOOLTARE
-from tooltare.catalog.tool import Json, Tool
+from tooltare.catalog.tool import Tool
+from tooltare.protocol.messages import Json
 
 type Step = tuple[Call, str]  # what the model asks, and what it reads
 

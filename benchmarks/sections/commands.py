@@ -7,12 +7,12 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.kit.bench import Bench
-from benchmarks.kit.catalogues import count, entries, payload_server, sized
+from benchmarks.kit.catalogues import count, entries, payload_server
 from benchmarks.kit.figures import Figures, Table, Target, number
 from benchmarks.kit.history import fill_store, request_with
 from benchmarks.kit.payloads import ROW_BYTES, summing
 from benchmarks.kit.processes import TOOLTARE, completed
-from benchmarks.kit.sizes import SCALES, growth, scaled
+from benchmarks.kit.sizes import SCALES, growth, scaled, scaled_catalogues
 from benchmarks.kit.timing import seconds_of
 from benchmarks.programs.server import PAYLOADS, prose
 
@@ -74,7 +74,7 @@ async def run(bench: Bench) -> Figures:
 def _at(bench: Bench, scale: float) -> dict[str, float]:
     user, project = bench.new_user(), bench.folder()
     own, rows = Path(user["TOOLTARE_HOME"]), scaled(USUAL_RESULT_BYTES // ROW_BYTES, scale)
-    catalogues = sized(bench.catalogues, scaled(count(bench.usual), scale))
+    catalogues = scaled_catalogues(bench, scale)
     servers = entries(bench.replays(catalogues) | {PAYLOADS: payload_server()})
     files = {
         Path(user["HOME"], ".claude.json"): json.dumps({"mcpServers": servers}),

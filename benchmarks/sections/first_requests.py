@@ -17,7 +17,7 @@ from benchmarks.kit.processes import TOOLTARE, Failure
 from benchmarks.kit.rig import Rig
 from tooltare.catalog.catalog import Catalog
 from tooltare.catalog.rules import Rules
-from tooltare.catalog.tool import Json
+from tooltare.protocol.messages import Json
 
 # 24 tools of the reference set.
 CODING_TOOLS = [

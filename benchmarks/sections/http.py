@@ -10,7 +10,7 @@ from benchmarks.kit.figures import Figures, Table, Target, losses, number
 from benchmarks.kit.fronts import ERAS, listening, tooltare_front
 from benchmarks.kit.payloads import JSON, JSON_AS_TEXT, SMALL, TEXT, Sender, added_ms, beside_payloads
 from benchmarks.kit.processes import LOOPBACK, free_port
-from benchmarks.kit.subjects import DEFAULTS, WHOLE, Started
+from benchmarks.kit.subjects import COMPRESSOR, DEFAULTS, WHOLE, Started, peers_named
 from benchmarks.programs.server import PAYLOADS
 
 PROXY = "mcp-proxy"
@@ -27,6 +27,11 @@ async def run(bench: Bench) -> Figures:
                 client = await enter(front.client(modern=modern))
                 label = f"{subject.label}, {era}" if modern else subject.label
                 senders[label] = partial(Started(subject, client, await client.tools()).call, PAYLOADS)
+        for peer in peers_named(bench, COMPRESSOR):
+            port = free_port()
+            command = [*peer.command(bench, servers), "--transport", "streamable-http", "--port", str(port)]
+            client = await enter((await enter(listening(command, port))).client())
+            senders[peer.label] = partial(Started(peer, client, await client.tools()).call, PAYLOADS)
         if bench.peers:
             port, config = free_port(), bench.json_file({"mcpServers": entries(servers)})
             command = [bench.peers.program(PROXY, PROXY), "--host", LOOPBACK, "--port", str(port)]
@@ -39,11 +44,13 @@ async def run(bench: Bench) -> Figures:
     table = Table("Median milliseconds added to a direct call over stdio. The HTTP hop is in each.", ["", *added], rows)
     if not bench.peers:
         return Figures([table])
-    small, large, shown = added[SMALL.label], added[JSON.label], [DEFAULTS.label, PROXY]
-    slower_era = max(ms for label, ms in small.items() if label in senders and label != PROXY)
+    small, large, shown = added[SMALL.label], added[JSON.label], [DEFAULTS.label, COMPRESSOR, PROXY]
+    slower_era = max(ms for label, ms in small.items() if label.startswith(DEFAULTS.label))
     targets = [
         Target(f"Latency added to 100 B over HTTP, slower era, against {PROXY}", slower_era / small[PROXY], 0.5),
-        Target(f"The same for 1 MB of JSON, whole, against {PROXY}", large[WHOLE.label] / large[PROXY], 0.5),
+        Target(
+            f"Latency added to 1 MB of JSON over HTTP, whole, against {PROXY}", large[WHOLE.label] / large[PROXY], 0.5
+        ),
     ]
     lost = [
         line for size, ms in added.items() for line in losses(f"Latency added to {size} over HTTP", ms, shown, "ms")

@@ -5,10 +5,11 @@ import statistics
 from collections.abc import Awaitable
 
 from benchmarks.kit.bench import Bench
-from benchmarks.kit.catalogues import count, payload_server, sized
+from benchmarks.kit.catalogues import count, payload_server
 from benchmarks.kit.client import Call, Client, over_stdio
 from benchmarks.kit.figures import Figures, Table, Target, number
 from benchmarks.kit.payloads import ROW_BYTES, SMALL, handle_of, summing
+from benchmarks.kit.sizes import GROWTH, scaled_catalogues
 from benchmarks.kit.subjects import DEFAULTS, Tooltare
 from benchmarks.programs.server import PAYLOADS
 
@@ -22,7 +23,7 @@ MASKING = Tooltare("masking", {"privacy": {"mask": ["email", "phone", "card", "i
 async def run(bench: Bench) -> Figures:
     size = bench.amount(10**7, 10**5)
     rows, megabytes = size // ROW_BYTES, f"{size / 1e6:g} MB"
-    many = sized(bench.catalogues, bench.amount(10, 1) * count(bench.usual))
+    many = scaled_catalogues(bench, bench.amount(GROWTH, 1))
     own = {PAYLOADS: payload_server(), "probe": payload_server()}
     plain = DEFAULTS.call(PAYLOADS, "prose", {"size": size})
     as_text = DEFAULTS.call(PAYLOADS, "rows", {"count": rows})

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from benchmarks.kit.bench import Bench, Skipped
 from benchmarks.kit.catalogues import json_lines
 from benchmarks.kit.figures import Figures, Table
-from tooltare.catalog.tool import Json
 from tooltare.measure.itemise import itemise
+from tooltare.protocol.messages import Json
 from tooltare.tokens.models import model_named
 from tooltare.wire.prompt import Turn
 from tooltare.wire.request import read_prompt

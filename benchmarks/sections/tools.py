@@ -7,20 +7,21 @@ from contextlib import AsyncExitStack
 from functools import partial
 
 from benchmarks.kit.bench import Bench
-from benchmarks.kit.catalogues import Catalogues, count, payload_server, sized
+from benchmarks.kit.catalogues import Catalogues, count, payload_server
 from benchmarks.kit.client import Call, Client, over_stdio
 from benchmarks.kit.figures import Figures, Table, number
 from benchmarks.kit.fronts import tooltare_front
 from benchmarks.kit.history import request_with
 from benchmarks.kit.payloads import ROW_BYTES, handle_of, summing
 from benchmarks.kit.processes import Failure
-from benchmarks.kit.sizes import SCALES, growth, scaled
+from benchmarks.kit.sizes import SCALES, growth, scaled, scaled_catalogues
 from benchmarks.kit.subjects import DEFAULTS, task_for
 from benchmarks.kit.timing import Trial, median_ms
 from benchmarks.programs.server import PAYLOADS, prose
 from tooltare import Gateway, count_tools, itemise
 from tooltare.catalog.catalog import Catalog
-from tooltare.catalog.tool import Json, Risk
+from tooltare.catalog.tool import Risk
+from tooltare.protocol.messages import Json
 
 ROUTES = ("stdio", "HTTP", "API")
 USUAL_ARGUMENT_BYTES = 1000
@@ -49,7 +50,7 @@ async def run(bench: Bench) -> Figures:
 
 
 async def _at(bench: Bench, scale: float) -> Times:
-    catalogues = sized(bench.catalogues, scaled(count(bench.usual), scale))
+    catalogues = scaled_catalogues(bench, scale)
     serve = DEFAULTS.settled(bench, bench.replays(catalogues) | {PAYLOADS: payload_server()})
     times: Times = {}
     async with AsyncExitStack() as stack:

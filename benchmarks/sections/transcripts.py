@@ -17,7 +17,9 @@ from benchmarks.kit.processes import completed
 
 PATTERNS = (".claude/projects/*/*.jsonl", ".codex/sessions/**/rollout-*.jsonl", ".gemini/tmp/*/chats/session-*.jsonl")
 READ = """
-import resource, sys, time
+import os, resource, sys, time
+if os.fork():  # a new program inherits the peak of the one that started it, and a fork does not
+    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
 from tooltare.usage.sessions import read_sessions
 sizes = [len(session.calls) for session in read_sessions()]
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
