@@ -54,3 +54,12 @@ def test_the_risks_of_real_catalogues(shared):
     files = [shared / "data" / "catalogs" / f"{name}.json" for name in REFERENCE_SERVERS.split()]
     catalog = Catalog.of(Listing(file.stem, tuple(json.loads(file.read_bytes())["tools"])) for file in files)
     assert Counter(tool.risk.label for tool in catalog.tools) == {"read": 87, "write": 9, "destructive": 91}
+
+
+def test_a_star_never_reaches_from_a_tools_name_into_a_servers():
+    assert not Rules(["docs.*"]).matches("docs.admin", "wipe")
+    assert not Rules(["docs.*"]).may_match("docs.admin", "docs_admin")
+    assert not Rules(["docs.get*"]).matches("docs.get", "wipe")
+    assert not Rules(["*.read*"]).matches("my.readers", "wipe")
+    fitting = ("docs.admin", "docs.admin.*", "*.wipe", "docs*")
+    assert all(Rules([pattern]).matches("docs.admin", "files.wipe") for pattern in fitting)

@@ -10,6 +10,9 @@ from itertools import product
 
 from tooltare.catalog.names import identifier
 
+# Stands between a server's name and a tool's while they are matched, so that no `*` reaches from one into the other.
+_BETWEEN = "\0"
+
 
 class Rules:
     def __init__(self, patterns: Iterable[str]) -> None:
@@ -27,7 +30,7 @@ class Rules:
         if not self._include:
             return False
         module, _, function = (tool_id or f"{identifier(server)}.{identifier(name)}").partition(".")
-        spellings = [f"{s}.{n}" for s, n in product({server, module}, {name, function, identifier(name)})]
+        spellings = [s + _BETWEEN + n for s, n in product({server, module}, {name, function, identifier(name)})]
         return any(map(self._included.fullmatch, spellings)) and not any(map(self._excluded.fullmatch, spellings))
 
     def may_match(self, server: str, module: str) -> bool:
@@ -39,19 +42,23 @@ class Rules:
         return _all(self._include, server, module) and not _some(self._exclude, server, module)
 
 
-def _glob(pattern: str) -> str:
-    return re.escape(pattern).replace(r"\*", ".*").replace(r"\?", ".")
+def _glob(pattern: str, character: str = ".") -> str:
+    return re.escape(pattern).replace(r"\*", f"{character}*").replace(r"\?", character)
 
 
 def _readings(pattern: str) -> list[tuple[str, str]]:
     """Each way to split a pattern into server and tool, since either name may hold a dot."""
-    cuts = re.finditer(r"\.|:|__", pattern)
-    readings = [(pattern, "*"), *((pattern[: cut.start()], pattern[cut.end() :]) for cut in cuts)]
-    return [*readings, ("*", pattern)] if pattern.startswith("*") and "." not in pattern else readings
+    readings = [(pattern[: cut.start()], pattern[cut.end() :]) for cut in re.finditer(r"\.|:|__", pattern)]
+    if "." not in pattern or "*" not in pattern:  # `docs.*` is all of `docs`, and nothing of a server `docs.admin`
+        readings.append((pattern, "*"))
+    if pattern.startswith("*.") or (pattern.startswith("*") and "." not in pattern):
+        readings.append(("*", pattern))
+    return readings
 
 
 def _compile(patterns: list[str]) -> re.Pattern[str]:
-    choices = [rf"{_glob(server)}\.{_glob(tool)}" for pattern in patterns for server, tool in _readings(pattern)]
+    readings = [reading for pattern in patterns for reading in _readings(pattern)]
+    choices = [_glob(server, f"[^{_BETWEEN}]") + _BETWEEN + _glob(tool) for server, tool in readings]
     return re.compile("|".join(choices) or "(?!)", re.DOTALL)
 
 
