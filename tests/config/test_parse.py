@@ -43,3 +43,10 @@ def test_variables_expand_once_and_an_unset_one_is_an_error():
     assert expand("${A} ${B:-b} ${EMPTY:-e} [${EMPTY}] $${A} $A", environ) == "${B} b e [] ${A} $A"
     with pytest.raises(TooltareError, match=r"\$\{B\} is not set"):
         expand("Bearer ${B}", environ)
+
+
+def test_a_path_starts_at_the_files_folder_even_if_it_looks_like_an_unknown_users_home(tmp_path):
+    text = '[servers.a]\ncommand = "x"\ncwd = "~no-such-user"\n[http]\nroots = ["docs", "file:///srv"]'
+    settings = parse_settings(text, tmp_path / "t.toml")
+    assert settings.servers["a"].cwd.endswith("no-such-user")
+    assert settings.http.roots == (str(tmp_path / "docs"), "file:///srv")

@@ -1,5 +1,6 @@
 """`tooltare.toml` as `Settings`, or an error that gives the file and the line."""
 
+import os
 import re
 import tomllib
 from pathlib import Path
@@ -7,6 +8,7 @@ from typing import Any
 
 import msgspec
 import msgspec.inspect
+from msgspec.structs import replace
 
 from tooltare.config.settings import Settings
 from tooltare.errors import TooltareError
@@ -75,14 +77,17 @@ def _line_of(keys: _Keys, text: str) -> int:
 
 
 def _anchored(settings: Settings, folder: Path) -> Settings:
-    def anchor[T: msgspec.Struct](section: T, *names: str) -> T:
-        paths = {name: getattr(section, name) for name in names}
-        moved = {name: str(folder / Path(p).expanduser()) for name, p in paths.items() if p and not p.startswith("$")}
-        return msgspec.structs.replace(section, **moved)
+    def placed(path: str) -> str:
+        # Path.expanduser would raise for an unknown user, as in `~notes`.
+        return path if path.startswith("$") else str(folder / os.path.expanduser(path))  # noqa: PTH111
 
-    return msgspec.structs.replace(
+    def anchor[T: msgspec.Struct](section: T, *names: str) -> T:
+        return replace(section, **{name: placed(path) for name in names if (path := getattr(section, name))})
+
+    return replace(
         settings,
         servers={name: anchor(server, "cwd", "ca_file", "project") for name, server in settings.servers.items()},
         lanes={name: anchor(lane, "instructions") for name, lane in settings.lanes.items()},
         search=anchor(settings.search, "model"),
+        http=replace(settings.http, roots=tuple(r if "://" in r else placed(r) for r in settings.http.roots)),
     )

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from tooltare.config.settings import Server
+from tooltare.config.settings import Section, Server
 from tooltare.errors import TooltareError
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
@@ -39,6 +39,6 @@ def expand_server(server: Server, environ: Mapping[str, str]) -> Server:
         raise TooltareError(f"{error}, and its variables leave it with neither.") from error
 
 
-def referenced(server: Server) -> frozenset[str]:
-    """The names of the variables that a server's entry refers to."""
-    return frozenset(match[1] for match in _REFERENCE.finditer(repr(server)) if match[1])
+def referenced(section: Section) -> frozenset[str]:
+    """The names of the variables that a section, such as a server's entry, refers to."""
+    return frozenset(match[1] for match in _REFERENCE.finditer(repr(section)) if match[1])
