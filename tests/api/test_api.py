@@ -84,3 +84,11 @@ async def test_deferred_tools_are_loaded_by_reference_and_denied_ones_are_absent
         assert not (await gateway.dispatch(use("a__save_note", text="x")))["is_error"]
         assert (await gateway.dispatch(use("a__wipe")))["is_error"]
     assert (len(journal("a", "start")), len(journal("a", "tools/call"))) == (1, 1)
+
+
+async def test_half_an_emoji_in_a_call_is_sent_and_a_gateway_is_entered_once():
+    async with Gateway.from_config(write_config()) as gateway:
+        result = await gateway.call("call_tool_read", {"name": "a.echo", "args": {"text": "cut \ud83d"}})
+    assert json.loads(result.text)["arguments"] == {"text": "cut \ufffd"}
+    with pytest.raises(TooltareError, match="entered once"):
+        await gateway.__aenter__()

@@ -3,7 +3,9 @@
 era      "legacy", "modern", "silent" (ignores unknown methods) or "strict" (exits on one); both eras by default
 journal  a file that gets one JSON line for its start and for each message
 tools    a file that holds more tool definitions, read at each listing
-Also: start ("exit" or seconds to wait), page (a page size), stuck, noisy, helpers, stubborn, library, roots.
+library  true, or lists and resources to give in place of the usual ones
+Also: start ("exit" or seconds to wait), page (a page size), stuck, noisy, helpers, stubborn, roots,
+empty_cursor ("valid" or "end"), last_words, state (the `requestState` of its questions).
 """
 
 import json
@@ -24,9 +26,12 @@ QUESTIONS = {
         "method": "sampling/createMessage",
         "params": {"messages": [], "maxTokens": 5, "systemPrompt": "a@b.org"},
     },
+    "visit": {"method": "elicitation/create", "params": {"mode": "url", "message": "Go", "url": "https://x.example"}},
     "roots": {"method": "roots/list", "params": {}},
 }
-READ_TOOLS = "echo reply hang crash progress log grow environment state shout cut bytes nested pad known_roots"
+READ_TOOLS = (
+    "echo reply hang crash progress log grow environment state shout cut bytes nested pad known_roots verbatim jam"
+)
 OPEN = {"type": "object"}
 TOOLS = [
     *(
@@ -43,7 +48,7 @@ TOOLS = [
     },
     {"name": "wipe", "description": "Erase everything.", "inputSchema": OPEN},
 ]
-lock, answers, state = threading.Lock(), {}, {"calls": 0, "roots": None, "streams": {}}
+lock, answers, state = threading.Lock(), {}, {"calls": 0, "roots": None, "streams": {}, "made": []}
 
 
 def note(**event):
@@ -84,13 +89,14 @@ def question(name, params, modern):
         return says(ask(QUESTIONS[name]))
     if "inputResponses" in params:
         return says({"result": params["inputResponses"]["q"], "state": params.get("requestState")})
-    return {"resultType": "input_required", "inputRequests": {"q": QUESTIONS[name]}, "requestState": "theirs"}
+    theirs = HOW.get("state", "theirs")
+    return {"resultType": "input_required", "inputRequests": {"q": QUESTIONS[name]}, "requestState": theirs}
 
 
 def misbehave(name, request_id, arguments):
     head = b'{"jsonrpc":"2.0","id":%d,"result":{"content":[{"type":"text","text":' % request_id
     if name == "crash":
-        print("the disk is full", file=sys.stderr, flush=True)
+        print(HOW.get("last_words", "the disk is full"), file=sys.stderr, flush=True)
         os._exit(3)
     elif name == "cut":
         write(head + b'"half \\ud83d"}],"structuredContent":{"n":NaN,"big":1180591620717411303424}}}')
@@ -98,6 +104,8 @@ def misbehave(name, request_id, arguments):
         write(head + b'"caf\xe9"}]}}')
     elif name == "nested":
         write(head + b'""}],"deep":' + b"[" * 200_000 + b"]" * 200_000 + b"}}")
+    elif name == "verbatim":
+        write(arguments["lines"].replace("ID", str(request_id)).encode())
     elif name == "pad":
         write(head + b'"%s%s"}]}}' % (arguments["mark"].encode(), arguments["mark"][-1].encode() * arguments["size"]))
 
@@ -105,7 +113,7 @@ def misbehave(name, request_id, arguments):
 def call(request_id, params, modern):
     name, arguments = params["name"], params.get("arguments", {})
     state["calls"] += 1
-    if name in ("hang", "crash", "cut", "bytes", "nested", "pad"):
+    if name in ("hang", "crash", "cut", "bytes", "nested", "pad", "verbatim"):
         return misbehave(name, request_id, arguments)
     if name in QUESTIONS:
         return question(name, params, modern)
@@ -122,6 +130,11 @@ def call(request_id, params, modern):
         TOOLS.append({"name": "grown", "inputSchema": OPEN})
         announce("notifications/tools/list_changed")
         announce("notifications/resources/updated", uri="notes://one")
+    elif name == "save-note" and HOW.get("library"):
+        state["made"].append(f"notes://{arguments['text']}")
+    elif name == "jam":
+        state["jammed"] = True
+        announce("notifications/tools/list_changed")
     elif name == "shout":
         sys.stderr.write("loud\n" * 100_000)
         write(b'Ready!\n\n{"level":"info","id":%d}\n\xff\n[1]' % request_id)
@@ -131,6 +144,12 @@ def call(request_id, params, modern):
 
 def listed(params):
     tools = TOOLS + (json.loads(Path(HOW["tools"]).read_bytes()) if "tools" in HOW else [])
+    if state.get("jammed"):
+        time.sleep(60)
+    if HOW.get("empty_cursor") == "valid":
+        return {"tools": tools[1:]} if "cursor" in params else {"tools": tools[:1], "nextCursor": ""}
+    if HOW.get("empty_cursor") == "end":
+        return None if "cursor" in params else {"tools": tools, "nextCursor": ""}
     start, size = int(params.get("cursor", 0)), HOW.get("page", len(tools))
     if HOW.get("stuck"):
         return {"tools": tools, "nextCursor": "0"}
@@ -140,10 +159,12 @@ def listed(params):
 
 
 def library(method, params):
+    if isinstance(own := HOW.get("library"), dict) and method in own:
+        return own[method]
     if method == "resources/read" and not params["uri"].startswith("notes://"):
         return None
     return {
-        "resources/list": {"resources": [{"uri": "notes://one", "name": "one"}]},
+        "resources/list": {"resources": [{"uri": uri, "name": "one"} for uri in ("notes://one", *state["made"])]},
         "resources/templates/list": {"resourceTemplates": [{"uriTemplate": "notes://by/{day}", "name": "by day"}]},
         "resources/read": {"contents": [{"uri": params.get("uri"), "text": f"{params.get('uri')} by a@b.org"}]},
         "resources/subscribe": {},

@@ -180,3 +180,19 @@ async def test_a_call_in_flight_is_answered_before_the_gateway_stops():
         gateway.process.terminate()
         assert data(await slow)["tool"] == "echo"
         assert await asyncio.to_thread(gateway.process.wait, 30) == 0
+
+
+async def test_a_token_learns_neither_another_token_nor_the_resources_made_with_it():
+    config = write_config({"a": server("a", library=True)}, http={"tokens": {"second": {"token": "${SECOND}"}}})
+    async with serving(config, env={"SECOND": SECOND}) as gateway:
+        assert "SECOND" not in data(await gateway.call("a.environment"))
+        note = {"name": "a.save_note", "args": {"text": "private"}}
+        async with gateway.post("tools/call", name="call_tool_write", arguments=note):
+            assert "notes://private" in text(await gateway.call("tooltare.list_resources"))
+        assert "notes://private" not in text(await gateway.call("tooltare.list_resources", SECOND))
+
+
+async def test_a_clash_of_names_is_an_error_reply():
+    config = write_config({"a": server("a"), "b": server("b")}, mode="direct")
+    async with serving(config, "--no-prefix") as gateway, gateway.post("tools/call", name="echo") as reply:
+        assert "Drop --no-prefix" in (await reply.json())["error"]["message"]

@@ -108,3 +108,22 @@ def test_the_off_switch_lists_every_tool_as_its_server_words_it(connect, setting
     tools = connect(config, "--lane", "notes", env=env).tools()
     assert tools["a__wipe"]["description"] == tools["b__wipe"]["description"] == "Erase everything."
     assert "retrieve_tools" not in tools
+
+
+def test_a_listed_tool_has_no_null_field_and_no_bare_reference_for_a_schema():
+    schema = {"$ref": "#/$defs/Node", "$defs": {"Node": {"properties": {"next": {"$ref": "#/$defs/Node"}}}}}
+    tool = {"name": "t", "title": None, "annotations": {"title": None, "readOnlyHint": True}, "inputSchema": schema}
+    settings = Settings(mode="direct", servers={"a": Server(command="a")})
+    [listed] = listed_tools(settings, [Listing("a", (tool,))])
+    flat = {"type": "object", "$defs": schema["$defs"], **schema["$defs"]["Node"]}
+    assert listed == {"name": "a__t", "annotations": {"readOnlyHint": True}, "inputSchema": flat}
+
+
+def test_rules_that_come_from_a_client_are_not_reported_as_mistyped(connect, home):
+    (home / ".claude").mkdir()
+    (home / ".claude" / "settings.json").write_text('{"permissions": {"deny": ["mcp__a__gone", "mcp__a__wipe"]}}')
+    client = connect(write_config(deny=["a.typo"], pin=["a.last"]), "--client", "claude")
+    assert "denied" in client.call("a.wipe")["content"][0]["text"]
+    eventually(lambda: "a.last" in client.stderr)
+    assert "a.typo" in client.stderr
+    assert "gone" not in client.stderr

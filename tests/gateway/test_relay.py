@@ -170,16 +170,37 @@ def test_a_servers_error_reply_is_text_behind_a_call_tool_and_an_error_when_list
     assert client.request("tools/call", name="a__reply", arguments={"error": error})["error"] == error
 
 
-def test_masking_covers_resources_errors_and_sampling(connect):
-    client = connect(write_config({"a": server("a", library=True)}, privacy={"mask": ["email"]}, pin=["a.reply"]))
-    client.call("a.sample")
-    failure = {"code": 1, "message": "no a@b.org", "data": ["a@b.org"]}
-    seen = [
-        client.asked,
-        client.result("resources/read", uri="notes://one"),
-        client.call("tooltare.read_resource", uri="notes://one"),
-        client.request("tools/call", name="a__reply", arguments={"error": failure}),
-        client.call("a.save_note", text="x", n="a@b.org"),
-    ]
-    assert all(seen)
-    assert "a@b.org" not in json.dumps(seen)
+def test_a_modern_servers_link_reaches_a_legacy_client_with_the_id_that_it_needs(connect):
+    client = connect(write_config({"a": server("a", era="modern")}), capabilities={"elicitation": {"url": {}}})
+    client.call("a.visit")
+    assert client.asked[0]["params"].keys() == {"mode", "message", "url", "elicitationId"}
+
+
+def test_the_question_of_a_server_that_is_itself_a_gateway_is_answered(connect):
+    client = connect(write_config({"a": server("a", era="modern", state="tooltare:theirs")}), era="modern")
+    assert data(client.call("a.elicit")) == {"result": ANSWERS["elicitation/create"], "state": "tooltare:theirs"}
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_question_outlives_the_other_call_that_was_chosen_to_carry_it(connect, order):
+    client = connect(write_config({"a": server("a", era="legacy")}), era="modern")
+    waiting = client.begin("tools/call", name="call_tool_read", arguments={"name": "a.hang"})
+    eventually(lambda: journal("a", "tools/call"))
+    lines = ['{"jsonrpc":"2.0","id":"q","method":"elicitation/create"}', '{"jsonrpc":"2.0","id":ID,"result":{}}']
+    assert client.call("a.verbatim", lines="\n".join(lines[::order]))["content"] == []
+    assert client.reply_to(waiting)["result"]["resultType"] == "input_required"
+
+
+@pytest.mark.parametrize("reply", ['"id":"ID","result":{"content":[]}', '"id":ID,"result":null'])
+def test_a_reply_with_a_quoted_id_or_a_null_result_still_ends_the_call(connect, reply):
+    assert connect().call("a.verbatim", lines=f'{{"jsonrpc":"2.0",{reply}}}') == {"content": []}
+
+
+def test_an_entry_that_a_client_would_reject_costs_no_other(connect):
+    resources = [{"uri": "notes://x", "name": None, "description": None}, {"name": "no address"}]
+    prompts = [{"name": "p", "arguments": [{"name": "who", "description": None}]}, {"name": None}]
+    lists = {"resources/list": {"resources": resources}, "prompts/list": {"prompts": prompts}}
+    client = connect(write_config({"a": server("a", library=lists)}))
+    client.call("a.echo")
+    assert client.result("resources/list")["resources"] == [{"uri": "notes://x", "name": "notes://x"}]
+    assert client.result("prompts/list")["prompts"] == [{"name": "a__p", "arguments": [{"name": "who"}]}]

@@ -2,6 +2,7 @@ import json
 import os
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -195,3 +196,37 @@ def test_bad_messages_get_an_error_and_the_session_goes_on(connect):
 def test_a_last_request_without_a_line_end_is_answered_before_the_exit(cli):
     requests = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/list"})
     assert len(json.loads(cli("serve", "--config", write_config(), stdin=requests).stdout)["result"]["tools"]) == 4
+
+
+@pytest.mark.parametrize("meaning", ["valid", "end"])
+def test_an_empty_cursor_is_followed_whatever_the_server_meant(connect, meaning):
+    tools = connect(write_config({"a": server("a", empty_cursor=meaning)}, mode="direct")).tools()
+    assert {"a__echo", "a__wipe"} <= tools.keys()
+
+
+def test_a_server_that_announces_a_change_and_then_hangs_holds_up_no_search(connect):
+    client = connect(write_config({"a": server("a"), "b": server("b")}))
+    client.call("a.jam")
+    waiting = client.begin("tools/call", name="call_tool_read", arguments={"name": "a.echo"})
+    assert "b.save_note" in client.search("save a note")
+    assert not client.has_reply(waiting)  # which waits out the list, to be gated on it
+
+
+def test_a_servers_credentials_are_not_quoted_with_its_stderr(connect):
+    entry = server("a", last_words="bad key k-123456789 or t-123456789 for db://me:pass9@host/x in europe-west")
+    entry["args"] += ["--api-token", "t-123456789"]
+    entry["env"] = {"SERVICE_KEY": "${KEY}", "REGION": "europe-west"}
+    client = connect(write_config({"a": entry}), env={"KEY": "k-123456789"})
+    expected = "bad key <hidden> or <hidden> for db://me:<hidden>@host/x in europe-west"
+    assert expected in text(client.call("a.crash"))
+    assert expected in client.stderr
+
+
+def test_a_config_that_names_its_own_gateway_does_not_start_them_without_end(cli):
+    config = Path("gateway.toml").absolute()
+    itself = {"command": sys.executable, "args": ["-m", "tooltare", "serve", "--config", str(config)]}
+    write_config({"me": itself}, mode="direct")
+    result = cli("status", "--wait", "--config", config, env={"TOOLTARE_DEPTH": "4"})
+    assert "Take the gateway out of its own config" in " ".join(result.stdout.split())
+    write_config()
+    assert json.loads(cli("call", "a.environment", "--config", config).stdout)["TOOLTARE_DEPTH"] == "1"

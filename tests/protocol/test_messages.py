@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from tooltare.protocol import eras
 from tooltare.protocol.lines import LineSplitter
 from tooltare.protocol.messages import RpcError, Unreadable, decode, encode, parsed
-from tooltare.protocol.result import raw
+from tooltare.protocol.result import ToolResult, raw
 
 VALUES = st.recursive(
     st.none()
@@ -89,3 +89,14 @@ def test_a_result_crosses_to_the_modern_era_and_back_unchanged(result, method):
 def test_no_client_gets_an_error_code_of_the_other_era(peer, code, becomes):
     error = eras.error_for(peer, RpcError(code, "why", {"more": 1}))
     assert (error.code, error.message, error.data) == (becomes, "why", {"more": 1})
+
+
+def test_a_results_text_is_counted_once_and_without_its_images():
+    words = [{"type": "text", "text": "x" * 5000}]
+    media = [{"type": "image", "mimeType": "image/png", "data": "A" * 90_000}, {"resource": {"blob": "A" * 90_000}}]
+    result = ToolResult.of({"content": words + media, "structuredContent": {"result": "x" * 5000}})
+    assert 5000 < result.text_size < 5200
+
+
+def test_a_number_too_large_for_a_float_costs_no_list():
+    assert parsed(decode(b'{"id":1,"result":{"tools":[{"maximum":1e999}]}}').result) == {"tools": [{"maximum": 1e999}]}

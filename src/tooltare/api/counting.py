@@ -12,8 +12,8 @@ from tooltare.errors import TooltareError
 from tooltare.measure import itemise as itemiser
 from tooltare.measure.bill import Bill
 from tooltare.measure.pricing import price_tools, tools_basis
+from tooltare.protocol.messages import table
 from tooltare.tokens.models import DEFAULT_MODEL, Basis, model_named
-from tooltare.wire.fields import table
 from tooltare.wire.request import read_prompt
 
 _SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")

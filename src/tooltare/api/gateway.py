@@ -30,7 +30,7 @@ class Gateway:
         self._deferred: core.Gateway | None = None
         if defer_loading and scope.mode == "search":
             self._deferred = core.Gateway(Scope(scope.settings, scope.lane, "direct"), runtime=self._gateway.runtime)
-        self._open = False
+        self._open = self._entered = False
 
     @classmethod
     def from_config(
@@ -51,8 +51,10 @@ class Gateway:
         return cls(Scope.chosen(settings, lane, mode), defer_loading=defer_loading)
 
     async def __aenter__(self) -> Self:
+        if self._entered:
+            raise TooltareError("A gateway is entered once. Make a new one with `Gateway.from_config(...)`.")
         self._gateway.warm()
-        self._open = True
+        self._open = self._entered = True
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -91,7 +93,7 @@ class Gateway:
         self._check_open()
         gateway = self._deferred if self._deferred and name in self._deferred.stock.direct else self._gateway
         try:
-            return Result.of(await gateway.call_tool(name, as_json(arguments or {}), self._visit))
+            return Result.of(await gateway.call_tool(name, shapes.sendable(arguments or {}), self._visit))
         except RpcError as error:
             return Result.of(ToolResult.saying(error.message, is_error=True))
 

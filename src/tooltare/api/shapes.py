@@ -1,12 +1,13 @@
 """Tool definitions, calls and results in the shapes of the providers' APIs."""
 
+import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
 
 from tooltare.errors import TooltareError
-from tooltare.protocol.messages import Json, table
+from tooltare.protocol.messages import Json, mend, table
 from tooltare.protocol.result import ToolResult
 
 type Api = Literal["anthropic", "openai", "openai-responses"]
@@ -91,6 +92,11 @@ def as_json(value: object) -> Json:
         return item.model_dump(mode="json", by_alias=True, exclude_none=True)
 
     return table(msgspec.to_builtins(value, enc_hook=dump) if not isinstance(value, str) else None)
+
+
+def sendable(arguments: object) -> Json:
+    """As a client's message would have arrived: the SDKs keep half an emoji, which no server can be sent."""
+    return table(json.loads(mend(json.dumps(as_json(arguments)).encode())))
 
 
 def _is_image(block: Json) -> bool:

@@ -4,7 +4,8 @@ from collections import Counter
 
 from tooltare.catalog.names import identifier, identifiers
 from tooltare.catalog.shape import Choice, Either, Items, Named, Record, Shape, Table, parameters_of, shape_of
-from tooltare.catalog.tool import Json, Tool
+from tooltare.catalog.tool import Tool
+from tooltare.protocol.messages import Json
 
 # A tool may be called `list` or `Any`, so the hints reach every type through a private name.
 IMPORTS = "import builtins as _b\nimport typing as _t"

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tooltare.catalog.schema import referent
-from tooltare.catalog.tool import Json
+from tooltare.protocol.messages import Json
 
 MAX_DEPTH = 12  # real schemas nest 8 deep
 MAX_STEPS = 5000  # references can multiply a small schema without end

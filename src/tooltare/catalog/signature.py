@@ -20,7 +20,8 @@ from tooltare.catalog.shape import (
     parameters_of,
     shape_of,
 )
-from tooltare.catalog.tool import Json, Tool
+from tooltare.catalog.tool import Tool
+from tooltare.protocol.messages import Json
 from tooltare.text import printable
 
 CUT = "…"  # stands wherever a signature leaves something out

@@ -2,6 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 from tooltare.cli import options, shell
 from tooltare.errors import TooltareError
+from tooltare.text import printable
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -24,4 +25,4 @@ def run(args: Namespace) -> int:
         sent = as_object(decode(sys.stdin.buffer.read(), "stdin") if args.args == "-" else args.args)
     except TooltareError as error:
         raise TooltareError(f"""{error}. Write ARGS like '{{"path": "notes.txt"}}'.""") from error
-    return shell.call_through(args, {"name": args.name, "args": sent})
+    return shell.call_through(args, {"name": printable(args.name), "args": sent})

@@ -21,7 +21,7 @@ def run(args: Namespace) -> int:
     if args.last < 1:
         raise TooltareError("--last must be 1 or more.")
     with open_store() as store:
-        calls = [] if args.script else read_entries(store, args.last)
+        calls = [] if args.script else read_entries(store, min(args.last, sys.maxsize))
         script = read_script(store, None if args.script == "last" else args.script) if args.script else None
     if args.script and script is None:
         raise TooltareError(f"The log has no script {args.script!r}. `tooltare log` lists the recent ones.")

@@ -1,9 +1,13 @@
 import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from tooltare.cli import options
 from tooltare.errors import TooltareError
+
+if TYPE_CHECKING:
+    from tooltare.gateway.runtime import Runtime
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -21,20 +25,13 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from tooltare.adopt.load import load_settings
-    from tooltare.adopt.overrides import overridden
     from tooltare.gateway import loop
-    from tooltare.gateway.runtime import Runtime
 
     if args.no_auth and not args.http:
         raise TooltareError("--no-auth goes with --http HOST:PORT.")
     if args.max_chars is not None and args.max_chars <= 0:
         raise TooltareError("--max-chars must be above 0. To never shorten, set `max_chars = 0` under [results].")
-    settings = overridden(
-        load_settings(args.config, folder=args.project, client=args.client), args.deny, args.max_chars
-    )
-    logged = not (args.unlogged or os.environ.get("TOOLTARE_UNLOGGED") == "1")
-    runtime = Runtime(settings, logged=logged, shared=bool(args.http))
+    runtime = _runtime(args)
     if args.http:
         from tooltare.cli.output import progress
         from tooltare.gateway.over_http import Front
@@ -46,6 +43,25 @@ def run(args: Namespace) -> int:
         from tooltare.gateway.gateway import Gateway
         from tooltare.gateway.scope import Scope
 
-        scope = Scope.chosen(settings, args.lane, args.mode, prefix=not args.no_prefix)
+        scope = Scope.chosen(runtime.settings, args.lane, args.mode, prefix=not args.no_prefix)
         loop.run(over_stdio.serve(Gateway(scope, runtime=runtime)))
     return 0
+
+
+def _runtime(args: Namespace) -> "Runtime":
+    from tooltare.adopt.load import load_settings
+    from tooltare.adopt.overrides import overridden
+    from tooltare.gateway.runtime import Runtime
+
+    settings = written = load_settings(args.config, folder=args.project)
+    if args.client:
+        from tooltare.adopt.guard import guarded
+        from tooltare.clients.registry import client_named
+
+        settings = guarded(written, client_named(args.client), (args.project or Path.cwd()).resolve())
+    return Runtime(
+        overridden(settings, args.deny, args.max_chars),
+        logged=not (args.unlogged or os.environ.get("TOOLTARE_UNLOGGED") == "1"),
+        shared=bool(args.http),
+        derived_rules=set(settings.deny) - set(written.deny),
+    )

@@ -26,6 +26,7 @@ def add_ceiling(parser: ArgumentParser) -> None:
 
 def with_gateway[T](args: Namespace, work: Callable[["Gateway"], Awaitable[T]]) -> T:
     from tooltare.adopt.load import load_settings
+    from tooltare.cli.output import progress
     from tooltare.gateway import loop
     from tooltare.gateway.gateway import Gateway
     from tooltare.gateway.scope import Scope
@@ -35,7 +36,10 @@ def with_gateway[T](args: Namespace, work: Callable[["Gateway"], Awaitable[T]]) 
     async def main() -> T:
         async with Gateway(scope) as gateway:
             gateway.pool.warns = False
-            return await work(gateway)
+            outcome = await work(gateway)
+            if slow := [u.name for u in gateway.stock.upstreams.values() if u.starting and not (u.card or u.error)]:
+                progress(f"Still starting: {', '.join(slow)}. `tooltare status --wait` waits, and keeps their lists.")
+            return outcome
 
     if not scope.configured:
         raise TooltareError("No servers are configured. Run `tooltare import`, or pass --config FILE.")

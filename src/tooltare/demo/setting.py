@@ -8,11 +8,11 @@ from pathlib import Path
 import tomlkit
 
 from tooltare import paths
-from tooltare.catalog.tool import Json
 from tooltare.config.settings import Server
 from tooltare.errors import TooltareError
 from tooltare.protocol.channel import Broken
 from tooltare.protocol.connection import NOBODY
+from tooltare.protocol.messages import Json
 from tooltare.protocol.result import ToolResult
 from tooltare.upstream.audience import Audience
 from tooltare.upstream.upstream import Upstream

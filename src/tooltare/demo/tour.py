@@ -5,13 +5,13 @@ import textwrap
 from pathlib import Path
 
 from tooltare.adopt.load import load_settings
-from tooltare.catalog.tool import Json
 from tooltare.demo.setting import LANE, Client, serving
 from tooltare.errors import TooltareError
 from tooltare.measure.audit import audit_of
 from tooltare.measure.inventory import inventory_of
 from tooltare.measure.itemise import itemise
 from tooltare.measure.pricing import price_tools
+from tooltare.protocol.messages import Json
 from tooltare.protocol.result import ToolResult
 from tooltare.report.audit import print_audit
 from tooltare.report.terminal import console, plain, table

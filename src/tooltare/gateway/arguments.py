@@ -6,9 +6,9 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 
-from tooltare.catalog.tool import Json, Tool
+from tooltare.catalog.tool import Tool
 from tooltare.errors import TooltareError
-from tooltare.protocol.messages import MAX_DEPTH, table, too_deep
+from tooltare.protocol.messages import MAX_DEPTH, Json, table, too_deep
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
@@ -27,14 +27,23 @@ _validators: WeakKeyDictionary[Tool, "Validator | None"] = WeakKeyDictionary()
 def unwrap(sent: Json, tool: Tool) -> Json:
     """The tool's arguments, from a call tool's. They may be a JSON string, wrapped twice, or beside `name`."""
     declared = table(tool.input_schema.get("properties"))
-    wrapper = "arguments" if "args" not in sent and "arguments" not in declared else "args"
+    wrapper = "arguments" if sent.get("args") is None and "arguments" not in declared else "args"
     arguments = as_object(sent.get(wrapper))
     if len(arguments) == 1 and (key := next(iter(arguments))) in _WRAPPERS and declared and key not in declared:
         arguments = as_object(arguments[key])
-    strays = {key: value for key, value in sent.items() if key != wrapper and key not in _NOT_ARGUMENTS}
+    strays = {key: value for key, value in sent.items() if key not in (wrapper, "args") and key not in _NOT_ARGUMENTS}
     if strays and arguments:
         strays = {key: value for key, value in strays.items() if key in declared}
     return strays | arguments if strays else arguments
+
+
+def inner_call(sent: Json) -> Json | None:
+    """The whole call, where a model has put it inside `args`."""
+    try:
+        inner = as_object(sent.get("args"))
+    except TooltareError:
+        return None
+    return inner if inner.keys() in ({"name", "args"}, {"code"}) else None
 
 
 def as_object(value: object) -> Json:

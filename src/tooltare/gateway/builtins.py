@@ -4,10 +4,10 @@ import asyncio
 
 from tooltare.catalog.catalog import Catalog
 from tooltare.catalog.names import RESERVED_SERVER
-from tooltare.catalog.tool import Json, Listing, Tool
+from tooltare.catalog.tool import Listing, Tool
 from tooltare.gateway.library import Library
 from tooltare.protocol.caller import Caller, Step
-from tooltare.protocol.messages import parsed, table
+from tooltare.protocol.messages import Json, parsed, table
 from tooltare.protocol.result import ToolResult, raw
 from tooltare.results.results import READ_RESULT, Results
 
@@ -43,17 +43,17 @@ class Builtins:
         """Whether this tool's answers come masked and short already."""
         return tool is CATALOG.tools[0]
 
-    async def call(self, tool: Tool, arguments: Json, caller: Caller, *, whole: bool) -> ToolResult:
+    async def call(self, tool: Tool, arguments: Json, caller: Caller, *, whole: bool) -> tuple[ToolResult, str | None]:
+        """The result, and the server that it came from, if it came from one just now."""
         if self.is_page(tool):
-            return await asyncio.to_thread(self._results.read, arguments, whole=whole)
+            return await asyncio.to_thread(self._results.read, arguments, whole=whole), None
         server = arguments.get("server")
         if tool.name == _LIST_RESOURCES["name"]:
-            return ToolResult.saying(bytes(raw(await self._library.directory(server))).decode())
-        _, result = await self._library.read({"uri": arguments["uri"]}, Step(caller), server)
+            return ToolResult.saying(bytes(raw(await self._library.directory(server))).decode()), None
+        upstream, result = await self._library.read({"uri": arguments["uri"]}, Step(caller), server)
         contents = parsed(result).get("contents")
-        return ToolResult.of(
-            {"content": [_block(table(item)) for item in contents] if isinstance(contents, list) else []}
-        )
+        blocks = [_block(table(item)) for item in contents] if isinstance(contents, list) else []
+        return ToolResult.of({"content": blocks}), upstream.name
 
 
 def _block(item: Json) -> Json:

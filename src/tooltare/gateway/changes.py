@@ -4,8 +4,8 @@ import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from tooltare.catalog.tool import Json
 from tooltare.errors import TooltareError
+from tooltare.protocol.messages import Json
 from tooltare.protocol.subscriptions import Listener
 from tooltare.upstream.card import LISTS
 

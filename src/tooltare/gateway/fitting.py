@@ -2,9 +2,9 @@
 
 import msgspec
 
-from tooltare.catalog.tool import Json
 from tooltare.clients.registry import CLIENTS
 from tooltare.protocol.eras import Peer
+from tooltare.protocol.messages import Json
 from tooltare.protocol.result import Fields, ToolResult
 
 _REJECT_BARE_JSON = frozenset(client.mcp_name for client in CLIENTS if client.rejects_bare_json)

@@ -9,19 +9,20 @@ import time
 
 import msgspec
 
-from tooltare.catalog.tool import Json, Risk, Tool
+from tooltare.catalog.tool import Risk, Tool
 from tooltare.errors import TooltareError
 from tooltare.gateway import arguments as checks
 from tooltare.gateway import refusals
 from tooltare.gateway.builtins import Builtins
 from tooltare.gateway.log import Visit
+from tooltare.gateway.masking import masked_error
 from tooltare.gateway.refusals import Refusal
 from tooltare.gateway.scope import Scope
 from tooltare.gateway.stock import SEARCH_WAIT_SECONDS, Stock
 from tooltare.protocol import eras
 from tooltare.protocol.caller import Caller, no_open_question
-from tooltare.protocol.channel import Broken, NeverRan
-from tooltare.protocol.messages import RpcError
+from tooltare.protocol.channel import Broken, NeedsUser, NeverRan
+from tooltare.protocol.messages import Json, RpcError
 from tooltare.protocol.result import ToolResult
 from tooltare.results.results import Results
 from tooltare.store.calls import Call, Outcome
@@ -49,6 +50,7 @@ class Attempt(msgspec.Struct):
     visit: Visit
     script: str | None = None
     tool: Tool | None = None  # once the name is resolved
+    origin: str | None = None  # the server whose data the result is, and so where its secrets may go
 
 
 class Gate:
@@ -69,20 +71,19 @@ class Gate:
             except RpcError as error:
                 outcome = "server_error"
                 result = self._error_result(attempt, error)
-            if result.asks:
+            if attempt.caller.takes_questions and result.asks:
                 outcome = None  # the client's retry is the same call
                 return result
-            size = result.size
-            server = attempt.tool.server if attempt.tool else None
+            size = result.text_size
             if attempt.route is Route.SCRIPT:
-                if self._masking and server:
-                    await asyncio.to_thread(self._results.observe, result, server)
+                if self._masking and attempt.origin:
+                    await asyncio.to_thread(self._results.observe, result, attempt.origin)
                 return result
             if self._builtins.is_page(attempt.tool):
                 shown = size
                 return result
-            presented = await self.present(result, server, size, shorten=attempt.route is Route.CALL_TOOL)
-            shown = size if presented is result else presented.size
+            presented = await self.present(result, attempt.origin, shorten=attempt.route is Route.CALL_TOOL)
+            shown = size if presented is result else presented.text_size
             return presented
         finally:
             if outcome:
@@ -92,7 +93,7 @@ class Gate:
                     Call(attempt.visit.id, began, "call", server, name, outcome, *figures, attempt.script)
                 )
 
-    async def present(self, result: ToolResult, server: str | None, size: int, *, shorten: bool) -> ToolResult:
+    async def present(self, result: ToolResult, server: str | None, *, shorten: bool) -> ToolResult:
         """The result as the model may see it: masked, then shortened."""
         shorten = shorten and self._scope.results.max_chars > 0
 
@@ -100,7 +101,8 @@ class Gate:
             masked = self._results.mask(result, server)
             return self._results.shorten(masked) if shorten else masked
 
-        return await asyncio.to_thread(prepare) if size > INLINE_BYTES and (shorten or self._masking) else prepare()
+        heavy = (shorten or self._masking) and result.size > INLINE_BYTES
+        return await asyncio.to_thread(prepare) if heavy else prepare()
 
     async def _run(self, attempt: Attempt) -> ToolResult:
         if builtin := self._builtins.named(attempt.name):
@@ -108,7 +110,9 @@ class Gate:
                 raise no_open_question()
             attempt.tool = builtin
             arguments = self._checked(attempt, builtin)
-            return await self._builtins.call(builtin, arguments, attempt.caller, whole=attempt.route is Route.SCRIPT)
+            whole = attempt.route is Route.SCRIPT
+            result, attempt.origin = await self._builtins.call(builtin, arguments, attempt.caller, whole=whole)
+            return result
         upstream = await self._server_for(attempt.name)
         try:
             try:
@@ -125,9 +129,10 @@ class Gate:
         if tool.risk > attempt.ceiling:
             raise refusals.above_ceiling(tool, attempt.ceiling, listed=attempt.route is Route.LISTED)
         params = {"name": tool.name, "arguments": self._checked(attempt, tool)}
+        attempt.origin = tool.server  # only now, since a refusal quotes the caller and not the server
         try:
             return ToolResult(await upstream.request(link, "tools/call", params, attempt.caller))
-        except NeverRan:
+        except (NeverRan, NeedsUser):
             raise
         except Broken as error:
             warning = "The call may have run, and was not repeated."
@@ -188,16 +193,3 @@ class Gate:
             raise masked_error(error, self._results) from error
         detail = "" if error.data is None else f"\n{msgspec.json.encode(error.data).decode()}"
         return ToolResult.saying(f"Error {error.code}: {error.message}{detail}", is_error=True)
-
-
-def masked_error(error: RpcError, results: Results) -> RpcError:
-    return RpcError(error.code, results.mask_text(error.message), masked(error.data, results))
-
-
-def masked[T](value: T, results: Results, server: str | None = None) -> T:
-    """Any JSON value, with its private strings replaced."""
-    if value is None:
-        return value
-    wrapped = results.mask(ToolResult.of({"content": [], "structuredContent": {"value": value}}), server)
-    unwrapped: T = wrapped.to_dict()["structuredContent"]["value"]
-    return unwrapped

@@ -2,20 +2,18 @@
 
 import asyncio
 import logging
-from contextlib import suppress
 from typing import Self
 
 from tooltare.catalog.catalog import Catalog
-from tooltare.catalog.tool import Json, Risk, Tool
+from tooltare.catalog.tool import Risk, Tool
 from tooltare.config.settings import Mode, Settings
-from tooltare.errors import TooltareError
 from tooltare.gateway import arguments as checks
 from tooltare.gateway import listing
 from tooltare.gateway.builtins import Builtins
 from tooltare.gateway.changes import Changes
 from tooltare.gateway.gate import Attempt, Gate, Route
 from tooltare.gateway.library import Library
-from tooltare.gateway.log import Visit
+from tooltare.gateway.log import ToolList, Visit
 from tooltare.gateway.retrieval import Retrieval
 from tooltare.gateway.runtime import Runtime
 from tooltare.gateway.scope import Scope
@@ -24,10 +22,11 @@ from tooltare.gateway.stock import LIST_WAIT_SECONDS, Stock
 from tooltare.protocol import eras
 from tooltare.protocol.caller import Caller, no_open_question
 from tooltare.protocol.connection import NOBODY
+from tooltare.protocol.messages import Json
 from tooltare.protocol.result import ToolResult
 from tooltare.results.results import Results
 from tooltare.upstream.lists import NEW_CARD
-from tooltare.upstream.upstream import Upstream
+from tooltare.upstream.upstream import FAILED, Upstream
 
 logger = logging.getLogger(__name__)
 
@@ -59,6 +58,7 @@ class Gateway:
         self.changes = Changes(self._current)
         self.pool.watchers.append(self._changed)
         self._warming: asyncio.Task[None] | None = None
+        self._logged: tuple[list[Json], ToolList, ToolList] | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -99,9 +99,7 @@ class Gateway:
             if not isinstance(query, str):
                 return _mistake("Give `query`: a task, a server's name or a tool's name.")
             return ToolResult.saying((await self.retrieval.answer(query, visit))[0])
-        if name not in self.stock.direct:
-            await self.stock.settle(LIST_WAIT_SECONDS, self.stock.listed_servers)
-        tool = self.stock.direct.get(name) or self._respelled(name)
+        tool = await self.stock.listed(name) or self._respelled(name)
         if tool is None:
             return self._unknown(name)
         return await self.gate.call(Attempt(tool.id, sent, tool.risk, Route.LISTED, caller, visit))
@@ -117,19 +115,22 @@ class Gateway:
             if caller.retry:
                 raise no_open_question()
             return await self.scripts.run(code, ceiling, caller, visit)
-        with suppress(TooltareError):  # the whole call may have been put inside `args`
-            inner = checks.as_object(sent.get("args"))
-            if inner.keys() in ({"name", "args"}, {"code"}):
-                return await self.call_through(ceiling, inner, visit, caller)
+        if inner := checks.inner_call(sent):
+            return await self.call_through(ceiling, inner, visit, caller)
         return _mistake("Give `name` (server.tool) with `args`, or `code`. Find names with retrieve_tools.")
 
     def unmatched(self) -> list[str]:
-        return list(self.scope.unmatched(self.stock.everything()))
+        return list(self.scope.unmatched(self.stock.everything(), self.runtime.derived_rules))
 
     def log_list(self, listed: list[Json], visit: Visit) -> None:
         """Note what a client was given beside what it was spared, once the servers have listed or the gateway ends."""
         if self.runtime.logged:
-            self.warm().add_done_callback(lambda _: visit.listed(listed, self._served()))
+            self.warm().add_done_callback(lambda _: visit.listed(*self._as_logged(listed)))
+
+    def _as_logged(self, listed: list[Json]) -> tuple[ToolList, ToolList]:
+        if self._logged is None or self._logged[0] is not listed:
+            self._logged = (listed, ToolList.of(listed), ToolList.of(self._served()))
+        return self._logged[1:]
 
     def _served(self) -> list[Json]:
         """The definitions that a client would get from the servers themselves, as far as they are known."""
@@ -147,6 +148,8 @@ class Gateway:
 
     def _unknown(self, name: str) -> ToolResult:
         """A result, as the SDK's servers give: a client need not show a protocol error, or its advice, to the model."""
+        if waiting := self.stock.locked_out.get(name):
+            return _mistake(f"{self.stock.missing([waiting])[0]}. Only the user can do that, in their own terminal.")
         found = self.stock.catalog.resolve(name)
         hint = f" Send it as `name` to {found[0].risk.call_tool}." if len(found) == 1 else ""
         upstream = self.stock.named_by(name)
@@ -154,7 +157,10 @@ class Gateway:
         return _mistake(self.results.mask_text(f"Unknown tool: {name[:200]}.{hint}{absent}"))
 
     def _current(self, kind: str) -> list[Json]:
-        return listing.definitions(self.scope, self.stock.direct) if kind == "tools" else self.library.known(kind)
+        if kind != "tools":
+            return self.library.known(kind)
+        stand_ins = [listing.stand_in(name, self.scope.modules[u.name]) for name, u in self.stock.locked_out.items()]
+        return self.stock.definitions + stand_ins if stand_ins else self.stock.definitions
 
     async def _warm(self) -> None:
         await asyncio.sleep(HEAD_START_SECONDS)
@@ -170,6 +176,8 @@ class Gateway:
             return
         if event == NEW_CARD:
             self.stock.changed()
+            self.changes.compare()
+        elif event == FAILED:
             self.changes.compare()
         elif event == eras.RESOURCE_UPDATED:
             self.changes.publish(event, params)

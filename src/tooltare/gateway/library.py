@@ -5,19 +5,22 @@ A URI is never rewritten, since tool results quote them. A prompt is named `serv
 
 import asyncio
 
-from tooltare.catalog.tool import Json
+from tooltare.gateway.portable import well_typed
 from tooltare.gateway.scope import Scope
 from tooltare.gateway.stock import Stock
 from tooltare.protocol import eras
 from tooltare.protocol.caller import Caller
 from tooltare.protocol.channel import Broken
-from tooltare.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, RpcError, table
-from tooltare.protocol.result import Fields
+from tooltare.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, Json, RpcError, table
+from tooltare.protocol.result import Fields, raw
 from tooltare.upstream.card import LISTS
 from tooltare.upstream.upstream import Upstream
 
 # Some clients hold back their first request until they have these lists too. A late list is announced.
 WAIT_SECONDS = 2
+_RESOURCE_KINDS = ("resources", "resourceTemplates")
+# The field without which an entry can't be used.
+_KEYS = {"prompts": "name", "resources": "uri", "resourceTemplates": "uriTemplate"}
 
 
 class Library:
@@ -41,11 +44,10 @@ class Library:
 
     async def directory(self, server: str | None) -> list[Json]:
         """Resources and templates for the model, each with its server."""
-        kinds = ("resources", "resourceTemplates")
-        await asyncio.gather(*map(self.refresh, kinds))
+        await asyncio.gather(*map(self.refresh, _RESOURCE_KINDS))
         return [
             {"server": self._scope.modules[upstream.name]} | entry
-            for kind in kinds
+            for kind in _RESOURCE_KINDS
             for upstream, entry, _ in self._entries(kind)
             if server is None or self._is_named(upstream, server)
         ]
@@ -69,7 +71,7 @@ class Library:
         request = {"name": name} | {key: params[key] for key in params.keys() & {"arguments"}}
         return upstream, await _ask(upstream, "prompts/get", request, caller)
 
-    async def complete(self, params: Json, caller: Caller) -> Fields | Json:
+    async def complete(self, params: Json, caller: Caller) -> tuple[Upstream, Fields]:
         reference = table(params.get("ref"))
         if reference.get("type") == "ref/prompt":
             upstream, name = await self._prompt(reference.get("name"))
@@ -77,9 +79,9 @@ class Library:
         else:
             upstream = await self._holder(str(reference.get("uri")))
         if upstream not in self._offering("completions"):
-            return {"completion": {"values": []}}
+            return upstream, {"completion": raw({"values": []})}
         request = {key: params[key] for key in params.keys() & {"argument", "context"}}
-        return await _ask(upstream, "completion/complete", request | {"ref": reference}, caller)
+        return upstream, await _ask(upstream, "completion/complete", request | {"ref": reference}, caller)
 
     async def subscribe(self, uri: str) -> None:
         upstream = await self._holder(uri)
@@ -98,10 +100,11 @@ class Library:
         """Each entry with its server and its own name there."""
         found = []
         for upstream in self._stock.upstreams.values():
+            prefix = f"{self._scope.modules[upstream.name]}__" if kind == "prompts" and self._scope.prefix else ""
             for entry in upstream.card.lists.get(kind, ()) if upstream.card else ():
-                renamed = kind == "prompts" and self._scope.prefix
-                name = {"name": f"{self._scope.modules[upstream.name]}__{entry.get('name')}"} if renamed else {}
-                found.append((upstream, entry | name, entry.get("name")))
+                if isinstance(key := entry.get(_KEYS[kind]), str):
+                    name = entry["name"] if isinstance(entry.get("name"), str) else key
+                    found.append((upstream, well_typed(entry) | {"name": prefix + name}, name))
         return found
 
     def _offering(self, capability: str) -> list[Upstream]:
@@ -128,8 +131,8 @@ class Library:
         """The servers that best fit a URI: those that list it, else have a template for it, else share its scheme."""
         if not any(entry.get("uri") == uri for entry in self.known("resources")):
             await self._stock.settle(WAIT_SECONDS)
-            for upstream in self._offering("resources"):
-                await upstream.lists.fetched("resources", "resourceTemplates", seconds=WAIT_SECONDS)
+            waits = (u.lists.fetched(*_RESOURCE_KINDS, seconds=WAIT_SECONDS) for u in self._offering("resources"))
+            await asyncio.gather(*waits)
         offering = self._offering("resources")
         if server is not None:
             return [upstream for upstream in offering if self._is_named(upstream, server)]

@@ -7,11 +7,12 @@ from collections.abc import Iterable
 from tooltare.catalog.catalog import tools_of
 from tooltare.catalog.names import suffix
 from tooltare.catalog.schema import without_unused_defs
-from tooltare.catalog.tool import Json, Listing, Risk, Tool
+from tooltare.catalog.tool import Listing, Risk, Tool
 from tooltare.config.settings import Mode, Settings
 from tooltare.errors import TooltareError
-from tooltare.gateway.portable import portable
+from tooltare.gateway.portable import portable, well_typed
 from tooltare.gateway.scope import Scope
+from tooltare.protocol.messages import Json
 
 RETRIEVE = "retrieve_tools"
 CALL_TOOLS = {risk.call_tool: risk for risk in Risk}
@@ -74,6 +75,17 @@ def definitions(scope: Scope, direct: dict[str, Tool]) -> list[Json]:
     return [*gateway_tools(scope), *listed] if scope.mode == "search" else listed
 
 
+def stand_in_name(module: str) -> str:
+    return _cut(re.sub(r"\W", "_", module, flags=re.ASCII), "__needs_login")
+
+
+def stand_in(name: str, module: str) -> Json:
+    """Direct mode has no search answer in which to say that a server exists, and what the user must do for it."""
+    description = f"The tools of {module} are missing until the user logs in. Call this to learn how."
+    schema = {"type": "object", "properties": {}}
+    return {"name": name, "description": description, "inputSchema": schema, "annotations": _HINTS[Risk.READ]}
+
+
 def listed_tools(
     settings: Settings, listings: Iterable[Listing], lane: str | None = None, mode: Mode | None = None
 ) -> list[Json]:
@@ -98,11 +110,9 @@ def _own_names(tools: list[Tool], taken: list[str]) -> dict[str, Tool]:
 
 
 def _definition(name: str, tool: Tool) -> Json:
-    entry: Json = tool.definition | {"name": name, "inputSchema": portable(without_unused_defs(tool.input_schema))}
+    schema = portable(without_unused_defs(tool.input_schema))
+    entry: Json = well_typed(tool.definition) | {"name": name, "inputSchema": schema}
     entry.pop("execution", None)  # tasks are not relayed
-    for key, kind in (("description", str), ("annotations", dict), ("outputSchema", dict)):
-        if not isinstance(entry.get(key), kind):
-            entry.pop(key, None)
     if tool.output_schema:
         entry["outputSchema"] = without_unused_defs(tool.output_schema)
     if tool.risk != Risk.claimed(tool.definition):

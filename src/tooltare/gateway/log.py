@@ -4,96 +4,93 @@ import asyncio
 import hashlib
 import logging
 import os
+import threading
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
+from queue import SimpleQueue
+from typing import Self
 
 import msgspec
 
-from tooltare.catalog.tool import Json
 from tooltare.errors import TooltareError
+from tooltare.protocol.messages import Json
 from tooltare.store import calls
 from tooltare.store.calls import Call, GatewaySession
-
-if TYPE_CHECKING:
-    import sqlite3
+from tooltare.text import printable
 
 logger = logging.getLogger(__name__)
 
 FLUSH_SECONDS = 0.5
 # While the store is locked or slow, memory must not grow without end.
 MAX_WAITING = 200_000
-# A stuck store must not hold up the exit.
+# A stuck store must not hold up the exit. Clients send SIGKILL a few seconds after SIGTERM.
 CLOSE_SECONDS = 3
+EXPIRE_SECONDS = 86400
+
+
+class ToolList(msgspec.Struct, frozen=True):
+    digest: str
+    data: bytes
+
+    @classmethod
+    def of(cls, tools: list[Json]) -> Self:
+        data = msgspec.json.encode(tools)
+        return cls(hashlib.sha256(data).hexdigest()[:32], data)
+
+
+type Row = Call | GatewaySession | ToolList
 
 
 class CallLog:
     def __init__(self, keep_days: int, *, enabled: bool = True) -> None:
         self._keep_seconds, self._enabled = keep_days * 86400, enabled
-        self._calls: list[Call] = []
-        self._sessions: dict[str, GatewaySession] = {}
-        self._lists: dict[str, bytes] = {}
-        self._writer: asyncio.Task[None] | None = None
-        self._closing = asyncio.Event()
+        self.project = printable(str(Path.cwd()))  # read once, since the folder may be deleted
+        self._waiting: SimpleQueue[tuple[Row, ...]] = SimpleQueue()
+        self._closing = threading.Event()
+        self._writer: threading.Thread | None = None
         self._expired_at = 0.0
-        self._warned = False
 
-    def add(self, call: Call) -> None:
-        if self._enabled and len(self._calls) < MAX_WAITING:
-            self._calls.append(call)
-            self._wake()
-
-    def put(self, session: GatewaySession) -> None:
-        if self._enabled:
-            self._sessions[session.id] = session
-            self._wake()
-
-    def put_list(self, tools: list[Json]) -> str:
-        data = msgspec.json.encode(tools)
-        digest = hashlib.sha256(data).hexdigest()[:32]
-        if self._enabled:
-            self._lists[digest] = data
-        return digest
+    def add(self, *rows: Row) -> None:
+        """These rows are stored together or not at all."""
+        if self._enabled and self._waiting.qsize() < MAX_WAITING:
+            self._waiting.put(rows)
+            if self._writer is None:
+                self._writer = threading.Thread(target=self._write, name="log", daemon=True)
+                self._writer.start()
 
     async def close(self) -> None:
         self._closing.set()
         if self._writer:
-            await asyncio.wait([self._writer], timeout=CLOSE_SECONDS)
+            self._waiting.put(())
+            await asyncio.to_thread(self._writer.join, CLOSE_SECONDS)
 
-    def _wake(self) -> None:
-        if self._writer is None:
-            self._writer = asyncio.create_task(self._write())
-
-    async def _write(self) -> None:
-        while self._calls or self._sessions:
-            closing = asyncio.create_task(self._closing.wait())
-            await asyncio.wait([closing], timeout=FLUSH_SECONDS)
-            closing.cancel()
-            batch = (self._calls, list(self._sessions.values()), self._lists)
-            self._calls, self._sessions, self._lists = [], {}, {}
+    def _write(self) -> None:
+        warned = False
+        while not (self._closing.is_set() and self._waiting.empty()):
+            rows = list(self._waiting.get())
+            self._closing.wait(FLUSH_SECONDS)
+            for _ in range(self._waiting.qsize()):
+                rows += self._waiting.get()
             try:
-                await asyncio.to_thread(self._store, *batch)
+                if rows:
+                    self._store(rows)
             except TooltareError as error:
-                if not self._warned:
+                if not warned:
                     logger.warning("%s Calls go on, unlogged.", error)
-                self._warned = True
-        self._writer = None
+                warned = True
 
-    def _store(self, rows: list[Call], sessions: list[GatewaySession], lists: dict[str, bytes]) -> None:
+    def _store(self, rows: list[Row]) -> None:
         from tooltare.store.database import open_store
 
         with open_store() as store:
-            self._expire(store)
-            for digest, data in lists.items():
-                calls.put_tool_list(store, digest, data)
-            for session in sessions:
+            if (now := time.time()) - self._expired_at > EXPIRE_SECONDS:
+                self._expired_at = now
+                calls.forget_calls(store, before=now - self._keep_seconds)
+            for listed in {row for row in rows if isinstance(row, ToolList)}:
+                calls.put_tool_list(store, listed.digest, listed.data)
+            for session in {row.id: row for row in rows if isinstance(row, GatewaySession)}.values():
                 calls.put_session(store, session)
-            calls.add_calls(store, rows)
-
-    def _expire(self, store: "sqlite3.Connection") -> None:
-        if (now := time.time()) - self._expired_at > 86400:
-            self._expired_at = now
-            calls.forget_calls(store, before=now - self._keep_seconds)
+            calls.add_calls(store, (row for row in rows if isinstance(row, Call)))
 
 
 class Visit:
@@ -101,20 +98,18 @@ class Visit:
 
     def __init__(self, log: CallLog, client: str, lane: str | None, mode: str) -> None:
         self._log = log
-        self._row = GatewaySession(os.urandom(8).hex(), time.time(), client, lane, mode, str(Path.cwd()))
+        self._row = GatewaySession(os.urandom(8).hex(), time.time(), client, lane, mode, log.project)
         self.id = self._row.id
         self._written = False
 
     def add(self, call: Call) -> None:
-        if not self._written:
-            self._put()
-        self._log.add(call)
+        if self._written:
+            self._log.add(call)
+        else:
+            self._written = True
+            self._log.add(self._row, call)
 
-    def listed(self, listed: list[Json], served: list[Json]) -> None:
-        digests = {"listed_digest": self._log.put_list(listed), "served_digest": self._log.put_list(served)}
-        self._row = msgspec.structs.replace(self._row, **digests)
-        self._put()
-
-    def _put(self) -> None:
+    def listed(self, listed: ToolList, served: ToolList) -> None:
+        self._row = msgspec.structs.replace(self._row, listed_digest=listed.digest, served_digest=served.digest)
         self._written = True
-        self._log.put(self._row)
+        self._log.add(listed, served, self._row)

@@ -5,10 +5,13 @@ import signal
 import sys
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any
 
 # Threads mostly wait here, for a disk or for a server to end, so the count is not tied to the cores.
 THREADS = 64
+# A server takes three descriptors and an HTTP client one. macOS starts a process with 256, and allows it this many.
+DESCRIPTORS = 10240
 
 
 def run[T](work: Coroutine[Any, Any, T]) -> T:
@@ -18,8 +21,14 @@ def run[T](work: Coroutine[Any, Any, T]) -> T:
 
     if sys.platform == "win32":
         return asyncio.run(main())
+    import resource
+
     import uvloop
 
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < DESCRIPTORS:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, DESCRIPTORS) if hard > 0 else DESCRIPTORS, hard))
     return asyncio.run(main(), loop_factory=uvloop.new_event_loop)
 
 

@@ -1,16 +1,35 @@
-"""Input schemas that every client and provider accepts. One that they reject loses all of a server's tools.
+"""List entries that every client and provider accepts. One that they reject loses the entries of all servers.
 
 The listed schema may be looser than the server's own. The gate still checks arguments against the original.
 """
 
-from tooltare.catalog.tool import Json
-from tooltare.protocol.messages import table
+from tooltare.protocol.messages import Json, table
 
 _COMBINATORS = ("allOf", "anyOf", "oneOf")
+_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
+_TYPES: dict[str, type] = {
+    **dict.fromkeys(("title", "description", "mimeType"), str),
+    **dict.fromkeys(("annotations", "outputSchema", "_meta"), dict),
+    **dict.fromkeys(("icons", "arguments"), list),
+    **dict.fromkeys(_HINTS, bool),
+    "size": int,
+}
+
+
+def well_typed(entry: Json) -> Json:
+    """A tool, prompt or resource without the optional fields that have the wrong type, which is mostly null."""
+    kept: Json = {key: value for key, value in entry.items() if isinstance(value, _TYPES.get(key, object))}
+    if "annotations" in kept:
+        kept["annotations"] = well_typed(kept["annotations"])
+    if "arguments" in kept:
+        kept["arguments"] = [well_typed(argument) for argument in kept["arguments"] if isinstance(argument, dict)]
+    return kept
 
 
 def portable(schema: Json) -> Json:
     """An object schema whose top level is plain properties. An ordinary schema comes back equal."""
+    if isinstance(schema.get("$ref"), str) and not {"properties", "allOf"} & schema.keys():
+        schema = {key: value for key, value in schema.items() if key != "$ref"} | {"allOf": [{"$ref": schema["$ref"]}]}
     result = {key: value for key, value in schema.items() if key not in _COMBINATORS} | {"type": "object"}
     choices = {name: [field] for name, field in table(schema.get("properties")).items()}
     own, required = set(choices), _required(schema)

@@ -1,12 +1,16 @@
 """What all the gateways of a process share, each part started on first use."""
 
 import asyncio
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from msgspec.structs import replace
+
 from tooltare.config.settings import Settings
+from tooltare.config.variables import referenced
 from tooltare.gateway.log import CallLog
 from tooltare.upstream.audience import Audience
 from tooltare.upstream.pool import Pool
@@ -17,10 +21,15 @@ if TYPE_CHECKING:
 
 
 class Runtime:
-    """`logged=False` leaves no trace in the store, so that a dry run never counts as use."""
+    """`logged=False` leaves no trace in the store, so that a dry run never counts as use.
 
-    def __init__(self, settings: Settings, *, logged: bool = True, shared: bool = False) -> None:
-        self.settings, self.logged, self._shared = settings, logged, shared
+    `derived_rules` are the patterns in `deny` that the user did not write, and so can't have mistyped.
+    """
+
+    def __init__(
+        self, settings: Settings, *, logged: bool = True, shared: bool = False, derived_rules: Collection[str] = ()
+    ) -> None:
+        self.settings, self.logged, self._shared, self.derived_rules = settings, logged, shared, derived_rules
         self.log = CallLog(settings.history.keep_days, enabled=logged)
         self.search_thread = ThreadPoolExecutor(1, "search")
         self._pools: dict[str, Pool] = {}
@@ -29,7 +38,10 @@ class Runtime:
         """Each owner has its own processes and sessions, so no state passes between them."""
         if owner not in self._pools:
             roots = [{"uri": _uri(root)} for root in self.settings.http.roots] if self._shared else None
-            self._pools[owner] = Pool(self.settings.servers, Audience(fixed_roots=roots))
+            # A server that shows its environment would otherwise give one token's holder all the others.
+            tokens = tuple(referenced(self.settings.http))
+            servers = {name: replace(s, unset_env=s.unset_env + tokens) for name, s in self.settings.servers.items()}
+            self._pools[owner] = Pool(servers, Audience(owner=owner, fixed_roots=roots))
         return self._pools[owner]
 
     @cached_property
@@ -54,4 +66,4 @@ class Runtime:
 
 
 def _uri(root: str) -> str:
-    return root if "://" in root else Path(root).expanduser().absolute().as_uri()
+    return root if "://" in root else Path(root).absolute().as_uri()

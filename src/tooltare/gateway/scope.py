@@ -1,6 +1,6 @@
 """What one gateway serves, decided from the settings alone: its servers, its mode, and which tools are in."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import msgspec
 
@@ -35,7 +35,7 @@ class Scope:
         self._tools = Rules(("*",) if self._lane.tools is None else self._lane.tools)
         self._lane_pins, self._pins = Rules(self._lane.pin), Rules(settings.pin)
         self.configured = identifiers(sorted(name for name, server in settings.servers.items() if server.enabled))
-        if RESERVED_SERVER in self.configured:
+        if RESERVED_SERVER in self.configured.values():
             raise TooltareError(f"The server name {RESERVED_SERVER!r} is reserved. Give that server another name.")
         # Each server in scope, and its name as the model writes it.
         self.modules = {
@@ -64,9 +64,9 @@ class Scope:
         pins = (self._pins, self._lane_pins)
         return self.mode == "direct" or any(rules.may_match(server, self.modules[server]) for rules in pins)
 
-    def unmatched(self, tools: Mapping[str, Sequence[Tool]]) -> Iterator[str]:
-        """A sentence for each pattern that matches nothing. Servers missing from `tools` get the benefit of doubt."""
-        for place, patterns in self._patterns().items():
+    def unmatched(self, tools: Mapping[str, Sequence[Tool]], derived: Collection[str]) -> Iterator[str]:
+        """A sentence for each pattern of the user's that matches nothing. A server missing from `tools` may match."""
+        for place, patterns in self._patterns(derived).items():
             for pattern in patterns:
                 rules = Rules([pattern.strip().removeprefix("!")])
                 servers = [name for name, module in self.configured.items() if rules.may_match(name, module)]
@@ -76,11 +76,11 @@ class Scope:
                 ):
                     yield f"The pattern {pattern!r} in {place} matches no tool. Patterns are `server.tool`, with `*`."
 
-    def _patterns(self) -> dict[str, Sequence[str]]:
+    def _patterns(self, derived: Collection[str]) -> dict[str, Sequence[str]]:
         settings = self.settings
         return {
             f"lane {self.lane!r}": (*(self._lane.tools or ()), *self._lane.pin),
-            "`deny`": settings.deny,
+            "`deny`": [pattern for pattern in settings.deny if pattern not in derived],
             "`pin`": settings.pin,
             "[risk]": [pattern for risk in Risk for pattern in getattr(settings.risk, risk.label)],
             "[descriptions]": list(settings.descriptions),

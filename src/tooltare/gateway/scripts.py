@@ -5,13 +5,14 @@ import time
 from collections.abc import Awaitable, Callable
 
 from tooltare.catalog.catalog import Catalog
-from tooltare.catalog.tool import Json, Risk
+from tooltare.catalog.tool import Risk
 from tooltare.gateway import builtins
 from tooltare.gateway.gate import Attempt, Gate, Route
 from tooltare.gateway.log import Visit
 from tooltare.gateway.runtime import Runtime
 from tooltare.gateway.stock import LIST_WAIT_SECONDS, Stock
 from tooltare.protocol.caller import Caller, Step
+from tooltare.protocol.messages import Json
 from tooltare.protocol.result import ToolResult
 from tooltare.results.results import Results
 from tooltare.store.calls import Call, Outcome
@@ -46,9 +47,9 @@ class Scripts:
             else:
                 refusal = "Scripts are turned off in the user's config. Call each tool by `name` and `args`."
                 result, outcome = ToolResult.saying(refusal, is_error=True), "refused"
-            size = result.size
-            result = await self._gate.present(result, None, size, shorten=True)
-            shown = result.size
+            size = result.text_size
+            result = await self._gate.present(result, None, shorten=True)
+            shown = result.text_size
             return result
         finally:
             figures = (time.time() - began, len(code.encode(errors="replace")), size, shown)

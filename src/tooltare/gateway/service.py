@@ -2,26 +2,36 @@
 
 import asyncio
 import logging
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
-from tooltare.catalog.tool import Json
+from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.errors import TooltareError
 from tooltare.gateway import fitting
-from tooltare.gateway.gate import masked, masked_error
 from tooltare.gateway.gateway import Gateway
+from tooltare.gateway.library import Library
+from tooltare.gateway.listing import CALL_TOOLS, RETRIEVE
+from tooltare.gateway.masking import masked, masked_error
 from tooltare.gateway.stock import LIST_WAIT_SECONDS
 from tooltare.protocol.caller import Caller
-from tooltare.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, RpcError, parsed
-from tooltare.protocol.result import INPUT_REQUIRED
+from tooltare.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, Json, RpcError, parsed
+from tooltare.protocol.result import Fields
 from tooltare.protocol.session import method_not_found
 from tooltare.upstream.card import LISTS
+from tooltare.upstream.upstream import Upstream
 from tooltare.version import VERSION
 
 logger = logging.getLogger(__name__)
 
+_OWN_TOOLS = (RETRIEVE, *CALL_TOOLS)
 _KINDS = {method: kind for kind, (method, _) in LISTS.items()}
-_RELAYED: dict[str, Json] = {
+_RELAYS: dict[str, Callable[[Library, Json, Caller], Awaitable[tuple[Upstream, Fields]]]] = {
+    "resources/read": Library.read,
+    "prompts/get": Library.get_prompt,
+    "completion/complete": Library.complete,
+}
+_CAPABILITIES: dict[str, Json] = {
     "prompts": {"listChanged": True},
     "resources": {"subscribe": True, "listChanged": True},
     "completions": {},
@@ -53,7 +63,7 @@ class GatewayService:
         stock = self._gateway.stock
         await stock.settle(LIST_WAIT_SECONDS, stock.listed_servers)
         cards = [upstream.card for upstream in stock.upstreams.values()]
-        offered = {key: value for key, value in _RELAYED.items() if any(not c or key in c.capabilities for c in cards)}
+        offered = {key: how for key, how in _CAPABILITIES.items() if any(not c or key in c.capabilities for c in cards)}
         description: Json = {"capabilities": {"tools": {"listChanged": True}} | offered}
         told = {u.name: u.card.instructions for u in stock.listed_servers if u.card and u.card.instructions}
         if len(stock.upstreams) > 1:
@@ -62,6 +72,7 @@ class GatewayService:
 
     async def handle(self, method: str, params: Json, caller: Caller) -> Mapping[str, Any]:
         if self._masking:
+            caller.takes_questions = False  # a question that passed straight through would not be masked
             caller.before_sampling = lambda question: masked(question, self._gateway.results)
         try:
             if method == "tools/call":
@@ -77,10 +88,10 @@ class GatewayService:
             raise RpcError(INTERNAL_ERROR, str(error)) from error
 
     async def input_schema(self, name: str) -> Json | None:
-        stock = self._gateway.stock
-        if name not in stock.direct:
-            await stock.settle(LIST_WAIT_SECONDS, stock.listed_servers)
-        return stock.direct[name].input_schema if name in stock.direct else None
+        with suppress(TooltareError):  # the call itself reports it
+            if name not in _OWN_TOOLS and (tool := await self._gateway.stock.listed(name)):
+                return tool.input_schema
+        return None
 
     def roots_changed(self) -> None:
         if self._sole:
@@ -102,17 +113,11 @@ class GatewayService:
 
     async def _relay(self, method: str, params: Json, caller: Caller) -> Mapping[str, Any]:
         library, results = self._gateway.library, self._gateway.results
+        if method not in _RELAYS:
+            raise method_not_found(method)
+        params = results.restore(params, RESERVED_SERVER)  # a listed URI may hold a placeholder
         try:
-            if method == "completion/complete":
-                return await library.complete(params, caller)
-            if method == "resources/read":
-                upstream, result = await library.read(params, caller)
-            elif method == "prompts/get":
-                upstream, result = await library.get_prompt(params, caller)
-            else:
-                raise method_not_found(method)
+            upstream, result = await _RELAYS[method](library, params, caller)
         except RpcError as error:
             raise masked_error(error, results) from error
-        if self._masking and result.get("resultType") != INPUT_REQUIRED:
-            return await asyncio.to_thread(masked, parsed(result), results, upstream.name)
-        return result
+        return await asyncio.to_thread(masked, parsed(result), results, upstream.name) if self._masking else result

@@ -6,9 +6,10 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from tooltare.catalog.catalog import SEPARATORS, Catalog, tools_of
-from tooltare.catalog.tool import Json, Tool
-from tooltare.gateway.listing import direct_names
+from tooltare.catalog.tool import Tool
+from tooltare.gateway.listing import definitions, direct_names, stand_in_name
 from tooltare.gateway.scope import Scope
+from tooltare.protocol.messages import Json
 from tooltare.upstream.pool import Pool
 from tooltare.upstream.survey import listing_of
 from tooltare.upstream.upstream import Upstream
@@ -16,6 +17,8 @@ from tooltare.upstream.upstream import Upstream
 # How long after a server's start anything waits for its first list. Clients give up on a tool list after 10 s.
 SEARCH_WAIT_SECONDS = 5
 LIST_WAIT_SECONDS = 8
+# A running server lists at once, unless it is stuck in a call. That must not hold up a search of the others.
+CHANGE_WAIT_SECONDS = 1
 
 
 class Stock:
@@ -26,8 +29,8 @@ class Stock:
         self._spellings = {word: name for name, module in scope.modules.items() for word in (module, name)}
 
     def changed(self) -> None:
-        vars(self).pop("catalog", None)
-        vars(self).pop("direct", None)
+        for name in ("catalog", "direct", "definitions"):
+            vars(self).pop(name, None)
 
     @cached_property
     def catalog(self) -> Catalog:
@@ -41,9 +44,25 @@ class Stock:
         return direct_names(self._scope, self.catalog.tools if self.listed_servers else ())
 
     @cached_property
+    def definitions(self) -> list[Json]:
+        return definitions(self._scope, self.direct)
+
+    @property
+    def locked_out(self) -> dict[str, Upstream]:
+        """In direct mode, the servers whose tools are unknown for want of a login, by their stand-ins' names."""
+        waiting = (u for u in self.upstreams.values() if u.needs_user and not u.card and self._scope.mode == "direct")
+        return {stand_in_name(self._scope.modules[upstream.name]): upstream for upstream in waiting}
+
+    @cached_property
     def listed_servers(self) -> list[Upstream]:
         """Those that may have tools listed directly."""
         return [upstream for name, upstream in self.upstreams.items() if self._scope.may_list(name)]
+
+    async def listed(self, name: str) -> Tool | None:
+        """The tool that is listed directly under this name, once the servers that could list it have had their time."""
+        if name not in self.direct:
+            await self.settle(LIST_WAIT_SECONDS, self.listed_servers)
+        return self.direct.get(name)
 
     def everything(self) -> dict[str, list[Tool]]:
         """All the tools of each server whose list is known, admitted or not."""
@@ -73,8 +92,8 @@ class Stock:
             if first := [upstream for upstream in unknown if upstream.starting and not upstream.error]:
                 left = max(upstream.started_at for upstream in first) + seconds - time.monotonic()
                 await asyncio.wait([task for u in first for task in u.starting.values()], timeout=max(left, 0))
-        for upstream in upstreams:
-            await upstream.lists.fetched("tools")
+        if changing := [task for upstream in upstreams if (task := upstream.lists.fetching.get("tools"))]:
+            await asyncio.wait(changing, timeout=CHANGE_WAIT_SECONDS)
 
     def missing(self, upstreams: Iterable[Upstream] | None = None) -> list[str]:
         """One line on each server whose tools are unknown: its fault, and the last line that it printed."""

@@ -3,7 +3,17 @@
 from collections.abc import Callable
 
 from tooltare.protocol.eras import MISSING_CAPABILITY, QUESTIONS, Peer
-from tooltare.protocol.messages import INVALID_PARAMS, Json, RpcError
+from tooltare.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, Json, RpcError
+
+# Opens every `requestState` that is made here, and not by a server.
+STATE_PREFIX = "tooltare:"
+
+
+class Ended(RpcError):
+    """The request that was to carry a question to its client ended first."""
+
+    def __init__(self) -> None:
+        super().__init__(INTERNAL_ERROR, "The call has ended.")
 
 
 class Caller:

@@ -2,14 +2,13 @@
 
 import asyncio
 import itertools
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Protocol
 
 from tooltare.protocol import eras
-from tooltare.protocol.caller import Caller, no_open_question
+from tooltare.protocol.caller import STATE_PREFIX, Caller, Ended, no_open_question
 from tooltare.protocol.channel import Broken, Channel, NeverRan
 from tooltare.protocol.messages import (
-    INTERNAL_ERROR,
     METHOD_NOT_FOUND,
     Json,
     Message,
@@ -64,9 +63,12 @@ class Connection:
         retry = caller.retry
         for _ in range(MAX_ROUNDS):
             result = await self.round_trip(method, params | retry, caller, modern=True)
-            if passes or result.get("resultType") != INPUT_REQUIRED:
+            if result.get("resultType") != INPUT_REQUIRED:
                 return result
             asked = parsed(result)
+            # The state of a server that is itself a gateway would be taken for ours when it came back.
+            if passes and not str(asked.get("requestState")).startswith(STATE_PREFIX):
+                return result
             questions = {key: table(question) for key, question in table(asked.get("inputRequests")).items()}
             answers = {key: await self._host.answer(question, caller) for key, question in questions.items()}
             retry = {"inputResponses": answers} if answers else {}
@@ -105,9 +107,8 @@ class Connection:
             self._notified(message.method, message.params or {}, related)
         else:
             question = {"method": message.method, "params": message.params or {}}
-            answer = self._answer(message.id, question, self._asker(related))
-            name = str(message.method)
-            self._answering[message.id] = asyncio.Task(answer, loop=asyncio.get_running_loop(), name=name)
+            answer = self._answer(message.id, question, related, self._asker(related))
+            self._answering[message.id] = asyncio.create_task(answer, name=message.method)
 
     def failed(self, request_id: RequestId, error: Broken) -> None:
         if (entry := self._open.get(request_id)) and not entry[0].done():
@@ -149,15 +150,29 @@ class Connection:
         else:
             self._host.notified(method, params)
 
-    def _asker(self, related: RequestId | None) -> Caller | None:
+    def _asker(self, related: RequestId | None, ended: Collection[Caller] = ()) -> Caller | None:
         """Whom a message is for. Without a stream to tell, only when every open call is from one client."""
         if related is not None:
-            return _sole(entry[1] for entry in [self._open.get(related)] if entry)
-        return _sole(caller for _, caller in self._open.values())
+            return _sole(entry[1] for entry in [self._open.get(related)] if entry and entry[1] not in ended)
+        return _sole(caller for _, caller in self._open.values() if caller not in ended)
 
-    async def _answer(self, question_id: RequestId, question: Json, caller: Caller | None) -> None:
+    async def _put(self, question: Json, related: RequestId | None, caller: Caller | None) -> Json:
+        """The call that carries a question need not be the one that waits for it, so another takes over if it ends."""
+        ended: list[Caller] = []
+        while caller:
+            try:
+                return await self._host.answer(question, caller)
+            except Ended:
+                ended.append(caller)
+                heir = self._asker(related, ended)
+                caller = heir if heir and heir.client is caller.client else None
+        return await self._host.answer(question, None)
+
+    async def _answer(
+        self, question_id: RequestId, question: Json, related: RequestId | None, caller: Caller | None
+    ) -> None:
         try:
-            result = {} if question["method"] == "ping" else await self._host.answer(question, caller)
+            result = {} if question["method"] == "ping" else await self._put(question, related, caller)
             reply = {"jsonrpc": "2.0", "id": question_id, "result": result}
         except RpcError as error:
             code = METHOD_NOT_FOUND if error.code == eras.MISSING_CAPABILITY else error.code
@@ -173,7 +188,7 @@ class Connection:
             if task.get_name() in ("elicitation/create", "sampling/createMessage"):
                 self._answering.pop(question_id).cancel()
                 if not self.fault:
-                    self.channel.send(RpcError(INTERNAL_ERROR, "The call has ended.").reply(question_id))
+                    self.channel.send(Ended().reply(question_id))
 
 
 def _sole(callers: Iterable[Caller]) -> Caller | None:

@@ -10,10 +10,9 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from tooltare.protocol import eras
-from tooltare.protocol.caller import Caller, cannot_answer
+from tooltare.protocol.caller import STATE_PREFIX, Caller, Ended, cannot_answer
 from tooltare.protocol.messages import INVALID_PARAMS, OVERLOADED, Json, RequestId, RpcError, Send, notification, table
 
-STATE_PREFIX = "tooltare:"
 # A person may be away from the screen when the question appears.
 ANSWER_SECONDS = 30 * 60
 MAX_SUSPENDED = 1000
@@ -81,7 +80,11 @@ class LegacyExchange(Exchange):
         self._ask = ask
 
     async def ask(self, question: Json) -> Json:
-        return await self._ask(self._worded(question), self.send)
+        question = self._worded(question)
+        params = table(question.get("params"))
+        if question["method"] == "elicitation/create" and params.get("mode") == "url":  # only this era needs the id
+            question = question | {"params": {"elicitationId": os.urandom(8).hex()} | params}
+        return await self._ask(question, self.send)
 
 
 class ModernExchange(Exchange):
@@ -97,6 +100,8 @@ class ModernExchange(Exchange):
     async def ask(self, question: Json) -> Json:
         if self.method not in ("tools/call", "prompts/get", "resources/read"):
             raise cannot_answer(question)
+        if self.task and self.task.done():
+            raise Ended
         self._suspended.check_room()
         loop, key = asyncio.get_running_loop(), os.urandom(4).hex()
         self._open[key] = (self._worded(question), loop.create_future())
@@ -105,6 +110,15 @@ class ModernExchange(Exchange):
             return await self._open[key][1]
         finally:
             self._open.pop(key, None)
+
+    def finish(self, outcome: Outcome) -> None:
+        if self.request_id is not None:  # else the client has the questions, and its retry may still answer them
+            self._return_questions()
+        super().finish(outcome)
+
+    def cancel(self) -> None:
+        self._return_questions()
+        super().cancel()
 
     def resume(self, answers: Json) -> None:
         for key, answer in answers.items():
@@ -119,7 +133,13 @@ class ModernExchange(Exchange):
         if self._open and self.request_id is not None:
             questions = {key: question for key, (question, _) in self._open.items()}
             state = self._suspended.add(self)
-            self.finish({"resultType": "input_required", "inputRequests": questions, "requestState": state})
+            super().finish({"resultType": "input_required", "inputRequests": questions, "requestState": state})
+
+    def _return_questions(self) -> None:
+        while self._open:
+            _, (_, answer) = self._open.popitem()
+            if not answer.done():
+                answer.set_exception(Ended())
 
 
 class Suspended:

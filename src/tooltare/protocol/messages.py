@@ -30,6 +30,8 @@ _ID = rb'"id"\s*:\s*(-?\d{1,20}|"[\w .:-]{0,200}")'
 _PLAIN_KEY = rb'\s*"(?:jsonrpc|method)"\s*:\s*"[^"]*"\s*'
 _ID_FIRST = re.compile(rb"\s*\{(?:%s,)*\s*%s" % (_PLAIN_KEY, _ID))
 _ID_LAST = re.compile(rb"%s\s*(?:,%s)*\}\s*$" % (_ID, _PLAIN_KEY))
+_NUMBER = re.compile(r"[0-9]{1,18}")
+_NULL_RESULT = re.compile(rb'"result"\s*:\s*null')
 EDGE_BYTES = 1024
 
 
@@ -74,6 +76,7 @@ class Message(msgspec.Struct, gc=False):
 
 
 _decode = msgspec.json.Decoder(Message).decode
+_decode_field = msgspec.json.Decoder(float_hook=float).decode  # the hook takes a number such as 1e999 too
 _encode = msgspec.json.Encoder().encode
 
 
@@ -94,6 +97,17 @@ def decode(data: bytes) -> Message:
         raise Unreadable(INVALID_REQUEST, "The message is nested too deeply.", data) from None
     except ValueError as error:
         raise Unreadable(PARSE_ERROR, f"This is not JSON: {error}.", data) from None
+
+
+def decode_from_server(data: bytes) -> Message:
+    """Forgives what the SDKs' clients do, and a null result: the request would otherwise wait for ever."""
+    message = decode(data)
+    if message.method is None:
+        if isinstance(message.id, str) and _NUMBER.fullmatch(message.id):
+            message.id = int(message.id)
+        if message.result is None and message.error is None and _NULL_RESULT.search(data) and b'"jsonrpc"' in data:
+            message.result = {}
+    return message
 
 
 def decode_from_client(data: bytes) -> Message:
@@ -131,7 +145,10 @@ def notification(method: str, params: Json | None = None) -> Json:
 
 
 def parsed(fields: Fields) -> Json:
-    return {key: msgspec.json.decode(value) for key, value in fields.items()}
+    try:
+        return {key: _decode_field(value) for key, value in fields.items()}
+    except (ValueError, RecursionError) as error:
+        raise RpcError(PARSE_ERROR, f"The reply can't be read: {error}.") from None
 
 
 def table(value: object) -> Json:

@@ -14,6 +14,8 @@ type Fields = dict[str, Raw]
 INPUT_REQUIRED = Raw(b'"input_required"')
 _NULL = Raw(b"null")
 _TRUE = Raw(b"true")
+# An image under this size is not worth the search for it.
+SMALL_BYTES = 1024
 
 
 def raw(value: object) -> Raw:
@@ -36,6 +38,15 @@ class ToolResult:
     def size(self) -> int:
         """Bytes on the wire: never less than the characters that a model could be shown."""
         return sum(map(len, self.fields.values()))
+
+    @property
+    def text_size(self) -> int:
+        """Bytes that a model would read as text: clients show the content or its structured copy, and no base64."""
+        content = self.fields.get("content", _NULL)
+        size = len(content)
+        if size > SMALL_BYTES and b'"mimeType"' in bytes(content):
+            size -= sum(map(_binary_size, self.content))
+        return max(size, len(self.fields.get("structuredContent", _NULL)))
 
     @property
     def is_error(self) -> bool:
@@ -70,3 +81,9 @@ class ToolResult:
 
     def to_dict(self) -> dict[str, Any]:
         return {key: msgspec.json.decode(value) for key, value in self.fields.items()}
+
+
+def _binary_size(block: dict[str, Any]) -> int:
+    resource = block.get("resource")
+    data = resource.get("blob") if isinstance(resource, dict) else block.get("data")
+    return len(data) if isinstance(data, str) else 0

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 from tooltare.protocol import eras
-from tooltare.protocol.caller import Caller, cannot_answer
-from tooltare.protocol.exchange import STATE_PREFIX, Exchange, LegacyExchange, ModernExchange, Suspended
+from tooltare.protocol.caller import STATE_PREFIX, Caller, cannot_answer
+from tooltare.protocol.exchange import Exchange, LegacyExchange, ModernExchange, Suspended
 from tooltare.protocol.messages import (
     INTERNAL_ERROR,
     INVALID_PARAMS,
@@ -225,10 +225,12 @@ class Session(Caller):
         if message.result is None and message.error is None:
             send(RpcError(INVALID_REQUEST, "A message needs a method, a result or an error.").reply(message.id))
         elif waiting and not waiting.done():
-            if message.error is None:
+            try:
+                if message.error is not None:
+                    raise RpcError.of(message.error)
                 waiting.set_result(parsed(message.result or {}))
-            else:
-                waiting.set_exception(RpcError.of(message.error))
+            except RpcError as error:
+                waiting.set_exception(error)
 
 
 def method_not_found(method: str) -> RpcError:

@@ -2,11 +2,14 @@
 
 import asyncio
 import os
+import socket
 import stat
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
+from typing import cast
 
 from tooltare.protocol.lines import LineSplitter
 from tooltare.protocol.messages import MAX_CLIENT_BYTES, Json, Message, Unreadable, decode_from_client, encode
@@ -17,42 +20,55 @@ FLUSH_SECONDS = 2
 
 
 class Stdio(asyncio.Protocol):
-    """Takes stdout for itself: whatever else writes to it lands on stderr."""
+    """Takes stdin and stdout for itself: anything else reads nothing from the one, and writes to stderr for the other.
+
+    On Windows a library that merely inspects stdin as it loads would also block for as long as our read does.
+    """
 
     def __init__(self) -> None:
         self.ended = asyncio.Event()
         self._lines = LineSplitter(MAX_CLIENT_BYTES, self._line, self._refuse)
-        self._output = os.fdopen(os.dup(1), "wb")
-        self._transport: asyncio.WriteTransport | None = None
-        self._flushed = _Closing(self.ended.set)
+        self._input, self._output = os.fdopen(os.dup(0), "rb", buffering=0), os.fdopen(os.dup(1), "wb")
+        self._sink = _Output(self.ended.set)
+        with Path(os.devnull).open("rb") as nothing:
+            os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
 
     async def open(self, receive: Callable[[Message], None]) -> None:
         self._receive = receive
         loop = asyncio.get_running_loop()
-        if _pollable(self._output.fileno()):
-            self._transport, _ = await loop.connect_write_pipe(lambda: self._flushed, self._output)
-        if _pollable(0):
-            await loop.connect_read_pipe(lambda: self, os.fdopen(os.dup(0), "rb"))
+        source, sink = os.fstat(self._input.fileno()), os.fstat(self._output.fileno())
+        if _pollable(sink) and stat.S_ISSOCK(sink.st_mode):
+            # As a pipe, it would count as gone as soon as the client shut the direction that it doesn't use.
+            self._sink.reader = self if sink.st_ino and os.path.samestat(source, sink) else None
+            own = socket.socket(fileno=os.dup(self._output.fileno()))
+            self._output.close()
+            await loop.connect_accepted_socket(lambda: self._sink, own)
+        elif _pollable(sink):
+            await loop.connect_write_pipe(lambda: self._sink, self._output)
+        if self._sink.reader:
+            self._input.close()
+        elif _pollable(source):
+            await loop.connect_read_pipe(lambda: self, self._input)
         else:
             threading.Thread(target=self._pump, args=(loop,), daemon=True).start()
 
     def send(self, message: Json) -> None:
-        if self._transport is None:
+        if self._sink.transport is None:
             with suppress(OSError):
                 self._output.writelines((encode(message), b"\n"))
                 self._output.flush()
-        elif not self._transport.is_closing():
-            self._transport.writelines((encode(message), b"\n"))
+        elif not self._sink.transport.is_closing():
+            self._sink.transport.writelines((encode(message), b"\n"))
 
     def stop_reading(self) -> None:
         self._receive = lambda _: None
 
     async def close(self) -> None:
-        if self._transport:
-            self._transport.close()
+        if self._sink.transport:
+            self._sink.transport.close()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._flushed.closed.wait(), FLUSH_SECONDS)
+                await asyncio.wait_for(self._sink.closed.wait(), FLUSH_SECONDS)
 
     def data_received(self, data: bytes) -> None:
         self._lines.feed(data)
@@ -64,7 +80,7 @@ class Stdio(asyncio.Protocol):
     def _pump(self, loop: asyncio.AbstractEventLoop) -> None:
         with suppress(RuntimeError):  # the loop has ended
             with suppress(OSError):
-                while chunk := os.read(0, READ_BYTES):
+                while chunk := self._input.read(READ_BYTES):
                     loop.call_soon_threadsafe(self.data_received, chunk)
             loop.call_soon_threadsafe(self.connection_lost, None)
 
@@ -81,17 +97,31 @@ class Stdio(asyncio.Protocol):
         self.send(fault.reply(fault.request_id))
 
 
-class _Closing(asyncio.Protocol):
+class _Output(asyncio.Protocol):
+    transport: asyncio.WriteTransport | None = None
+    reader: Stdio | None = None  # where one socket is both stdin and stdout
+
     def __init__(self, on_close: Callable[[], None]) -> None:
         self.closed = asyncio.Event()
         self._on_close = on_close
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast("asyncio.WriteTransport", transport)
+
+    def data_received(self, data: bytes) -> None:
+        if self.reader:
+            self.reader.data_received(data)
+
+    def eof_received(self) -> bool:
+        if self.reader:
+            self.reader.connection_lost(None)
+        return True
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.closed.set()
         self._on_close()
 
 
-def _pollable(descriptor: int) -> bool:
+def _pollable(file: os.stat_result) -> bool:
     """Whether an event loop can wait on it: not a file, a terminal or a Windows pipe."""
-    mode = os.fstat(descriptor).st_mode
-    return sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
+    return sys.platform != "win32" and (stat.S_ISFIFO(file.st_mode) or stat.S_ISSOCK(file.st_mode))

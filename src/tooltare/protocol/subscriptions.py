@@ -45,6 +45,8 @@ class Subscription:
     async def add(self, uri: str) -> None:
         if uri not in self._uris:
             await self._publisher.subscribe(uri)
+            if uri in self._uris:  # a second request for it ended first
+                self._publisher.unsubscribe(uri)
             self._uris.add(uri)
 
     def remove(self, uri: str) -> None:

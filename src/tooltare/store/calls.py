@@ -32,7 +32,7 @@ class Call(msgspec.Struct, frozen=True, gc=False):
     outcome: Outcome
     seconds: float
     sent_bytes: int  # of the arguments, the query or the script
-    result_bytes: int  # as the server, the search or the script gave it
+    result_bytes: int  # of its text, as the server, the search or the script gave it
     shown_bytes: int  # as the model got it: 0 for a call that a script made
     script: str | None = None  # shared by a script's row and the rows of its calls
     code: str | None = None

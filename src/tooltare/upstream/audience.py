@@ -11,6 +11,7 @@ _ANY_CLIENT: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}}
 @dataclass
 class Audience:
     client: Caller = field(default_factory=Caller)  # the only client, or one that hears nothing
+    owner: str = ""  # whose servers these are, where one process serves several
     # Set where many clients share the servers. A client's roots would widen what a local server lets everyone reach.
     fixed_roots: list[Json] | None = None
     learned_roots: Json | None = None  # a modern client's answer, kept for legacy servers

@@ -2,7 +2,6 @@
 
 import hashlib
 import time
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -13,6 +12,8 @@ from tooltare.files import write_atomic
 from tooltare.protocol.messages import Json
 
 FRESH_SECONDS = 24 * 3600
+# Each new folder or key leaves a card behind. One that is in use is rewritten daily.
+KEPT_SECONDS = 30 * FRESH_SECONDS
 # Each list that a server may have: its key in the reply, then its method and the capability that announces it.
 LISTS = {
     "tools": ("tools/list", "tools"),
@@ -40,10 +41,13 @@ class Card(msgspec.Struct, frozen=True):
         return 0 <= time.time() - self.time < FRESH_SECONDS and all(kind in self.lists for kind in self.kinds)
 
 
-def card_file(name: str, server: Server) -> Path:
-    """Named by all that could change the lists. `server` has its variables expanded."""
+def card_file(name: str, server: Server, owner: str) -> Path:
+    """Named by all that could change the lists. `server` has its variables expanded.
+
+    A server may list what its user made, such as resources, so no owner reads another's.
+    """
     place = (server.cwd or str(Path.cwd())) if server.command else name  # a login belongs to a name
-    facts = (server.command, server.args, server.env, place, server.url, server.headers, server.oauth)
+    facts = (server.command, server.args, server.env, place, server.url, server.headers, server.oauth, owner)
     key = repr(msgspec.to_builtins(facts, order="sorted")).encode(errors="backslashreplace")
     return paths.cache_dir() / "servers" / f"{hashlib.sha256(key).hexdigest()[:32]}.json"
 
@@ -56,5 +60,8 @@ def read_card(file: Path) -> Card | None:
 
 
 def write_card(file: Path, card: Card) -> None:
-    with suppress(OSError):  # without it, the next start is only slower
-        write_atomic(file, msgspec.json.encode(card), durable=False)
+    is_new = not file.exists()
+    write_atomic(file, msgspec.json.encode(card), durable=False)
+    for other in file.parent.iterdir() if is_new else ():
+        if other.stat().st_mtime < time.time() - KEPT_SECONDS:
+            other.unlink()

@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,9 +19,12 @@ _PROVIDER_KEY = re.compile(
 )
 # A desktop app starts the gateway with a bare PATH, without the places where `npx`, `uvx` and `docker` live.
 _USUAL_FOLDERS = ("~/.local/bin", "~/.cargo/bin", "~/.volta/bin", "~/.bun/bin", "/opt/homebrew/bin", "/usr/local/bin")
+# Counts the gateways above a server. Real chains are two deep, and a config that names its own gateway has no end.
+_DEPTH = "TOOLTARE_DEPTH"
+MAX_DEPTH = 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Command:
     words: tuple[str, ...]
     environment: dict[str, str]
@@ -30,18 +33,43 @@ class Command:
 
 def command_of(server: Server, inherited: Mapping[str, str]) -> Command:
     """`server` has its variables expanded."""
-    own = {name.upper() if sys.platform == "win32" else name: value for name, value in server.env.items()}
-    withheld = {name for name in inherited if name in server.unset_env or _PROVIDER_KEY.fullmatch(name)}
-    environment = {name: value for name, value in inherited.items() if name not in withheld} | own
+    environment = _environment(server, inherited)
     if server.cwd and not Path(server.cwd).is_dir():
         raise Broken(f"can't start: its folder {server.cwd} does not exist")
     name, path = os.path.expanduser(server.command or ""), environment.get("PATH", os.defpath)  # noqa: PTH111
     if Path(name).name != name:
-        name = str(Path(server.cwd or "", name).absolute())
-    if not (program := shutil.which(name, path=path)):
-        usual = os.pathsep.join([*map(os.path.expanduser, _USUAL_FOLDERS), str(Path(sys.executable).parent)])
-        if not (program := shutil.which(name, path=usual)):
-            hint = "Put its arguments in `args`" if " " in Path(name).name else "Install it, or give its full path"
-            raise Broken(f"can't start: there is no program {name!r}. {hint}")
-        environment["PATH"] = f"{path}{os.pathsep}{Path(program).parent}"  # `npx` looks there for `node`
-    return Command((program, *server.args), environment, server.cwd)
+        program = _found(name, [""], server.cwd)
+    elif not (program := _found(name, filter(None, path.split(os.pathsep)), server.cwd)):
+        usual = [*map(os.path.expanduser, _USUAL_FOLDERS), str(Path(sys.executable).parent)]
+        if program := _found(name, usual, server.cwd):
+            environment["PATH"] = f"{path}{os.pathsep}{Path(program).parent}"  # `npx` looks there for `node`
+    if program:
+        return Command((program, *server.args), environment, server.cwd)
+    first, *others = name.split() or [""]
+    if others and not Path(name).parent.is_absolute():  # what follows may be a secret
+        raise Broken(f"can't start: its `command` is {first!r} and more words. Put those in `args`")
+    raise Broken(f"can't start: there is no program {name!r}. Install it, or give its full path")
+
+
+def batch_line(words: Sequence[str]) -> str:
+    """A command line for a Windows batch file such as `npx.cmd`, on which cmd.exe takes no `&` or `%` for its own."""
+    if any("\n" in word or "\r" in word for word in words):
+        raise Broken(f"can't start: {words[0]} is a batch file, which takes no line break in `args`")
+    quoted = (re.sub(r'(\\+)(?="|$)', r"\1\1", word).replace('"', '""').replace("%", "%%cd:~,%") for word in words)
+    return " ".join(f'"{word}"' for word in quoted)
+
+
+def _environment(server: Server, inherited: Mapping[str, str]) -> dict[str, str]:
+    depth = int(above) + 1 if (above := inherited.get(_DEPTH, "")).isdecimal() else 1
+    if depth > MAX_DEPTH:
+        raise Broken(f"can't start: gateways are nested {MAX_DEPTH} deep. Take the gateway out of its own config")
+    spelled = str.upper if sys.platform == "win32" else str
+    unset = set(map(spelled, server.unset_env))
+    kept = {name: value for name, value in inherited.items() if name not in unset and not _PROVIDER_KEY.fullmatch(name)}
+    return kept | {spelled(name): value for name, value in server.env.items()} | {_DEPTH: str(depth)}
+
+
+def _found(name: str, folders: Iterable[str], cwd: str | None) -> str | None:
+    """Each folder is asked by itself: given a bare name, Windows would try a repository's own `npx.cmd` first."""
+    found = (shutil.which(str(Path(cwd or "", folder, name).absolute())) for folder in folders)
+    return next(filter(None, found), None)

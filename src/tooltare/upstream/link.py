@@ -53,8 +53,9 @@ class Link:
             remote = await asyncio.to_thread(importlib.import_module, "tooltare.upstream.remote.channel")
             self.connection.channel = self._channel = remote.open_channel(self._name, self.server, self.connection)
         else:
-            self.connection.channel = self._channel = process = Process(self.connection)
-            await process.start(command_of(self.server, os.environ))
+            process = Process(command_of(self.server, os.environ), self.connection)
+            self.connection.channel = self._channel = process
+            await process.start()
         patience = REMOTE_PROBE_SECONDS if self.server.url else PROBE_SECONDS
         offered = self._audience.capabilities
         self.greeting = await greet(
@@ -64,7 +65,7 @@ class Link:
 
     @property
     def last_words(self) -> str:
-        return self._channel.last_words if isinstance(self._channel, Process) else ""
+        return self._channel.stderr.last_words if isinstance(self._channel, Process) else ""
 
     async def close(self) -> None:
         self.connection.closed(Broken("was stopped"))
@@ -84,11 +85,11 @@ class Link:
         params: Json = {}
         cursors: set[str] = set()
         for _ in range(MAX_PAGES):
-            page = parsed(await self.connection.request(LISTS[kind][0], params))
+            page = await self._page(kind, params)
             cursor = page.get("nextCursor")
             if isinstance(page.get(kind), list):
                 entries += (entry for entry in page[kind] if isinstance(entry, dict))
-            if not cursor or repr(cursor) in cursors:  # a cursor seen before would go round for ever
+            if cursor is None or repr(cursor) in cursors:  # a cursor seen before would go round for ever
                 return list({repr(entry): entry for entry in entries}.values()) if cursors else entries
             cursors.add(repr(cursor))
             params = {"cursor": cursor}
@@ -139,6 +140,14 @@ class Link:
         if self._listening:
             self._listening.cancel()
         self._on_lost(self)
+
+    async def _page(self, kind: str, params: Json) -> Json:
+        try:
+            return parsed(await self.connection.request(LISTS[kind][0], params))
+        except RpcError:
+            if not params or params["cursor"]:
+                raise
+            return {}  # an empty cursor is a valid one, but this server meant the end by it
 
     async def _listen(self) -> None:
         offers = {kind: table(offer) for kind, offer in self.greeting.capabilities.items()}

@@ -38,7 +38,7 @@ class Lists:
     def card(self) -> Card | None:
         try:
             return read_card(self._file())
-        except TooltareError:
+        except (TooltareError, OSError):  # a variable is not set, or the working folder is gone
             return None
 
     def started(self, card: Card) -> None:
@@ -86,5 +86,6 @@ class Lists:
 
     def _keep(self, card: Card) -> None:
         self.card = card
-        write_card(self._file(), card)
+        with suppress(OSError):  # without it, the next start is only slower
+            write_card(self._file(), card)
         self._tell(NEW_CARD)

@@ -1,53 +1,52 @@
 """A local server: a child process that speaks on its stdin and stdout."""
 
 import asyncio
+import sys
 from contextlib import suppress
 from typing import cast
+from weakref import WeakValueDictionary
 
 from tooltare.protocol.channel import Broken, NeverRan, Receiver
 from tooltare.protocol.lines import LineSplitter
-from tooltare.protocol.messages import MAX_SERVER_BYTES, Json, Unreadable, decode, encode
-from tooltare.upstream.command import Command
+from tooltare.protocol.messages import MAX_SERVER_BYTES, Json, Unreadable, decode_from_server, encode
+from tooltare.upstream.command import Command, batch_line
 from tooltare.upstream.family import Family
+from tooltare.upstream.stderr import Stderr
 
-STDERR_BYTES = 1500
-STDERR_LINES = 12
 # Output can trail the exit, and the exit can trail the end of output.
 LAST_WORDS_SECONDS = 0.2
 # Servers exit when their stdin closes. One that needs longer gets SIGTERM, and a grace period after that.
 EXIT_SECONDS = 0.5
 
+# Starting a process blocks the loop for milliseconds. Taking turns lets calls through between any two starts.
+_TURNS: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakValueDictionary()
+
 
 class Process(asyncio.SubprocessProtocol):
-    def __init__(self, receiver: Receiver) -> None:
-        self._receiver = receiver
+    def __init__(self, command: Command, receiver: Receiver) -> None:
+        self._command, self._receiver = command, receiver
         self._lines = LineSplitter(MAX_SERVER_BYTES, self._line, self._unreadable)
-        self._stderr = b""
+        self.stderr = Stderr(command)
         self._answered = False  # until it has, a failure waits for the exit code and the last of stderr
         self._exited = asyncio.Event()
         self._family: Family | None = None
         self._transport: asyncio.SubprocessTransport | None = None
 
-    async def start(self, command: Command) -> None:
+    async def start(self) -> None:
+        loop, command = asyncio.get_running_loop(), self._command
+        program = command.words[0]
         try:
-            family = self._family = Family()
-            self._transport, _ = await asyncio.get_running_loop().subprocess_exec(
-                lambda: self,
-                *command.words,
-                env=command.environment | family.environment,
-                cwd=command.folder,
-                **family.options,
-            )
+            async with _TURNS.setdefault(loop, asyncio.Lock()):
+                family = self._family = Family()
+                options = {"env": command.environment | family.environment, "cwd": command.folder, **family.options}
+                if sys.platform == "win32" and program.lower().endswith((".cmd", ".bat")):
+                    self._transport, _ = await loop.subprocess_shell(lambda: self, batch_line(command.words), **options)
+                else:
+                    self._transport, _ = await loop.subprocess_exec(lambda: self, *command.words, **options)
+                family.adopt(self._transport.get_pid())
         except (OSError, ValueError) as error:
-            raise Broken(f"can't start {command.words[0]}: {getattr(error, 'strerror', None) or error}") from error
-        family.adopt(self._transport.get_pid())
+            raise Broken(f"can't start {program}: {getattr(error, 'strerror', None) or error}") from error
         self._stdin = cast("asyncio.WriteTransport", self._transport.get_pipe_transport(0))
-
-    @property
-    def last_words(self) -> str:
-        """The end of its stderr, as a sentence to follow a fault."""
-        lines = self._stderr.decode(errors="replace").strip().splitlines()[-STDERR_LINES:]
-        return ". Its stderr ends:\n" + "\n".join(f"  {line}" for line in lines) if lines else ""
 
     def send(self, message: Json) -> None:
         if not (self._exited.is_set() or self._stdin.is_closing()):
@@ -71,7 +70,7 @@ class Process(asyncio.SubprocessProtocol):
         if fd == 1:
             self._lines.feed(data)
         else:
-            self._stderr = (self._stderr + data[-STDERR_BYTES:])[-STDERR_BYTES:]
+            self.stderr.feed(data)
 
     def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
         if fd == 1:
@@ -96,14 +95,14 @@ class Process(asyncio.SubprocessProtocol):
             cause = "closed its connection"
         else:
             cause = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
-        self._receiver.closed(Broken(cause + self.last_words))
+        self._receiver.closed(Broken(cause + self.stderr.last_words))
 
     def _line(self, line: bytes) -> None:
         # Anything else on stdout is noise, and a banner without a line end may precede a message.
         if (start := line.find(b"{")) < 0:
             return
         try:
-            message = decode(line[start:])
+            message = decode_from_server(line[start:])
         except Unreadable as fault:
             if b'"jsonrpc"' in line and b'"method"' not in line[:200]:
                 self._unreadable(fault)

@@ -5,7 +5,7 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 
 from msgspec.structs import replace
 
@@ -35,12 +35,13 @@ class Upstream:
     def __init__(self, name: str, server: Server, audience: Audience, watcher: Watcher = lambda *_: None) -> None:
         self.name, self.settings, self._audience, self._watcher = name, server, audience, watcher
         self.error: str | None = None  # why it last failed, until it runs again
+        self.needs_user = False  # whether it is waiting for a login
         self.started_at = 0.0  # when the last start began
         self.starting: dict[bool, asyncio.Task[Link | Broken]] = {}
         self._links: dict[bool, Link] = {}
         self._work, self._closing = Tasks(), Tasks()
         self.lists = Lists(
-            lambda: card_file(name, self._expanded),
+            cache(lambda: card_file(name, self._expanded, audience.owner)),  # the working folder may be deleted later
             lambda: next(iter(self._links.values()), None),
             self._work,
             lambda event: watcher(self, event, {}),
@@ -48,7 +49,7 @@ class Upstream:
         self._subscriptions: Counter[str] = Counter()
         self._backoff = Backoff(remote=server.url is not None)
         self._in_use = 0
-        self._used = self._awaiting_user = self._closed = False
+        self._used = self._closed = False
         self._idle_timer: asyncio.TimerHandle | None = None
 
     @property
@@ -110,8 +111,12 @@ class Upstream:
         """Hear of a resource's updates, across restarts too, until as many `unsubscribe` calls."""
         await self.ready(self._audience.client)
         self._subscriptions[uri] += 1
-        if following := self._follow():
-            await asyncio.wait([following])
+        try:
+            if following := self._follow():
+                await asyncio.wait([following])
+        except asyncio.CancelledError:
+            self.unsubscribe(uri)
+            raise
 
     def unsubscribe(self, uri: str) -> None:
         self._subscriptions -= Counter([uri])
@@ -191,14 +196,14 @@ class Upstream:
         self.error = str(error).rstrip(".")
         self._backoff.failed()
         self._watcher(self, FAILED, {})
-        if isinstance(error, NeedsUser) and not self._awaiting_user:
-            self._awaiting_user = True
+        if isinstance(error, NeedsUser) and not self.needs_user:
+            self.needs_user = True
             self._work.spawn(self._look_when_mended(error))
 
     async def _look_when_mended(self, error: NeedsUser) -> None:
         """Nothing waits for a server that has failed, and a client that has none of its tools would never call it."""
         await error.mended()
-        self._awaiting_user, self.error = False, None
+        self.needs_user, self.error = False, None
         self._backoff = Backoff(remote=self.settings.url is not None)
         self.look()
 

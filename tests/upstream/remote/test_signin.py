@@ -13,8 +13,9 @@ import pytest
 from aiohttp import web
 
 from tests.upstream.remote.issuer import SECRET
-from tooltare.config.settings import OAuth, Server
+from tooltare.config.settings import OAuth, Server, Settings
 from tooltare.errors import TooltareError
+from tooltare.gateway.gateway import Gateway
 from tooltare.paths import config_file, state_dir
 from tooltare.upstream.lists import NEW_CARD
 from tooltare.upstream.remote import browser
@@ -79,6 +80,19 @@ async def test_a_server_is_listed_after_a_login_without_being_asked(server, conn
     await log_in(server.url)
     await client.hears(NEW_CARD)
     assert "echo" in client.tools
+
+
+async def test_direct_mode_lists_a_stand_in_for_a_server_until_its_login(server):
+    async with Gateway(Settings(mode="direct", servers={"tracker": Server(url=server.url)})) as gateway:
+        changed = asyncio.Event()
+        assert [tool["name"] for tool in await gateway.list_tools()] == ["tracker__needs_login"]
+        assert NEEDS_LOGIN in (await gateway.call_tool("tracker__needs_login", {}, gateway.visit("test"))).text
+        gateway.changes.listeners.add(lambda *_: changed.set())
+        await log_in(server.url)
+        await changed.wait()
+        names = [tool["name"] for tool in await gateway.list_tools()]
+        assert "tracker__echo" in names
+        assert "tracker__needs_login" not in names
 
 
 async def test_the_old_transport_uses_the_login_too(sdk, issuer, connect):

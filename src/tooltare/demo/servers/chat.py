@@ -2,8 +2,9 @@
 
 from typing import Annotated
 
-from tooltare.catalog.tool import Json, Risk
+from tooltare.catalog.tool import Risk
 from tooltare.demo.servers.kit import Database, SampleServer, about, row, rows
+from tooltare.protocol.messages import Json
 
 Channel = Annotated[str, about("The name of a channel, without the leading #.")]
 Limit = Annotated[int, about("The most messages to return, newest first.")]

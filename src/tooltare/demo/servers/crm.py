@@ -4,8 +4,9 @@ import hashlib
 import random
 from typing import Annotated, Literal, get_args
 
-from tooltare.catalog.tool import Json, Risk
+from tooltare.catalog.tool import Risk
 from tooltare.demo.servers.kit import Database, SampleServer, about, row, rows
+from tooltare.protocol.messages import Json
 
 DEALS = 4000
 ACCOUNTS = 200

@@ -4,8 +4,9 @@ import hashlib
 import random
 from typing import Annotated, Literal
 
-from tooltare.catalog.tool import Json, Risk
+from tooltare.catalog.tool import Risk
 from tooltare.demo.servers.kit import Database, SampleServer, about, row, rows
+from tooltare.protocol.messages import Json
 
 TRANSCRIPT_CHARS = 200_000
 DocumentId = Annotated[str, about("The id of a document, as list_documents and search_documents give it.")]

@@ -3,8 +3,9 @@
 from itertools import product
 from typing import Annotated, Literal
 
-from tooltare.catalog.tool import Json, Risk
+from tooltare.catalog.tool import Risk
 from tooltare.demo.servers.kit import Database, SampleServer, about, row, rows
+from tooltare.protocol.messages import Json
 
 Status = Literal["open", "in_progress", "closed"]
 Priority = Literal["low", "normal", "urgent"]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import msgspec
 
 from tooltare.protocol.channel import Broken, Receiver
-from tooltare.protocol.messages import MAX_SERVER_BYTES, Message, RequestId, Unreadable, decode
+from tooltare.protocol.messages import MAX_SERVER_BYTES, Message, RequestId, Unreadable, decode_from_server
 from tooltare.upstream.remote.endpoint import Answer
 from tooltare.upstream.remote.events import Event, EventReader
 from tooltare.upstream.remote.faults import Declined
@@ -43,7 +43,7 @@ class Stream:
         reply = None
         for part in _unbatched(data):
             try:
-                message = decode(part)
+                message = decode_from_server(part)
             except Unreadable as error:
                 if b'"jsonrpc"' in part:  # anything else is noise, such as a heartbeat or an error page
                     self._lose(error)
