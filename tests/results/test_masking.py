@@ -226,3 +226,41 @@ def test_a_result_that_was_stored_before_masking_was_on_is_masked_when_read():
 def test_a_long_run_of_near_misses_is_masked_in_linear_time(piece):
     """Quadratic time would run into the suite's timeout."""
     assert "ann" not in masking().mask_text(piece * (300_000 // len(piece)) + "\n ann@example.com")
+
+
+@pytest.mark.parametrize("wrap", [str, lambda text: json.dumps({"content": text})], ids=["file", "file in JSON"])
+def test_a_json_file_is_written_back_as_it_was_read(wrap):
+    data = {"private_key": f"{KEY}\n", "password": 'a"b\\c9xyz', "card": 4111111111111111, "to": "a\nann@example.com"}
+    results, file = masking(), wrap(json.dumps(data, indent=2))
+    masked = shown(results, file)
+    assert PLACEHOLDER.findall(masked) == ["SECRET", "SECRET", "CARD", "EMAIL"]
+    assert results.restore({"text": masked}, "crm") == {"text": file}
+
+
+def test_an_escape_in_source_code_is_written_back_as_it_was_read():
+    results, source = masking(), 'to = "\\u00e9mile@example.com"'
+    assert results.restore({"text": shown(results, source)}, "crm") == {"text": source}
+
+
+def test_a_plain_password_is_masked_in_errors_and_script_output_but_is_only_a_word_in_other_data():
+    results = masking()
+    shown(results, '{"password": "swordfish"}')
+    error = results.mask(ToolResult.saying('"swordfish" is not an integer', is_error=True), "crm")
+    assert kinds_in(error.text) == '"<SECRET>" is not an integer'
+    assert kinds_in(shown(results, "swordfish swordfishes", None)) == "<SECRET> swordfishes"
+    assert shown(results, "grilled swordfish") == "grilled swordfish"
+    assert results.restore({"dish": "swordfish"}, "menu") == {"dish": "swordfish"}
+
+
+def test_a_phone_number_with_no_break_spaces_is_masked_where_a_script_prints_them_as_escapes():
+    results, number = masking(["phone"]), "+33 1 99 00 12 34".replace(" ", "\xa0")
+    placeholder = shown(results, number)
+    assert shown(results, f"{number!r} sent", None) == f"'{placeholder}' sent"
+
+
+def test_the_refusal_of_an_unknown_placeholder_does_not_let_it_through_the_second_time():
+    results = masking()
+    for _ in range(2):
+        with pytest.raises(TooltareError, match="mistyped") as refusal:
+            results.restore({"to": "[EMAIL_0123456789]"}, "crm")
+        results.mask(ToolResult.saying(str(refusal.value), is_error=True), "crm")

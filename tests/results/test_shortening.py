@@ -228,3 +228,34 @@ def test_stored_results_are_for_the_owner_alone():
 def test_forgetting_deletes_every_stored_result():
     store(result(LOG)), store(result(LOG), owner="ann")
     assert (forget_results(), stored_files()) == (2, [])
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["\n" * 100 + json.dumps(ROWS)],
+        [json.dumps([row | {"mean": float("nan")} for row in ROWS])],
+        [json.dumps([row | {"cut": "\ud83d"} for row in ROWS])],
+        [json.dumps({"data": {"rows": ROWS}})],
+        [json.dumps(row) for row in ROWS],
+    ],
+    ids=["blank lines first", "NaN", "half an emoji", "wrapped twice", "a block for each record"],
+)
+def test_json_as_servers_really_send_it_has_a_shape_and_fields(texts):
+    original = ToolResult.of({"content": [{"type": "text", "text": text} for text in texts]})
+    assert "list[{id: int" in results().shorten(original).text
+    handle = store(original)
+    assert json.loads(whole(handle, fields=["id"])) == [{"id": row["id"]} for row in ROWS]
+    assert whole(handle) == "\n".join(texts)
+
+
+@pytest.mark.parametrize("text", ["\n".join(map(json.dumps, ROWS)), json.dumps({"file": json.dumps(ROWS)})], ids=len)
+def test_a_search_finds_letters_that_are_written_as_escapes(text):
+    assert page(store(result(text)), search="ZOË")[0].startswith("Matches: 4.")
+
+
+@pytest.mark.parametrize("text", [f"[{'9' * 30_000}]", "[" * 1400 + f'"{"9" * 30_000}"' + "]" * 1400], ids=len)
+def test_json_that_python_cannot_take_apart_can_still_be_paged(text):
+    handle = store(result(text))
+    assert results().read({"handle": handle, "search": "8", "path": "[0]"}, whole=False).is_error
+    assert whole(handle) == text

@@ -3,9 +3,12 @@
 import json
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
 import msgspec
 from msgspec import Raw
+
+from tooltare.protocol.messages import mend
 
 SAMPLES = 24
 NULL_SEARCH_ITEMS = 1000
@@ -15,21 +18,27 @@ MAX_KEY_CHARS = 40
 LONG_STRING = 200
 
 _KINDS = {"{": "dict", "[": "list", '"': "str", "t": "bool", "f": "bool", "n": "None"}
-_OPENINGS = ("{", "[", b"{", b"[")
-_ENDINGS = ("}", "]", b"}", b"]")
 _value = msgspec.json.Decoder(Raw).decode
 _items = msgspec.json.Decoder(list[Raw]).decode
 _members = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
-def as_json(text: str | bytes) -> Raw | None:
-    """`text` as unparsed JSON, if it is a valid object or array."""
-    if text[:64].lstrip()[:1] not in _OPENINGS or text[-64:].rstrip()[-1:] not in _ENDINGS:
+def as_json(text: str) -> Raw | None:
+    """`text` as unparsed JSON, if it is an object or array. What a lax writer got wrong in it is mended."""
+    text = text.strip()
+    if text[:1] + text[-1:] not in ("{}", "[]"):
         return None
-    try:
+    with suppress(ValueError, RecursionError):
         return _value(text)
-    except (ValueError, RecursionError):
-        return None
+    with suppress(ValueError, RecursionError):
+        return _value(mend(text.encode()))
+    return None
+
+
+def joined(texts: Sequence[str]) -> str:
+    """A result's text blocks as a script gets them: some servers send a list as one JSON block for each item."""
+    records = len(texts) > 1 and all(as_json(text) is not None for text in texts)
+    return f"[{','.join(texts)}]" if records else "\n".join(texts)
 
 
 def outline(data: Raw, max_chars: int = 600) -> str:

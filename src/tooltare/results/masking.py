@@ -12,14 +12,14 @@ from tooltare.config.settings import MaskKind
 from tooltare.protocol.result import ToolResult
 from tooltare.results import credentials, personal
 from tooltare.results.personal import Span
-from tooltare.results.vault import Vault
+from tooltare.results.restoring import JSON_STRING
+from tooltare.results.vault import SHORTEST_VALUE, Vault
 
-SHORTEST_VALUE = 4
 SHORTEST_CARD = 13  # no shorter JSON number is private, unless its key says so
 _BINARY_FIELDS = frozenset({"data", "blob"})
 # Somewhere in enough base64 there is always a run that looks like a key, and replacing it would break the image.
 _ENCODED_FILE = re.compile(r"(?:data:[\w/+.-]{1,100};base64,)?[A-Za-z0-9+/]{4096,}+=*")
-_JSON_TOKEN = re.compile(r'("(?:[^"\\]++|\\.)*+")(\s*:)?|-?\d[\d.eE+-]*')
+_JSON_TOKEN = re.compile(rf"({JSON_STRING.pattern})(\s*:)?|-?\d[\d.eE+-]*")
 _ESCAPED_SPACE = re.compile(r"\\(?<!\\\\)\\*+[nrt]")
 _ESCAPED_LETTER = re.compile(r"\\u([0-9a-fA-F]{4})")
 
@@ -27,10 +27,13 @@ _ESCAPED_LETTER = re.compile(r"\\u([0-9a-fA-F]{4})")
 class Masker:
     """Masks what one server sent, or with `server=None` what came from no one server."""
 
-    def __init__(self, kinds: Collection[MaskKind], vault: Vault, server: str | None) -> None:
+    def __init__(
+        self, kinds: Collection[MaskKind], vault: Vault, server: str | None, *, is_error: bool = False
+    ) -> None:
         self._kinds = kinds
         self._vault = vault
         self._server = server
+        self._echo = is_error or not server  # a script's output and an error repeat what came from elsewhere
 
     def result(self, result: ToolResult) -> ToolResult:
         fields = {key: bytes(value).decode() for key, value in result.fields.items() if key != "content"}
@@ -46,10 +49,10 @@ class Masker:
 
     def _settled(self, mask: Callable[[str], str], text: str) -> str:
         """A secret that only its name gives away may also stand earlier in the text, without the name."""
-        if self._server:
+        if not self._echo:
             self._vault.note_quoted(text)
         masked = mask(text)
-        return mask(masked) if masked != text and any(self._vault.secrets_in(masked)) else masked
+        return mask(masked) if masked != text and any(self._vault.known_in(masked, echo=self._echo)) else masked
 
     def _block(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -93,12 +96,16 @@ class Masker:
             return token
         else:
             masked = self._any(value)
-        return token if masked == value else json.dumps(masked, ensure_ascii=token.isascii() or "\\ud" in token.lower())
+        if masked == value:
+            return token
+        if not self._echo:
+            (self._vault.numbers.discard if token.startswith('"') else self._vault.numbers.add)(masked)
+        return json.dumps(masked, ensure_ascii=token.isascii() or "\\ud" in token.lower())
 
     def _plain(self, text: str) -> str:
         # In printed data a line break is `\n`, and that `n` is no part of the address that follows it.
         spaced = _ESCAPED_SPACE.sub(lambda match: "\n" * len(match[0]), text) if "\\" in text else text
-        known = {(start, end): secret for start, end, secret in self._vault.secrets_in(text)}
+        known = {(start, end): value for start, end, value in self._vault.known_in(text, echo=self._echo)}
         found = list(self._find(spaced, known))
         if not found:
             return text
@@ -111,18 +118,19 @@ class Masker:
         pieces, position = [], 0
         for start, end, kind in sorted(chosen):
             value = text[start:end]
-            if not self._server:  # a script printed it, perhaps with escapes
+            if self._echo:  # it may have been printed with escapes
                 value = known.get((start, end), value)
-            if kind == "email":
-                value = _ESCAPED_LETTER.sub(lambda match: chr(int(match[1], 16)), value)
+                if kind == "email":
+                    value = _ESCAPED_LETTER.sub(lambda match: chr(int(match[1], 16)), value)
             pieces += [text[position:start], self._vault.hide(kind, value, self._server)]
             position = end
         return "".join([*pieces, text[position:]])
 
-    def _find(self, text: str, known_secrets: Iterable[Span]) -> Iterator[tuple[MaskKind, Span]]:
-        """Where two finds overlap, the first wins: so secrets lead, the longest first."""
+    def _find(self, text: str, known: Iterable[Span]) -> Iterator[tuple[MaskKind, Span]]:
+        """Where two finds overlap, the first wins: so secrets lead, the longest first. A known value keeps its kind."""
+        secrets = [*(credentials.secrets(text) if "secret" in self._kinds else ()), *known]
+        yield from (("secret", span) for span in sorted(secrets, key=lambda span: span[0] - span[1]))
         finders: dict[MaskKind, Callable[[str], Iterable[Span]]] = {
-            "secret": lambda text: sorted([*credentials.secrets(text), *known_secrets], key=lambda s: s[0] - s[1]),
             "email": personal.emails,
             "iban": personal.ibans,
             "card": personal.cards,

@@ -30,7 +30,7 @@ def notice(handle: str, parts: Parts, max_chars: int, *, is_error: bool, scripts
 
 def _shape(parts: Parts, max_chars: int) -> str:
     """Of the data that a script would get."""
-    if (data := as_json(parts.structured or parts.text)) is not None:
+    if (data := as_json(parts.data())) is not None:
         return outline(data, min(600, max_chars // 4))
     return "text, " + plural(parts.text.count("\n") + 1, "line")
 

@@ -1,10 +1,12 @@
 """The two parts of a result that a model may be shown as text. Which one it gets depends on the client."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, Self
 
 import msgspec
 
+from tooltare.catalog.outline import joined
 from tooltare.protocol.result import ToolResult
 
 type Part = Literal["text", "structured"]
@@ -12,7 +14,7 @@ type Part = Literal["text", "structured"]
 
 @dataclass(frozen=True)
 class Parts:
-    text: str  # every block that is not media: text, embedded text resources and links
+    texts: list[str]  # every block that is not media: text, embedded text resources and links
     structured: str
     media: list[dict[str, Any]]
 
@@ -20,8 +22,16 @@ class Parts:
     def of(cls, result: ToolResult) -> Self:
         texts = [(block, _text(block)) for block in result.content]
         structured = "" if result.structured is None else str(result.structured, "utf-8")
-        text = "\n".join(text for _, text in texts if text is not None)
-        return cls(text, structured, [block for block, text in texts if text is None])
+        media = [block for block, text in texts if text is None]
+        return cls([text for _, text in texts if text is not None], structured, media)
+
+    @cached_property
+    def text(self) -> str:
+        return "\n".join(self.texts)
+
+    def data(self, part: Part | None = None) -> str:
+        """What paths and fields apply to: unless a part is asked for, the one that a script would get."""
+        return self.structured if self.structured and part != "text" else joined(self.texts)
 
     @property
     def chars(self) -> int:

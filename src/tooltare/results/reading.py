@@ -1,6 +1,7 @@
 """The built-in tool that reads a stored result back."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
@@ -73,9 +74,10 @@ def page(parts: Parts, request: Request) -> str:
 
 def data(parts: Parts, request: Request) -> Any:
     """What a script gets for the same request: values, with no heading and no limit but its own."""
+    body = _body(parts, request)
     if request.search:
         return [item for _, item in _hits(parts, request)]
-    value = _selected(parts, request) if request.path or request.fields else _body(parts, request)
+    value = _selected(parts, request) if request.path or request.fields else body
     if request.offset or request.limit:
         return selection.written(value)[request.offset :][: request.limit]
     return _parsed(value) if isinstance(value, str) and not request.path else value
@@ -88,13 +90,16 @@ def _body(parts: Parts, request: Request) -> str:
 
 
 def _parsed(text: str) -> Any:
-    return text if (found := as_json(text)) is None else selection.parse(found)
+    with suppress(msgspec.ValidationError):  # a number with more digits than Python reads
+        if (found := as_json(text)) is not None:
+            return selection.parse(found)
+    return text
 
 
 def _root(parts: Parts, request: Request) -> Any:
     if not (request.path or request.fields):
-        return _parsed(_body(parts, request))
-    value = _parsed(_body(parts, request) if request.part else parts.structured or parts.text)
+        return _parsed(parts.data(request.part or parts.main))
+    value = _parsed(parts.data(request.part))
     if isinstance(value, str):
         raise TooltareError("This result is text, so it has no paths or fields. Use offset or search.")
     return selection.follow(value, request.path)

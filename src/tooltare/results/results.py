@@ -1,7 +1,7 @@
 """All that happens to a result between a server and the model, for one owner. Safe to call from threads."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -11,6 +11,7 @@ from tooltare.protocol.result import ToolResult
 from tooltare.results import reading
 from tooltare.results.notice import notice
 from tooltare.results.parts import Parts
+from tooltare.results.restoring import restored
 from tooltare.results.store import Store, Stored
 from tooltare.results.vault import Vault
 
@@ -42,7 +43,7 @@ class Results:
         """`server` is where the result came from, and so where its secrets may go: None for a script's output."""
         if not self._kinds:
             return result
-        masked = _Masked(self._masker(server).result(result).fields)
+        masked = _Masked(self._masker(server, is_error=result.is_error).result(result).fields)
         masked.real = result
         return masked
 
@@ -59,7 +60,7 @@ class Results:
 
     def restore(self, arguments: dict[str, Any], server: str) -> dict[str, Any]:
         """Raises TooltareError for an unknown placeholder, and for a secret that came from another server."""
-        return self._restored(arguments, server) if self._kinds else arguments
+        return restored(arguments, self._vault, server) if self._kinds else arguments
 
     def shorten(self, result: ToolResult) -> ToolResult:
         if not 0 < self._max_chars < result.size or (parts := Parts.of(result)).chars <= self._max_chars:
@@ -89,6 +90,8 @@ class Results:
             return ToolResult.of({"content": [], "structuredContent": reading.data(Parts.of(result), request)})
         except TooltareError as error:
             return ToolResult.saying(self.mask_text(str(error)), is_error=True)
+        except RecursionError:
+            return ToolResult.saying("This data is nested too deeply to select from. Use offset.", is_error=True)
 
     def _shown_parts(self, handle: str, result: ToolResult) -> Parts:
         """A result is masked whole before it is paged, which is too slow to do again for each page."""
@@ -98,17 +101,7 @@ class Results:
             last = self._last_paged = (handle, Parts.of(self.mask(result, None)))
         return last[1]
 
-    def _restored[T](self, value: T, server: str) -> T:
-        restored: Any = value
-        if isinstance(value, str):
-            restored = self._vault.restore(value, server)
-        elif isinstance(value, list):
-            restored = [self._restored(item, server) for item in value]
-        elif isinstance(value, dict):
-            restored = {self._restored(key, server): self._restored(item, server) for key, item in value.items()}
-        return cast("T", restored)
-
-    def _masker(self, server: str | None) -> "Masker":
+    def _masker(self, server: str | None, *, is_error: bool = False) -> "Masker":
         from tooltare.results.masking import Masker
 
-        return Masker(self._kinds, self._vault, server)
+        return Masker(self._kinds, self._vault, server, is_error=is_error)

@@ -1,12 +1,15 @@
 """Picking from stored data: a path, some fields, the places that hold a word."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 from msgspec import Raw
 
+from tooltare.catalog.outline import MAX_KEY_CHARS
 from tooltare.errors import TooltareError
 from tooltare.results.scan import scan
 from tooltare.text import did_you_mean
@@ -52,7 +55,8 @@ def _step(value: Any, key: str) -> Any:
 def _no_field(key: str, value: Any) -> TooltareError:
     records = value if isinstance(value, list) else [value]
     keys = list(dict.fromkeys(name for record in records[:100] if isinstance(record, dict) for name in record))
-    present = f" The fields there: {', '.join(keys[:30])[:1000]}." if keys else " There is no object at that place."
+    short = [name for name in keys if len(name) <= MAX_KEY_CHARS]  # masking does not recognise half of a value
+    present = f" The fields there: {', '.join(short[:30])}." if keys else " There is no object at that place."
     return TooltareError(f"There is no field {key[:100]!r}.{did_you_mean(key[:100], keys[:1000])}{present}")
 
 
@@ -75,9 +79,17 @@ def pick(value: Any, fields: Sequence[str]) -> Any:
     missing = [field for field in fields if field not in found]
     if not missing or value == []:
         return chosen
-    if isinstance(value, dict) and (lists := [item for item in value.values() if isinstance(item, list)]):
+    if isinstance(value, dict) and (lists := list(_lists(value))):
         return pick(max(lists, key=len), fields)
     raise _no_field(missing[0], value)
+
+
+def _lists(value: dict[str, Any]) -> Iterator[list[Any]]:
+    for item in value.values():
+        if isinstance(item, dict):
+            yield from _lists(item)
+        elif isinstance(item, list):
+            yield item
 
 
 def matches(value: Any, word: str, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -95,13 +107,23 @@ def matches(value: Any, word: str, path: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def _holds(text: str, word: str) -> bool:
-    folded = text.lower()
-    return word.lower() in folded or ("\\" in text and written([word.lower()])[2:-2] in folded)
+    return word.lower() in text.lower() or ("\\" in text and bool(_pattern(word).search(text)))
+
+
+@lru_cache(maxsize=1)
+def _pattern(word: str) -> re.Pattern[str]:
+    """Each character may also be a JSON escape, as in JSON Lines or JSON inside a string."""
+
+    def either(letter: str) -> str:
+        escapes = {json.dumps(form)[1:-1] for form in (letter, letter.swapcase())}
+        return f"(?:{'|'.join(map(re.escape, [letter, *(text for text in escapes if text.startswith('\\'))]))})"
+
+    return re.compile("".join(map(either, word)), re.IGNORECASE)
 
 
 def _lines(text: str, word: str) -> Iterator[tuple[int, str]]:
     shown = 0
-    for match in scan(re.compile(re.escape(word), re.IGNORECASE), text):
+    for match in scan(_pattern(word), text):
         if match.end() > shown:
             low, high = max(0, match.start() - CONTEXT_CHARS), match.end() + CONTEXT_CHARS
             start = max(low, text.rfind("\n", low, match.start()) + 1)

@@ -18,7 +18,7 @@ from tooltare.results.scan import scan
 
 DIGITS = 10
 KEY_BYTES = 32
-SHORTEST_DISTINCTIVE = 6
+SHORTEST_VALUE = 4
 # Models sometimes take the brackets for punctuation and leave them out.
 PLACEHOLDER = re.compile(r"(\[)?\b(?P<name>(?:EMAIL|PHONE|CARD|IBAN|SECRET)_[0-9a-f]{10,})\b(?(1)\])", re.ASCII)
 
@@ -29,19 +29,20 @@ class Hidden(msgspec.Struct, frozen=True, array_like=True):
     servers: frozenset[str]  # those that sent it
 
 
-def distinctive(secret: str) -> bool:
-    """Whether a secret can be recognised wherever it turns up. The password `postgres` can't."""
-    return len(secret) >= (12 if secret.isalpha() else SHORTEST_DISTINCTIVE)
+def _stands_alone(text: str, start: int, end: int) -> bool:
+    after_escape = text[max(0, start - 2) : start] in ("\\n", "\\t")
+    return not text[end : end + 1].isalnum() and (after_escape or not text[max(0, start - 1) : start].isalnum())
 
 
 class Vault:
     """The same value gets the same placeholder after a restart too, but the values themselves live in memory."""
 
     def __init__(self, owner: str) -> None:
+        self.numbers: set[str] = set()  # the placeholders whose value a server last sent as a JSON number
         self._owner = owner
         self._hidden: dict[str, Hidden] = {}
         self._names: dict[str, str] = {}
-        self._spellings: dict[str, dict[str, str]] = {}  # of each distinctive secret, by their last characters
+        self._spellings: dict[str, dict[str, str]] = {}  # of values that no pattern finds, by their last characters
         self._quoted: set[str] = set()
         self._lock = threading.Lock()
 
@@ -54,13 +55,20 @@ class Vault:
     def knows(self, value: str) -> bool:
         return value in self._names
 
-    def secrets_in(self, text: str) -> Iterator[tuple[int, int, str]]:
-        """The start, end and value of each known secret, also where it is escaped as Python or JSON would print it."""
-        for end in range(SHORTEST_DISTINCTIVE, len(text) + 1 if self._spellings else 0):
-            if candidates := self._spellings.get(text[end - SHORTEST_DISTINCTIVE : end]):
-                for spelling, secret in candidates.copy().items():
-                    if text.endswith(spelling, 0, end):
-                        yield end - len(spelling), end, secret
+    def known_in(self, text: str, *, echo: bool) -> Iterator[tuple[int, int, str]]:
+        """The start, end and value of each distinctive secret, also where it is escaped as Python or JSON prints it.
+
+        An `echo` repeats data without its keys. There any other secret counts as a whole word, and so does a phone
+        number whose escapes hide it from the patterns.
+        """
+        for end in range(SHORTEST_VALUE, len(text) + 1 if self._spellings else 0):
+            if candidates := self._spellings.get(text[end - SHORTEST_VALUE : end]):
+                for spelling, value in candidates.copy().items():
+                    start = end - len(spelling)
+                    if text.endswith(spelling, 0, end) and (
+                        self._is_distinctive_secret(value) or (echo and _stands_alone(text, start, end))
+                    ):
+                        yield start, end, value
 
     def note_quoted(self, text: str) -> None:
         """A server's own text may look like a placeholder, and must be able to go back as it came."""
@@ -81,13 +89,14 @@ class Vault:
             if (entry := self._hidden.get(match["name"])) and entry.kind != "secret":
                 yield match[0], entry.value
 
-    def restore(self, text: str, server: str) -> str:
-        for _, _, secret in self.secrets_in(text):
+    def check_secrets(self, text: str, server: str) -> None:
+        """Raises TooltareError if `text` holds the real value of another server's secret."""
+        for _, _, secret in self.known_in(text, echo=False):
             if self._hidden[name := self._names[secret]].servers:
                 self._check_destination(name, server)
-        return PLACEHOLDER.sub(lambda match: self._value(match, server), text)
 
-    def _value(self, match: re.Match[str], server: str) -> str:
+    def value(self, match: re.Match[str], server: str) -> str:
+        """What a match of `PLACEHOLDER` stands for. Raises TooltareError if it is unknown or may not go there."""
         name = match["name"]
         if name in self._hidden:
             self._check_destination(name, server)
@@ -113,11 +122,15 @@ class Vault:
             entry = Hidden(known.kind, known.value, known.servers | entry.servers)
         self._hidden[name] = entry
         self._names[entry.value] = name
-        if not known and entry.kind == "secret" and distinctive(entry.value):
-            value = entry.value
+        value = entry.value
+        if not known and (entry.kind == "secret" or (entry.kind == "phone" and not value.isascii())):
             quoted = (repr(value), json.dumps(value), json.dumps(value, ensure_ascii=False))
             for spelling in (value, *(text[1:-1] for text in quoted)):
-                self._spellings.setdefault(spelling[-SHORTEST_DISTINCTIVE:], {})[spelling] = value
+                self._spellings.setdefault(spelling[-SHORTEST_VALUE:], {})[spelling] = value
+
+    def _is_distinctive_secret(self, value: str) -> bool:
+        """Whether it can be recognised wherever it turns up. The password `postgres` can't."""
+        return self._hidden[self._names[value]].kind == "secret" and len(value) >= (12 if value.isalpha() else 6)
 
     def _new_name(self, kind: MaskKind, value: str) -> str:
         digest = hashlib.blake2b(ascii((self._owner, value)).encode(), key=self._key).hexdigest()

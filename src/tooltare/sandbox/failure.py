@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tooltare.catalog.catalog import Catalog
-from tooltare.catalog.outline import as_json, outline
+from tooltare.catalog.outline import as_json, joined, outline
 from tooltare.catalog.signature import signature
 from tooltare.config.settings import ScriptSettings
 from tooltare.protocol.result import ToolResult
@@ -26,7 +26,7 @@ _JAVASCRIPT = re.compile(
     r"\b(?:const|let|var) +[\w{\[][^=\n]*=|\) *=>|\w +=> |[=!]==|console\.log\(|\bfunction\b *\w*\("
 )
 _NOT_PYTHON = "This looks like JavaScript, but scripts are Python."
-_NO_HOST = "A script has no files, network or processes: use tools for those."
+_NO_HOST = "A script has no files, network or processes: use tools for those, and `tempfile` for scratch files."
 _HINTS = (
     (r"NameError: name '(?:console|true|false|null|undefined|JSON|Promise)'", _NOT_PYTHON),
     (r"(?:Type|Attribute)Error: .*'coroutine'", "A call is missing its `await`."),
@@ -92,7 +92,8 @@ def _hint(raised: Raised, catalog: Catalog, settings: ScriptSettings) -> str:
 
 
 def _shape(result: ToolResult) -> str:
-    data = as_json(result.text if result.structured is None else bytes(result.structured))
+    texts = [str(block.get("text")) for block in result.content]
+    data = as_json(joined(texts) if result.structured is None else str(result.structured, "utf-8"))
     if data is not None:
         return outline(data)
     kinds: Sequence[str] = [str(block.get("type")) for block in result.content]
