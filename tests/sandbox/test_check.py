@@ -30,6 +30,9 @@ IN_MAIN = "async def main():\n    await crm.erase(id=1)\nif __name__ == '__main_
         ("await crm.erase(id=1)", ["destructive", "call_tool_destructive"]),
         ("for n in range(3):\n    await crm.erase(id=n)", ["call_tool_destructive"]),
         ("await asyncio.gather(*(crm.erase(id=n) for n in range(3)))", ["call_tool_destructive"]),
+        ("ids = [1, 2]\nfor n in ids:\n    await crm.erase(id=n)", ["call_tool_destructive"]),
+        ("[row for row in await crm.query(sql='x') if row]", ["no parameter 'sql'"]),
+        ("pending = [crm.qeury(soql='x')]", ["no tool crm.qeury"]),
         (IN_MAIN, ["Line 3", "call_tool_destructive"]),
     ],
 )
@@ -58,6 +61,12 @@ async def test_what_is_certainly_wrong_is_refused_before_any_tool_runs(desk, cod
         "if hasattr(crm, 'search'):\n    await crm.search()",
         "False and await crm.erase(id=1)",
         "for n in []:\n    await crm.erase(id=n)",
+        "stale = [n for n in range(3) if n > 5]\nfor n in stale:\n    await crm.erase(id=n)",
+        "ids = [1]\nids.clear()\nfor n in ids:\n    await crm.erase(id=n)",
+        "await asyncio.gather(*[crm.erase(id=n) for n in (await crm.query(soql='x'))[:0]])",
+        "plan = [crm.erase(id=n) for n in range(3)]\nif len(plan) > 5:\n    await asyncio.gather(*plan)",
+        "def a():\n    b()\ndef b():\n    exit()\na()\nawait crm.erase(id=1)",
+        "await time.now(zone='UTC')",
         "for n in range(3):\n    if n < 5:\n        continue\n    await crm.erase(id=n)",
         "[await crm.erase(id=n) for n in range(3) if n > 5]",
         "import sys\ndef stop():\n    sys.exit()\nif 2 > 1:\n    stop()\nawait crm.erase(id=1)",
@@ -80,7 +89,7 @@ async def test_what_is_certainly_wrong_is_refused_before_any_tool_runs(desk, cod
 )
 async def test_a_valid_script_is_never_refused(desk, code):
     assert await desk.output(f"{code}\n", Risk.READ) is not None
-    assert {name for name, _ in desk.calls} <= {"crm.query"}
+    assert {name for name, _ in desk.calls} <= {"crm.query", "time.now"}
 
 
 async def test_a_call_that_the_check_cannot_see_still_meets_the_gate(desk):

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+from importlib import metadata
 
 import pytest
 
@@ -169,6 +170,12 @@ async def test_scripts_that_overlap_reuse_their_workers_and_only_one_stays(limit
     await desk.output("1")
     assert len(staying) == len(desk.sandbox._ready) == 1
     assert desk.sandbox._ready.keys() < first
+
+
+async def test_the_engine_is_unpacked_apart_from_its_other_versions(limited):
+    desk = limited()
+    await desk.output("1")
+    assert [path.name for path in desk.sandbox._folder.iterdir()] == [metadata.version("pyeryx")]
 
 
 async def test_scripts_run_when_the_cache_cannot_be_written(limited, tmp_path, monkeypatch):

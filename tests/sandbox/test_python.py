@@ -96,7 +96,22 @@ import functools
 @functools.cache
 def depth(n):
     return n and 1 + max(depth(m) for m in [n - 1])
-print(depth(50))
+@functools.lru_cache(maxsize=None)
+def count(n):
+    return n and 1 + count(n - 1)
+print(depth(100), count(450), count.cache_info())
+""",
+    "a thread pool": """
+from concurrent.futures import ThreadPoolExecutor, as_completed
+with ThreadPoolExecutor(4) as pool:
+    print(list(pool.map(len, ["a", "bc"])), [repr(f.exception()) for f in as_completed([pool.submit(next, iter(""))])])
+""",
+    "a large sort in sqlite": """
+import sqlite3
+db = sqlite3.connect(":memory:")
+db.execute("create table t(a)")
+db.executemany("insert into t values(?)", [(f"{n % 7}" * 1000,) for n in range(5000)])
+print(db.execute("select count(*) from (select a from t group by a)").fetchone())
 """,
     "a very long expression": "print(" + " + ".join(["1"] * 400) + ")",
     "many lines": "for n in range(3000):\n    print(n)",
@@ -126,6 +141,9 @@ async def test_a_script_prints_what_cpython_does(desk, code):
         ("```python\nprint(1)\n```", "1\n"),
         ("\n    if True:\n        print(1)\n", "1\n"),
         ("if True:\r\n    print(1)\r\n", "1\n"),
+        ("  \nprint(repr('''\n \n'''))", "'\\n \\n'\n"),
+        ("import datetime\nf'{datetime.time(15, 4):%l:%M%P %-l %k %^b %Q 5%}'", " 3:04pm 3 15 JAN %Q 5%"),
+        ("crm.query is crm.query", "True"),
         ("print('\\ud83d')", "\\ud83d\n"),
     ],
 )

@@ -24,7 +24,7 @@ def _fault(use: Use, catalog: Catalog, ceiling: Risk) -> str:
     tool = catalog.by_id.get(use.tool)
     if tool and use.dropped:
         return f"{tool.id} is async, so without `await` it would never run."
-    if not use.certain or (tool and not use.called):
+    if not use.certain or (tool and not use.awaited):
         return ""
     if not tool:
         return f"There is no tool {use.tool}. {alternatives(use.tool, catalog)}"

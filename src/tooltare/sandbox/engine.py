@@ -1,14 +1,18 @@
 """CPython in WebAssembly. No other module knows the library that provides it."""
 
 import json
+import os
 from collections.abc import Callable
 from importlib import resources
+from pathlib import Path
 from typing import NoReturn
 
 import eryx
 
+from tooltare.files import private_dir
+
 # In the order in which they import each other.
-GUEST_MODULES = ("__init__", "loop", "output", "servers", "names", "uses", "rewrite", "main")
+GUEST_MODULES = ("__init__", "library", "loop", "output", "servers", "names", "uses", "rewrite", "main")
 MAX_MEMORY_MB = 4095  # all that 32-bit WebAssembly can address
 
 _HALTED = "the script has finished"
@@ -50,7 +54,9 @@ class EngineError(Exception):
 
 
 class Engine:
-    def __init__(self, memory_mb: int) -> None:
+    def __init__(self, memory_mb: int, cache: Path) -> None:
+        # It unpacks itself into the temporary folder, and would reuse another version's standard library there.
+        os.environ.update(dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(private_dir(cache / eryx.__version__))))
         # Time and calls are limited elsewhere, since this library would count the wait for a tool as computing.
         self._limits = eryx.ResourceLimits.unlimited()
         self._limits.max_memory_bytes = min(memory_mb, MAX_MEMORY_MB) * 2**20

@@ -52,7 +52,7 @@ class Use(msgspec.Struct, frozen=True):
     line: int
     tool: str
     certain: bool  # it will be reached, and an error in it would end the script
-    called: bool = True
+    awaited: bool = False
     keywords: list[str] = []
     complete: bool = False  # it has no other arguments than those
     dropped: bool = False  # nothing is done with its coroutine

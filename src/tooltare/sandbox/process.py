@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import os
-import subprocess
 import sys
 from pathlib import Path
 from typing import Self
 
 import msgspec
 
+from tooltare import workers
 from tooltare.config.settings import ScriptSettings
 from tooltare.sandbox.messages import LENGTH, Order, Report, framed
 
@@ -31,18 +31,17 @@ class WorkerProcess:
 
     @classmethod
     async def start(cls, settings: ScriptSettings, folder: Path) -> Self:
-        """`folder` must be private: the engine unpacks native code into its temporary folder, and trusts it later."""
+        """`folder` must be private: the engine unpacks native code there, and trusts it later."""
         environment = {name: os.environ[name] for name in INHERITED if name in os.environ}
-        environment |= dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(folder))
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
         process = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "tooltare.sandbox.worker", msgspec.json.encode(settings).decode()),
+            *workers.command("tooltare.sandbox.worker", msgspec.json.encode(settings).decode(), str(folder)),
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,
             env=environment,
             start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+            creationflags=workers.NO_WINDOW,
         )
         return cls(process)
 

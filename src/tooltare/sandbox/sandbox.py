@@ -27,6 +27,7 @@ RETIRE_AFTER_BYTES = 32 * 2**20  # a worker does not give back the memory that l
 SPARE_SECONDS = 5  # starting a worker costs as much as a hundred scripts, and scripts that overlap come in bursts
 
 _FENCED = re.compile(r"\s*```(?:python3?|py)?[ \t]*(\r?\n.*\n)\s*```\s*", re.DOTALL)
+_INDENTED = re.compile(r"\s*[ \t]\S")
 
 
 class Sandbox:
@@ -126,4 +127,4 @@ def _unwrapped(code: str) -> str:
     """Without a Markdown fence or a common indent, each line keeping its number."""
     if fenced := _FENCED.fullmatch(code):
         code = fenced[1]
-    return textwrap.dedent(code) if code.lstrip("\r\n").startswith((" ", "\t")) else code
+    return textwrap.dedent(code) if _INDENTED.match(code) else code

@@ -14,10 +14,12 @@ import sys
 import threading
 from functools import cache, partial
 from importlib import resources
+from pathlib import Path
 from typing import BinaryIO, NoReturn
 
 import msgspec
 
+from tooltare import workers
 from tooltare.config.settings import ScriptSettings
 from tooltare.protocol.result import ToolResult
 from tooltare.sandbox.data import data_of
@@ -158,14 +160,13 @@ def main() -> NoReturn:
     settings = msgspec.json.decode(sys.argv[1], type=ScriptSettings)
     # A script's raw writes reach this process's own descriptors, so the channel moves off them.
     nowhere = os.open(os.devnull, os.O_RDWR)
-    incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(nowhere, 0)
+    incoming, outgoing = os.fdopen(workers.take_input(), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(nowhere, 1)
     if sys.platform != "win32":
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a script can crash the engine, with its data in memory
-    engine = Engine(settings.memory_mb)
+    engine = Engine(settings.memory_mb, Path(sys.argv[2]))
     os.dup2(nowhere, 2)  # until here, the gateway reads it to learn why a start failed
     try:
         _serve(engine, settings, incoming, outgoing)

@@ -11,6 +11,7 @@ from contextlib import suppress
 
 import msgspec
 
+from tooltare import workers
 from tooltare.catalog.tool import Tool
 from tooltare.errors import TooltareError
 from tooltare.search.cache import VectorCache
@@ -114,13 +115,11 @@ def _line(tool: Tool) -> bytes:
 
 
 def _spawn(folder: str | None, *, background: bool) -> subprocess.Popen[bytes]:
-    flags = 0
-    if sys.platform == "win32":
-        flags = subprocess.CREATE_NO_WINDOW | (subprocess.BELOW_NORMAL_PRIORITY_CLASS if background else 0)
-    # -P keeps the working folder, which may be anyone's repository, off the import path.
-    command = [sys.executable, "-P", "-m", "tooltare.search.worker", *([] if folder is None else [folder])]
+    flags = workers.NO_WINDOW
+    if sys.platform == "win32" and background:
+        flags |= subprocess.BELOW_NORMAL_PRIORITY_CLASS
     worker = subprocess.Popen(
-        command,
+        workers.command("tooltare.search.worker", *([] if folder is None else [folder])),
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,

@@ -1,7 +1,6 @@
 """The process that fetches the model and fills the vector cache.
 
-Its input is a tool on each line and then an empty line, and its output is a `Note` on each line. It ends as soon as
-its input is closed, so it never outlives its parent.
+Its input is a tool on each line and then an empty line, and its output is a `Note` on each line.
 """
 
 import os
@@ -12,6 +11,7 @@ from itertools import batched
 
 import msgspec
 
+from tooltare import workers
 from tooltare.catalog.tool import Tool
 from tooltare.errors import TooltareError
 from tooltare.search.cache import VectorCache
@@ -52,9 +52,7 @@ def _tell(note: Note) -> None:
 
 
 def _end_with_input() -> None:
-    # On Windows a library hangs as it loads while a thread is reading standard input, so the pipe is moved aside.
-    pipe = os.dup(0)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    pipe = workers.take_input()
 
     def watch() -> None:
         os.read(pipe, 1)

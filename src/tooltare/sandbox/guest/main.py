@@ -4,7 +4,6 @@ import ast
 import asyncio
 import contextlib
 import inspect
-import io
 import json
 import math
 import os
@@ -16,7 +15,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from types import CodeType, ModuleType
 from typing import Any
 
-from . import output, servers
+from . import library, output, servers
 from .loop import Exchange, Link, Loop
 from .names import Names
 from .rewrite import LAST_VALUE, RETURN, rewritten
@@ -70,8 +69,7 @@ async def _run(job: dict[str, Any], script: ModuleType, link: Link, loop: Loop) 
     link.send("Planned", uses=uses)
     if uses and not await link.next_order():
         return None
-    if job["zones"]:
-        _provide_zones(job["zones"])
+    library.mend(job["code"], job["zones"])
     vars(script).update(scope, exit=sys.exit, quit=sys.exit, **{RETURN: _Return})
     try:
         return await _drive(loop, script, loop.create_task(_evaluate(code, vars(script))))
@@ -116,18 +114,6 @@ def _as_main(script: ModuleType) -> Iterator[None]:
         yield
     finally:
         sys.modules["__main__"] = engine
-
-
-def _provide_zones(zones: dict[str, bytes]) -> None:
-    import zoneinfo
-
-    def load(key: str) -> io.BytesIO:
-        if key not in zones:
-            raise zoneinfo.ZoneInfoNotFoundError(f"No time zone found with key {key}")
-        return io.BytesIO(zones[key])
-
-    vars(sys.modules["zoneinfo._common"])["load_tzdata"] = load
-    vars(zoneinfo)["available_timezones"] = lambda: set(zones)
 
 
 def _described(error: BaseException) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import ast
 import builtins
-from collections import defaultdict
+from collections import Counter, defaultdict
 
 _REBINDERS = frozenset({"globals", "locals", "vars", "exec", "setattr"})
 
@@ -15,7 +15,7 @@ class Names:
         self._bindings: dict[str, list[str | ast.AST]] = defaultdict(list)
         self._values: dict[ast.AST, ast.expr] = {}
         self._assigned_attributes: set[str] = set()
-        self.words: set[str] = set()  # every name, attribute and keyword that is read
+        self.words: Counter[str] = Counter()  # how often each name, attribute and keyword is read
         for node in self.nodes:
             self._read(node)
         self.rebinds_freely = "*" in self._bindings or not _REBINDERS.isdisjoint(self.words)
@@ -43,7 +43,7 @@ class Names:
     def _read(self, node: ast.AST) -> None:
         match node:
             case ast.Name(name, ast.Load()) | ast.Attribute(_, name, ast.Load()) | ast.keyword(str(name)):
-                self.words.add(name)
+                self.words[name] += 1
             case ast.Attribute(_, name):
                 self._assigned_attributes.add(name)
             case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):

@@ -16,7 +16,7 @@ _SCOPES = (ast.Module, ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.Cl
 def rewritten(tree: ast.Module, names: Names, literals: dict[str, str]) -> ast.Module:
     if literals:
         _reveal(names, literals)
-    if not names.words.isdisjoint({"run", "run_until_complete"}):
+    if names.words.keys() & {"run", "run_until_complete"}:
         _Awaiting(_blocking_calls(tree, names)).visit(tree)
     if any(isinstance(node, ast.Return) for node in _own_nodes(tree)):
         _Returning().visit(tree)

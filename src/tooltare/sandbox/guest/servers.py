@@ -1,6 +1,7 @@
 """Each server as a module of async functions."""
 
 import builtins
+import functools
 import sys
 from collections.abc import Awaitable, Callable
 from types import ModuleType
@@ -39,6 +40,7 @@ def install(tools: dict[str, list[str]], loop: Loop) -> dict[str, Any]:
 
 
 def _module(server: str, names: list[str], loop: Loop) -> ModuleType:
+    @functools.cache
     def find(name: str) -> Callable[..., Awaitable[Any]]:
         if name not in names:
             error = UnknownToolError(f"There is no tool {server}.{name}")

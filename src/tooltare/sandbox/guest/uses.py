@@ -1,11 +1,11 @@
 """The tool calls in a script, and whether a fault in each would certainly end it.
 
-A loop is taken to run. Whatever is behind a condition, after an early exit or inside a handler's reach is not certain.
+Nothing is certain behind a condition, in a loop that may be empty, after an early exit or inside a handler's reach.
 """
 
 import ast
 import contextlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from .names import Names
@@ -15,7 +15,6 @@ DEAD, POSSIBLE, CERTAIN = range(3)
 _EXITS = frozenset({"exit", "quit", "_exit"})
 # With any of these in a script, an error may be swallowed far from where it is raised.
 _SWALLOWING_BLOCKS = frozenset({"suppress", "contextmanager", "asynccontextmanager", "__exit__", "__aexit__"})
-_SWALLOWING_TASKS = frozenset({"return_exceptions", "wait", "create_task", "ensure_future", "close"})
 _FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 
 
@@ -34,15 +33,15 @@ class _Reader:
         self._names = names
         self._entered: dict[ast.AST, int] = {}
         functions = [node for node in names.nodes if isinstance(node, _FUNCTIONS)]
-        words = names.words | {function.name for function in functions}
+        words = names.words.keys() | {function.name for function in functions}
         self._in_with = CERTAIN if _SWALLOWING_BLOCKS.isdisjoint(words) else POSSIBLE
-        catches = any(isinstance(node, ast.ExceptHandler) for node in names.nodes)
-        self._awaited_later = POSSIBLE if catches or _SWALLOWING_TASKS & words else self._in_with
-        self._awaited = {node.value for node in names.nodes if isinstance(node, ast.Await)}
-        self._awaited |= {n.args[0] for n in names.nodes if isinstance(n, ast.Call) and n.args and self._runs(n)}
+        waits = [node.value for node in names.nodes if isinstance(node, ast.Await)]
+        waits += [n.args[0] for n in names.nodes if isinstance(n, ast.Call) and n.args and self._runs(n)]
+        self._awaited = {part for wait in waits for part in self._parts(wait)}
         self._dropped = {node.value for node in names.nodes if isinstance(node, ast.Expr)}
         self._exiting = set(_EXITS)
-        self._exiting |= {function.name for function in functions if any(map(self._exits, ast.walk(function)))}
+        while more := {f.name for f in functions if any(map(self._exits, ast.walk(f)))} - self._exiting:
+            self._exiting |= more
 
     def block(self, statements: Iterable[ast.stmt], reach: int) -> None:
         for statement in statements:
@@ -64,18 +63,27 @@ class _Reader:
                 self._any(node.orelse, {True: DEAD, False: reach, None: maybe}[truth])
             case ast.For(_, items) | ast.AsyncFor(_, items):
                 self._node(items, reach)
-                self.block(node.body, DEAD if self._truth(items) is False else reach)
+                self.block(node.body, {True: reach, False: DEAD, None: maybe}[self._has_items(items)])
                 self.block(node.orelse, maybe)
             case ast.ListComp() | ast.SetComp() | ast.DictComp():
-                filtered = any(part.ifs or self._truth(part.iter) is False for part in node.generators)
+                filtered = any(part.ifs or not self._has_items(part.iter) for part in node.generators)
                 self._children(node, maybe if filtered else reach)
+                self._node(node.generators[0].iter, reach)
             case ast.With() | ast.AsyncWith():
                 self._children(node, min(reach, self._in_with))
-            case ast.Try() | ast.TryStar() | ast.Match() | ast.BoolOp() | ast.Lambda() | ast.GeneratorExp():
+            case (
+                ast.Try()
+                | ast.TryStar()
+                | ast.Match()
+                | ast.BoolOp()
+                | ast.Lambda()
+                | ast.GeneratorExp()
+                | ast.Assert()
+            ):
                 self._children(node, maybe)
             case ast.ImportFrom(str(module), aliases):
                 for alias in aliases:
-                    self._use(alias, f"{module}.{alias.name}", reach, called=False)
+                    self._use(alias, f"{module}.{alias.name}", reach)
             case ast.Starred(ast.GeneratorExp() as items):
                 self._node(ast.ListComp(items.elt, items.generators), reach)
             case ast.Call():
@@ -103,13 +111,13 @@ class _Reader:
 
     def _call(self, call: ast.Call, reach: int) -> None:
         self._children(call, reach)
-        eventually = reach if call in self._awaited else min(reach, self._awaited_later)
         function = self._names.definition(call.func)
         if isinstance(function, _FUNCTIONS) and not function.decorator_list:
             lazy = any(isinstance(node, ast.Yield | ast.YieldFrom) for node in ast.walk(function))
-            self._enter(function, min(eventually, POSSIBLE) if lazy else eventually)
+            lazy |= isinstance(function, ast.AsyncFunctionDef) and call not in self._awaited
+            self._enter(function, min(reach, POSSIBLE) if lazy else reach)
         if reach:
-            self._use(call, self._path(call), eventually, **self._arguments(call))
+            self._use(call, self._path(call), reach, **self._arguments(call))
 
     def _use(self, node: ast.Call | ast.alias, path: str, reach: int, **details: object) -> None:
         match path.split("."):
@@ -128,18 +136,40 @@ class _Reader:
         return {
             "keywords": [keyword.arg for keyword in call.keywords if keyword.arg],
             "complete": not call.args and all(keyword.arg for keyword in call.keywords),
+            "awaited": call in self._awaited,
             "dropped": call in self._dropped,
         }
 
     def _runs(self, call: ast.Call) -> bool:
         return self._names.path(call.func) == "asyncio.run"
 
+    def _parts(self, awaited: ast.expr) -> Iterator[ast.expr]:
+        """What is awaited, and all that it gathers and raises the errors of."""
+        yield awaited
+        match awaited:
+            case ast.Call(function, parts, []) if self._names.path(function) == "asyncio.gather":
+                for part in parts:
+                    match part:
+                        case ast.Starred(ast.ListComp(item) | ast.GeneratorExp(item)) | item:
+                            yield from self._parts(item)
+
+    def _has_items(self, items: ast.AST | None) -> bool | None:
+        match items:
+            case ast.List(listed) | ast.Tuple(listed) | ast.Set(listed):
+                return None if any(isinstance(item, ast.Starred) for item in listed) else bool(listed)
+            case ast.Call(ast.Name("range"), [ast.Constant(int(stop))]):
+                return stop > 0
+            case ast.Call(ast.Name("range"), [ast.Constant(int(start)), ast.Constant(int(stop))]):
+                return stop > start
+            case ast.Name(name) if self._names.words[name] == 1:  # nothing else can have changed it
+                definition = self._names.definition(items)
+                return None if isinstance(definition, ast.Name) else self._has_items(definition)
+        return None
+
     def _truth(self, test: ast.AST) -> bool | None:
         match test:
             case ast.Constant(value):
                 return bool(value)
-            case ast.List([]) | ast.Tuple([]):
-                return False
             case ast.UnaryOp(ast.Not(), operand):
                 return None if (truth := self._truth(operand)) is None else not truth
             case ast.Compare(ast.Name("__name__"), [ast.Eq()], [ast.Constant("__main__")]):
