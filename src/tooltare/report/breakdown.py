@@ -50,7 +50,7 @@ def stack(label: str, bill: Bill, *, in_window: bool = True) -> Stack:
     """Two bars that are compared leave the window out, since a large one would hide their difference."""
     segments = [Node(TITLES[category], tokens, category) for category, tokens in bill.by_category().items()]
     if bill.ceiling and in_window:
-        free = bill.ceiling - bill.reserved - bill.total_tokens
+        free = bill.ceiling - bill.reserved - sum(max(segment.tokens, 0) for segment in segments)
         segments += [Node("Free", free, "left"), Node("Reserved for output", bill.reserved, "reserved")]
     return Stack(label, subtraction(bill.budget), tuple(segment for segment in segments if segment.tokens > 0))
 

@@ -148,3 +148,9 @@ def test_a_client_is_called_by_its_title():
     shown = [page.stacks[0].label, page.curves[0].label, *(str(section.rows) for section in page.sections)]
     assert ["OpenCode" in text for text in shown[:2]] == [True, True]
     assert not any("opencode" in text for text in shown)
+
+
+def test_a_page_adds_up_when_the_provider_reports_less_than_the_base():
+    Session().turn(900, rest=())
+    page = page_of(summary(), {})
+    assert (sum(segment.tokens for segment in page.stacks[0].segments), page.curves[0].bases) == (200_000, ())

@@ -25,7 +25,7 @@ class Window:
     ceiling: int | None
     reserved: int
     tokens: tuple[int, ...]  # of each request of the main conversation
-    base_tokens: tuple[int, ...]  # likewise, where every one was recorded
+    base_tokens: tuple[int, ...]  # likewise, where every one was recorded and none is over its reported total
     growth: int | None  # the mean from one turn to the next, compactions aside
     turns_left: int | None  # at that growth, before the prompt and the reserved output reach the ceiling
     compactions: tuple[Compaction, ...]
@@ -40,7 +40,7 @@ def window_of(run: Run, ceiling: int | None) -> Window | None:
     rises = [step.tokens - earlier.tokens for earlier, step in pairwise(steps) if not step.compacted]
     growth = round(sum(rises) / len(rises)) if rises else None
     ceiling, reserved = ceiling or ceiling_of(steps), (last.recorded and last.recorded.reserved) or 0
-    bases = tuple(step.recorded.base_tokens for step in steps if step.recorded)
+    bases = tuple(s.recorded.base_tokens for s in steps if s.recorded and s.recorded.base_tokens <= s.tokens)
     return Window(
         session=run.id,
         client=run.client,
