@@ -8,15 +8,14 @@ from collections.abc import Iterable, Sequence
 
 from tooltare import paths
 from tooltare.clients.documents import Table
-from tooltare.clients.registry import Client
-from tooltare.clients.setup.model import Dialect, Entry
-from tooltare.clients.setup.reader import setup_module
+from tooltare.clients.setup.model import Entry, Setup
 
 # They say where our own files are, and a client may start the gateway without them.
 _PLACES = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME")
+CUT_SHARE = 0.9  # of the client's own cut, which leaves room for the note on how to read the rest
 
 
-def gateway_command() -> list[str]:
+def _command() -> list[str]:
     """This installation, by absolute path, since a desktop client's PATH is not the shell's."""
     script = shutil.which(os.path.join(sysconfig.get_path("scripts"), "tooltare"))  # noqa: PTH118
     # Without -P, a `tooltare` folder in the project would be imported in our place.
@@ -24,20 +23,21 @@ def gateway_command() -> list[str]:
 
 
 def gateway_entry(
-    client: Client,
+    setup: Setup,
     serve_args: Sequence[str],
-    variables: Iterable[str] = (),
+    variables: Iterable[str],
     *,
-    always_load: bool = True,
-    replaces: Iterable[Entry] = (),
+    always_load: bool,
+    replaces: Iterable[Entry],
 ) -> Table:
     """`variables` are passed on by name. The entry gets the longest timeouts of those that it `replaces`."""
-    dialect: Dialect = setup_module(client).DIALECT
-    command, *args = gateway_command()
+    dialect = setup.dialect
+    command, *args = _command()
     env = {name: os.environ[name] for name in _PLACES if os.environ.get(name)}
     if os.environ.get("TOOLTARE_HOME"):
         env = {"TOOLTARE_HOME": str(paths.config_file().parent)} | {n: v for n, v in env.items() if "XDG" not in n}
-    plain: Table = {"command": command, "args": [*args, "serve", *serve_args]} | ({"env": env} if env else {})
+    cut = ["--max-chars", str(int(dialect.output_cut * CUT_SHARE))] if dialect.output_cut else []
+    plain: Table = {"command": command, "args": [*args, "serve", *serve_args, *cut]} | ({"env": env} if env else {})
     entry: Table = dialect.write(plain, sorted(set(variables) - env.keys())) | dict(dialect.gateway_keys)
     for raw in (replaced.raw for replaced in replaces):
         for key in dialect.timeout_keys:

@@ -5,6 +5,7 @@ projects that `install` never saw, and servers that were imported later from oth
 """
 
 import logging
+import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -24,6 +25,8 @@ from tooltare.errors import TooltareError
 
 logger = logging.getLogger(__name__)
 
+# `run` tells an installed gateway of the rules on the client's command line, which are in no file: a pattern a line.
+DENY_VARIABLE = "TOOLTARE_DENY"
 _CLASH_SUFFIX = re.compile(rf"-(?:{'|'.join(client.name for client in CLIENTS)})(?:-\d+)?$")
 
 
@@ -33,11 +36,12 @@ def guarded(settings: Settings, client: Client, folder: Path) -> Settings:
     for name in moved.keys() & settings.servers.keys():
         if rule := protecting(setup, moved[name], ()):
             logger.warning("%s can't see calls to %s behind the gateway, so those it matches are refused.", rule, name)
-    deny = off_limits(settings, setup, setup.entries, moved)
-    return replace(settings, deny=deny, servers=_isolated(settings.servers, setup))
+    servers, told = settings.servers, os.environ.get(DENY_VARIABLE, "").splitlines()
+    deny = union(settings.deny, in_place(servers, setup, setup.entries, moved), refused(servers, setup, moved), told)
+    return replace(settings, deny=deny, servers=isolated(servers, setup))
 
 
-def _isolated(servers: Mapping[str, Server], setup: Setup) -> dict[str, Server]:
+def isolated(servers: Mapping[str, Server], setup: Setup) -> dict[str, Server]:
     """The gateway is given every server's variables. Where the client kept them apart, so does the gateway."""
     gateways = (entry.server for entry in setup.entries if entry.is_gateway and entry.server)
     given = {name for server in (*servers.values(), *gateways) for name in referenced(server)}
@@ -49,8 +53,8 @@ def _isolated(servers: Mapping[str, Server], setup: Setup) -> dict[str, Server]:
 
 
 def readable(setup: Setup) -> Setup:
-    if setup.problems:
-        raise TooltareError(f"{setup.problems[0]} It may hold rules of {setup.client.title}'s, so mend it first.")
+    if setup.doubts:
+        raise TooltareError(f"{setup.doubts[0]} It may hold rules of {setup.client.title}'s, so mend it first.")
     return setup
 
 
@@ -59,16 +63,16 @@ def moved_by_install(client: Client) -> dict[str, str]:
     return {name: own for step in installs(client.name, read_steps()) for name, own in (step.moved or {}).items()}
 
 
-def off_limits(settings: Settings, setup: Setup, staying: Iterable[Entry], moved: Mapping[str, str]) -> tuple[str, ...]:
-    """`deny`, with the servers that keep their own entries and the tools that the client's rules match."""
+def refused(servers: Mapping[str, Server], setup: Setup, moved: Mapping[str, str]) -> tuple[str, ...]:
+    """The tools that the client denies, and those that an ask rule or a hook would match, listed today or not."""
     rules = [*(rule for rule in setup.rules if rule.effect == "deny"), *silenced_by_gateway(setup)]
     matched = (
         patterns(rule, own, name, setup.dialect)
-        for name in settings.servers
-        for own in names_in_client(name, moved)
+        for name in servers
+        for own in names_in_client(name, servers, moved)
         for rule in rules
     )
-    return union(settings.deny, in_place(settings.servers, setup, staying, moved), *filter(None, matched))
+    return union(*filter(None, matched))
 
 
 def in_place(
@@ -78,7 +82,7 @@ def in_place(
     entries = [entry for entry in staying if not entry.is_gateway and (entry.approved or not setup.dialect.gated)]
 
     def has(entry: Entry, name: str, server: Server) -> bool:
-        named = entry.name in names_in_client(name, moved)
+        named = entry.name in names_in_client(name, servers, moved)
         if name in moved:  # only an entry that has taken its place
             return entry.enabled and (named or bool(entry.server and stands_for(server, entry.server)))
         return named or bool(entry.server and akin(server, entry.server))
@@ -86,6 +90,13 @@ def in_place(
     return [name for name, server in servers.items() if any(has(entry, name, server) for entry in entries)]
 
 
-def names_in_client(name: str, moved: Mapping[str, str]) -> list[str]:
-    """What a client's rules may call a server. One that `import` renamed in a clash still answers to its own name."""
-    return [moved[name]] if name in moved else list(dict.fromkeys((name, _CLASH_SUFFIX.sub("", name))))
+def names_in_client(name: str, servers: Mapping[str, Server], moved: Mapping[str, str]) -> list[str]:
+    """What a client's rules may call a server.
+
+    One that the client never had also answers to its name before a clash, and to those of the client's own copies of
+    the same program, since it would otherwise be a way round their rules.
+    """
+    if name in moved:
+        return [moved[name]]
+    copies = (own for other, own in moved.items() if other in servers and akin(servers[other], servers[name]))
+    return list(dict.fromkeys((name, _CLASH_SUFFIX.sub("", name), *copies)))

@@ -23,11 +23,11 @@ def stands_for(kept: Server, other: Server) -> bool:
 
 def akin(one: Server, other: Server) -> bool:
     """The same program or address, perhaps with other credentials, and so with the same tools."""
-    return (one.command, one.args, (one.url or "").rstrip("/")) == (
-        other.command,
-        other.args,
-        (other.url or "").rstrip("/"),
-    )
+    return _target(one) == _target(other)
+
+
+def _target(server: Server) -> object:
+    return server.command, server.args, (server.url or "").rstrip("/")
 
 
 def _identity(server: Server) -> str:

@@ -29,7 +29,7 @@ def run(args: Namespace) -> int:
 
     found, problems = (found_in_files(args.files), []) if args.files else found_on_machine()
     for problem in problems:
-        progress(f"tooltare: {problem} That client's servers are not imported until it is mended.")
+        progress(f"tooltare: {problem}")
     plan = plan_import(found)
     names = {outcome.name for outcome in plan.outcomes}
     here = {n: s for n, s in plan.settings.servers.items() if n in names and (args.files or applies(s, Path.cwd()))}
@@ -53,7 +53,7 @@ def run(args: Namespace) -> int:
 
 
 def _show_servers(plan: "Import", surveys: list["Survey"]) -> None:
-    from tooltare.adopt.install.staying import failure
+    from tooltare.adopt.reasons import failure
     from tooltare.catalog.catalog import Catalog
     from tooltare.catalog.rules import Rules
     from tooltare.catalog.tool import Risk

@@ -18,6 +18,22 @@ def project_folders(folder: Path) -> list[Path]:
     return found
 
 
+def repository_roots(folder: Path) -> list[Path]:
+    """The root of the repository around `folder`. For a linked worktree, its main checkout comes first."""
+    roots = [root for root in project_folders(folder) if os.path.lexists(root / ".git")]
+    return [*filter(None, map(_main_checkout, roots)), *roots]
+
+
+def _main_checkout(root: Path) -> Path | None:
+    """The main checkout must point back, or an unpacked archive could claim the trust that it has."""
+    try:
+        record = (root / os.fsdecode((root / ".git").read_bytes()).removeprefix("gitdir:").strip()).resolve()
+        back = (record / os.fsdecode((record / "gitdir").read_bytes()).strip()).resolve()
+    except (OSError, ValueError):
+        return None
+    return record.parents[2] if back == root / ".git" and record.match(".git/worktrees/*") else None
+
+
 def from_variable(name: str, default: Path) -> Path:
     return Path(value).expanduser().absolute() if (value := os.environ.get(name)) else default
 

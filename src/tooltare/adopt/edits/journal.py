@@ -16,7 +16,7 @@ from tooltare.adopt.trust.records import is_trusted, record_trust
 from tooltare.errors import TooltareError
 from tooltare.files import private_dir, write_atomic
 
-__all__ = ["Change", "apply", "changes_of", "kept_note", "reversal", "revert"]
+__all__ = ["Change", "apply", "changes_of", "kept_note", "reversal", "revert", "taken_back"]
 
 KEPT_STEPS = 50  # and every install that is still in place
 LOCK_SECONDS = 30  # a step takes a fraction of a second
@@ -42,7 +42,7 @@ def apply(label: str, changes: Iterable[Change], *, client: str = "", moved: Map
 
 def changes_of(step: Step) -> list[Change]:
     return [
-        Change(Path(file), content_of(step.folder / f"{index}.before"), content_of(step.folder / f"{index}.after"))
+        Change(Path(file), content_of(step.copy(index, "before")), content_of(step.copy(index, "after")))
         for index, file in enumerate(step.files)
     ]
 
@@ -62,17 +62,29 @@ def reversal(step: Step) -> tuple[list[Change], list[str]]:
     """What `revert` would write and say."""
     changes, notes = [], []
     for index, change in reversed(list(enumerate(changes_of(step)))):
-        reverse, clashes = change.reversed().onto(content_of(change.path))
+        copy = step.copy(index, "before")
+        reverse, clashes = taken_back(change, content_of(change.path), copy)
         if reverse.before != reverse.after:
             changes.append(reverse)
         if clashes:
-            notes.append(kept_note(change, clashes, step.folder / f"{index}.before"))
+            notes.append(kept_note(change, clashes, copy))
     return changes, notes
 
 
+def taken_back(change: Change, current: bytes | None, copy: Path) -> tuple[Change, list[str]]:
+    """The reverse of a change, made to `current`. `copy` is the journal's copy of the file before it."""
+    try:
+        return change.reversed().onto(current)
+    except TooltareError as error:
+        raise TooltareError(f"{error} Mend it and try again.{_earlier(change, copy)}") from error
+
+
 def kept_note(change: Change, clashes: list[str], copy: Path) -> str:
-    earlier = f" The earlier file is {copy}." if change.before is not None else ""
-    return f"Kept what changed since in {change.path}: {', '.join(clashes)}.{earlier}"
+    return f"Kept what changed since in {change.path}: {', '.join(clashes)}.{_earlier(change, copy)}"
+
+
+def _earlier(change: Change, copy: Path) -> str:
+    return f" The earlier file is {copy}." if change.before is not None else ""
 
 
 @contextmanager
@@ -104,7 +116,7 @@ def _record(step: Step, changes: list[Change]) -> None:
     for index, change in enumerate(changes):
         for side, content in (("before", change.before), ("after", change.after)):
             if content is not None:
-                write_atomic(step.folder / f"{index}.{side}", content)
+                write_atomic(step.copy(index, side), content)
     write_atomic(step.record, step.encoded())
 
 

@@ -33,6 +33,10 @@ class Step(_Versioned, frozen=True):
     def record(self) -> Path:
         return self.folder / "step.json"
 
+    def copy(self, index: int, side: str) -> Path:
+        """Where one of its files is kept as it was "before" or "after". There is none of a file that didn't exist."""
+        return self.folder / f"{index}.{side}"
+
     def encoded(self) -> bytes:
         return msgspec.json.encode(self)
 

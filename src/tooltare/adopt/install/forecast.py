@@ -7,10 +7,11 @@ from tooltare.adopt.denies import union
 from tooltare.adopt.install.importing import Outcome
 from tooltare.catalog.catalog import Catalog
 from tooltare.catalog.rules import Rules
-from tooltare.catalog.tool import Json, Listing
+from tooltare.catalog.tool import Listing
 from tooltare.clients.setup.protection import denied
 from tooltare.config.settings import Settings
 from tooltare.gateway.listing import listed_tools
+from tooltare.protocol.messages import Json
 
 # Up to here, a search and its answer before each new tool cost about what they save.
 SMALL_TOOLS = 25

@@ -14,6 +14,7 @@ from tooltare.adopt.edits.change import Change, text_of
 from tooltare.adopt.edits.editing import edited
 from tooltare.adopt.likeness import stands_for
 from tooltare.adopt.load import user_settings
+from tooltare.adopt.reasons import untrusted
 from tooltare.adopt.secrets import hidden
 from tooltare.adopt.trust.approval import may_start
 from tooltare.catalog.names import RESERVED_SERVER, identifier
@@ -66,8 +67,10 @@ def found_on_machine() -> tuple[list[Found], list[str]]:
         for setup in (here, *others):
             own = [item for item in found_in(setup) if setup is here or item.entry.scope == "local"]
             # A file that can't be read may hold a deny, so the servers that it could apply to wait for it.
-            found += [] if setup.problems else own
-            problems += setup.problems if own or setup is here else ()
+            found += [] if setup.doubts else own
+            for problem in setup.problems if own or setup is here else ():
+                whose = f"{client.title}'s" if problem in setup.doubts else "Its"
+                problems.append(f"{problem} {whose} servers are not imported until it is mended.")
     return found, list(dict.fromkeys(problems))
 
 
@@ -98,11 +101,10 @@ def _place(found: Found, servers: Mapping[str, Server]) -> Outcome:
     if twins:
         return Outcome(setup, entry, entry.name if entry.name in twins else twins[0])
     if not may_start(entry):
-        return Outcome(setup, entry, None, "its project is not trusted: see `tooltare trust`")
+        return Outcome(setup, entry, None, untrusted(entry))
     taken = {identifier(name) for name in (*servers, RESERVED_SERVER)}
-    return Outcome(
-        setup, entry, next(name for name in _names(found, server) if identifier(name) not in taken), new=True
-    )
+    free = next(name for name in _names(found, server) if identifier(name) not in taken)
+    return Outcome(setup, entry, free, new=True)
 
 
 def _names(found: Found, server: Server) -> Iterator[str]:

@@ -11,6 +11,7 @@ from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.clients.documents import REMOVE, Keys, merged, strings_at
 from tooltare.clients.setup.model import Entry, Setup
 from tooltare.clients.setup.reader import setup_module
+from tooltare.config.variables import referenced
 
 
 def placement(
@@ -34,7 +35,8 @@ def placement(
         pairs += [pair for pair in earlier if pair[0] not in {*dict(pairs), "--deny", "--mode", "--max-chars"}]
         pairs += [("--deny", pattern) for pattern in dict.fromkeys((*denies, *(f"{name}.*" for name in kept_out)))]
         words = [word for pair in pairs for word in pair if word]
-        entry = gateway_entry(setup.client, words, variables, always_load=always_load, replaces=[*entries, *old])
+        passed = variables.union(*(referenced(entry.server) for entry in old if entry.server))
+        entry = gateway_entry(setup, words, passed, always_load=always_load, replaces=[*entries, *old])
         own = {key: value for e in old for key, value in e.raw.items() if key not in setup.dialect.always_load}
         edits[file][keys] = merged(own, entry)
     for replaced in entries:

@@ -10,7 +10,7 @@ from tooltare import paths
 from tooltare.adopt.denies import union
 from tooltare.adopt.edits.change import Change, text_of
 from tooltare.adopt.edits.editing import edited
-from tooltare.adopt.guard import in_place, moved_by_install, names_in_client, off_limits, readable
+from tooltare.adopt.guard import in_place, moved_by_install, names_in_client, readable, refused
 from tooltare.adopt.install.forecast import Forecast, Price, forecast
 from tooltare.adopt.install.importing import Import, found_in, plan_import
 from tooltare.adopt.install.placement import placement, serve_words
@@ -27,8 +27,6 @@ from tooltare.config.variables import referenced
 from tooltare.errors import TooltareError
 from tooltare.text import did_you_mean
 from tooltare.upstream.survey import Survey
-
-CUT_SHARE = 0.9  # of the client's own cut, which leaves room for the note on how to read the rest
 
 
 @dataclass(frozen=True)
@@ -92,14 +90,14 @@ def plan_install(
 
     kept_out = _kept_out(prospect, [entry for entry, _ in staying], by_name, all_moved)
     served = {name: server for name, server in prospect.servers.items() if name not in kept_out}
-    settings = replace(imported.settings, servers=served)
-    settings = replace(settings, deny=union(off_limits(settings, setup, (), all_moved), kept_out))
+    deny = union(imported.settings.deny, refused(served, setup, all_moved), kept_out)
+    settings = replace(imported.settings, servers=served, deny=deny)
     listings = [listing for name in served if (listing := by_name[name].listing)]
     ahead = forecast(settings, listings, moving, lane, price)
     configured = _configured_mode(imported, lane)
     chosen: Mode = mode or configured or ("direct" if ahead.small else "search")
 
-    options = {"--client": setup.client.name, "--lane": lane, "--max-chars": _max_chars(setup)}
+    options = {"--client": setup.client.name, "--lane": lane}
     options["--mode"] = mode or (None if configured or chosen == "search" else chosen)
     reachable = [server for name, server in imported.settings.servers.items() if name not in kept_out]
     variables = {name for server in reachable for name in referenced(server)}
@@ -107,7 +105,7 @@ def plan_install(
     changes = [Change.of(file, partial(edited, path=file, changes=edits[file])) for file in edits]
     changes = [change for change in (imported.change, *changes) if listings and change.before != change.after]
     earlier = {name: own for name, own in prospect.moved.items() if name in served}
-    unseen = tuple((n, r) for n, own in earlier.items() if (r := protecting(setup, own, tool_names(by_name[n]) or ())))
+    unseen = tuple((n, r) for n, own in earlier.items() if (r := protecting(setup, own, tool_names(by_name[n]))))
     working = tuple(listing.server for listing in listings)
     return Install(tuple(changes), moved, staying, unseen, working, chosen, ahead)
 
@@ -121,7 +119,8 @@ def _kept_out(
     named = (
         name
         for name in foreign
-        if any(protecting(setup, own, tool_names(surveys.get(name)) or ()) for own in names_in_client(name, moved))
+        for own in names_in_client(name, servers, moved)
+        if protecting(setup, own, tool_names(surveys.get(name)))
     )
     return list(dict.fromkeys((*in_place(foreign, setup, staying, moved), *named)))
 
@@ -130,8 +129,3 @@ def _configured_mode(imported: Import, lane: str | None) -> Mode | None:
     path, settings = imported.change.path, imported.settings
     general = settings.mode if "mode" in parse_toml(text_of(imported.change.after, path), path) else None
     return (settings.lanes[lane].mode if lane else None) or general
-
-
-def _max_chars(setup: Setup) -> str | None:
-    cut = setup.dialect.output_cut
-    return str(int(cut * CUT_SHARE)) if cut else None

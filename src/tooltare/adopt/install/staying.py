@@ -7,9 +7,9 @@ from pathlib import Path
 
 from tooltare.adopt.install.importing import Import, Outcome
 from tooltare.adopt.load import applies
-from tooltare.clients.folders import project_folders
+from tooltare.adopt.reasons import broken, protected
+from tooltare.clients.folders import repository_roots
 from tooltare.clients.setup.model import Entry, Setup
-from tooltare.clients.setup.protection import protecting
 from tooltare.upstream.survey import Survey
 
 GIT_SECONDS = 10  # it only reads the index
@@ -33,20 +33,14 @@ def reasons_to_stay(
     ]
 
 
-def tool_names(survey: Survey | None) -> list[str] | None:
-    return [str(tool.get("name")) for tool in survey.listing.tools] if survey and survey.listing else None
-
-
-def failure(survey: Survey) -> str:
-    """Without the server's own output, which may repeat its credentials."""
-    return (survey.error or "").partition("\n")[0].removesuffix(" Its stderr ends:").rstrip(".")
+def tool_names(survey: Survey | None) -> list[str]:
+    return [str(tool.get("name")) for tool in survey.listing.tools] if survey and survey.listing else []
 
 
 def _protected(outcome: Outcome, elsewhere: Sequence[Setup], surveys: Mapping[str, Survey]) -> str:
-    tools = tool_names(surveys.get(outcome.name or "")) or ()
+    tools = tool_names(surveys.get(outcome.name or ""))
     setups = (outcome.setup, *(elsewhere if outcome.entry.scope == "user" else ()))
-    rule = next(filter(None, (protecting(setup, outcome.entry.name, tools) for setup in setups)), None)
-    return f"{rule} would not see it behind the gateway" if rule else ""
+    return next(filter(None, (protected(setup, outcome.entry.name, tools) for setup in setups)), "")
 
 
 def _entangled(outcome: Outcome, imported: Import, elsewhere: Sequence[Setup], moved: Mapping[str, str]) -> str:
@@ -66,6 +60,8 @@ def _entangled(outcome: Outcome, imported: Import, elsewhere: Sequence[Setup], m
     servers = {name for name, server in imported.settings.servers.items() if applies(server, setup.folder)}
     if any(own == entry.name and name in servers - {outcome.name} for name, own in moved.items()):
         return "it takes the place of a server of this name that is behind the gateway"
+    if entry.scope == "local" and any((root / ".git/worktrees").is_dir() for root in repository_roots(setup.folder)):
+        return "the repository's other worktrees use it too"
     if entry.scope == "project" and _committed(entry.file):
         return f"{entry.file} is in Git, so other people use it"
     return "" if entry.scope != "named" else f"it is set in {entry.file}, which is not a file"
@@ -73,14 +69,12 @@ def _entangled(outcome: Outcome, imported: Import, elsewhere: Sequence[Setup], m
 
 def _not_served(outcome: Outcome, imported: Import, surveys: Mapping[str, Survey]) -> str:
     survey = surveys.get(outcome.name or "")
-    if survey is None:
-        return f"it is switched off in {imported.change.path}"
-    return f"through the gateway it {failure(survey)}" if survey.error else ""
+    return broken(survey) if survey else f"it is switched off in {imported.change.path}"
 
 
 def _committed(file: Path) -> bool:
     """In doubt, yes."""
-    if not any((folder / ".git").exists() for folder in project_folders(file.parent)):
+    if not repository_roots(file.parent):
         return False
     command = [shutil.which("git") or "git", "-c", "core.fsmonitor=false", "ls-files", "--error-unmatch", file.name]
     try:

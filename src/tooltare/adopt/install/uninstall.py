@@ -7,7 +7,7 @@ from pathlib import Path
 from tooltare import paths
 from tooltare.adopt.edits.change import Change
 from tooltare.adopt.edits.editing import edited
-from tooltare.adopt.edits.journal import changes_of, kept_note
+from tooltare.adopt.edits.journal import changes_of, kept_note, taken_back
 from tooltare.adopt.edits.steps import installs, read_steps
 from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.clients.documents import REMOVE
@@ -33,12 +33,12 @@ def plan_uninstall(client: Client) -> Uninstall:
         for index, made in reversed(list(enumerate(changes_of(step)))):
             if made.path.name == paths.CONFIG_NAME:
                 continue
-            change = so_far(made.path)
-            reverse, clashes = made.reversed().onto(change.after)
+            change, copy = so_far(made.path), step.copy(index, "before")
+            reverse, clashes = taken_back(made, change.after, copy)
             changes[made.path] = replace(change, after=reverse.after)
             # The gateway's entry goes below, whatever the user has made of it.
             if clashes := [place for place in clashes if RESERVED_SERVER not in place.split(".")]:
-                notes.append(kept_note(made, clashes, step.folder / f"{index}.before"))
+                notes.append(kept_note(made, clashes, copy))
     for entry in read_setup(client).entries:
         ours = entry.file in changes or entry.scope in ("user", "local")
         if entry.is_gateway and ours and entry.keys[-1] == entry.name:

@@ -1,30 +1,23 @@
 """A lane as the cuts that one client must make, from its own servers and tooltare's."""
 
 import asyncio
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
-import msgspec
-import tomlkit
 from msgspec.structs import replace
 
-from tooltare.adopt.denies import union
-from tooltare.adopt.gateway_entry import gateway_entry
-from tooltare.adopt.install.plan import CUT_SHARE
-from tooltare.adopt.launch.servers import Candidate, Placement, candidates, is_whole, place, wanted
+from tooltare.adopt.launch.gateway import brief_installed, temporary_gateway
+from tooltare.adopt.launch.servers import Candidate, candidates, is_whole, sort, wanted
 from tooltare.adopt.load import load_settings
 from tooltare.adopt.trust.approval import may_start
 from tooltare.catalog.names import RESERVED_SERVER, identifier
 from tooltare.catalog.rules import Rules
-from tooltare.clients.documents import Table
 from tooltare.clients.launch.known import ClientDraft
 from tooltare.clients.launch.trim import Kept, ServerCuts, Trim
 from tooltare.clients.setup.globs import matches
-from tooltare.clients.setup.model import Entry
+from tooltare.clients.setup.protection import called_by_hook
 from tooltare.config.lanes import switched_off
-from tooltare.config.settings import HttpSettings, Lane, Server, Settings
-from tooltare.config.variables import referenced
+from tooltare.config.settings import Lane, Server, Settings
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
 from tooltare.text import did_you_mean
@@ -33,8 +26,6 @@ from tooltare.upstream.survey import Survey, survey
 # The client is waiting. A server that takes longer than this to list its tools is left to the client.
 LIST_SECONDS = 30
 MAX_INSTRUCTION_BYTES = 2**20
-# What the gateway needs of our environment, from a client that passes on only the variables that an entry names.
-_NEEDED = ("TOOLTARE", "HF_", "SSL_CERT_", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 
 
 def apply_lane(draft: ClientDraft, name: str, config: Path | None) -> None:
@@ -56,7 +47,7 @@ def apply_lane(draft: ClientDraft, name: str, config: Path | None) -> None:
             builtins=lane.builtins,
             skills=lane.skills,
             other_skills=tuple(skill for skill in found if skill not in kept),
-            bundled_skills=any(not any(matches(pattern, skill) for skill in kept) for pattern in lane.skills or ()),
+            bundled_skills=any(p == "*" or not any(matches(p, skill) for skill in kept) for p in lane.skills or ()),
             instructions=instructions,
         )
     )
@@ -69,29 +60,27 @@ def _skills(draft: ClientDraft) -> list[str]:
 
 
 def _server_cuts(draft: ClientDraft, settings: Settings, name: str, *, keep_installed: bool) -> ServerCuts:
-    """A gateway that is installed already stays, and reads the lane's name from its environment.
-
-    The servers that `install` left beside it were left for a reason, so they are narrowed where they are.
-    """
+    """A gateway that is installed stays. What `install` left beside it was left for a reason, so it doesn't move."""
     lane, entries = settings.lanes[name], draft.servers()
-    installed = [entry for entry in entries if entry.is_gateway and entry.server and keep_installed]
-    own = [entry for entry in entries if not entry.is_gateway]
-    everything = candidates(draft.setup, own, settings.servers, may_start)
-    draft.notes += _unmatched(lane, everything)
-    found = [candidate for candidate in wanted(everything, settings, lane) if candidate.entry or not installed]
+    installed = [e for e in entries if keep_installed and e.is_gateway and e.server and may_start(e)]
+    called = [entry for entry in entries if not entry.is_gateway and called_by_hook(draft.setup, entry.name)]
+    everything = candidates(draft.setup, [e for e in entries if not e.is_gateway], settings.servers)
+    free = [c for c in everything if c.entry not in called and (c.entry or not installed)]
+    found = wanted(free, settings, lane)
     searching = (lane.mode or settings.mode) == "search"
     move = searching and not installed
     unlisted = [c for c in found if move or c.entry is None or not is_whole(c, settings, lane)]
-    placement = place(found, _surveys(unlisted), draft.setup, settings, lane=lane, move=move)
-    draft.notes += placement.notes
-    kept = (*map(Kept, installed), *placement.kept)
-    if settings.privacy.mask and placement.kept:
+    sorting = sort(found, _surveys(unlisted), draft.setup, settings, lane=lane, move=move)
+
+    draft.notes += _unmatched(lane, everything) + sorting.notes
+    draft.notes += [f"{entry.name} stays whole on its own entry: a hook calls it." for entry in called]
+    if settings.privacy.mask and (sorting.kept or called):
         draft.notes.append("[privacy] masks only what passes the gateway, not the servers on their own entries.")
-    if any(entry.server and "--lane" in entry.server.args for entry in installed):
-        draft.notes.append("The installed gateway keeps the lane that it was installed with.")
+    if installed:
+        brief_installed(draft, settings, installed)
+    gateway = temporary_gateway(draft, settings, name, sorting.served, searching=searching) if sorting.served else None
+    kept = (*map(Kept, (*installed, *called)), *sorting.kept)
     staying = [item.entry for item in kept]
-    moved = [c for c in found if c.name in placement.served]
-    gateway = (RESERVED_SERVER, _gateway(draft, settings, name, placement, moved)) if placement.served else None
     dropped = [e for e in entries if e not in staying and not (gateway and e.name == RESERVED_SERVER)]
     return ServerCuts(kept, tuple(dropped), gateway, lane.tools, defers=bool(kept) or not searching)
 
@@ -111,26 +100,3 @@ def _surveys(found: Sequence[Candidate]) -> dict[str, Survey]:
 
     servers = {candidate.name: hurried(candidate.server) for candidate in found if candidate.server}
     return {result.name: result for result in asyncio.run(survey(servers, cached=True))}
-
-
-def _gateway(draft: ClientDraft, settings: Settings, name: str, placement: Placement, moved: list[Candidate]) -> Table:
-    """The gateway reads a config of its own that has only the servers it may serve, so nothing can reach the others."""
-    entries: list[Entry] = [candidate.entry for candidate in moved if candidate.entry]
-    own = replace(
-        settings,
-        servers={name: replace(server, project=None) for name, server in placement.served.items()},
-        deny=union(settings.deny, placement.deny),
-        pin=union(settings.pin, (f"{c.name}.*" for c in moved if c.entry and c.entry.pinned)),
-        lanes={name: settings.lanes[name]},
-        http=HttpSettings(),
-    )
-    file = draft.write_text("gateway.toml", tomlkit.dumps(msgspec.to_builtins(own)))
-    variables = {variable for server in placement.served.values() for variable in referenced(server)}
-    variables |= {variable for variable in os.environ | draft.variables if variable.upper().startswith(_NEEDED)}
-    arguments = ["--config", str(file), "--lane", name]
-    if cut := draft.setup.dialect.output_cut:
-        arguments += ["--max-chars", str(int(cut * CUT_SHARE))]
-    searching = (settings.lanes[name].mode or settings.mode) == "search"
-    asked_as = f"{draft.setup.dialect.prefix(RESERVED_SERVER)}*"
-    draft.notes.append(f"Behind the gateway (to the client's rules, {asked_as}): {', '.join(placement.served)}.")
-    return gateway_entry(draft.setup.client, arguments, variables, always_load=searching, replaces=entries)

@@ -1,17 +1,17 @@
-"""Where each server goes under a lane: dropped, narrowed on its own entry, or behind the gateway. No I/O."""
+"""Where each server goes under a lane: dropped, narrowed on its own entry, or behind the gateway."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tooltare.adopt.denies import union
-from tooltare.adopt.install.staying import failure
 from tooltare.adopt.likeness import akin, stands_for
+from tooltare.adopt.reasons import broken, protected, untrusted
+from tooltare.adopt.trust.approval import may_start
 from tooltare.catalog.catalog import tools_of
 from tooltare.catalog.names import identifier
 from tooltare.catalog.rules import Rules
 from tooltare.clients.launch.trim import Kept
 from tooltare.clients.setup.model import Entry, Setup
-from tooltare.clients.setup.protection import blocking_gateway, denied, patterns, protecting, silenced_by_gateway
+from tooltare.clients.setup.protection import blocking_gateway, protecting
 from tooltare.config.settings import Lane, Server, Settings
 from tooltare.upstream.survey import Survey
 
@@ -27,16 +27,13 @@ class Candidate:
 
 
 @dataclass
-class Placement:
+class Sorting:
     kept: list[Kept] = field(default_factory=list)
-    served: dict[str, Server] = field(default_factory=dict)
-    deny: tuple[str, ...] = ()  # the client's own denies on what is served
+    served: list[Candidate] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
 
-def candidates(
-    setup: Setup, entries: Sequence[Entry], servers: Mapping[str, Server], may_start: Callable[[Entry], bool]
-) -> list[Candidate]:
+def candidates(setup: Setup, entries: Sequence[Entry], servers: Mapping[str, Server]) -> list[Candidate]:
     """The client's `entries`, then those of tooltare's `servers` that the client has under no name, on or off."""
     taken = {entry.name for entry in setup.entries}
     found = []
@@ -48,7 +45,7 @@ def candidates(
         if may_start(entry):
             found.append(Candidate(name, entry.server, entry, entry.obstacle))
         else:
-            found.append(Candidate(name, None, entry, f"{entry.file} is not trusted"))
+            found.append(Candidate(name, None, entry, untrusted(entry)))
     return found + [Candidate(n, server) for n, server in servers.items() if n not in taken and not _has(setup, server)]
 
 
@@ -69,7 +66,7 @@ def is_whole(candidate: Candidate, settings: Settings, lane: Lane) -> bool:
     return any(rules.covers(*name) for rules in _in_lane(lane)) and not Rules(settings.deny).may_match(*name)
 
 
-def place(
+def sort(
     found: Sequence[Candidate],
     surveys: Mapping[str, Survey],
     setup: Setup,
@@ -77,9 +74,9 @@ def place(
     *,
     lane: Lane,
     move: bool,
-) -> Placement:
+) -> Sorting:
     """With `move`, the client's servers go behind the gateway unless something keeps them on their own entries."""
-    placement = Placement()
+    sorting = Sorting()
     for candidate in found:
         entry, survey = candidate.entry, surveys.get(candidate.name)
         tools = _split(candidate, survey, settings, lane)
@@ -87,17 +84,16 @@ def place(
             continue
         reason = _reason(candidate, survey, setup, tools and tools[0])
         if candidate.server and not reason and (move or entry is None):
-            placement.served[candidate.name] = candidate.server
-            placement.deny = union(placement.deny, *_denies(candidate, setup))
+            sorting.served.append(candidate)
         elif entry is None:
-            placement.notes.append(f"{candidate.name} is left out: {reason}.")
+            sorting.notes.append(f"{candidate.name} is left out: {reason}.")
         elif tools is None and not is_whole(candidate, settings, lane):
-            placement.kept.append(Kept(entry))
-            placement.notes.append(f"{entry.name} keeps all its tools, since they can't be listed: {reason}.")
+            sorting.kept.append(Kept(entry))
+            sorting.notes.append(f"{entry.name} keeps all its tools, since they can't be listed: {reason}.")
         else:
-            placement.kept.append(Kept(entry, *(tools or ())))
-            placement.notes += [f"{entry.name} stays on its own entry: {reason}."] if move else []
-    return placement
+            sorting.kept.append(Kept(entry, *(tools or ())))
+            sorting.notes += [f"{entry.name} stays on its own entry: {reason}."] if move else []
+    return sorting
 
 
 def _has(setup: Setup, server: Server) -> bool:
@@ -126,19 +122,6 @@ def _split(
 
 def _reason(candidate: Candidate, survey: Survey | None, setup: Setup, tools: Sequence[str] | None) -> str:
     """Why it can't go behind the gateway, or nothing."""
-    if survey and survey.error:
-        return f"through tooltare it {failure(survey)}"
-    if candidate.obstacle:
-        return candidate.obstacle
-    if rule := protecting(setup, candidate.entry.name if candidate.entry else candidate.name, tools):
-        return f"{rule} would go silent behind a gateway"
-    rule = blocking_gateway(setup)
-    return f"{rule} would hide the gateway" if rule else ""
-
-
-def _denies(candidate: Candidate, setup: Setup) -> list[list[str]]:
-    """The client's denies, and any tool that the server adds later and that an ask rule or a hook would match."""
-    entry, name = candidate.entry, candidate.name
-    rules = [*(rule for rule in setup.rules if rule.effect == "deny" and not entry), *silenced_by_gateway(setup)]
-    lists = [patterns(rule, entry.name if entry else name, name, setup.dialect) for rule in rules]
-    return lists + (denied(setup, entry, name) if entry else [])
+    own, blocker = candidate.entry.name if candidate.entry else candidate.name, blocking_gateway(setup)
+    shut_out = f"the gateway would be shut out by {blocker}" if blocker else ""
+    return broken(survey) or candidate.obstacle or protected(setup, own, tools) or shut_out

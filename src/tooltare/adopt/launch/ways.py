@@ -1,4 +1,4 @@
-"""The ways that tooltare starts a client: with a lane, through a proxy, or as a dry run. None edits a user's file."""
+"""The three ways to start a client, each as a `Launch` whose temporary files last as long as the `with` block."""
 
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
-from tooltare.adopt.trust.records import is_trusted
+from tooltare.adopt.trust.approval import may_start
 from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.clients.launch.draft import UNLOGGED, Draft, Launch
 from tooltare.clients.launch.known import ClientDraft
@@ -66,7 +66,7 @@ def rehearsal(
         draft.variables[UNLOGGED] = "1"
         draft.rehearse(url)
         if isinstance(draft, ClientDraft):
-            draft.withhold(lambda item: item.approved or is_trusted(item.file))
+            draft.withhold(may_start)
         extra(draft)
 
     with _laned(command, lane, config, rehearse, folder) as (draft, launch):

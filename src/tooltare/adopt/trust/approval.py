@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from tooltare.adopt.trust.records import is_trusted
-from tooltare.clients.setup.model import Entry, Hook, Setup
+from tooltare.clients.setup.model import Entry, Hook, Setup, Source
 
 
-def may_start(item: Entry | Hook) -> bool:
+def may_start(item: Entry | Hook | Source) -> bool:
     return item.approved or is_trusted(item.file)
 
 

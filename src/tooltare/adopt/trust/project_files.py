@@ -57,13 +57,21 @@ def project_files(place: Path) -> tuple[list[ProjectFile], list[str]]:
 def _described(item: Entry | Hook) -> str:
     if isinstance(item, Hook):
         return f"{item.event}: {item.command or item.raw}"
-    return _server(item.name, item.server) if item.server else f"server {item.name}: {item.raw}"
+    if item.server:
+        return _server(item.name, item.server)
+    return f"server {item.name}: { ({key: _shown(value, key) for key, value in item.raw.items()}) }"
+
+
+def _shown(value: object, key: str) -> object:
+    """Only what is named as a secret is hidden. The rest is what the user judges."""
+    if isinstance(value, dict) and not names_secret(key):
+        return {name: _shown(item, name) for name, item in value.items()}
+    return hidden(value, key) if names_secret(key) and not key.lower().endswith("helper") else value
 
 
 def _server(name: str, server: Server) -> str:
-    """The command is shown whole, since that is what the user judges. Only what is named as a secret is hidden."""
-    env = [f"{key}={hidden(value, key) if names_secret(key) else value}" for key, value in server.env.items()]
-    headers = [f"{key}: {hidden(value, key)}" for key, value in server.headers.items()]
+    env = [f"{key}={_shown(value, key)}" for key, value in server.env.items()]
+    headers = [f"{key}: {hidden(value, secret=True)}" for key, value in server.headers.items()]
     target = [server.command, *server.args] if server.command else [server.url or "", *headers]
     return f"server {name}: {shlex.join([*env, *target])}"
 

@@ -4,6 +4,7 @@ import re
 import sys
 from pathlib import Path
 
+from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.clients.claude_code.setup import DIALECT
 from tooltare.clients.documents import strings_at
 from tooltare.clients.launch.known import ClientDraft
@@ -25,13 +26,16 @@ _ALWAYS_LOADED = {"Read", "Edit", "Write", "Glob", "Grep", "Bash", "PowerShell",
 
 
 def apply(draft: ClientDraft, trim: Trim) -> None:
-    if trim.servers:
-        _servers(draft, trim.servers)
+    _servers(draft, trim.servers)
     tools = _builtins(draft, trim)
+    # Without its bundled skill, the Workflow tool carries that skill's whole text in its description.
+    denied = strings_at(draft.setup.settings, "permissions", "deny")
+    backfires = (tools is None or "Workflow" in tools) and "Workflow" not in denied
     if trim.skills is not None:
-        # Without its bundled skill, the Workflow tool carries that skill's whole text in its description.
-        denied = strings_at(draft.setup.settings, "permissions", "deny")
-        _skills(draft, trim, backfires=(tools is None or "Workflow" in tools) and "Workflow" not in denied)
+        _skills(draft, trim, backfires=backfires)
+    elif trim.builtins is not None and "Skill" not in trim.builtins and not backfires:
+        draft.add({"disableBundledSkills": True})
+        draft.notes.append('Your skills stay; Claude Code\'s bundled ones are cut. `skills = ["*"]` keeps them too.')
     if trim.instructions is not None:
         _instructions(draft, trim.instructions)
 
@@ -45,11 +49,14 @@ def _servers(draft: ClientDraft, cuts: ServerCuts) -> None:
     draft.extend(("permissions", "deny"), [DIALECT.prefix(name).removesuffix("__") for name in names] + narrowed)
     if not cuts.may_want("claude"):
         draft.variables["ENABLE_CLAUDEAI_MCP_SERVERS"] = "false"
-    if cuts.gateway:
-        if any(entry.scope == "managed" for entry in draft.setup.entries):
-            raise TooltareError("An administrator manages Claude Code's servers, so it accepts no gateway.")
-        name, entry = cuts.gateway
-        draft.flags.prepend(f"--mcp-config={draft.write('mcp.json', {'mcpServers': {name: entry}})}")
+    if cuts.gateway and any(entry.scope == "managed" for entry in draft.setup.entries):
+        raise TooltareError("An administrator manages Claude Code's servers, so it accepts no gateway.")
+    # It blames "enterprise policy" for a denied server of its command line, so those are not passed on.
+    if cuts.gateway or any(entry.scope == "named" for entry in cuts.dropped):
+        servers = {kept.entry.name: kept.entry.raw for kept in cuts.kept if kept.entry.scope == "named"}
+        servers |= {RESERVED_SERVER: cuts.gateway} if cuts.gateway else {}
+        draft.flags.cut("--mcp-config")
+        draft.flags.prepend(f"--mcp-config={draft.write('mcp.json', {'mcpServers': servers})}")
 
 
 def _builtins(draft: ClientDraft, trim: Trim) -> list[str] | None:
@@ -64,7 +71,7 @@ def _builtins(draft: ClientDraft, trim: Trim) -> list[str] | None:
     if trim.skills != ():
         tools.append("Skill")
     # Without ToolSearch every schema is sent in full. It can go only when nothing is left to defer.
-    if trim.servers is None or trim.servers.defers or not _ALWAYS_LOADED.issuperset(tools):
+    if trim.servers.defers or not _ALWAYS_LOADED.issuperset(tools):
         tools.append("ToolSearch")
     tools = [name for name in dict.fromkeys(tools) if limit is None or name in limit]
     draft.flags.cut("--tools")
@@ -81,9 +88,7 @@ def _skills(draft: ClientDraft, trim: Trim, *, backfires: bool) -> None:
     if backfires:
         draft.notes.append("Claude Code's bundled skills stay: without them its Workflow tool grows. Set `builtins`.")
     elif trim.bundled_skills:
-        draft.notes.append(
-            "All of Claude Code's bundled skills stay, since the lane names a skill that is not on disk."
-        )
+        draft.notes.append("Claude Code's bundled skills stay, since the lane's `skills` may mean some of them.")
     else:
         draft.add({"disableBundledSkills": True})
 

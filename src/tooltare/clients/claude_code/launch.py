@@ -21,6 +21,7 @@ from tooltare.clients.setup.model import Entry, Rule, Setup, Source
 from tooltare.errors import TooltareError
 
 _DENY_FLAGS = ("--disallowedTools", "--disallowed-tools")
+_APPROVER = "--permission-prompt-tool"
 _MODES = ("--bare", "--safe-mode", "--restricted", "--strict-mcp-config", "--disable-slash-commands")
 _KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 # The variables of an untrusted project that are honoured. Others, such as NODE_OPTIONS or PATH, can run its code.
@@ -40,7 +41,7 @@ class ClaudeDraft(ClientDraft):
     def setup(self) -> Setup:
         """Flags can bring hooks that we can't read, or name an MCP tool. Either way no server may move."""
         setup = super().setup
-        flags = filter(self.flags.has, ("--plugin-dir", "--plugin-url", "--agents", "--permission-prompt-tool"))
+        flags = filter(self.flags.has, ("--plugin-dir", "--plugin-url", "--agents", _APPROVER))
         return replace(setup, rules=(*setup.rules, *(Rule("conditional", f, COMMAND, ("mcp__*",)) for f in flags)))
 
     def named_sources(self) -> Iterator[Source]:
@@ -48,6 +49,8 @@ class ClaudeDraft(ClientDraft):
         yield self._own_settings
         rules = re.findall(r"[^\s,(]+(?:\([^)]*\))?", " ".join(self.flags.values(*_DENY_FLAGS)))
         yield named_source(_DENY_FLAGS[0], {"permissions": {"deny": rules}})
+        for server in re.findall(r"^mcp__(.+?)__", self.flags.last(_APPROVER) or ""):
+            yield named_source(_APPROVER, {"hooks": {"PermissionRequest": [{"server": server}]}})
 
     def servers(self) -> list[Entry]:
         if self.flags.has("--safe-mode"):
@@ -96,15 +99,13 @@ class ClaudeDraft(ClientDraft):
 
     def withhold(self, trusted: Trust) -> None:
         """Headless, it asks about nothing in a project."""
-        servers = [entry for entry in self.setup.entries if entry.enabled and not trusted(entry)]
-        self.extend(("disabledMcpjsonServers",), [entry.name for entry in servers])
-        self.note_withheld("the project's servers", servers)
+        self.extend(("disabledMcpjsonServers",), self.untrusted_servers(trusted))
         hooks = [hook for hook in self.setup.hooks if not trusted(hook)]
         sources = [source for source in self.setup.sources if not trusted(source)]
         if hooks:
             self.add({"disableAllHooks": True})
             self.note_withheld("all hooks", hooks)
-        files = [entry.file for entry in servers] + [hook.file for hook in hooks]
+        files = [entry.file for entry in self.setup.entries if not trusted(entry)] + [hook.file for hook in hooks]
         safe = self._environment([source for source in self.setup.sources if source not in sources])
         for source in sources:
             if any(map(_UNSTOPPABLE.fullmatch, source.document)):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tooltare.clients.documents import Table, strings_at, table_at, tables_at
-from tooltare.clients.folders import by_system, from_variable
+from tooltare.clients.folders import by_system, from_variable, repository_roots
 from tooltare.clients.setup.hooks import add_hooks, add_mentions, with_its_tools
 from tooltare.clients.setup.model import Dialect, Effect, Hook, Source
 from tooltare.clients.setup.reader import Reader
@@ -46,14 +46,14 @@ def read(reader: Reader) -> None:
     projects = table_at(user.document, "projects")
     keys_by_folder = reader.once("projects", lambda: {Path(key): key for key in projects})
     reader.projects = list(keys_by_folder)
-    repository = [folder for folder in reader.folders if (folder / ".git").exists()]
-    keys = [
-        keys_by_folder[folder] for folder in dict.fromkeys((*repository, reader.folder)) if folder in keys_by_folder
-    ]
+    roots = repository_roots(reader.folder)
+    keys = [keys_by_folder[folder] for folder in dict.fromkeys((*roots, reader.folder)) if folder in keys_by_folder]
     remembered = [table_at(projects, key) for key in keys]
-    reader.accepted = any(project.get("hasTrustDialogAccepted") is True for project in remembered)
+    # Its trust in a folder covers those below it, as far as the next repository.
+    covering = (table_at(projects, keys_by_folder.get(f, "")) for f in (*roots, *reader.folders, reader.folder))
+    reader.accepted = any(project.get("hasTrustDialogAccepted") is True for project in covering)
 
-    settings = list(_settings_files(reader))
+    settings = list(_settings_files(reader, roots))
     for source in settings:
         _take_settings(reader, source)
     _read_plugins(reader)
@@ -63,7 +63,8 @@ def read(reader: Reader) -> None:
             Source(folder / ".mcp.json", "project", reader.document(folder / ".mcp.json"), folder, False)
         )
     for key in keys:
-        reader.add_servers(replace(user, scope="local", project=Path(key)), ("projects", key, "mcpServers"))
+        project = roots[-1] if Path(key) in roots else Path(key)  # in a worktree they start there
+        reader.add_servers(replace(user, scope="local", project=project), ("projects", key, "mcpServers"))
     reader.add_servers(reader.source(managed_folder() / "managed-mcp.json", "managed"))
     _apply_choices(reader, remembered, settings)
     for folder in (home(), *(folder / ".claude" for folder in reader.folders)):
@@ -84,8 +85,15 @@ def add_permissions(reader: Reader, file: Path, permissions: Table) -> None:
             reader.add_rule("conditional" if conditional else effect, written, file, with_its_tools(name))
 
 
-def _settings_files(reader: Reader) -> Iterator[Source]:
+def _settings_files(reader: Reader, roots: list[Path]) -> Iterator[Source]:
     yield reader.source(home() / "settings.json")
+    if reader.folder == Path.home().resolve():  # there the project's files are the user's own
+        files = (Path.home() / ".claude" / name for name in ("settings.json", "settings.local.json"))
+        yield from (reader.source(file, "local") for file in files if file != home() / "settings.json")
+    for main_checkout in roots[:-1]:
+        file = main_checkout / ".claude/settings.local.json"
+        if document := reader.document(file):
+            yield Source(file, "project", document, main_checkout, reader.accepted)
     # A repository can bring a `settings.local.json` too.
     yield from reader.in_project(
         ".claude/settings.json", ".claude/settings.local.json", approved=lambda _: reader.accepted

@@ -1,5 +1,6 @@
 """A lane in Codex."""
 
+from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.clients.documents import strings_at
 from tooltare.clients.launch.known import ClientDraft, nested
 from tooltare.clients.launch.trim import ServerCuts, Trim, removed_builtins
@@ -29,8 +30,7 @@ def apply(draft: ClientDraft, trim: Trim) -> None:
     model = draft.flags.last("-m", "--model") or str((draft.setup.settings | draft.overlay).get("model", "gpt-"))
     if model.startswith("gpt-") and "gpt-oss" not in model and not draft.flags.has("--oss"):
         draft.notes.append("On its own models Codex already defers MCP tools, so a lane saves little.")
-    if trim.servers:
-        _servers(draft, trim.servers)
+    _servers(draft, trim.servers)
     if trim.builtins is not None:
         for name in removed_builtins(trim.builtins, BUILTINS | {"image_generation": ("image_generation",)}):
             for path, value in _SWITCHES[name].items():
@@ -51,7 +51,7 @@ def _servers(draft: ClientDraft, cuts: ServerCuts) -> None:
     if not cuts.may_want("codex_apps"):
         draft.add({"features": {"apps": False}})
     if cuts.gateway:
-        draft.add({"mcp_servers": dict([cuts.gateway])})
+        draft.add({"mcp_servers": {RESERVED_SERVER: cuts.gateway}})
 
 
 def _instructions(draft: ClientDraft, text: str) -> None:

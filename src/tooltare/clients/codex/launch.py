@@ -61,8 +61,10 @@ class CodexDraft(ClientDraft):
     def rehearse(self, url: str) -> None:
         self.redirect(url)
         name, table = self._provider()
-        # The provider is fixed too, so that a setting that we have not seen can't pick another.
-        self.add({"model_provider": name, "features": {"enable_request_compression": False}})
+        # A setting that we have not seen, such as an older version's `profile`, may pick another provider.
+        others = {other: {"base_url": url} for other, its in self._providers.items() if strings_at(its, "base_url")}
+        self.add({"model_provider": name, "model_providers": others, "openai_base_url": url})
+        self.add({"features": {"enable_request_compression": False}})
         self.add({"mcp_optional_startup_grace_ms": SERVER_WAIT_MS})
         if self.flags.cut("--oss"):  # which only picks the provider and a model, and would try to download that
             self.flags.cut("--local-provider")
@@ -106,12 +108,16 @@ class CodexDraft(ClientDraft):
             document = merged(document, nested(path.split("."), value))
         return document
 
+    @property
+    def _providers(self) -> Table:
+        return table_at(self.setup.settings, "model_providers")
+
     def _provider(self) -> tuple[str, Table]:
         settings = self.setup.settings
         name = str(settings.get("model_provider", "openai"))
         if self.flags.has("--oss"):
             name = self.flags.last("--local-provider") or str(settings.get("oss_provider", "ollama"))
-        table = table_at(settings, "model_providers", name)
+        table = table_at(self._providers, name)
         if "aws" in table or name.startswith("amazon-bedrock") or not (table or name in ("openai", *_LOCAL_PORTS)):
             raise TooltareError(f"Codex's provider {name!r} can't be redirected. Pick another with -c model_provider=.")
         managed = Path("/etc/codex/managed_config.toml") if os.name == "posix" else home() / "managed_config.toml"

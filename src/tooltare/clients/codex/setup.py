@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from tooltare.clients.documents import Table, strings_at, table_at, tables_at, value_at
-from tooltare.clients.folders import from_variable
+from tooltare.clients.folders import from_variable, repository_roots
 from tooltare.clients.setup.hooks import add_hooks
 from tooltare.clients.setup.model import Dialect, Source
 from tooltare.clients.setup.reader import Reader
@@ -64,9 +64,10 @@ def read(reader: Reader) -> None:
     levels = {Path(key): value_at(item, "trust_level") for key, item in table_at(user.document, "projects").items()}
     reader.projects = list(levels)
 
+    roots = repository_roots(reader.folder)[::-1]
+
     def trusted(folder: Path) -> bool:
-        repository = [root for root in reader.folders if (root / ".git").exists()]
-        return next((levels[place] for place in (folder, *repository) if place in levels), None) == "trusted"
+        return next((levels[place] for place in (folder, *roots) if place in levels), None) == "trusted"
 
     reader.accepted = trusted(reader.folder)
     take(reader, reader.source(Path("/etc/codex/config.toml"), "managed"))
@@ -90,6 +91,5 @@ def take(reader: Reader, source: Source) -> None:
             reader.add_rule("ask", f"{name}.default_tools_approval_mode = {mode}", source.file, reader.every_tool(name))
         for tool, table in table_at(raw, "tools").items():
             if (mode := value_at(table, "approval_mode")) not in _NOT_ASKING:
-                reader.add_rule(
-                    "ask", f"{name}.tools.{tool}.approval_mode = {mode}", source.file, DIALECT.spell(name, tool)
-                )
+                written = f"{name}.tools.{tool}.approval_mode = {mode}"
+                reader.add_rule("ask", written, source.file, DIALECT.spell(name, tool))

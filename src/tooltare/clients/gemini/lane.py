@@ -4,8 +4,9 @@ from pathlib import Path
 
 import tomlkit
 
+from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.clients.documents import Table, strings_at
-from tooltare.clients.folders import machine_wide
+from tooltare.clients.gemini.setup import managed_folder
 from tooltare.clients.launch.known import ClientDraft
 from tooltare.clients.launch.trim import ServerCuts, Trim, removed_builtins
 
@@ -26,9 +27,8 @@ def apply(draft: ClientDraft, trim: Trim) -> None:
     rules: list[Table] = [{"toolName": removed}] if removed else []
     if "invoke_agent" in removed:
         draft.add({"experimental": {"enableAgents": False}})
-    if trim.servers:
-        _servers(draft, trim.servers)
-        rules += [{"mcpName": kept.entry.name, "toolName": kept.removed} for kept in trim.servers.kept if kept.removed]
+    _servers(draft, trim.servers)
+    rules += [{"mcpName": kept.entry.name, "toolName": kept.removed} for kept in trim.servers.kept if kept.removed]
     if rules:
         _deny(draft, rules)
     if trim.skills == ():
@@ -46,7 +46,7 @@ def _servers(draft: ClientDraft, cuts: ServerCuts) -> None:
     """Servers are excluded one by one. A list of allowed servers would also let their tools run unasked."""
     draft.extend(("mcp", "excluded"), [entry.name for entry in cuts.dropped])
     if cuts.gateway:
-        draft.add({"mcpServers": dict([cuts.gateway])})
+        draft.add({"mcpServers": {RESERVED_SERVER: cuts.gateway}})
     if own := draft.flags.items(ALLOWED):  # the user's flag hides `mcp.excluded`, and an empty one allows all
         left = [name for name in own if name not in (entry.name for entry in cuts.dropped)]
         draft.flags.cut(ALLOWED)
@@ -56,7 +56,7 @@ def _servers(draft: ClientDraft, cuts: ServerCuts) -> None:
 def _deny(draft: ClientDraft, rules: list[Table]) -> None:
     policy = {"rule": [rule | {"decision": "deny", "priority": _TOP_PRIORITY} for rule in rules]}
     file = draft.write_text("lane.toml", tomlkit.dumps(policy))
-    if any(machine_wide(linux="gemini-cli", macos="GeminiCli", windows="gemini-cli").glob("policies/*.toml")):
+    if any(managed_folder().glob("policies/*.toml")):
         draft.notes.append("An administrator has installed policies, so Gemini CLI ignores cuts to single tools.")
     # The flag takes the place of the setting.
     places = [] if draft.flags.has("--admin-policy") else strings_at(draft.setup.settings, "adminPolicyPaths")

@@ -13,7 +13,7 @@ from tooltare.clients.gemini.setup import home, read_policies, user_file
 from tooltare.clients.launch.draft import DUMMY_KEY, PROMPT, Launch, without_proxy
 from tooltare.clients.launch.known import COMMAND, ClientDraft, Trust, nested
 from tooltare.clients.launch.trim import Trim
-from tooltare.clients.setup.model import Entry, Setup
+from tooltare.clients.setup.model import Entry, Setup, Source
 from tooltare.clients.setup.reader import Reader
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
@@ -101,11 +101,10 @@ class GeminiDraft(ClientDraft):
         """Headless, it runs only in a trusted folder, and there nothing can switch the project's settings off."""
         if self._accepted:
             return
-        settings = [source.file for source in self.setup.sources if not trusted(source)]
-        variables = [file for file in self._variable_files(trusting=True) if file.parent not in (home(), home().parent)]
-        if files := settings + variables:
-            remedy = "pass --skip-trust to gemini" + ("" if variables else " or run `tooltare trust`")
-            raise TooltareError(f"Gemini CLI would obey {files[0]}, which is not trusted. Read it, then {remedy}.")
+        files = (file for file in self._variable_files(trusting=True) if file.parent not in (home(), home().parent))
+        for source in (*self.setup.sources, *(Source(file, "project", {}, approved=False) for file in files)):
+            if not trusted(source):
+                raise self.refuse_untrusted(source.file)
 
     def trim(self, trim: Trim) -> None:
         lane.apply(self, trim)
@@ -133,8 +132,7 @@ class GeminiDraft(ClientDraft):
 
     @property
     def _accepted(self) -> bool:
-        unchecked = value_at(self.user_settings, "security", "folderTrust", "enabled") is False
-        return self.setup.accepted or unchecked or self.flags.has("--skip-trust")
+        return self.setup.accepted or self.flags.has("--skip-trust")
 
     @cached_property
     def _environment(self) -> dict[str, str]:

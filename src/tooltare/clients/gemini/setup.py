@@ -42,11 +42,16 @@ def user_file() -> Path:
     return home() / "settings.json"
 
 
+def managed_folder() -> Path:
+    return machine_wide(linux="gemini-cli", macos="GeminiCli", windows="gemini-cli")
+
+
 def read(reader: Reader) -> None:
-    system = machine_wide(linux="gemini-cli", macos="GeminiCli", windows="gemini-cli")
+    system = managed_folder()
     levels = reader.document(from_variable("GEMINI_CLI_TRUSTED_FOLDERS_PATH", home() / "trustedFolders.json"))
     reader.projects = [Path(key) for key in levels]
-    reader.accepted = _trusted(reader.folder, levels)
+    unchecked = value_at(reader.document(user_file()), "security", "folderTrust", "enabled") is False
+    reader.accepted = unchecked or _trusted(reader.folder, levels)
     reader.folders = [folder for folder in reader.folders if folder == reader.folder]  # it doesn't look upwards
     for manifest in sorted(home().glob("extensions/*/gemini-extension.json")):
         _read_extension(reader, manifest)

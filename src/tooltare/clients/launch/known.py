@@ -66,7 +66,13 @@ class ClientDraft(Draft, ABC):
                     " Measure a transcript or a saved request instead."
                 )
 
-    def note_withheld(self, what: str, items: Iterable[Entry | Hook | Source]) -> None:
+    def untrusted_servers(self, trusted: Trust) -> list[str]:
+        """Those that look switched off too, since the client may not know the key that says so."""
+        entries = [entry for entry in self.setup.entries if not trusted(entry)]
+        self.note_withheld("the project's servers", (entry for entry in entries if entry.enabled))
+        return [entry.name for entry in entries]
+
+    def note_withheld(self, what: str, items: Iterable[Entry | Hook]) -> None:
         if files := list(dict.fromkeys(str(item.file) for item in items)):
             self.notes.append(f"Left out {what}: {', '.join(files)} is not trusted. See `tooltare trust`.")
 
@@ -76,8 +82,8 @@ class ClientDraft(Draft, ABC):
 
     def refuse_untrusted(self, file: Path) -> TooltareError:
         return TooltareError(
-            f"{self.setup.client.title} would run code from {file}, which is not trusted."
-            " Read it, then run `tooltare trust`."
+            f"{self.setup.client.title} could run code from {file}, which is not trusted."
+            f" Read it, then run `tooltare trust {file}`."
         )
 
     @abstractmethod

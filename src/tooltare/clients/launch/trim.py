@@ -25,7 +25,7 @@ class Kept:
 class ServerCuts:
     kept: tuple[Kept, ...]
     dropped: tuple[Entry, ...]  # outside the lane, or behind the gateway
-    gateway: tuple[str, Table] | None  # its name, and its entry in the client's format
+    gateway: Table | None  # its entry, in the client's format
     patterns: tuple[str, ...] | None  # the lane's `tools`
     defers: bool  # more is left than the gateway's four tools, for a client that defers tools
 
@@ -40,12 +40,12 @@ class ServerCuts:
 class Trim:
     """None leaves that part as it is."""
 
-    servers: ServerCuts | None = None
-    builtins: tuple[str, ...] | None = None
-    skills: tuple[str, ...] | None = None
-    other_skills: tuple[str, ...] = ()  # those found on disk that the lane leaves out
-    bundled_skills: bool = False  # the lane names one that is not on disk, so it may be the client's own
-    instructions: str | None = None  # the text
+    servers: ServerCuts
+    builtins: tuple[str, ...] | None
+    skills: tuple[str, ...] | None
+    other_skills: tuple[str, ...]  # those found on disk that the lane leaves out
+    bundled_skills: bool  # the lane's `skills` may mean some of the client's own, which are not on disk
+    instructions: str | None  # the text
 
 
 def kept_builtins(wanted: Collection[str], groups: Mapping[str, Collection[str]]) -> list[str]:

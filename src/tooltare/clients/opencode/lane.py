@@ -1,5 +1,6 @@
 """A lane in OpenCode. Only denies are written: the last rule that matches wins, so an allow would undo the user's."""
 
+from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.clients.documents import value_at
 from tooltare.clients.launch.known import ClientDraft
 from tooltare.clients.launch.trim import ServerCuts, Trim, removed_builtins
@@ -15,8 +16,7 @@ BUILTINS = {
 
 
 def apply(draft: ClientDraft, trim: Trim) -> None:
-    if trim.servers:
-        _servers(draft, trim.servers)
+    _servers(draft, trim.servers)
     if trim.builtins is not None:
         wanted = ["edit" if name in ("write", "apply_patch") else name for name in trim.builtins]
         _deny(draft, removed_builtins(wanted, BUILTINS))
@@ -37,7 +37,7 @@ def _servers(draft: ClientDraft, cuts: ServerCuts) -> None:
     draft.add({"mcp": {entry.name: {"enabled": False} for entry in cuts.dropped}})
     _deny(draft, [DIALECT.spell(kept.entry.name, tool) for kept in cuts.kept for tool in kept.removed])
     if cuts.gateway:
-        draft.add({"mcp": dict([cuts.gateway])})
+        draft.add({"mcp": {RESERVED_SERVER: cuts.gateway}})
 
 
 def _deny(draft: ClientDraft, names: list[str]) -> None:

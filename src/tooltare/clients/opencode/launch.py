@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 from tooltare.clients.documents import merged, parse_document, table_at
@@ -9,10 +10,14 @@ from tooltare.clients.launch.draft import DUMMY_KEY, PROMPT, Launch, without_pro
 from tooltare.clients.launch.known import ClientDraft, Trust
 from tooltare.clients.launch.trim import Trim
 from tooltare.clients.opencode import lane, providers
-from tooltare.clients.setup.model import Hook, Source
 from tooltare.errors import TooltareError
+from tooltare.files import read_text
 
 CONTENT = "OPENCODE_CONFIG_CONTENT"
+_REFERENCE = r"\{(?:env|file):"
+_STRING = r'"(?:[^"\\]|\\.)*+"'
+# Group 1 is a block comment or a key. The rest is a line comment or a value.
+_PARTS = re.compile(rf"(/\*.*?(?:\*/|\Z)|{_STRING}(?!\s*[,\]}}]))|//[^\r\n]*|{_STRING}", re.DOTALL)
 
 
 class OpenCodeDraft(ClientDraft):
@@ -60,14 +65,12 @@ class OpenCodeDraft(ClientDraft):
 
     def withhold(self, trusted: Trust) -> None:
         """It asks about nothing in a project."""
-        servers = [entry for entry in self.setup.entries if entry.enabled and not trusted(entry)]
-        self.add({"mcp": {entry.name: {"enabled": False} for entry in servers}})
-        self.note_withheld("the project's servers", servers)
+        self.add({"mcp": {name: {"enabled": False} for name in self.untrusted_servers(trusted)}})
         # Nothing stops it from importing plugins and custom tools: one of its loaders ignores `--pure`.
-        naming = [source for source in self.setup.sources if any(map(source.document.get, ("plugin", "plugins")))]
-        code: list[Hook | Source] = [*self.setup.hooks, *naming]
-        if item := next((item for item in code if not trusted(item)), None):
-            raise self.refuse_untrusted(item.file)
+        files = [hook.file for hook in self.setup.hooks if not trusted(hook)]
+        files += [s.file for s in self.setup.sources if not trusted(s) and _may_change_shape(read_text(s.file))]
+        if files:
+            raise self.refuse_untrusted(files[0])
 
     def trim(self, trim: Trim) -> None:
         lane.apply(self, trim)
@@ -88,6 +91,12 @@ class OpenCodeDraft(ClientDraft):
         settings = self.setup.settings
         agent = table_at(settings, "agent", self.flags.last("--agent") or str(settings.get("default_agent", "build")))
         return providers.chosen(self.flags.last("-m", "--model") or agent.get("model"), settings)
+
+
+def _may_change_shape(text: str) -> bool:
+    """OpenCode fills in references before it parses a file, so one outside a value can make keys that we don't see."""
+    outside_values = _PARTS.sub(r"\1", text)
+    return bool(re.search(_REFERENCE, outside_values) or re.search(rf'{_REFERENCE}[^{{}}"\r\n]*+(?!\}})', text))
 
 
 DRAFT = OpenCodeDraft

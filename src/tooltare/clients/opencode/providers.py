@@ -30,6 +30,7 @@ _USUAL = {
 def chosen(model: object, settings: Table) -> str:
     """In OpenCode's own order: the model asked for, the configured one, the last used, then any provider set up."""
     named = [_filled(text).partition("/")[0] for text in (model, settings.get("model")) if isinstance(text, str)]
+    named += strings_at(model, "providerID") + strings_at(settings, "model", "providerID")
     recent = [name for item in tables_at(_state(), "recent") for name in strings_at(item, "providerID")]
     keyed = [name for name, (key, _) in _USUAL.items() if os.environ.get(key)]
     logins = [name for name in _logins() if "://" not in name]

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tooltare.clients.documents import Table, parse_document, table_at, value_at
-from tooltare.clients.folders import from_variable, machine_wide, xdg_config
+from tooltare.clients.folders import from_variable, machine_wide, repository_roots, xdg_config
 from tooltare.clients.setup.globs import matches
 from tooltare.clients.setup.hooks import add_mentions
 from tooltare.clients.setup.model import Dialect, Effect, Hook, Source
@@ -52,6 +52,11 @@ def read(reader: Reader) -> None:
     first = [*(home() / name for name in ("config.json", *NAMES)), from_variable("OPENCODE_CONFIG", user_file())]
     for file in dict.fromkeys(first):
         take(reader, reader.source(file))
+    if not repository_roots(reader.folder):  # then it looks in every folder above, the home too
+        above = (reader.folder, *reader.folder.parents)
+        reader.folders = [folder for folder in reversed(above) if folder != Path.home().resolve()]
+        for name in NAMES if Path.home().resolve() in above else ():
+            take(reader, reader.source(Path.home() / name, "local"))
     for source in reader.in_project(*NAMES, *(f".opencode/{name}" for name in NAMES)):
         take(reader, source)
     for file in dict.fromkeys(folder / name for folder in own for name in NAMES if folder != home()):
@@ -60,11 +65,9 @@ def read(reader: Reader) -> None:
         with reader.noting_problems():
             document = parse_document(os.environ.get(variable, ""), Path(variable))
             take(reader, Source(Path(variable), "named", {key: document} if key and document else document))
+    managed = machine_wide(linux="opencode", macos="opencode", windows="opencode")
     for name in NAMES:
-        take(
-            reader,
-            reader.source(machine_wide(linux="opencode", macos="opencode", windows="opencode") / name, "managed"),
-        )
+        take(reader, reader.source(managed / name, "managed"))
     for folder in dict.fromkeys(own):
         _read_code(reader, Source(folder, "user", {}))
     for folder in reader.folders:
@@ -73,7 +76,7 @@ def read(reader: Reader) -> None:
 
 def take(reader: Reader, source: Source) -> None:
     reader.add_settings(source)
-    reader.add_servers(source)
+    _add_servers(reader, source)
     for key in ("plugin", "plugins"):
         listed = source.document.get(key) or []
         for plugin in listed if isinstance(listed, list) else [listed]:  # a name, or a name with its options
@@ -93,6 +96,20 @@ def take(reader: Reader, source: Source) -> None:
         for glob, _ in _permissions(table):
             if glob != "*":
                 reader.add_rule("conditional", f"agent.{agent}: {glob}", source.file, glob)
+
+
+def _add_servers(reader: Reader, source: Source) -> None:
+    """It also takes the layout of its next version, where `mcp` holds `servers` and `timeout`."""
+    table = table_at(source.document, "mcp")
+    sections = [key for key in ("servers", "timeout") if not _is_entry(table_at(table, key))]
+    if "servers" in sections:
+        reader.add_servers(source, ("mcp", "servers"))
+    flat = {name: raw for name, raw in table.items() if name not in sections}
+    reader.add_servers(replace(source, document={"mcp": flat}) if table else source)
+
+
+def _is_entry(table: Table) -> bool:
+    return any(not isinstance(table.get(key, {}), dict) for key in ("type", "enabled"))
 
 
 def _permissions(table: object) -> list[tuple[str, object]]:

@@ -53,7 +53,7 @@ def read_entry(
         return replace(entry, obstacle=str(error))
     return replace(
         entry,
-        server=_placed(server, source, folder),
+        server=_patient(_placed(server, source, folder), raw.get("startup_timeout_sec")),
         obstacle=_tie(raw, server, source),
         is_gateway=entry.is_gateway or bool(_OUR_COMMAND.search(" ".join((server.command or "", *server.args)))),
     )
@@ -132,6 +132,12 @@ def _placed(server: Server, source: Source, folder: Path) -> Server:
     elif cwd and cwd.startswith("~/"):
         cwd = str(Path.home() / cwd[2:])
     return msgspec.structs.replace(server, cwd=cwd, project=str(source.project) if source.project else None)
+
+
+def _patient(server: Server, seconds: object) -> Server:
+    """A server that the user gave longer to start than we would keeps that time."""
+    longer = isinstance(seconds, int | float) and seconds > server.start_timeout
+    return msgspec.structs.replace(server, start_timeout=seconds) if longer else server
 
 
 def _tie(raw: Table, server: Server, source: Source) -> str:

@@ -23,12 +23,12 @@ def add_hooks(reader: Reader, source: Source, events: Table, *, plain_is_exact: 
             for handler in handlers:
                 command = " ".join(word for key in ("command", "args", "url") for word in strings_at(handler, key))
                 reader.hooks.append(Hook(event, matcher, command, source.file, source.scope, source.approved, handler))
+                for server in strings_at(handler, "server"):  # the hook is a call to that server
+                    reader.add_rule("hook", f"{event}: {server}", source.file, reader.every_tool(server))
                 if _TOOL_EVENT.search(event):
                     reader.rules.append(_rule(matcher, source.file, plain_is_exact))
-                    scripts = map(
-                        reader.text, sorted(_files_named(command, source.project or reader.folder, source.file))
-                    )
-                    add_mentions(reader, "hook", source.file, "\n".join((str(handler), *scripts)))
+                    scripts = sorted(_files_named(command, source.project or reader.folder, source.file))
+                    add_mentions(reader, "hook", source.file, "\n".join((str(handler), *map(reader.text, scripts))))
 
 
 def add_mentions(reader: Reader, effect: Effect, file: Path, text: str) -> None:

@@ -126,6 +126,7 @@ class Setup:
     plugins: Mapping[str, Path]  # the enabled ones, with their folders
     projects: tuple[Path, ...]  # every project that the client remembers
     problems: tuple[str, ...]  # files that could not be read
+    doubts: tuple[str, ...]  # those of the problems that may hide a rule
 
     @cached_property
     def active(self) -> tuple[Entry, ...]:

@@ -44,7 +44,7 @@ def _client_of(path: Path, document: Table) -> str | None:
         return _FOLDERS.get(path.parent.name) or _NAMES.get(path.name) or ("gemini" if geminis else None)
     if "context_servers" in document:
         return "zed"
-    if "servers" in document or "servers" in table_at(document, "mcp"):
+    if "servers" in document or ("servers" in table_at(document, "mcp") and path.stem != "opencode"):
         return "vscode"
     if "mcp" in document:
         return "opencode"

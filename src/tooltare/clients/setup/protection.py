@@ -8,6 +8,7 @@ import re
 from collections.abc import Collection, Iterable
 
 from tooltare.catalog.names import RESERVED_SERVER
+from tooltare.clients.documents import strings_at
 from tooltare.clients.setup.globs import after_prefix, matches
 from tooltare.clients.setup.model import Dialect, Entry, Rule, Setup
 
@@ -32,6 +33,12 @@ def silenced_by_gateway(setup: Setup) -> list[Rule]:
         return everything and rule.exact and rule.effect != "conditional"
 
     return [rule for rule in setup.rules if rule.effect != "deny" and not follows(rule)]
+
+
+def called_by_hook(setup: Setup, server: str) -> bool:
+    """Such a hook fails without a word when its server is not there."""
+    called = (name for hook in setup.hooks for name in strings_at(hook.raw, "server"))
+    return setup.dialect.spell_name(server) in map(setup.dialect.spell_name, called)
 
 
 def denied(setup: Setup, entry: Entry, name: str | None = None) -> list[list[str]]:

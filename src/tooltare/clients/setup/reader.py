@@ -17,6 +17,7 @@ from tooltare.clients.setup.model import Dialect, Effect, Entry, Hook, Rule, Sco
 from tooltare.errors import TooltareError
 
 MAX_TEXT_BYTES = 2**20  # more is a program that a hook runs, not a script that the user wrote
+_SERVERS_ALONE = (".mcp.json", "mcp.json", "mcp-config.json")
 
 
 def read_setup(client: Client, folder: Path | None = None, extra: Iterable[Source] = ()) -> Setup:
@@ -64,7 +65,7 @@ class Reader:
         self._shared = {} if shared is None else shared
         self._sources: list[Source] = []
         self._files: list[Path] = []
-        self._problems: list[str] = []
+        self._problems: dict[str, bool] = {}  # and whether each may hide a rule
 
     def setup(self) -> Setup:
         return Setup(
@@ -80,7 +81,8 @@ class Reader:
             self.accepted,
             self.plugins,
             tuple(self.projects),
-            tuple(dict.fromkeys(self._problems)),
+            tuple(self._problems),
+            tuple(problem for problem, doubt in self._problems.items() if doubt),
         )
 
     def document(self, file: Path) -> Table:
@@ -88,7 +90,7 @@ class Reader:
         if not os.path.isfile(file):
             return {}
         self._files.append(file)
-        with self.noting_problems():
+        with self.noting_problems(may_hide_rules=file.name not in _SERVERS_ALONE):
             return self.once(file, lambda: read_document(file))
         return {}
 
@@ -108,11 +110,11 @@ class Reader:
         return match[1] if match else ""
 
     @contextmanager
-    def noting_problems(self) -> Iterator[None]:
+    def noting_problems(self, *, may_hide_rules: bool = True) -> Iterator[None]:
         try:
             yield
         except TooltareError as error:
-            self._problems.append(str(error))
+            self._problems[str(error)] = may_hide_rules
 
     def source(self, file: Path, scope: Scope = "user") -> Source:
         return Source(file, scope, self.document(file))
@@ -127,7 +129,7 @@ class Reader:
     def add_servers(self, source: Source, table: Keys | None = None, known: Mapping[str, str] | None = None) -> None:
         table = self.dialect.table if table is None else table
         if not isinstance(value_at(source.document, *table) or {}, dict):
-            self._problems.append(f"{source.file}: `{'.'.join(table)}` must map each server's name to its entry.")
+            self._problems[f"{source.file}: `{'.'.join(table)}` must map each server's name to its entry."] = False
         for name, raw in table_at(source.document, *table).items():
             if isinstance(raw, dict):
                 self.add_server(source, name, raw, (*table, name), known)

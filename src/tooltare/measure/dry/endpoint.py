@@ -11,10 +11,10 @@ from urllib.parse import unquote
 import msgspec
 from aiohttp import web
 
-from tooltare.catalog.tool import Json
 from tooltare.errors import TooltareError
 from tooltare.files import MAX_FILE_BYTES
 from tooltare.measure.dry.replies import Answer, answerer
+from tooltare.protocol.messages import Json
 from tooltare.wire.request import api_of, read_prompt
 
 _COUNTING = ("/count_tokens", "/count-tokens", "/count-tokens:rawPredict", ":countTokens")

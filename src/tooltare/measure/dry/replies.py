@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tooltare.catalog.tool import Json
+from tooltare.protocol.messages import Json
 
 TEXT = "done"
 # Gemini CLI asks a small model how hard the task is. A high score selects the model that real work gets.

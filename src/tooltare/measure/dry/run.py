@@ -9,11 +9,11 @@ from pathlib import Path
 
 from tooltare.adopt.launch.process import Ending, program_path, unseen
 from tooltare.adopt.launch.ways import client_of, rehearsal
-from tooltare.catalog.tool import Json
 from tooltare.clients.launch.draft import Launch
 from tooltare.clients.registry import Client
 from tooltare.errors import TooltareError
 from tooltare.measure.dry.endpoint import Endpoint, Request, main_request
+from tooltare.protocol.messages import Json
 
 # Clients wait for their servers, and a first `npx` or `uvx` start downloads one.
 TIMEOUT_SECONDS = 180
