@@ -6,8 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.catalog.schemas import ENUMS, EXPLOSIVE, KEYS, NAMES, NONSENSE, SCHEMAS, VALUES, tool
+from tooltare.catalog.prose import compact_json, summary
 from tooltare.catalog.shape import Choice, Either, Items, Named, Record, Table, shape_of
-from tooltare.catalog.signature import compact_json, definition, signature, summary
+from tooltare.catalog.signature import definition, signature
 
 TREE = {
     "properties": {"root": {"$ref": "#/$defs/Node"}},
@@ -38,6 +39,7 @@ def test_required_parameters_come_first_and_optional_ones_show_their_default():
     ("schema", "shown"),
     [
         ({"type": ["string", "null"]}, "str|None"),
+        ({"type": "string", "nullable": True}, "str|None"),
         ({"enum": ["1", 1, True]}, '"1"|1|true'),
         ({"oneOf": [{"const": "a"}, {"const": "b"}, {"type": "number"}]}, '"a"|"b"|float'),
         ({"allOf": [{"enum": ["a", "b"]}, {"enum": ["b", "c"]}]}, '"b"'),
@@ -62,6 +64,19 @@ def test_alternative_sets_of_arguments_require_only_what_all_of_them_do():
         {"properties": {"by": {"const": by}, by: {"type": "string"}}, "required": ["by", by]} for by in ("id", "url")
     ]
     assert signature(tool({"anyOf": forms})) == 's.t(by: "id"|"url", id?: str, url?: str, …)'
+
+
+@pytest.mark.parametrize(
+    ("schema", "shown"),
+    [
+        ({"additionalProperties": {"type": "string"}}, "s.t(…)"),
+        ({"$ref": "https://example.com/elsewhere"}, "s.t(…)"),
+        ({"properties": {"a": {}}, "if": {"required": ["a"]}, "then": {"required": ["b"]}}, "s.t(a?: Any, …)"),
+        ({"properties": {"a": {}}, "dependentRequired": {"a": ["b"]}}, "s.t(a?: Any, …)"),
+    ],
+)
+def test_a_signature_shows_that_the_schema_has_parameters_or_demands_beyond_it(schema, shown):
+    assert signature(tool(schema)) == shown
 
 
 def test_a_long_signature_gives_up_optional_parameters_and_says_how_many():

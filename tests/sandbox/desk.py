@@ -33,6 +33,7 @@ CATALOG = Catalog.of(
             "test-lab",
             (
                 tool("echo", READ, **{"from": TEXT, "max-size": {}, "value": {}, "cursor": TEXT}),
+                tool("assign", READ, to=TEXT | {"nullable": True}),
                 tool("reply", READ, ["result"], result={"type": "object"}),
                 tool("fail", READ),
                 tool("hold", READ),

@@ -168,3 +168,7 @@ async def test_placeholders_in_the_source_stand_for_their_values(desk):
     literals = {"[EMAIL_0123456789]": "o'neil@example.com"}
     code = """n = 1\nf'{n} [EMAIL_0123456789]' == "1 o'neil@example.com\""""
     assert await desk.output(code, literals=literals) == "True"
+
+
+async def test_none_clears_a_parameter_that_is_nullable_in_openapis_spelling(desk):
+    assert await desk.output("await test_lab.assign(to=None)") == '{"to": null}'

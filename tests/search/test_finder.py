@@ -99,6 +99,14 @@ def test_a_wrong_name_among_right_ones_is_pointed_out():
     assert 'No tool is named "no_such_tool".' in answer.text
 
 
+def test_a_wrong_name_by_itself_is_pointed_out_beside_the_nearest_tools():
+    assert 'No tool is named "chat.erase_message".' in ask("chat.erase_message").text
+
+
+def test_a_name_as_a_script_writes_it_gives_the_definition():
+    assert ask("servers.chat.send_message").text == ask("chat.send_message").text
+
+
 @pytest.mark.parametrize("query", ["gitlab", "GitLab", "gitlab.*", "gitlab tools"])
 def test_a_servers_name_gives_its_instructions_and_tools(query):
     answer = ask(query)

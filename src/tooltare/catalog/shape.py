@@ -18,6 +18,7 @@ MAX_MERGED = 64  # references and `allOf` parts that make up one schema
 
 _SCALARS = {"string": "str", "integer": "int", "number": "float", "boolean": "bool", "null": "None"}
 _ALTERNATIVES = ("anyOf", "oneOf")
+_MORE_KEYS = frozenset({"then", "else", "dependentSchemas", "dependencies", "$ref"})  # any of these may name others
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class Field:
 class Record:
     fields: tuple[Field, ...]
     open: bool = False  # the schema invites other keys too
-    cut: bool = False  # some fields only go together
+    cut: bool = False  # the schema says more of which fields there are, or go together
 
 
 @dataclass(frozen=True)
@@ -140,9 +141,16 @@ class _Reader:
             shape = self._flat_shape(own, entered, depth - 1)
             description = own["description"] if isinstance(own.get("description"), str) else ""
             fields.append(Field(name, shape, name in required, description, own.get("default")))
-        return Record(tuple(fields), open=bool(flat.get("patternProperties") or _others(flat) is not None))
+        unread = not _MORE_KEYS.isdisjoint(flat)
+        invites = bool(flat.get("patternProperties")) or _others(flat) is not None
+        cut = unread or "dependentRequired" in flat or (invites and not fields)
+        return Record(tuple(fields), open=invites or unread, cut=cut)
 
     def _flat_shape(self, flat: Json, inside: frozenset[int], depth: int) -> Shape:
+        stated = self._stated_shape(flat, inside, depth)
+        return _either([stated, Named("None")]) if flat.get("nullable") is True else stated  # OpenAPI's spelling
+
+    def _stated_shape(self, flat: Json, inside: frozenset[int], depth: int) -> Shape:
         if "const" in flat:
             return Choice([flat["const"]])
         if isinstance(flat.get("enum"), list) and flat["enum"]:

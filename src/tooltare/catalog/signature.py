@@ -1,11 +1,8 @@
-"""A tool in the few words that a model needs to call it.
+"""A tool in the few words that a model needs to call it."""
 
-Whatever a server wrote stays on its own line or is indented, so only a tool's name ever starts a line.
-"""
-
-import json
 import re
 
+from tooltare.catalog.prose import CUT, compact_json, indented
 from tooltare.catalog.schema import without_unused_defs
 from tooltare.catalog.shape import (
     ANY,
@@ -22,9 +19,7 @@ from tooltare.catalog.shape import (
 )
 from tooltare.catalog.tool import Tool
 from tooltare.protocol.messages import Json
-from tooltare.text import printable
 
-CUT = "…"  # stands wherever a signature leaves something out
 MAX_PARAMETERS_CHARS = 500  # past this, optional parameters give way; required ones never do
 MAX_RESULT_CHARS = 1500
 MAX_ENUM_CHARS = 1000
@@ -32,8 +27,6 @@ MAX_DEFAULT_CHARS = 24
 # How many objects deep the required and the optional parameters are spelled out, from most detail to least.
 _DETAIL = ((3, 3), (2, 1), (1, 1), (1, 0))
 _PLAIN_KEY = re.compile(r"[\w$@.-]+")
-_UNSAFE_IN_JSON = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
-_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)[.!?](?= |$)|[。！？]")
 
 
 def signature(tool: Tool) -> str:
@@ -58,32 +51,6 @@ def definition(tool: Tool) -> str:
     if tool.output_schema:
         lines.append(f"  returns: {_result(tool.output_schema)}")
     return "\n".join(filter(None, lines))
-
-
-def summary(text: str, limit: int) -> str:
-    """The first sentence of a description on one line, in at most `limit` characters."""
-    paragraph = text.lstrip()[: limit * 4].replace("\r\n", "\n").partition("\n\n")[0]
-    line = printable(" ".join(paragraph.split()))
-    if end := _SENTENCE_END.search(line, limit // 6, limit + 1):
-        return line[: end.start()]
-    if len(line) <= limit:
-        return line
-    space = line.rfind(" ", limit // 2, limit)
-    return line[: space if space > 0 else limit - 1].rstrip(",;:") + CUT
-
-
-def indented(text: str) -> str:
-    """A server's prose, with a mark before each line so that none can pass for a hit."""
-    return "\n".join(f"  | {printable(line).rstrip()}" for line in text.strip().splitlines() if line.strip())
-
-
-def compact_json(value: object) -> str:
-    """JSON on one line, by any reader's idea of a line."""
-    try:
-        text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    except RecursionError:
-        return CUT
-    return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def _most_needed(fields: list[Field]) -> list[str]:

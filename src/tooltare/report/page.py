@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from tooltare.catalog.signature import summary
+from tooltare.catalog.prose import summary
 from tooltare.clients.registry import title_of
 from tooltare.measure.audit import Audit
 from tooltare.measure.bill import Bill, Item

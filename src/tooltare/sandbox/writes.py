@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
-from tooltare.catalog.signature import compact_json
+from tooltare.catalog.prose import compact_json
 from tooltare.protocol.result import ToolResult
 
 VALUE_CHARS = 60

@@ -6,7 +6,8 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from tooltare.catalog.catalog import Catalog
-from tooltare.catalog.signature import CUT, compact_json, definition, indented, signature, summary
+from tooltare.catalog.prose import CUT, compact_json, indented, summary
+from tooltare.catalog.signature import definition, signature
 from tooltare.catalog.tool import Tool
 from tooltare.text import plural
 
@@ -33,7 +34,7 @@ class Answer:
     tools: tuple[Tool, ...] = ()  # the hits, best first
 
 
-def matches(ranking: "Ranking", *, explain: bool) -> Answer:
+def matches(ranking: "Ranking", unknown: Sequence[str], *, explain: bool) -> Answer:
     """Signatures for the clear winners, a line each for the plausible rest, and nothing for the others."""
     if not ranking.hits:
         return Answer(_no_match(ranking))
@@ -45,14 +46,14 @@ def matches(ranking: "Ranking", *, explain: bool) -> Answer:
     if explain:
         lines = [f"{line}\n{_why(hit)}" for line, hit in zip(lines, hits, strict=False)]
     heading = [] if fits else [f"{_no_match(ranking)} The nearest:"]
-    return _answer(heading, lines, [hit.tool for hit in hits[: len(lines)]], HOW_TO_READ)
+    return _answer(heading, lines, [hit.tool for hit in hits[: len(lines)]], *_unnamed(unknown), HOW_TO_READ)
 
 
 def definitions(tools: Sequence[Tool], unknown: Sequence[str]) -> Answer:
     whole = _within(map(definition, tools), DEFINITIONS_CHARS)
     rest = _within(map(_brief, tools[len(whole) :]), SERVER_CHARS)
     shown = len(whole) + len(rest)
-    notes = [f"No tool is named {compact_json(name)}." for name in unknown]
+    notes = _unnamed(unknown)
     if shown < len(tools):
         notes.append(f"{len(tools) - shown:,} more are not shown: ask for fewer, as server.tool.")
     return _answer([], whole + rest, tools[:shown], *notes, *([HOW_TO_READ] if rest else []))
@@ -93,6 +94,10 @@ def _signatures(hits: list["Hit"], most: int) -> list[str]:
     clear = max(named, sum(hit.named or hit.score >= floor for hit in hits[:most]))
     lines = [_with_signature(hit.tool) for hit in hits[:clear]]
     return lines[: max(named, len(_within(lines, SIGNATURES_CHARS)))]
+
+
+def _unnamed(names: Sequence[str]) -> list[str]:
+    return [f"No tool is named {compact_json(name)}." for name in names]
 
 
 def _no_match(ranking: "Ranking") -> str:

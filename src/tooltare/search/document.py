@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
+from tooltare.catalog.prose import summary
 from tooltare.catalog.shape import Choice, Either, Items, Shape, parameters_of
-from tooltare.catalog.signature import summary
 from tooltare.catalog.tool import Tool
 from tooltare.search.vocabulary import glossed
 from tooltare.search.words import spaced

@@ -5,7 +5,7 @@ import os
 import numpy as np
 from numpy.typing import NDArray
 
-from tooltare.catalog.signature import summary
+from tooltare.catalog.prose import summary
 from tooltare.errors import TooltareError
 from tooltare.search.model import Model
 from tooltare.text import printable

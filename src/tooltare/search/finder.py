@@ -45,7 +45,7 @@ class Finder:
         if found is None:
             dense = self._semantic.index(catalog)
             ranking = self._index(catalog).rank(text, dense.cosines if dense else None)
-            found = answers.matches(ranking, explain=explain)
+            found = answers.matches(ranking, _absent(catalog, text), explain=explain)
             verdict = f"{self.state(catalog)}. {ranking.evidence}" if explain else ""
         if len(query.strip()) > MAX_QUERY_CHARS:
             found = replace(
@@ -92,3 +92,9 @@ class Finder:
             self._lexicon = self._lexicon or Lexicon()
             self._indexes[catalog] = Index(catalog.tools, self._lexicon, self._pace)
         return self._indexes[catalog]
+
+
+def _absent(catalog: Catalog, text: str) -> list[str]:
+    """Ranked tools must not pass for the one that was asked for as `server.tool`, and is not there."""
+    server, _, tool = text.partition(".")
+    return [text] if server in catalog.servers and tool.isidentifier() else []

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tooltare import paths
-from tooltare.catalog.signature import summary
+from tooltare.catalog.prose import summary
 from tooltare.errors import TooltareError
 from tooltare.files import private_dir, write_atomic
 

@@ -14,7 +14,7 @@ MAX_SLIP_CHARS = 60
 _PIECE = re.compile(r"""[^\s,;|()\[\]{}"'`]+""")
 _CODE_LIKE = re.compile(r"[^\W_](?:_+|[.:/-])[^\W_]|[a-z][A-Z]")
 _SURELY_CODE = re.compile(r"[_.:]|^[a-z]+[A-Z]")
-_CLIENT_PREFIX = re.compile(r"^(?:select:|mcp__)")
+_CLIENT_PREFIX = re.compile(r"^(?:select:|mcp__|servers\.)")
 _FILLER = frozenset({"mcp", "server", "tool", "tools"})
 
 

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Iterator
 
+from tooltare.catalog.prose import summary
 from tooltare.catalog.schema import without_unused_defs
-from tooltare.catalog.signature import summary
 from tooltare.catalog.tool import Tool
 from tooltare.doctor.exam import Exam
 from tooltare.doctor.finding import Finding, some
