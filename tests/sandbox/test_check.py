@@ -33,6 +33,9 @@ IN_MAIN = "async def main():\n    await crm.erase(id=1)\nif __name__ == '__main_
         ("ids = [1, 2]\nfor n in ids:\n    await crm.erase(id=n)", ["call_tool_destructive"]),
         ("[row for row in await crm.query(sql='x') if row]", ["no parameter 'sql'"]),
         ("pending = [crm.qeury(soql='x')]", ["no tool crm.qeury"]),
+        ("for row in await crm.query(soql='x'):\n    await crm.update(key=1)", ["no parameter 'key'"]),
+        ("[crm.update(id=n) for n in range(3)]\nprint('done')", ["`await`"]),
+        ("answer = crm.update(id=2)\nprint('done')", ["`await`"]),
         (IN_MAIN, ["Line 3", "call_tool_destructive"]),
     ],
 )

@@ -143,6 +143,7 @@ async def test_a_script_prints_what_cpython_does(desk, code):
         ("if True:\r\n    print(1)\r\n", "1\n"),
         ("  \nprint(repr('''\n \n'''))", "'\\n \\n'\n"),
         ("import datetime\nf'{datetime.time(15, 4):%l:%M%P %-l %k %^b %Q 5%}'", " 3:04pm 3 15 JAN %Q 5%"),
+        ("asyncio.gather(asyncio.sleep(0.001, 3))", "[3]"),
         ("crm.query is crm.query", "True"),
         ("print('\\ud83d')", "\\ud83d\n"),
     ],

@@ -28,7 +28,8 @@ def _fault(use: Use, catalog: Catalog, ceiling: Risk) -> str:
         return ""
     if not tool:
         return f"There is no tool {use.tool}. {alternatives(use.tool, catalog)}"
-    if tool.risk > ceiling:
+    # A loop that turns out empty makes a call above the ceiling harmless, but never makes a misspelt one right.
+    if tool.risk > ceiling and not use.looped:
         return f"{tool.id} is a {tool.risk.label} tool, so send this script through {tool.risk.call_tool}."
     parameters = Parameters.of(tool)
     unknown = [keyword for keyword in use.keywords if keyword not in parameters.by_keyword]

@@ -13,7 +13,7 @@ from tooltare.config.settings import ScriptSettings
 from tooltare.protocol.result import ToolResult
 from tooltare.sandbox.calls import Calls
 from tooltare.sandbox.check import alternatives
-from tooltare.sandbox.messages import Raised
+from tooltare.sandbox.messages import Ending, Raised
 from tooltare.sandbox.writes import listed
 from tooltare.text import plural
 
@@ -21,6 +21,7 @@ MAX_FAULTS = 5
 MAX_CALLERS = 3
 MAX_SHAPES = 8
 LINE_CHARS = 200
+CRASH_CAUSE = "If nothing killed it, the usual cause is very deep recursion or nesting."
 
 _JAVASCRIPT = re.compile(
     r"\b(?:const|let|var) +[\w{\[][^=\n]*=|\) *=>|\w +=> |[=!]==|console\.log\(|\bfunction\b *\w*\("
@@ -54,6 +55,21 @@ def exception(code: str, raised: Raised, catalog: Catalog, settings: ScriptSetti
 
 def out_of_memory(settings: ScriptSettings) -> str:
     return f"It passed the memory limit of {settings.memory_mb:,} MB (scripts.memory_mb). Hold less data at once."
+
+
+def cut_short(ending: Ending, settings: ScriptSettings) -> str:
+    if ending.cause == "time":
+        return (
+            f"It passed the time limit of {settings.timeout:g} s (scripts.timeout), which counts computing and"
+            " sleeping, but not waiting for tools."
+        )
+    if ending.cause == "output":
+        limit = f"{settings.max_output_chars:,} characters (scripts.max_output_chars)"
+        return f"It passed the output limit of {limit}. Print a summary instead."
+    if "memory" in ending.detail.lower():
+        return out_of_memory(settings)
+    last_line = ending.detail.strip().rpartition("\n")[2].strip()
+    return f"The interpreter crashed ({last_line}). {CRASH_CAUSE}"
 
 
 def aftermath(calls: Calls, printed: str) -> list[str]:

@@ -52,6 +52,7 @@ class Use(msgspec.Struct, frozen=True):
     line: int
     tool: str
     certain: bool  # it will be reached, and an error in it would end the script
+    looped: bool = False  # that holds only if a loop around it has items
     awaited: bool = False
     keywords: list[str] = []
     complete: bool = False  # it has no other arguments than those

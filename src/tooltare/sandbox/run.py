@@ -19,7 +19,6 @@ from tooltare.sandbox.writes import listed
 # The worker keeps the script's time. This much more covers its start on a slow disk; past that, it has hung.
 SILENCE_SECONDS = 60
 FLOOD_SAMPLE_CHARS = 1000
-CRASH_CAUSE = "If nothing killed it, the usual cause is very deep recursion or nesting."
 SILENT = "The script ran and printed nothing."
 
 _events = msgspec.json.Decoder(list[Event]).decode
@@ -98,7 +97,7 @@ class Run:
                     raise _stopped("Its worker process no longer answers.")
             return receiving.result()
         except WorkerLostError as error:
-            raise _stopped(f"Its worker process ended ({error}). {CRASH_CAUSE}") from error
+            raise _stopped(f"Its worker process ended ({error}). {failure.CRASH_CAUSE}") from error
         finally:
             receiving.cancel()
 
@@ -142,21 +141,10 @@ class Run:
         return ToolResult.of({"content": blocks}) if blocks else ToolResult.saying(SILENT)
 
     def _cut_short(self, ending: Ending) -> _FailedError:
-        settings = self._settings
-        if ending.cause == "time":
-            return _stopped(
-                f"It passed the time limit of {settings.timeout:g} s (scripts.timeout), which counts computing and"
-                " sleeping, but not waiting for tools."
-            )
         if ending.cause == "output":
             first_lines = "".join(self._stdout + self._stderr)[:FLOOD_SAMPLE_CHARS].rpartition("\n")[0]
             self._stdout, self._stderr = [first_lines and f"{first_lines}\n..."], []
-            limit = f"{settings.max_output_chars:,} characters (scripts.max_output_chars)"
-            return _stopped(f"It passed the output limit of {limit}. Print a summary instead.")
-        if "memory" in ending.detail.lower():
-            return _stopped(failure.out_of_memory(settings))
-        last_line = ending.detail.strip().rpartition("\n")[2].strip()
-        return _stopped(f"The interpreter crashed ({last_line}). {CRASH_CAUSE}")
+        return _stopped(failure.cut_short(ending, self._settings))
 
 
 def _stopped(cause: str) -> _FailedError:

@@ -86,7 +86,7 @@ async def _evaluate(code: CodeType, scope: dict[str, Any]) -> Any:
         value = scope.get(LAST_VALUE)
     except _Return as returned:
         value = returned.args[0]
-    return await value if inspect.iscoroutine(value) else value
+    return await value if inspect.isawaitable(value) else value
 
 
 async def _drive(loop: Loop, script: ModuleType, task: asyncio.Task[Any]) -> Any:

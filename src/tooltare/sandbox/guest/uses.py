@@ -1,6 +1,6 @@
 """The tool calls in a script, and whether a fault in each would certainly end it.
 
-Nothing is certain behind a condition, in a loop that may be empty, after an early exit or inside a handler's reach.
+Nothing is certain behind a condition, after an early exit or inside a handler's reach.
 """
 
 import ast
@@ -10,7 +10,7 @@ from typing import Any
 
 from .names import Names
 
-DEAD, POSSIBLE, CERTAIN = range(3)
+DEAD, POSSIBLE, LOOPED, CERTAIN = range(4)  # LOOPED: certain, unless a loop around it is empty
 
 _EXITS = frozenset({"exit", "quit", "_exit"})
 # With any of these in a script, an error may be swallowed far from where it is raised.
@@ -31,14 +31,14 @@ class _Reader:
     def __init__(self, names: Names) -> None:
         self.uses: dict[ast.AST, dict[str, Any]] = {}
         self._names = names
-        self._entered: dict[ast.AST, int] = {}
+        self._reaches: dict[ast.AST, int] = {}  # the surest so far, of each function and use
         functions = [node for node in names.nodes if isinstance(node, _FUNCTIONS)]
         words = names.words.keys() | {function.name for function in functions}
         self._in_with = CERTAIN if _SWALLOWING_BLOCKS.isdisjoint(words) else POSSIBLE
         waits = [node.value for node in names.nodes if isinstance(node, ast.Await)]
         waits += [n.args[0] for n in names.nodes if isinstance(n, ast.Call) and n.args and self._runs(n)]
         self._awaited = {part for wait in waits for part in self._parts(wait)}
-        self._dropped = {node.value for node in names.nodes if isinstance(node, ast.Expr)}
+        self._dropped = set(map(self._discarded, names.nodes))
         self._exiting = set(_EXITS)
         while more := {f.name for f in functions if any(map(self._exits, ast.walk(f)))} - self._exiting:
             self._exiting |= more
@@ -63,11 +63,11 @@ class _Reader:
                 self._any(node.orelse, {True: DEAD, False: reach, None: maybe}[truth])
             case ast.For(_, items) | ast.AsyncFor(_, items):
                 self._node(items, reach)
-                self.block(node.body, {True: reach, False: DEAD, None: maybe}[self._has_items(items)])
+                self.block(node.body, min(reach, self._body_reach(items)))
                 self.block(node.orelse, maybe)
             case ast.ListComp() | ast.SetComp() | ast.DictComp():
-                filtered = any(part.ifs or not self._has_items(part.iter) for part in node.generators)
-                self._children(node, maybe if filtered else reach)
+                inner = min(POSSIBLE if part.ifs else self._body_reach(part.iter) for part in node.generators)
+                self._children(node, min(reach, inner))
                 self._node(node.generators[0].iter, reach)
             case ast.With() | ast.AsyncWith():
                 self._children(node, min(reach, self._in_with))
@@ -105,8 +105,8 @@ class _Reader:
             self._any(value, reach)
 
     def _enter(self, function: ast.FunctionDef | ast.AsyncFunctionDef, reach: int) -> None:
-        if reach > self._entered.get(function, DEAD):
-            self._entered[function] = reach
+        if reach > self._reaches.get(function, DEAD):
+            self._reaches[function] = reach
             self.block(function.body, reach)
 
     def _call(self, call: ast.Call, reach: int) -> None:
@@ -122,8 +122,9 @@ class _Reader:
     def _use(self, node: ast.Call | ast.alias, path: str, reach: int, **details: object) -> None:
         match path.split("."):
             case ["servers", server, name] if name.isidentifier() and not name.startswith("__"):
-                certain = reach == CERTAIN or self.uses.get(node, {}).get("certain", False)
-                self.uses[node] = {"line": node.lineno, "tool": f"{server}.{name}", "certain": certain, **details}
+                self._reaches[node] = reach = max(reach, self._reaches.get(node, DEAD))
+                sureness = {"certain": reach >= LOOPED, "looped": reach == LOOPED}
+                self.uses[node] = {"line": node.lineno, "tool": f"{server}.{name}", **sureness, **details}
 
     def _path(self, call: ast.Call) -> str:
         """An awaited call on a name that nothing defines is meant for a server."""
@@ -143,6 +144,15 @@ class _Reader:
     def _runs(self, call: ast.Call) -> bool:
         return self._names.path(call.func) == "asyncio.run"
 
+    def _discarded(self, statement: ast.AST) -> ast.expr | None:
+        """The expression whose value this statement loses."""
+        match statement:
+            case ast.Expr(ast.ListComp(value)) | ast.Expr(value):
+                return value
+            case ast.Assign([ast.Name(name)], value) if not self._names.words[name]:
+                return value
+        return None
+
     def _parts(self, awaited: ast.expr) -> Iterator[ast.expr]:
         """What is awaited, and all that it gathers and raises the errors of."""
         yield awaited
@@ -153,18 +163,17 @@ class _Reader:
                         case ast.Starred(ast.ListComp(item) | ast.GeneratorExp(item)) | item:
                             yield from self._parts(item)
 
-    def _has_items(self, items: ast.AST | None) -> bool | None:
+    def _body_reach(self, items: ast.AST | None) -> int:
+        """How surely a loop over these runs."""
         match items:
-            case ast.List(listed) | ast.Tuple(listed) | ast.Set(listed):
-                return None if any(isinstance(item, ast.Starred) for item in listed) else bool(listed)
+            case ast.List(listed) | ast.Tuple(listed) if not any(isinstance(item, ast.Starred) for item in listed):
+                return CERTAIN if listed else DEAD
             case ast.Call(ast.Name("range"), [ast.Constant(int(stop))]):
-                return stop > 0
-            case ast.Call(ast.Name("range"), [ast.Constant(int(start)), ast.Constant(int(stop))]):
-                return stop > start
+                return CERTAIN if stop else DEAD
             case ast.Name(name) if self._names.words[name] == 1:  # nothing else can have changed it
-                definition = self._names.definition(items)
-                return None if isinstance(definition, ast.Name) else self._has_items(definition)
-        return None
+                if not isinstance(definition := self._names.definition(items), ast.Name):
+                    return self._body_reach(definition)
+        return LOOPED
 
     def _truth(self, test: ast.AST) -> bool | None:
         match test:
