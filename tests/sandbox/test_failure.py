@@ -65,3 +65,7 @@ async def test_after_a_failure_queued_writes_are_not_sent_and_unanswered_ones_ar
     await desk.cancelled.wait()
     await asyncio.sleep(0)
     assert text.count("it may have happened") == len(desk.calls) == 16
+
+
+async def test_a_second_event_loop_is_answered_with_the_advice_to_await(desk):
+    assert "Use `await`" in await desk.error("with asyncio.Runner() as runner:\n    runner.run(time.now())")

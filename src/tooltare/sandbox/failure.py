@@ -28,10 +28,12 @@ _JAVASCRIPT = re.compile(
 )
 _NOT_PYTHON = "This looks like JavaScript, but scripts are Python."
 _NO_HOST = "A script has no files, network or processes: use tools for those, and `tempfile` for scratch files."
+_USE_AWAIT = "Use `await` here; it works at the top level."
 _HINTS = (
     (r"NameError: name '(?:console|true|false|null|undefined|JSON|Promise)'", _NOT_PYTHON),
     (r"(?:Type|Attribute)Error: .*'coroutine'", "A call is missing its `await`."),
-    (r"RuntimeError: .*(?:running event loop|loop is already running)", "Use `await` here; it works at the top level."),
+    (r"RuntimeError: .*(?:running event loop|loop is already running)", _USE_AWAIT),
+    (r"ValueError: Invalid file descriptor: -1", _USE_AWAIT),  # `asyncio.Runner` tried to make a second loop
     (r"RuntimeError: can't start new thread", "There are no threads: use asyncio.gather."),
     (r"(?:FileNotFound|Permission|OS|Connection\w*|urllib\.error\.URL|socket\.\w+?)Error|socket\.error", _NO_HOST),
 )
