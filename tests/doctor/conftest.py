@@ -6,7 +6,10 @@ from tooltare.doctor.visit import Visit
 
 WORKFLOW = {"name": "Workflow", "description": "Run a script that directs many agents. " * 40, "input_schema": {}}
 OFFERED = {
-    "tools": [f"mcp__{name}__any" for name in ("tracker", "orders", "shop-db", "wiki")],
+    "tools": [
+        *(f"mcp__tracker__{name}" for name in planted.TRACKER),
+        *(f"mcp__{name}__any" for name in ("orders", "shop-db", "wiki")),
+    ],
     "skills": [*planted.SKILLS, "charts:bar-chart", "charts:heat-map"],
     "agents": list(planted.AGENTS),
 }

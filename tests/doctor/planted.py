@@ -35,6 +35,7 @@ RELEASE = (
     "Tag the commit, push the tag, and close the milestone with a short summary of it.",
     "If anything fails, roll back to the image before, and open an incident straight away.",
 )
+TRACKER = [f"{verb}_{noun}" for noun in ("issue", "label", "sprint", "comment") for verb in ("get", "create", "close")]
 SKILLS = {
     "db-migration": "Write and check a database migration. Use when a table or an index has to change.",
     "ship": "Open a pull request for the current branch with a summary, a test plan and the right reviewers.",
@@ -107,10 +108,7 @@ def headed(name, description, *more):
 
 def servers(home, *, delay=0):
     search = "Search the text of every record that you may read, and return the best twenty matches with excerpts."
-    names = [
-        f"{verb}_{noun}" for noun in ("issue", "label", "sprint", "comment") for verb in ("get", "create", "close")
-    ]
-    tracker = [*map(tool, [*names, "sync_issue", "switch_workspace"]), tool("search_text", search)]
+    tracker = [*map(tool, [*TRACKER, "sync_issue", "switch_workspace"]), tool("search_text", search)]
     shapes = {f"Block{n}": tool(f"edit_block{n}")["inputSchema"] for n in range(3)}
     wiki = [tool(f"{verb}_page", annotated=False, **{"$defs": shapes}) for verb in ("read", "draft", "move", "archive")]
     wiki.append(tool("search_text", search.replace("record", "page"), annotated=False))

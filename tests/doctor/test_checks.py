@@ -105,6 +105,16 @@ def test_a_deferred_server_costs_its_names_and_a_loaded_one_its_schemas(home, fi
     assert findings("deferral-off")["tool search"].remedy is None
 
 
+def test_a_request_from_before_the_settings_changed_does_not_show_that_deferral_is_off(home, findings):
+    tools = [tool(f"read_page{n}") for n in range(20)]
+    user_servers(home, wiki=server(home, "wiki", tools))
+    write(home / ".claude/settings.json", {})
+    sessions(count=1, tools=[{"name": f"mcp__wiki__{t['name']}", "input_schema": t["inputSchema"]} for t in tools])
+    assert findings("deferral-off") == {}
+    backdate(home / ".claude")
+    assert list(findings("deferral-off")) == ["tool search"]
+
+
 def test_what_works_without_a_call_is_never_unused(sick, home, findings):
     hooks = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}}
     write(home / ".claude/plugins/marketplaces/market/charts/hooks/hooks.json", hooks)

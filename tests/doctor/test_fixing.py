@@ -129,6 +129,26 @@ def test_a_projects_skill_is_hidden_in_local_settings_which_stay_trusted(project
     assert "// mine" in local.read_text("utf-8")
     assert '"deck": "user-invocable-only"' in local.read_text("utf-8")
     assert is_trusted(local)
+    assert main(["undo", "--yes"]) == 0
+    assert "deck" not in local.read_text("utf-8")
+    assert is_trusted(local)
+
+
+def test_one_run_removes_a_local_files_copies_of_two_other_files(duplicated, project, doctor):
+    write(project / ".claude/rules/notes.md", planted.LOCAL_NOTES)
+    write(duplicated, f"{planted.LOCAL_NOTES}\nMine.\n\n{CONVENTIONS}")
+    doctor("--fix", "--yes")
+    assert duplicated.read_bytes() == b"Mine.\n"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege")
+def test_a_skill_that_is_linked_in_from_elsewhere_is_not_edited(home, doctor):
+    skill = write(home / "team/deck/SKILL.md", headed("deck", "Make slides."))
+    write(home / ".claude/settings.json", {}).with_name("skills").symlink_to(home / "team")
+    for day in range(12):
+        transcripts.claude([("Bash", {})], ago(day + 1), offered={"skills": ["deck"]}, typed=["deck"])
+    assert [fix["check"] for fix in doctor("--fix", "--yes")["treatments"][0]["fixes"]] == ["user-only-skill"]
+    assert skill.read_text("utf-8") == headed("deck", "Make slides.")
 
 
 def test_a_blanket_rule_is_never_replaced_by_a_narrower_one(home, doctor):

@@ -29,12 +29,27 @@ def test_a_file_from_windows_keeps_its_encoding_and_line_ends(project, findings,
     assert after(findings("duplicate-text")["CLAUDE.local.md"]) == "Café.\r\n".encode(encoding)
 
 
-def test_a_checked_in_file_is_never_cut_whatever_its_name(project, findings):
+@pytest.mark.parametrize("newline", ["\r\n", "\r"])
+def test_other_line_ends_give_the_same_findings(project, findings, newline):
+    planted.repository(project, "CLAUDE.md")
+    write(project / "CLAUDE.local.md", f"Mine.\n\n{CONVENTIONS}")
+    expected = {key: finding.evidence for key, finding in findings().items()}
+    for path in project.glob("*.md"):
+        path.write_bytes(path.read_bytes().replace(b"\n", newline.encode()))
+    assert {key: finding.evidence for key, finding in findings().items()} == expected
+
+
+@pytest.mark.parametrize("git", ["works", "is missing"])
+def test_a_checked_in_file_is_never_cut_whatever_its_name(home, project, findings, monkeypatch, git):
     write(project / "CLAUDE.md", CONVENTIONS)
     write(project / "CLAUDE.local.md", CONVENTIONS)
-    for words in (["init", "-q"], ["add", "-f", "."]):
-        subprocess.run(["git", *words], check=True)
-    assert [finding.remedy for finding in findings("duplicate-text").values()] == [None]
+    dotfiles = write(home / ".claude/CLAUDE.md", CONVENTIONS).parent
+    for folder in (project, dotfiles):
+        for words in (["init", "-q"], ["add", "-f", "."]):
+            subprocess.run(["git", *words], cwd=folder, check=True)
+    if git == "is missing":
+        monkeypatch.setenv("PATH", "")
+    assert {finding.remedy for finding in findings("duplicate-text").values()} == {None}
 
 
 def test_the_users_global_copy_goes_only_when_asked_since_other_projects_need_it(home, project, findings):
@@ -51,6 +66,9 @@ def test_the_users_global_copy_goes_only_when_asked_since_other_projects_need_it
         (f"1. {RULE}\n2. Deploy.\n", f"1. {RULE}\n2. Go home.\n"),
         (f"```\n{RULE}\n```\n", f"{RULE}\n"),
         ("Be brief.\n", "Be brief.\n"),
+        (f"## Rules\n\n{RULE}\n", f"## When I am on call\n\n### Git\n\n{RULE}\n"),
+        (f"Avoid\n=====\n\n{RULE}\n", f"{RULE}\n"),
+        (f"To deploy, run\n\n```\n{RULE}\n```\n", f"To reset my database, run\n\n```\n{RULE}\n```\n"),
         (f"- {RULE}\n", f"- {RULE}\n  - Except on my own fork.\n"),
     ],
 )
@@ -67,6 +85,33 @@ def test_files_that_do_not_load_together_are_not_compared(project, findings):
     assert findings() == {}
     write(project / "CLAUDE.md", f"@AGENTS.md\n\n{CONVENTIONS}")
     assert list(findings("duplicate-text")) == ["AGENTS.md"]
+
+
+def test_a_label_stays_with_the_lines_that_stay(project, findings):
+    write(project / "CLAUDE.md", f"**On main**\n\n- {RULE}\n")
+    write(project / "CLAUDE.local.md", f"**On main**\n\n- {RULE}\n- Rebase.\n")
+    assert after(findings("duplicate-text")["CLAUDE.local.md"]) == b"**On main**\n\n- Rebase.\n"
+
+
+def test_a_copy_is_not_removed_unasked_for_one_that_loads_only_in_a_subfolder(project, findings, monkeypatch):
+    (project / ".git").mkdir(exist_ok=True)
+    write(project / "CLAUDE.local.md", CONVENTIONS)
+    monkeypatch.chdir(write(project / "web/CLAUDE.md", CONVENTIONS).parent)
+    assert [finding.remedy.mechanical for finding in findings("duplicate-text").values()] == [False]
+
+
+def test_a_copy_is_not_removed_unasked_for_one_that_only_another_client_loads(home, project, findings):
+    write(home / ".config/opencode/opencode.json", {"instructions": ["CLAUDE.local.md"]})
+    write(project / "AGENTS.md", CONVENTIONS)
+    write(project / "CLAUDE.local.md", CONVENTIONS)
+    assert [finding.remedy.mechanical for finding in findings("duplicate-text").values()] == [False]
+
+
+def test_an_excluded_file_does_not_stand_in_for_the_local_one(home, project, findings):
+    write(home / ".claude/settings.json", {"claudeMdExcludes": ["**/.claude/rules/**"]})
+    write(project / ".claude/rules/team/style.md", CONVENTIONS)
+    write(project / "CLAUDE.local.md", CONVENTIONS)
+    assert findings("duplicate-text") == {}
 
 
 def test_a_worktree_inside_its_repository_loads_the_same_file_twice(project, findings, monkeypatch):
@@ -91,7 +136,7 @@ def test_numbered_rules_and_explained_lists_are_not_waste(project, findings):
     why = "is pinned, because its next version changes how dates are parsed and breaks our invoices"
     rules = "".join(f"{n}. {step}\n" for n, step in enumerate(planted.RELEASE, 1))
     explained = "".join(f"- {name} {why}\n" for name in planted.DEPENDENCIES)
-    write(project / "CLAUDE.md", f"## Ground rules\n\n{rules}\n## Pins\n\n{explained}")
+    write(project / "CLAUDE.md", f"## Ground rules\n\n{rules}\n## Middleware order\n\n{rules}\n## Pins\n\n{explained}")
     assert findings() == {}
 
 

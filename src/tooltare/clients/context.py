@@ -24,7 +24,7 @@ MAX_TEXT_BYTES = 4 * 2**20
 MAX_IMPORT_DEPTH = 5
 IMPORT = re.compile(r"(?<!\S)@((?:[^\s\\#]|\\ )+)")
 _CODE = re.compile(r"(?ms)^ *(```|~~~).*?^ *\1|`[^`\n]*`|<!--.*?-->")
-_FRONT_MATTER = re.compile(r"\A---[ \t]*\r?\n(.*?)^---[ \t]*\r?$", re.S | re.M)
+_FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?)^---[ \t]*$", re.S | re.M)
 
 
 @dataclass(frozen=True)
@@ -86,6 +86,7 @@ class Context:
     tool_tokens = 0  # what it adds to each MCP tool's definition
     search_tokens = 0  # what its own search tool adds when it defers
     lists_deferred_tools = False  # by name, and not just their servers
+    always_reads_resources = False  # it has tools for resources while it has any server, even one with none
     user_only_key = ""  # the front matter that keeps a skill for the user alone
     skill_tool = ""  # a tool that names each skill twice more, and goes with the last one
     skills_folder = ""  # in a project
@@ -187,7 +188,7 @@ class Context:
                 return
             seen.add(real)
             yield file
-            names = IMPORT.findall(_CODE.sub("", file.text)) if depth < MAX_IMPORT_DEPTH else []
+            names = IMPORT.findall(_CODE.sub("", unix_lines(file.text))) if depth < MAX_IMPORT_DEPTH else []
             targets = (file.path.parent / os.path.expanduser(name.replace("\\ ", " ")) for name in names)  # noqa: PTH111
             paths = [Path(os.path.normpath(target)) for target in targets]
             for imported in self.files(p for p in paths if self.in_project(p) or not self.in_project(file.path)):
@@ -199,14 +200,18 @@ class Context:
     def headed(self, folders: Iterable[Path], pattern: str) -> Iterator[tuple[Path, Table]]:
         """The Markdown files that match, each with its front matter. `body` is the text after it."""
         for file in self.files(path for folder in folders for path in sorted(folder.glob(pattern))):
-            yield file.path, front_matter(file.text) | {"body": _FRONT_MATTER.sub("", file.text)}
+            yield file.path, front_matter(file.text) | {"body": _FRONT_MATTER.sub("", unix_lines(file.text)).lstrip()}
+
+
+def unix_lines(text: str) -> str:
+    return re.sub(r"\r\n?", "\n", text)
 
 
 def front_matter(text: str) -> Table:
     """Every value is text. Clients accept much that is not YAML, such as a colon inside a description."""
     import yaml
 
-    if not (found := _FRONT_MATTER.match(text)):
+    if not (found := _FRONT_MATTER.match(unix_lines(text))):
         return {}
     try:
         fields = yaml.load(found[1], yaml.BaseLoader)

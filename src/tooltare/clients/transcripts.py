@@ -22,14 +22,15 @@ from tooltare.store.turns import Entry, PrefixBreak, TurnCall
 logger = logging.getLogger(__name__)
 
 type Origin = Literal["transcript", "recording", "log"]
-type Kind = Literal["server", "builtin", "skill", "agent"]
-type About = Literal["file", "skill", "agent", "tool", "server"]
+type Kind = Literal["server", "tool", "builtin", "skill", "agent"]
+type About = Literal["file", "skill", "agent", "tool", "server", "skill folder"]
 type Subject = tuple[About, str]
 
 # A row that holds a few pasted images is some tens of megabytes.
 MAX_ROW_BYTES = 64 * 2**20
 # JavaScript cuts text between the halves of a character, and writes the half that is left as an escape.
 _SURROGATE = re.compile(rb"\\ud[89a-f][0-9a-f]{2}", re.I)
+_SKILL_FOLDER = re.compile(rb'skills?[/\\]+([^/\\"]{1,100})[/\\]')
 
 
 class Turn(msgspec.Struct, gc=False):
@@ -84,6 +85,7 @@ class Session(msgspec.Struct):
     compactions: list[float] = []  # their times
     hooks: list[HookRun] = []
     typed: list[str] = []  # the skills and commands that the user invoked by name
+    uses: set[Subject] = set()  # what it used with no call that is about it
     offered: dict[Kind, set[str]] = {}  # what the model could choose from; a kind is absent where that is unknown
     broken: set[str] = set()  # the servers that the client could not start
     threads: set[str] = set()  # the ids under which it and its subagents appear in requests; empty if they have none
@@ -109,6 +111,11 @@ class Session(msgspec.Struct):
 
     def offer(self, kind: Kind, names: Iterable[str]) -> None:
         self.offered.setdefault(kind, set()).update(names)
+
+    def note_skill_folders(self, arguments: Raw) -> None:
+        """A model can follow a skill by reading its file, or running its scripts, with any tool."""
+        for name in _SKILL_FOLDER.findall(memoryview(arguments)):
+            self.uses.add(("skill folder", name.decode(errors="replace")))
 
     def _times(self) -> list[float]:
         return [turn.time for turn in self.turns] + [call.time for call in self.calls]

@@ -1,24 +1,23 @@
 """All that the checks know of one client."""
 
-import subprocess
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from tooltare.catalog.tool import Tool
 from tooltare.clients.context import Context, Instructions, Listed, Switch
 from tooltare.clients.setup.model import Setup
 from tooltare.clients.transcripts import Kind, ToolCall
 from tooltare.config.settings import Settings
-from tooltare.doctor.finding import Finding, Remedy, change_of, wording
+from tooltare.doctor.finding import Finding, Remedy
 from tooltare.doctor.markdown import Block, blocks_of
+from tooltare.doctor.ownership import is_local
 from tooltare.doctor.prices import Prices, Request
 from tooltare.doctor.servers import GATEWAY, Served
+from tooltare.doctor.switches import change_of, wording
 from tooltare.tokens.models import model_named
 from tooltare.usage.tally import Evidence, Tally, plain_name
-
-GIT_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -42,10 +41,13 @@ class Exam:
 
     @cached_property
     def prices(self) -> Prices:
-        request = self.request()
-        latest = max(self.use.sessions, key=lambda session: session.started, default=None)
+        request, latest = self.request(), self.use.latest
         names = (request.model if request else "", latest.model if latest else "", self.context.configured_model())
-        return Prices(self.context, model_named(next(filter(None, names), self.context.model or "unknown")), request)
+        model = model_named(next(filter(None, names), self.context.model or "unknown"))
+        configured = max(
+            (self.installed(source.file) for source in self.setup.sources if source.file in self.setup.files), default=0
+        )
+        return Prices(self.context, model, request, configured)
 
     @cached_property
     def instructions(self) -> dict[Instructions, list[Block]]:
@@ -96,25 +98,28 @@ class Exam:
             return Evidence.of(() if self.use.blind else had)
         return self.evidence("server", entry.name, entry.file, local=entry.scope == "local")
 
+    def tool_evidence(self, server: Served, tool: Tool) -> Evidence:
+        """A new version of a server brings tools that the earlier sessions did not have."""
+        entry = server.entry
+        if self.setup.client == GATEWAY:
+            return self.server_evidence(server)
+        return self.evidence("tool", f"{entry.name}.{tool.name}", entry.file, local=entry.scope == "local")
+
     def is_unused(self, item: Listed) -> bool:
         """Whether there is enough evidence that neither the model nor the user needs a skill or an agent."""
-        used = self.use.starts(item.kind, item.name) or self.use.typings(item.name) or item.last_used > self.since
-        return not used and item.name not in self.relied_on and self.evidence(item.kind, item.name, item.path).enough
+        return not self.is_needed(item) and self.evidence(item.kind, item.name, item.path).enough
 
-    def is_local(self, path: Path) -> bool:
-        """Whether a file is this user's alone and is read only in this project."""
-        if not self.context.in_project(path) or path.resolve() != path:
-            return False
-        if ".local." in path.name:
-            return not _git(path, "ls-files", "--error-unmatch")
-        return _git(path, "check-ignore", "--quiet")
+    def is_needed(self, item: Listed) -> bool:
+        used = self.use.starts(item.kind, item.name, item.path) or self.use.typings(item.name)
+        return bool(used) or item.last_used > self.since or item.name in self.relied_on
 
-    def is_personal(self, path: Path) -> bool:
-        """Whether a file is this user's own, and is read in every project."""
-        home = self.context.home()
-        return bool(home and path.is_relative_to(home)) and not any(
-            map(path.is_relative_to, self.setup.plugins.values())
-        )
+    def server_calls(self, server: str) -> int:
+        """A hook can call a tool, which leaves no call in a transcript."""
+        return self.use.server_calls(server) + len(self.hooked_tools(server))
+
+    def hooked_tools(self, server: str) -> set[str]:
+        hooks = (hook.raw for hook in self.setup.hooks)
+        return {str(raw.get("tool")) for raw in hooks if plain_name(str(raw.get("server"))) == plain_name(server)}
 
     def switching(
         self, subject: str, tokens: int, evidence: str, switch: Switch | None, otherwise: str = "", *, sure: bool = True
@@ -122,16 +127,6 @@ class Exam:
         """A finding whose fix is a switch, or the advice `otherwise` where the client has none."""
         if not switch:
             return Finding(subject, tokens, evidence, otherwise)
-        shared = self.context.in_project(switch.file) and not self.is_local(switch.file)
+        shared = self.context.in_project(switch.file) and not is_local(self.context, switch.file)
         mechanical = sure and not shared and self.setup.client != GATEWAY  # several clients may rely on the gateway
         return Finding(subject, tokens, evidence, wording(switch), Remedy(lambda: [change_of(switch)], mechanical))
-
-
-def _git(path: Path, *words: str) -> bool:
-    # A repository's own config can name a program for `core.fsmonitor`.
-    command = ["git", "-c", "core.fsmonitor=false", *words, "--", str(path)]
-    with suppress(OSError, subprocess.TimeoutExpired):
-        return not subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=GIT_SECONDS
-        ).returncode
-    return False

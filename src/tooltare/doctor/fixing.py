@@ -13,7 +13,6 @@ from typing import Literal
 from tooltare.adopt.edits import journal
 from tooltare.adopt.edits.change import Change
 from tooltare.adopt.edits.steps import Step
-from tooltare.adopt.trust.records import is_trusted, record_trust
 from tooltare.clients.registry import Client
 from tooltare.doctor.finding import Finding
 from tooltare.doctor.prices import Request
@@ -22,7 +21,6 @@ from tooltare.errors import TooltareError
 from tooltare.measure.bill import BASE_CATEGORIES
 from tooltare.measure.dry.run import dry_run
 from tooltare.measure.itemise import itemise
-from tooltare.usage.tally import Evidence
 
 LABEL = "doctor --fix"
 # These describe the working tree, so they note an edited file until it is committed.
@@ -63,7 +61,7 @@ class Fixing:
     def run(self) -> Iterator[Treatment]:
         for client in self._visit.clients:
             # A dry run can show built-in tools and skills that the client's transcripts leave out.
-            if self._next(client) or (self._installed(client) and Evidence.of(self._visit.use[client].sessions).enough):
+            if self._next(client) or (self._installed(client) and self._visit.use[client].evidence.enough):
                 yield self._treat(client)
 
     def _installed(self, client: Client) -> bool:
@@ -88,26 +86,25 @@ class Fixing:
                 return treatment
         while finding := self._next(client):
             self._offered.add(_key(finding))
-            try:
-                outcome = self._attempt(client, finding, treatment)
-            except _Unapplied as error:
-                outcome = _outcome(finding, "failed", reason=str(error))
-            treatment.fixes.append(outcome)
+            treatment.fixes.append(self._attempt(client, finding, treatment))
         return treatment
 
     def _attempt(self, client: Client, finding: Finding, treatment: Treatment) -> Outcome:
         if self._unattended and not finding.mechanical:
             return _outcome(finding, "skipped", reason="Run without --yes to decide.")
-        changes = _planned(finding)
+        assert finding.remedy
+        try:
+            changes = finding.remedy.changes()
+        except TooltareError as error:
+            return _outcome(finding, "failed", reason=str(error))
         if not self._decide(finding, changes):
             return _outcome(finding, "declined")
-        trusted = [change for change in changes if change.before and is_trusted(change.path, change.before)]
-        step = _applied(changes)
+        try:
+            step = journal.apply(LABEL, changes)
+        except TooltareError as error:
+            return _outcome(finding, "failed", reason=str(error))
         kept = False
         try:
-            # No fix adds anything that runs, so a file that the user trusted stays trusted.
-            for change in trusted:
-                record_trust(change.path, change.after or b"")
             outcome = self._verify(client, finding, treatment)
             kept = outcome.state != "rolled back"
             return outcome
@@ -116,8 +113,6 @@ class Fixing:
                 self._join(step)
             else:
                 treatment.notes += journal.revert(step)
-                for change in trusted:
-                    record_trust(change.path, change.before or b"")
 
     def _verify(self, client: Client, finding: Finding, treatment: Treatment) -> Outcome:
         if treatment.after is None:
@@ -148,25 +143,6 @@ class Fixing:
             journal.revert(self._kept)
             step = journal.apply(LABEL, changes)
         self._kept = step if step.files else self._kept
-
-
-class _Unapplied(Exception):
-    """A fix that left every file as it was."""
-
-
-def _planned(finding: Finding) -> list[Change]:
-    assert finding.remedy
-    try:
-        return finding.remedy.changes()
-    except TooltareError as error:
-        raise _Unapplied(str(error)) from error
-
-
-def _applied(changes: list[Change]) -> Step:
-    try:
-        return journal.apply(LABEL, changes)
-    except TooltareError as error:
-        raise _Unapplied(str(error)) from error
 
 
 def _key(finding: Finding) -> tuple[str, str, bool]:

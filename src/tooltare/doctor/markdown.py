@@ -6,9 +6,12 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from tooltare.clients.context import IMPORT, unix_lines
+
 type Kind = Literal["heading", "code", "item", "text", "hidden"]
 
 _HEADING = re.compile(r" {0,3}(#{1,6})\s")
+_UNDERLINE = re.compile(r" {0,3}(?:=+|-{2,})\s*$")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 _BULLET = re.compile(r" ?[-*+]\s")
 STEP = re.compile(r" ?\d{1,3}[.)]\s")
@@ -26,19 +29,33 @@ class Block:
     @property
     def level(self) -> int:
         """Of a heading. Anything else is deeper than every heading."""
-        return len(found[1]) if self.kind == "heading" and (found := _HEADING.match(self.text)) else 7
+        if self.kind != "heading":
+            return 7
+        if found := _HEADING.match(self.text):
+            return len(found[1])
+        return 1 if self.text.rstrip().endswith("=") else 2
+
+    @property
+    def title(self) -> str:
+        return lines_of(self.text)[0].strip("# \t\r\n")
+
+    @property
+    def imports(self) -> bool:
+        """Whether it may name a file to load, which the same words in another place would not."""
+        return self.kind != "code" and bool(IMPORT.search(self.text))
 
     @cached_property
     def gist(self) -> str:
         """Equal for blocks that differ only in wrapping or in the kind of bullet."""
+        text = unix_lines(self.text)
         if self.kind == "code":
-            return "\n".join(line.rstrip() for line in self.text.strip().split("\n"))
-        return " ".join(re.sub(r"(?m)^( *)[-*+]\s", r"\1", self.text).split())
+            return "\n".join(line.rstrip() for line in text.strip().split("\n"))
+        return " ".join(re.sub(r"(?m)^( *)[-*+]\s", r"\1", text).split())
 
 
 def lines_of(text: str) -> list[str]:
     """With their endings. Unlike `splitlines`, this agrees with an editor's line numbers."""
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
+    return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
 
 
 def blocks_of(text: str) -> list[Block]:
@@ -124,6 +141,8 @@ def _span(lines: list[str], start: int) -> tuple[Kind, int]:
         return "hidden", through(r"^---\s*$", 1)
     if _HEADING.match(line):
         return "heading", start + 1
+    if start + 1 < len(lines) and _UNDERLINE.match(lines[start + 1]) and not _BULLET.match(line):
+        return "heading", start + 2
     end = start + 1
     while end < len(lines) and lines[end].strip() and not _starts_block(lines[end]):
         end += 1

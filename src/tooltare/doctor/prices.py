@@ -5,6 +5,7 @@ files and tool lists in the form that the client sends them.
 """
 
 import itertools
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -31,6 +32,7 @@ from tooltare.tokens.models import Model
 # A session's first request is within the first few dozen rows of its transcript.
 OPENING_ROWS = 300
 INSTRUCTIONS_CUT = 4096
+_RESOURCE_TOOL = re.compile("mcp_?resource", re.I)
 _ROW = msgspec.json.Decoder(dict[str, Any])
 
 
@@ -59,18 +61,20 @@ def first_request(session: Session, servers: Iterable[str]) -> Request | None:
 
 
 class Prices:
-    def __init__(self, context: Context, model: Model, request: Request | None) -> None:
+    def __init__(self, context: Context, model: Model, request: Request | None, configured: float) -> None:
+        """`configured` is when the client's settings last changed."""
         self.context, self.model, self.request = context, model, request
+        self._current = request is not None and configured <= request.time
         self.items = request.items if request else ()
 
     @cached_property
     def defers(self) -> bool:
-        """What the client did counts for more than its settings, unless they have turned deferral off since."""
+        """What the client did counts for more than its settings, unless they have changed since."""
         if self.context.no_deferral() or not self.context.setup.dialect.defers:
             return False
         if self.seen("deferred_listing"):
             return True
-        return not self.seen("mcp_tools") and self.context.defers(self.model.name)
+        return not (self._current and self.seen("mcp_tools")) and self.context.defers(self.model.name)
 
     def seen(self, category: str, name: str = "*", source: str | None = None) -> int:
         """The tokens of the known request's items that match."""
@@ -112,6 +116,13 @@ class Prices:
             return tokens + (self.seen("mcp_instructions") if alone else seen)  # the heading goes with the last one
         return tokens + (self.model.count(server.instructions[:INSTRUCTIONS_CUT]) if self.context.command else 0)
 
+    def servers(self, gone: list[Served], every: Iterable[Served]) -> int:
+        """With the client's own tools for resources, if it has them only for these servers."""
+        needing = [server in gone for server in every if server.resources or self.context.always_reads_resources]
+        own = (item for item in self.items if item.source == self.context.setup.client.name)
+        readers = sum(item.tokens for item in own if _RESOURCE_TOOL.search(item.name))
+        return sum(map(self.server, gone)) + (readers if needing and all(needing) else 0)
+
     def listed(self, item: Listed, changed: float = 0) -> int:
         current = self.request is not None and changed <= self.request.time
         named = f"'{item.name}', " * 2 if item.kind == "skill" and self.context.skill_tool else ""
@@ -129,6 +140,8 @@ class Prices:
         """Nothing when it is deferred, or when the request lacks it."""
         if not self.request:
             return builtin.typical
+        if self.defers and builtin.name in self.context.deferrable and not self.seen("deferred_listing"):
+            return 0
         parts = (("builtin_tools", builtin.name), *builtin.also)
         loaded = any(self.seen(category, name) for category, name in parts if category == "builtin_tools")
         return sum(self.seen(category, name) for category, name in parts) if loaded else 0

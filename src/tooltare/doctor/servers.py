@@ -14,8 +14,8 @@ from tooltare.clients.context import Context, Switch
 from tooltare.clients.registry import Client
 from tooltare.clients.setup.model import Dialect, Entry, Setup
 from tooltare.config.settings import Server, Settings
+from tooltare.doctor.starts import Start
 from tooltare.tokens.models import DEFAULT_MODEL
-from tooltare.upstream.survey import Survey
 
 GATEWAY = Client(RESERVED_SERVER, "the gateway", "")
 
@@ -28,6 +28,7 @@ class Served:
     instructions: str
     error: str | None
     seconds: float
+    resources: bool
 
     @property
     def name(self) -> str:
@@ -39,16 +40,17 @@ def identity(server: Server) -> object:
     return server.command, server.args, server.env, server.url, server.headers
 
 
-def served(setup: Setup, settings: Settings, surveys: Mapping[str, Survey]) -> Iterator[Served]:
+def served(setup: Setup, settings: Settings, starts: Mapping[str, Start]) -> Iterator[Served]:
     """`settings` holds the client's denies and pins. A server that was not started is left out."""
     denied, pins = Rules(settings.deny), Rules(settings.pin)
     for entry in setup.active:
-        if (survey := surveys.get(entry.name)) and not denied.covers(entry.name, identifier(entry.name)):
+        if (start := starts.get(entry.name)) and not denied.covers(entry.name, identifier(entry.name)):
+            survey = start.survey
             listing = survey.listing or Listing(entry.name, ())
             every = Catalog.of([Listing(entry.name, listing.tools)], settings).tools
             tools = tuple(tool for tool in every if not denied.matches(tool.server, tool.name, tool.id))
             pinned = frozenset(t.name for t in tools if pins.matches(t.server, t.name, t.id) or _always_loaded(t))
-            yield Served(entry, tools, pinned, listing.instructions, survey.error, survey.seconds)
+            yield Served(entry, tools, pinned, listing.instructions, survey.error, survey.seconds, start.resources)
 
 
 def gateway_setup(settings: Settings, config: Path | None) -> Setup:
@@ -59,7 +61,22 @@ def gateway_setup(settings: Settings, config: Path | None) -> Setup:
         for name, server in settings.servers.items()
     )
     dialect = Dialect(tool_prefix="{}__", defers=settings.mode == "search")
-    return Setup(GATEWAY, dialect, Path.cwd().resolve(), entries, (), (), (file,), (), {}, True, {}, (), ())
+    return Setup(
+        GATEWAY,
+        dialect,
+        Path.cwd().resolve(),
+        entries,
+        rules=(),
+        hooks=(),
+        files=(file,),
+        sources=(),
+        settings={},
+        accepted=True,
+        plugins={},
+        projects=(),
+        problems=(),
+        doubts=(),
+    )
 
 
 class GatewayContext(Context):

@@ -7,6 +7,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from tooltare.doctor.finding import Finding
+from tooltare.doctor.servers import GATEWAY
 from tooltare.doctor.visit import Visit
 from tooltare.report.terminal import console, plain, table
 from tooltare.text import plural
@@ -19,7 +20,8 @@ if TYPE_CHECKING:
 def print_findings(visit: Visit, findings: Sequence[Finding]) -> None:
     out = console()
     for client in visit.clients:
-        evidence = Evidence.of(visit.use[client].sessions)
+        use = visit.use[client]
+        evidence = Evidence.of(use.sessions) if client == GATEWAY else use.evidence
         thin = f", too few to call anything unused (that takes {ENOUGH_SESSIONS} over {ENOUGH_DAYS} days)"
         history = f"{evidence}{'' if evidence.enough else thin}" if evidence.sessions else "no sessions to judge use by"
         out.print(plain(f"{client.title[0].upper()}{client.title[1:]}: {history}."))

@@ -26,9 +26,9 @@ from tooltare.doctor.exam import Exam
 from tooltare.doctor.finding import Finding, shown
 from tooltare.doctor.prices import Request, first_request
 from tooltare.doctor.servers import GATEWAY, GatewayContext, gateway_setup, served
+from tooltare.doctor.starts import Start, start_all
 from tooltare.errors import TooltareError
 from tooltare.measure.inventory import inventory_of
-from tooltare.upstream.survey import Survey, survey
 from tooltare.usage.sessions import read_sessions
 from tooltare.usage.tally import DAY, Tally
 
@@ -36,8 +36,6 @@ logger = logging.getLogger(__name__)
 
 # The newest session may have died before its first request.
 REQUESTS_TRIED = 3
-# No client waits longer for a server unless it is told to.
-START_SECONDS = 30
 
 
 class Visit:
@@ -54,7 +52,7 @@ class Visit:
         contexts = {client: self.context(client) for client in ([only] if only else [*CLIENTS, GATEWAY])}
         self.use = {client: Tally([s for s in sessions if _belongs(s, client)]) for client in contexts}
         self.clients = [client for client, context in contexts.items() if only or self._in_use(context)]
-        self._surveys = self._survey([contexts[client].setup for client in self.clients])
+        self._starts = self._start([contexts[client].setup for client in self.clients])
 
     def context(self, client: Client) -> Context:
         if client == GATEWAY:
@@ -67,7 +65,7 @@ class Visit:
         context = self.context(client)
         setup = context.setup
         rules = self.settings if client == GATEWAY else settings_of(setup, setup.active)
-        servers = served(setup, msgspec.structs.replace(rules, risk=self.settings.risk), self._surveys.get(client, {}))
+        servers = served(setup, msgspec.structs.replace(rules, risk=self.settings.risk), self._starts.get(client, {}))
         request = partial(self._request, client)
         exam = Exam(
             context,
@@ -107,7 +105,7 @@ class Visit:
             or (setup.client == GATEWAY and setup.entries)
         )
 
-    def _survey(self, setups: list[Setup]) -> dict[Client, dict[str, Survey]]:
+    def _start(self, setups: list[Setup]) -> dict[Client, dict[str, Start]]:
         others = [setup for setup in setups if setup.client != GATEWAY]
         for setup in others:
             self._warn(
@@ -116,11 +114,7 @@ class Visit:
             )
         own = self.settings if len(others) < len(setups) else Settings()
         inventory = inventory_of(own, [replace(setup, problems=()) for setup in others])
-        servers = {
-            name: msgspec.structs.replace(server, start_timeout=min(server.start_timeout, START_SECONDS))
-            for name, server in inventory.settings.servers.items()
-        }
-        found = {one.name: one for one in asyncio.run(survey(servers, cached=True))}
+        found = asyncio.run(start_all(inventory.settings.servers))
         return {
             holder.setup.client if holder.setup else GATEWAY: {name: found[key] for name, key in holder.keys.items()}
             for holder in inventory.holders
@@ -132,10 +126,12 @@ class Visit:
     def _find_request(self, client: Client) -> Request | None:
         if client == GATEWAY:
             return None
-        here = self.use[client].within(Path.cwd().resolve()).sessions
-        sessions = sorted(here or self.use[client].sessions, key=lambda session: (bool(session.base), session.started))
-        names = list(self._surveys.get(client, {}))
-        return next(filter(None, (first_request(one, names) for one in sessions[::-1][:REQUESTS_TRIED])), None)
+        # The newest first, since an old recording shows a set-up that may be long gone.
+        here = self.use[client].within(Path.cwd().resolve()).witnesses
+        sessions = sorted(here or self.use[client].witnesses, key=lambda session: -session.started)
+        recorded = [session for session in sessions if session.base]
+        names = list(self._starts.get(client, {}))
+        return next(filter(None, (first_request(one, names) for one in sessions[:REQUESTS_TRIED] + recorded)), None)
 
     def _warn(self, problems: Iterable[str]) -> None:
         for problem in problems:

@@ -61,6 +61,7 @@ def _add_offers(session: Session) -> None:
     for item in session.base:
         if item.category in ("mcp_tools", "deferred_listing") and item.source != session.client:
             session.offer("server", [item.source])
+            session.offer("tool", [f"{item.source}.{item.name}"])
         for category, kind in _OFFERS.items():
             if item.category == category and item.name != LISTING:
                 session.offer(kind, [item.name])

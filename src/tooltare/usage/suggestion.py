@@ -56,7 +56,7 @@ def suggest(sessions: Iterable[Session], catalog: Catalog, unlisted: Iterable[st
     patterns = [*_patterns(tools, catalog), *(f"{name}.*" for name in names if use.server_calls(name))]
     # The gateway's log alone says nothing of a client's own tools.
     seen = any(session.turns for session in ordered)
-    skills = {name.lstrip("/") for kind, name in use.subjects if kind == "skill"} | _typed_skills(use)
+    skills = {name.lstrip("/") for kind, name in use.subjects if kind == "skill"} | _uncalled_skills(use)
     lane = Lane(
         tools=tuple(patterns),
         builtins=_builtins(ordered) if seen else None,
@@ -74,10 +74,11 @@ def _patterns(tools: list[Tool], catalog: Catalog) -> Iterable[str]:
         yield from [f"{module}.*"] if len(used) == len(listed) > 1 else used
 
 
-def _typed_skills(use: Tally) -> set[str]:
-    """The user also types the client's own commands, such as `/clear`."""
+def _uncalled_skills(use: Tally) -> set[str]:
+    """Typed, or read as a file. Only those on offer count, since `/clear` is typed too."""
     offered = {plain_name(name) for session in use.sessions for name in session.offered.get("skill", ())}
-    return {name for name in use.typed if plain_name(name) in offered}
+    read = (name for kind, name in use.subjects if kind == "skill folder")
+    return {name for name in (*use.typed, *read) if plain_name(name) in offered}
 
 
 def _builtins(sessions: Sequence[Session]) -> tuple[str, ...]:

@@ -17,7 +17,7 @@ ENOUGH_SESSIONS = 10
 ENOUGH_DAYS = 7
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, order=True)
 class Evidence:
     sessions: int
     days: int
@@ -52,6 +52,19 @@ class Tally:
         return Tally([s for s in self.sessions if s.project and _resolved(s.project).is_relative_to(project)])
 
     @cached_property
+    def witnesses(self) -> list[Session]:
+        """The sessions that show all that a client did. The gateway's log shows only what passed through it."""
+        return [session for session in self.sessions if session.origin != "log"]
+
+    @property
+    def evidence(self) -> Evidence:
+        return Evidence.of(self.witnesses)
+
+    @property
+    def latest(self) -> Session | None:
+        return max(self.witnesses, key=lambda session: session.started, default=None)
+
+    @cached_property
     def calls(self) -> list[ToolCall]:
         return [call for session in self.sessions for call in session.calls]
 
@@ -61,7 +74,8 @@ class Tally:
 
     @cached_property
     def subjects(self) -> Counter[tuple[str, str]]:
-        return Counter(call.subject for call in self.calls if call.subject)
+        uncalled = Counter(use for session in self.sessions for use in session.uses)
+        return uncalled + Counter(call.subject for call in self.calls if call.subject)
 
     @cached_property
     def typed(self) -> Counter[str]:
@@ -82,9 +96,11 @@ class Tally:
         tools = sum(count for name, count in self._mcp.items() if name.startswith(prefix))
         return tools + prompts + self.subjects["server", server]
 
-    def starts(self, kind: str, name: str) -> int:
+    def starts(self, kind: str, name: str, path: Path | None) -> int:
         """How often the model started a skill or an agent. A plugin's can be called without the plugin's name."""
-        return sum(self.subjects[kind, spelling] for spelling in {name, f"/{name}", name.rpartition(":")[2]})
+        folder = path.parent.name if path and path.name == "SKILL.md" else ""
+        spellings = {name, f"/{name}", name.rpartition(":")[2], folder}
+        return sum(self.subjects[kind, spelling] for spelling in spellings) + self.subjects["skill folder", folder]
 
     def typings(self, name: str) -> int:
         return sum(self.typed[spelling] for spelling in {name, name.rpartition(":")[2]})
@@ -98,7 +114,12 @@ class Tally:
 
     @cached_property
     def _offers(self) -> list[tuple[float, dict[Kind, set[str]]]]:
-        return [(s.started, {kind: set(map(plain_name, s.offered[kind])) for kind in s.offered}) for s in self.sessions]
+        def had(session: Session) -> dict[Kind, set[str]]:
+            offered = {kind: set(map(plain_name, names)) for kind, names in session.offered.items()}
+            # A recording does not show a skill that the user typed, or that the model read as a file.
+            return offered | {"skill": set()} if session.origin == "recording" else offered
+
+        return [(session.started, had(session)) for session in self.witnesses]
 
     @cached_property
     def _mcp(self) -> Counter[str]:

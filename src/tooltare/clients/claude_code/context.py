@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from tooltare.clients.setup.model import Entry
 from tooltare.errors import TooltareError
 
 DESCRIPTION_CUT = 1536
+_DENY = ("permissions", "deny")
 DEFERRED = ("CronCreate", "CronDelete", "CronList", "EnterWorktree", "ExitWorktree", "Monitor", "NotebookEdit")
 _WORKFLOW = Builtin("Workflow", ("Workflow",))
 # What a plugin can bring that works without being called.
@@ -56,7 +58,8 @@ class ClaudeCode(Context):
         if not any(file.path.name.startswith("CLAUDE") for file in project):
             project += self.files(folder / "AGENTS.md" for folder in self.folders)
         excluded = strings_at(self.setup.settings, "claudeMdExcludes")
-        return self.with_imports(f for f in found + project if not any(map(f.path.match, excluded)))
+        loaded = self.with_imports(file for file in found + project if not _excluded(file.path, excluded))
+        return [file for file in loaded if not _excluded(file.path, excluded)]
 
     def listed(self) -> Iterator[Listed]:
         roots = [(folder / ".claude", "") for folder in self.folders] + [(home(), "")]
@@ -76,9 +79,8 @@ class ClaudeCode(Context):
 
     def relied_on(self) -> set[str]:
         folders = [home(), *(folder / ".claude" for folder in self.folders), *self.setup.plugins.values()]
-        headers = [
-            fields for pattern in ("agents/**/*.md", "skills/*/SKILL.md") for _, fields in self.headed(folders, pattern)
-        ]
+        patterns = ("agents/**/*.md", "skills/*/SKILL.md", "commands/**/*.md")
+        headers = [fields for pattern in patterns for _, fields in self.headed(folders, pattern)]
         names = [*strings_at(self.setup.settings, "agent")]
         names += [name for fields in headers for key in ("skills", "agent") for name in strings_at(fields, key)]
         return {name.strip() for text in names for name in text.split(",")}
@@ -97,7 +99,7 @@ class ClaudeCode(Context):
                 return NoDeferral(f"{name}={value} in {file or 'your environment'}", remedy, harmless)
         for rule in self.setup.rules:
             if rule.effect == "deny" and rule.written == "ToolSearch":
-                return NoDeferral(str(rule), Switch(rule.file, ("permissions", "deny"), "drop", ["ToolSearch"]))
+                return NoDeferral(str(rule), Switch(rule.file, _DENY, "drop", ["ToolSearch"]))
         return None
 
     def works_unseen(self, plugin: str) -> bool:
@@ -180,7 +182,9 @@ class ClaudeCode(Context):
                 yield Listed("agent", name, description, entry, path, plugin)
 
 
-_DENY = ("permissions", "deny")
+def _excluded(path: Path, globs: Iterable[str]) -> bool:
+    """In doubt a file is taken for excluded, so that its text never stands in for another file's."""
+    return any(fnmatch(path.as_posix(), "*" + glob.replace("**/", "*")) for glob in globs)
 
 
 def _qualified(plugin: str, *parts: str) -> str:

@@ -4,6 +4,7 @@ import hashlib
 import re
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
@@ -23,9 +24,13 @@ from tooltare.clients.transcripts import (
     text_bytes,
     written_since,
 )
+from tooltare.errors import TooltareError
+from tooltare.files import read_bytes
 
 _SUBJECTS = {"Read": "file", "Skill": "skill", "Agent": "agent", "Task": "agent", "ReadMcpResourceTool": "server"}
 _TYPED = re.compile(rb"<command-name>/?([^<\\]+)</command-name>")
+# A command that runs in a subagent is written just as it was typed.
+_TYPED_PLAINLY = re.compile(rb'"/([^\s"/\\]+)[ "\\]')
 _DECLINED = b"\"The user doesn't want to"
 
 
@@ -66,6 +71,7 @@ class _Hook(msgspec.Struct, gc=False):
 class _Attachment(_Hook, gc=False):
     type: str = ""
     hookEvent: str = ""
+    server: str = ""
     names: list[str] | None = None
     addedNames: list[str] = []
     addedTypes: list[str] = []
@@ -91,6 +97,8 @@ class _Row(msgspec.Struct, gc=False):
     timestamp: datetime | None = None
     cwd: str = ""
     isSidechain: bool = False
+    agentSetting: str = ""
+    agentType: str = ""
     id: object = None
     requestId: str | None = None
     requestRef: str = ""
@@ -112,7 +120,17 @@ def sessions(since: float) -> Iterator[Session]:
         session = Session(path.stem, "claude", path=path, threads={path.stem})
         for file in (path, *written_since(path.with_suffix(""), "subagents/**/agent-*.jsonl", 0)):
             _Reader(session, subagent=file != path).read(file)
+            if file != path and (agent := _agent_of(file)):
+                session.uses.add(("agent", agent))
         yield session
+
+
+def _agent_of(transcript: Path) -> str:
+    """A command or a hook starts a subagent with no call."""
+    with suppress(TooltareError):
+        about = part(read_bytes(transcript.with_suffix(".meta.json"), 2**20), _ROW)
+        return about.agentType if about else ""
+    return ""
 
 
 def _split_name(name: str) -> tuple[str, str]:
@@ -140,6 +158,8 @@ class _Reader:
                 self._attachment(attachment)
             elif row.type == "api-request" and isinstance(row.id, str):
                 self.prefixes[row.id] = self.prefixes.get(row.shapeHash, "")
+            elif row.type == "agent-setting":  # the session itself runs as this agent
+                self.session.uses.add(("agent", row.agentSetting))
             elif row.shape:
                 self._shape(row.shapeHash, row.shape)
             elif row.subtype == "compact_boundary" and not self.subagent:
@@ -166,6 +186,7 @@ class _Reader:
             if block.type == "tool_use" and block.id not in self.waiting:
                 call = ToolCall(f"{block.id}@{turn.time}", time, *_split_name(block.name), len(self.turns) - 1)
                 call.subject, call.subagent = subject_of(block.name, block.input, _SUBJECTS), subagent
+                self.session.note_skill_folders(block.input)
                 self.waiting[block.id] = call
                 self.session.calls.append(call)
 
@@ -175,12 +196,15 @@ class _Reader:
             if call := self.waiting.pop(block.tool_use_id, None):
                 call.failed = bool(block.is_error) and not bytes(block.content).startswith(_DECLINED)
                 call.result_bytes, call.seconds = text_bytes(block.content), max(epoch(row.timestamp) - call.time, 0)
-        if not results and (typed := _TYPED.search(memoryview(content))):
+        text = memoryview(content)
+        if not results and (typed := _TYPED.search(text) or _TYPED_PLAINLY.match(text)):
             self.session.typed.append(typed[1].decode(errors="replace"))
 
     def _attachment(self, attachment: _Attachment) -> None:
         if attachment.hookEvent and attachment.hookEvent != "Stop":  # a Stop hook is in its summary row too
             self._hooks(attachment.hookEvent, [attachment])
+        elif attachment.type == "mcp_resource":  # the user mentioned it with `@`
+            self.session.uses.add(("server", attachment.server))
         elif self.subagent:
             return
         elif attachment.type == "skill_listing" and attachment.names is not None:
@@ -210,6 +234,7 @@ class _Reader:
     def _offer_tools(self, names: list[str]) -> None:
         tools = [_split_name(name) for name in names]
         self.session.offer("server", (server for server, _ in tools if server))
+        self.session.offer("tool", (sys.intern(f"{server}.{tool}") for server, tool in tools if server))
         self.session.offer("builtin", (tool for server, tool in tools if not server))
 
     def _hooks(self, event: str, hooks: list[_Hook]) -> None:

@@ -28,6 +28,7 @@ class Codex(Context):
     model = "gpt-6"
     signs = (".codex",)
     builtins = tuple(_FEATURES)
+    always_reads_resources = True
     skills_folder = ".agents/skills"
 
     def home(self) -> Path:

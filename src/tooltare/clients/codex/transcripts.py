@@ -82,6 +82,8 @@ class _Payload(msgspec.Struct, gc=False):
     name: str | None = None
     namespace: str | None = None
     call_id: str | None = None
+    arguments: Raw = Raw()
+    input: Raw = Raw()
     content: Raw = Raw()
     info: _Counts | None = None
     item: _Item | None = None
@@ -173,7 +175,8 @@ class _Reader:
                 self._item(payload.item, payload.started_at_ms, time)
             elif payload.type in ("function_call", "custom_tool_call") and payload.name:
                 name = _split_name(".".join(filter(None, (payload.namespace, payload.name))))
-                self.asked.append(self._call(payload.call_id or "", time, *name, scope=self.lineage))
+                self.asked.append(self._call(payload.call_id or "", time, *name))
+                self.session.note_skill_folders(payload.arguments or payload.input)
             elif payload.type == "message" and payload.role != "assistant" and not self.subagent:
                 self._message(payload.content)
         # Where completed items are written they are the better record, since they include what `exec` called.
@@ -187,17 +190,16 @@ class _Reader:
             self.session.turns.append(Turn(name, time, self.model, *usage, self.subagent))
             self.turn += 1
 
-    def _call(self, name: str, time: float, server: str, tool: str, *, scope: str) -> ToolCall:
-        return ToolCall(
-            f"{name}@{scope}", time, sys.intern(server), sys.intern(tool), self.turn, subagent=self.subagent
-        )
+    def _call(self, name: str, time: float, server: str, tool: str) -> ToolCall:
+        key = f"{name}@{self.lineage}"
+        return ToolCall(key, time, sys.intern(server), sys.intern(tool), self.turn, subagent=self.subagent)
 
     def _item(self, item: _Item, started_ms: float | None, ended: float) -> None:
         if item.type != "McpToolCall" and item.type not in _BUILTINS:
             return
         self.has_items = True
         time = min(started_ms / 1000, ended) if started_ms else ended
-        call = self._call(item.id, time, item.server, _BUILTINS.get(item.type, item.tool), scope=self.lineage)
+        call = self._call(item.id, time, item.server, _BUILTINS.get(item.type, item.tool))
         call.seconds, call.failed = ended - time, item.status == "failed"
         result = part(item.result, _RESULT)
         call.result_bytes = text_bytes(result.content if result else item.aggregated_output)

@@ -94,6 +94,7 @@ def _read(path: Path, session: Session, *, subagent: bool) -> None:
         usage = (used.input, used.cached, 0, used.output + used.thoughts)
         turns[row.id] = Turn(f"{row.id}@{time}", time, sys.intern(row.model), *usage, subagent)
         for made in row.toolCalls:
+            session.note_skill_folders(made.args)
             shown = _DISPLAYED.fullmatch(made.displayName)
             server, tool = (shown[2], shown[1]) if shown else _split_name(made.name)
             parts = made.result if isinstance(made.result, list) else [made.result]

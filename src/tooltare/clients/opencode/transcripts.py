@@ -49,11 +49,21 @@ class _Message(msgspec.Struct, gc=False):
     time: _Time = _Time()
 
 
+class _Inner(msgspec.Struct, gc=False):
+    tool: str = ""
+    status: str = ""
+
+
+class _Script(msgspec.Struct, gc=False):
+    toolCalls: list[_Inner] = []
+
+
 class _State(msgspec.Struct, gc=False):
     status: str = ""
     input: Raw = Raw()
     output: Raw = Raw()
     error: Raw = Raw()
+    metadata: Raw = Raw()
     time: _Time = _Time()
 
 
@@ -66,6 +76,7 @@ class _Part(msgspec.Struct, gc=False):
 
 _MESSAGE = msgspec.json.Decoder(_Message)
 _PART = msgspec.json.Decoder(_Part)
+_SCRIPT = msgspec.json.Decoder(_Script)
 
 
 def sessions(since: float) -> Iterator[Session]:
@@ -117,4 +128,15 @@ def _read(database: sqlite3.Connection, member: str, session: Session) -> None:
             call.seconds, call.failed = max(state.time.end / 1000 - time, 0), state.status == "error"
             call.result_bytes = text_bytes(state.output) + text_bytes(state.error)
             call.subject, call.subagent = subject_of(piece.tool, state.input, _SUBJECTS), subagent
-            session.calls.append(call)
+            session.calls += [call, *_made_by_script(call, state)]
+            session.note_skill_folders(state.input)
+
+
+def _made_by_script(call: ToolCall, state: _State) -> Iterator[ToolCall]:
+    """In code mode, every MCP call is made inside `execute`."""
+    script = part(state.metadata, _SCRIPT) if call.name == "execute" else None
+    for number, inner in enumerate(script.toolCalls if script else ()):
+        server, _, tool = inner.tool.partition(".")
+        if tool:
+            key, failed = f"{number}:{call.id}", inner.status == "error"
+            yield ToolCall(key, call.time, server, tool, call.turn, call.seconds, failed, subagent=call.subagent)

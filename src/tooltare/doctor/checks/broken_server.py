@@ -21,6 +21,6 @@ def _only_for_us(exam: Exam, server: Served) -> bool:
     """The client holds its own logins, and may be started with variables that this shell lacks."""
     if exam.setup.client == GATEWAY:
         return False
-    latest = max(exam.use.sessions, key=lambda session: session.started, default=None)
+    latest = exam.use.latest
     worked = latest is not None and plain_name(server.name) in map(plain_name, latest.offered.get("server", ()))
     return "login" in str(server.error) or (worked and "is not set" in str(server.error))

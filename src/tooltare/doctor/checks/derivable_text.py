@@ -44,7 +44,7 @@ def find(exam: Exam) -> Iterator[Finding]:
                     f"{shown(file.path)}: {what}",
                     saving(exam, file, removed),
                     f"The agent can read this {what} from the repository: {line_ranges(found)}.",
-                    "Remove it, and keep only what the files don't show.",
+                    "Remove it. Keep any remark in it that the files don't show.",
                     Remedy(partial(cutting, file, removed), mechanical=False),
                 )
 

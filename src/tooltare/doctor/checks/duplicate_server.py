@@ -12,7 +12,7 @@ from tooltare.doctor.servers import Served, identity
 
 def find(exam: Exam) -> Iterator[Finding]:
     reported: set[str] = set()
-    ranked = sorted(exam.servers, key=lambda s: (-exam.use.server_calls(s.name), s.entry.scope != "project"))
+    ranked = sorted(exam.servers, key=lambda s: (-exam.server_calls(s.name), s.entry.scope != "project"))
     for kept, spare in combinations(ranked, 2):
         if _same(kept.entry, spare.entry) and spare.name not in reported:
             reported.add(spare.name)
@@ -37,7 +37,7 @@ def _twins(exam: Exam, kept: Served, spare: Served) -> Finding:
     covered = {tool.name for tool in kept.tools} >= {tool.name for tool in spare.tools}
     # A switch for the user's own entry holds in every project, and a project's twin is in only one.
     reaches = kept.entry.scope == "user" or spare.entry.scope in ("project", "local")
-    calls = exam.use.server_calls(spare.name)
+    calls = exam.server_calls(spare.name)
     return exam.switching(
         spare.name,
         exam.prices.server(spare),

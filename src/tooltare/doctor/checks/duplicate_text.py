@@ -1,53 +1,85 @@
 """Text that is in two instruction files which load together."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import combinations, groupby
 
-from tooltare.clients.context import IMPORT, Instructions
+from tooltare.clients.context import Instructions
 from tooltare.doctor.cuts import cutting, saving
 from tooltare.doctor.exam import Exam
 from tooltare.doctor.finding import Finding, Remedy, shown
 from tooltare.doctor.markdown import Block, emptied_headings, line_ranges
+from tooltare.doctor.ownership import is_local, is_personal
 
 LEAST_CHARS = 40  # shorter runs, such as a rule line or "Be brief.", repeat by chance
+# A heading or a label that changes what the text under it asks for.
+_QUALIFYING = re.compile(r"\W*(?:never|don.?t|do not|avoid|forbidden|only|when|if|unless|except|deprecated)\b", re.I)
 
 
 def find(exam: Exam) -> Iterator[Finding]:
-    gists = {file: {block.gist for block in blocks} for file, blocks in exam.instructions.items()}
-    for first, second in combinations(gists, 2):
-        if not _repeated(exam.instructions[second], gists[first]):
+    senses = {file: _senses(blocks) for file, blocks in exam.instructions.items()}
+    for first, second in combinations(senses, 2):
+        if not _repeated(senses[second], senses[first]):
             continue
         kept, spare = sorted((first, second), key=partial(_dispensability, exam))
-        blocks = exam.instructions[spare]
-        repeated = _repeated(blocks, gists[kept])
-        removed = repeated + [block for block in emptied_headings(blocks, repeated) if block.gist in gists[kept]]
+        repeated, gists = _repeated(senses[spare], senses[kept]), {block.gist for block in senses[kept]}
+        removed = repeated + [b for b in emptied_headings(exam.instructions[spare], repeated) if b.gist in gists]
         if removed:
             said = f"The text of {line_ranges(removed)} is also in {shown(kept.path)}."
-            yield Finding(shown(spare.path), saving(exam, spare, removed), said, *_fix(exam, spare, removed))
+            yield Finding(shown(spare.path), saving(exam, spare, removed), said, *_fix(exam, kept, spare, removed))
 
 
 def _dispensability(exam: Exam, file: Instructions) -> int:
     """A local file's copy goes first, and a checked-in file's never."""
-    return 2 if exam.is_local(file.path) else int(exam.is_personal(file.path))
+    return 2 if is_local(exam.context, file.path) else int(is_personal(exam.context, file.path))
 
 
-def _repeated(blocks: list[Block], gists: set[str]) -> list[Block]:
-    """An import is left alone, since the same words name another file in another folder."""
-    body = [block for block in blocks if block.kind != "heading"]
-    runs = (list(run) for same, run in groupby(body, lambda b: b.gist in gists and not _imports(b)) if same)
+def _senses(blocks: list[Block]) -> dict[Block, tuple[str, ...]]:
+    """Each block's words, with the words before it that give them their sense."""
+    senses: dict[Block, tuple[str, ...]] = {}
+    leads: list[Block] = []
+    for before, block in zip([None, *blocks], blocks, strict=False):
+        if block.kind == "heading" or _is_label(block):
+            leads = [lead for lead in leads if lead.level < block.level] + [block]
+        qualifiers = [lead.title.lower() for lead in leads if _QUALIFYING.match(lead.title)]
+        # Commands don't say what they are for.
+        purpose = [before.gist] if block.kind == "code" and before and before.level > 1 else []
+        senses[block] = (block.gist, *qualifiers, *purpose)
+    return senses
+
+
+def _is_label(block: Block) -> bool:
+    """A paragraph that serves as a heading."""
+    return block.kind == "text" and bool(re.fullmatch(r"(\*\*|__)[^*_]+\1", block.gist))
+
+
+def _repeated(senses: dict[Block, tuple[str, ...]], others: dict[Block, tuple[str, ...]]) -> list[Block]:
+    known = set(others.values())
+    same = {block for block, sense in senses.items() if sense in known and not block.imports}
+    rest_goes = True  # all up to the next heading or label
+    for block in reversed(senses):
+        if _is_label(block) and not rest_goes:
+            same.discard(block)
+        rest_goes = block.kind == "heading" or _is_label(block) or (rest_goes and block in same)
+    body = (block for block in senses if block.kind != "heading")
+    runs = (list(run) for repeated, run in groupby(body, same.__contains__) if repeated)
     return [block for run in runs if sum(len(block.gist) for block in run) >= LEAST_CHARS for block in run]
 
 
-def _imports(block: Block) -> bool:
-    return block.kind != "code" and bool(IMPORT.search(block.text))
+def _fix(exam: Exam, kept: Instructions, spare: Instructions, removed: list[Block]) -> tuple[str, Remedy | None]:
+    if not _dispensability(exam, spare):
+        return "Both files are shared. Agree on one place for the text.", None
+    safe = _loads_with(exam, kept, spare)
+    caveat = "" if safe else ", unless it is needed where that file does not load"
+    words = f"Keep it in {shown(kept.path)} and remove it from {shown(spare.path)}{caveat}."
+    return words, Remedy(partial(cutting, spare, removed), mechanical=safe)
 
 
-def _fix(exam: Exam, file: Instructions, removed: list[Block]) -> tuple[str, Remedy | None]:
-    remove = partial(cutting, file, removed)
-    if exam.is_local(file.path):
-        # Any other ignored file may be read by a second client, which does not load the copy that stays.
-        return f"Remove the copy from {shown(file.path)}.", Remedy(remove, mechanical=".local." in file.path.name)
-    if exam.is_personal(file.path):
-        return f"Remove the copy from {shown(file.path)}, unless other projects need it.", Remedy(remove, False)
-    return "Both files are shared. Agree on one place for the text.", None
+def _loads_with(exam: Exam, kept: Instructions, spare: Instructions) -> bool:
+    """Whether every session that reads `spare` reads `kept` too: in any client, and from any folder."""
+    if spare.path.name not in exam.context.signs or not is_local(exam.context, spare.path):
+        return False
+    # A folder's files load there and below it, so one that is nearer than `spare` is missing further up.
+    nearer = (folder for folder in exam.context.folders if not spare.path.is_relative_to(folder))
+    return not any(map(kept.path.is_relative_to, nearer))

@@ -7,23 +7,26 @@ from functools import partial
 from pathlib import Path
 
 from tooltare.adopt.edits.change import Change
-from tooltare.clients.context import Instructions, Listed
+from tooltare.clients.context import Instructions, Listed, unix_lines
 from tooltare.doctor.cuts import cutting, saving
 from tooltare.doctor.exam import Exam
 from tooltare.doctor.finding import Finding, Remedy, shown
 from tooltare.doctor.markdown import STEP, Block, line_ranges, lines_of, sections_of
+from tooltare.doctor.ownership import is_local, is_personal
 
 LEAST_STEPS = 8
 LEAST_CHARS = 600
 _STEP_HEADING = re.compile(r"#+\s+(?:step\s+\d+)", re.I)
 # A numbered list under such a heading holds for every task.
 _STANDING = re.compile(r"rule|principle|convention|guideline|standard|style|polic|constraint|always|never", re.I)
+# And under such a one it describes the project, unless the heading also says that these are steps.
+_DESCRIBING = re.compile(r"(?!.*(?:how to|steps)).*\b(?:order|architecture|overview|features|notes|gotchas)\W*$", re.I)
 
 
 def find(exam: Exam) -> Iterator[Finding]:
     for file, blocks in exam.instructions.items():
         for section in sections_of(blocks):
-            title = section[0].text.strip("# \r\n")
+            title = section[0].title
             own = next((section[:at] for at, block in enumerate(section) if at and block.kind == "heading"), section)
             headed = sum(b.level == section[0].level + 1 and bool(_STEP_HEADING.match(b.text)) for b in section)
             steps = max(headed, sum(bool(STEP.match(line)) for block in own for line in lines_of(block.text)))
@@ -31,7 +34,7 @@ def find(exam: Exam) -> Iterator[Finding]:
             if (
                 steps >= LEAST_STEPS
                 and sum(len(b.text) for b in procedure) >= LEAST_CHARS
-                and not _STANDING.search(title)
+                and not (_STANDING.search(title) or _DESCRIBING.match(title))
             ):
                 yield _finding(exam, file, procedure, title, steps)
 
@@ -41,7 +44,8 @@ def _finding(exam: Exam, file: Instructions, blocks: list[Block], title: str, st
     description = f"{title}: the steps to follow. Use it before starting on that task."
     whole = Block("text", blocks[0].start, blocks[-1].end, "")
     subject, said = f"{shown(file.path)}: {title}", f"A procedure of {steps} steps, at {line_ranges([whole])}."
-    root = Path.home() if exam.is_personal(file.path) else exam.context.root
+    personal = is_personal(exam.context, file.path)
+    root = Path.home() if personal else exam.context.root
     skill = root / exam.context.skills_folder / name / "SKILL.md"
     tokens = (
         saving(exam, file, [whole])
@@ -49,8 +53,8 @@ def _finding(exam: Exam, file: Instructions, blocks: list[Block], title: str, st
         - exam.price_of_folder(skill)
     )
     # A private file's text must not move to a folder that is checked in.
-    shared = exam.context.in_project(file.path) and not exam.is_local(file.path)
-    if not exam.context.skills_folder or skill.exists() or not (shared or exam.is_personal(file.path)):
+    shared = exam.context.in_project(file.path) and not is_local(exam.context, file.path)
+    if not exam.context.skills_folder or skill.exists() or not (shared or personal) or any(b.imports for b in blocks):
         return Finding(subject, tokens, said, "Move it into a skill.")
     remedy = Remedy(partial(_moving, file, whole, skill, description), mechanical=False)
     return Finding(subject, tokens, said, f"Move it into {shown(skill)}.", remedy)
@@ -58,5 +62,5 @@ def _finding(exam: Exam, file: Instructions, blocks: list[Block], title: str, st
 
 def _moving(file: Instructions, block: Block, skill: Path, description: str) -> list[Change]:
     header = f"---\nname: {skill.parent.name}\ndescription: {json.dumps(description, ensure_ascii=False)}\n---\n\n"
-    body = "".join(lines_of(file.text)[block.start : block.end]).replace("\r\n", "\n")
+    body = unix_lines("".join(lines_of(file.text)[block.start : block.end]))
     return [Change.of(skill, lambda _: header + body), *cutting(file, [block])]

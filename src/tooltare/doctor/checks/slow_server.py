@@ -4,9 +4,7 @@ from collections.abc import Iterator
 
 from tooltare.doctor.exam import Exam
 from tooltare.doctor.finding import Finding
-
-# Codex gives up on a server after 10 s, and an ordinary `npx` start takes 1 to 3.
-SLOW_SECONDS = 5
+from tooltare.doctor.starts import SLOW_SECONDS
 
 
 def find(exam: Exam) -> Iterator[Finding]:

@@ -8,13 +8,12 @@ from tooltare.clients.context import Builtin, Listed
 from tooltare.clients.labels import LISTING
 from tooltare.doctor.exam import Exam
 from tooltare.doctor.finding import Finding, some
-from tooltare.usage.tally import Evidence
 
 LEAST_TOKENS = 100
 
 
 def find(exam: Exam) -> Iterator[Finding]:
-    if Evidence.of(exam.use.sessions).enough:
+    if exam.use.evidence.enough:
         yield from _tools(exam)
         yield from _bundled(exam, "skill")
         yield from _bundled(exam, "agent")
@@ -24,15 +23,11 @@ def _tools(exam: Exam) -> Iterator[Finding]:
     for builtin in exam.context.builtins:
         if any(exam.use.builtins[tool] for tool in builtin.tools) or not exam.context.has(builtin):
             continue
-        evidence = max((exam.evidence("builtin", name, None) for name in {builtin.name, *builtin.tools[:1]}), key=_size)
+        evidence = max(exam.evidence("builtin", name, None) for name in {builtin.name, *builtin.tools[:1]})
         if evidence.enough and not _needed(exam, builtin) and (tokens := exam.prices.builtin(builtin)) >= LEAST_TOKENS:
             switch = exam.context.builtin_off(builtin)
             finding = exam.switching(builtin.name, tokens, f"No call in {evidence}.", switch)
             yield replace(finding, estimated=not exam.prices.request)
-
-
-def _size(evidence: Evidence) -> int:
-    return evidence.sessions
 
 
 def _needed(exam: Exam, builtin: Builtin) -> bool:
@@ -49,6 +44,6 @@ def _bundled(exam: Exam, kind: Literal["skill", "agent"]) -> Iterator[Finding]:
     unused = [item for item in bundled if not exam.context.hides(item) and exam.is_unused(item)]
     tokens = exam.prices.together(unused, sum(map(exam.price, unused)))
     if tokens >= LEAST_TOKENS and (switch := exam.context.listed_off(unused)):
-        evidence = min((exam.evidence(kind, item.name, None) for item in unused), key=_size)
+        evidence = min(exam.evidence(kind, item.name, None) for item in unused)
         said = f"No use in {evidence}: {some([item.name for item in unused])}."
         yield exam.switching(f"bundled {kind}s", tokens, said, switch)

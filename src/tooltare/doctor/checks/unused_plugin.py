@@ -14,17 +14,13 @@ def find(exam: Exam) -> Iterator[Finding]:
         servers = [server for server in exam.servers if server.entry in entries]
         evidence = [exam.evidence(item.kind, item.name, item.path) for item in listed]
         evidence += map(exam.server_evidence, servers)
-        used = (
-            not all(map(exam.is_unused, listed))
-            or any(exam.use.typings(item.name) or item.last_used > exam.since for item in known)
-            or any(exam.use.server_calls(entry.name) for entry in entries)
-        )
+        used = any(map(exam.is_needed, known)) or any(exam.server_calls(entry.name) for entry in entries)
         if evidence and all(one.enough for one in evidence) and not used and not exam.context.works_unseen(plugin):
-            least = min(evidence, key=lambda one: one.sessions)
+            names = [item.name for item in listed] + [server.name for server in servers]
             yield exam.switching(
                 plugin,
-                sum(map(exam.price, listed)) + sum(map(exam.prices.server, servers)),
-                f"Nothing of it was used in {least}: {some([i.name for i in listed] + [s.name for s in servers])}.",
+                sum(map(exam.price, listed)) + exam.prices.servers(servers, exam.servers),
+                f"Nothing of it was used in {min(evidence)}: {some(names)}.",
                 exam.context.plugin_off(plugin),
                 "Disable it in the client.",
             )

@@ -11,15 +11,17 @@ LEAST_TOKENS = 500
 
 def find(exam: Exam) -> Iterator[Finding]:
     for server in exam.servers:
-        unused = [tool for tool in server.tools if not exam.use.tool_calls(server.name, tool.name)]
-        if not 0 < len(unused) < len(server.tools) or not (evidence := exam.server_evidence(server)).enough:
+        hooked = exam.hooked_tools(server.name)
+        idle = [t for t in server.tools if t.name not in hooked and not exam.use.tool_calls(server.name, t.name)]
+        if len(idle) == len(server.tools):
             continue
+        unused = {tool: evidence for tool in idle if (evidence := exam.tool_evidence(server, tool)).enough}
         if (tokens := exam.prices.tools(server, unused)) >= LEAST_TOKENS:
             names = [tool.name for tool in unused]
             yield exam.switching(
                 server.name,
                 tokens,
-                f"{len(unused)} of its {len(server.tools)} tools had no call in {evidence}: {some(names)}.",
+                f"{len(unused)} of its {len(server.tools)} tools had no call in {min(unused.values())}: {some(names)}.",
                 exam.context.tools_off(server.entry, names),
                 "Keep only the tools in use: `tooltare lanes suggest` lists them.",
             )

@@ -8,6 +8,8 @@ from pathlib import Path
 from tooltare.adopt.edits.change import Change
 from tooltare.doctor.exam import Exam
 from tooltare.doctor.finding import Finding, Remedy, shown
+from tooltare.doctor.markdown import lines_of
+from tooltare.doctor.ownership import is_personal
 from tooltare.text import plural
 
 
@@ -18,12 +20,11 @@ def find(exam: Exam) -> Iterator[Finding]:
         if skill.kind != "skill" or not skill.path or skill.plugin or not typed or skill.name in exam.relied_on:
             continue
         evidence = exam.evidence("skill", skill.name, skill.path)
-        if exam.use.starts("skill", skill.name) or not evidence.enough:
+        if exam.use.starts("skill", skill.name, skill.path) or not evidence.enough:
             continue
         said = f"You invoked it {plural(typed, 'time')} in {evidence}, and the model never did."
         fix = f"Add `{key}: true` to the front matter of {shown(skill.path)}."
-        # A file that is checked in, or linked from elsewhere, has other users.
-        if exam.context.in_project(skill.path) or skill.path.is_symlink() or skill.path.parent.is_symlink():
+        if not is_personal(exam.context, skill.path):
             yield exam.switching(skill.name, exam.price(skill), said, exam.context.listed_off([skill]), fix)
         else:
             yield Finding(skill.name, exam.price(skill), said, fix, Remedy(partial(_changes, skill.path, key), True))
@@ -31,11 +32,12 @@ def find(exam: Exam) -> Iterator[Finding]:
 
 def _changes(path: Path, key: str) -> list[Change]:
     def edit(text: str) -> str:
-        newline = "\r\n" if "\r\n" in text else "\n"
-        line = f"{key}: true{newline}"
-        header = re.match(r"(?ms)(---[ \t]*\r?\n)(.*?)^(?=---)", text)
-        if not header:
+        newline = found[0] if (found := re.search(r"\r\n?|\n", text)) else "\n"
+        line, lines = f"{key}: true{newline}", lines_of(text)
+        rules = [at for at, one in enumerate(lines) if one.rstrip() == "---"]
+        if len(rules) < 2 or rules[0] != 0:
             return f"---{newline}{line}---{newline}{text}"
-        return header[1] + re.sub(rf"(?m)^{key}:.*\n", "", header[2]) + line + text[header.end() :]
+        header = (one for one in lines[: rules[1]] if not one.startswith(f"{key}:"))
+        return "".join((*header, line, *lines[rules[1] :]))
 
     return [Change.of(path, edit)]

@@ -1,0 +1,37 @@
+import asyncio
+import sys
+
+from tests.doctor.planted import server, tool, write
+from tooltare.config.settings import Server
+from tooltare.doctor import starts
+from tooltare.upstream.survey import Survey
+
+
+def test_a_server_that_hangs_is_waited_for_once_until_its_entry_changes(home, findings, monkeypatch):
+    monkeypatch.setattr(starts, "START_SECONDS", 0.2)
+    surveyed, real = [], starts.survey
+    monkeypatch.setattr(starts, "survey", lambda servers, **how: surveyed.extend(servers) or real(servers, **how))
+    deaf = {"command": sys.executable, "args": ["-S", "-c", "import sys; sys.stdin.read()"]}
+    write(home / ".claude.json", {"mcpServers": {"db": deaf}})
+    assert "ago" not in findings("broken-server")["db"].evidence
+    assert "`tooltare audit` tries it again" in findings("broken-server")["db"].evidence
+    assert surveyed == ["db"]
+    monkeypatch.setattr(starts, "START_SECONDS", 30)
+    write(home / ".claude.json", {"mcpServers": {"db": server(home, "db", [tool("get_row")])}})
+    assert findings() == {}
+
+
+def test_a_server_that_is_slow_only_in_a_crowd_is_not_slow(monkeypatch):
+    clock = iter(range(0, 1000, 10))
+
+    async def survey(servers, *, cached, on_done=lambda _: None):
+        found = [Survey(name, None, None, 6 if len(servers) > 2 or name == "a" else 1) for name in servers]
+        for one in found:
+            on_done(one)
+        return found
+
+    monkeypatch.setattr(starts, "survey", survey)
+    monkeypatch.setattr(starts, "monotonic", lambda: next(clock))
+    monkeypatch.setattr(starts.os, "cpu_count", lambda: 2)
+    found = asyncio.run(starts.start_all({name: Server(command=name) for name in "abcde"}))
+    assert [name for name, start in found.items() if start.survey.seconds >= starts.SLOW_SECONDS] == ["a"]
