@@ -31,6 +31,22 @@ def setup_of(client, folder=None):
     return read_setup(client_named(client), folder)
 
 
+def served_to(client):
+    """The settings of a gateway that is installed in a client."""
+    from tooltare.adopt.guard import guarded
+    from tooltare.adopt.load import load_settings
+    from tooltare.clients.registry import client_named
+
+    return guarded(load_settings(), client_named(client), Path.cwd())
+
+
+def worktree(main, folder):
+    """Make `folder` a linked worktree of the repository `main`, as Git lays it out."""
+    record = put(main / ".git/worktrees/linked/gitdir", f"{folder / '.git'}\n").parent
+    put(folder / ".git", f"gitdir: {record}\n")
+    return folder
+
+
 def native(client, servers, **rest):
     """The text of a client's file, from entries in the common `command`, `args` and `env` form."""
     if client == "codex":

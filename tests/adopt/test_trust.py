@@ -58,3 +58,11 @@ def test_a_file_of_settings_alone_can_be_trusted(project):
     file = put(project / ".claude/settings.json", {"env": {"A": "b"}})
     run("trust")
     assert is_trusted(file)
+
+
+def test_an_entry_that_only_the_client_can_start_is_shown_without_its_secrets(project, capsys):
+    entry = {"url": "http://a.test", "headersHelper": "./sign", "headers": {"X-Team": "hunter2"}}
+    put(project / ".mcp.json", {"mcpServers": {"a": entry}})
+    run("trust")
+    shown = capsys.readouterr().out
+    assert "./sign" in shown and "hunter2" not in shown

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.adopt.homes import configure, hook, native, put, setup_of, user_file
+from tests.adopt.homes import configure, hook, native, put, setup_of, user_file, worktree
 from tooltare.clients.registry import CLIENTS
 from tooltare.config.variables import expand
 
@@ -178,3 +178,49 @@ def test_values_of_the_wrong_type_never_crash_the_reader(client, junk, home):
     for file in (user_file(client), home / ".claude/settings.json"):
         put(file, dict.fromkeys(keys.split(), junk))
     assert not [entry for entry in setup_of(client).entries if entry.server]
+
+
+def test_a_worktree_has_the_rules_servers_and_trust_of_its_main_checkout(project, tmp_path):
+    put(project / ".claude/settings.local.json", {"permissions": {"ask": ["mcp__a"]}})
+    configure("claude", {}, projects={str(project): {"hasTrustDialogAccepted": True, "mcpServers": {"a": ENTRY}}})
+    configure("codex", {}, projects={str(project): {"trust_level": "trusted"}})
+    linked = worktree(project, tmp_path / "linked")
+    setup = setup_of("claude", linked)
+    assert ([rule.written for rule in setup.rules], setup.active[0].server.cwd) == (["mcp__a"], str(linked))
+    assert setup.accepted and setup_of("codex", linked).accepted
+    unpacked = put(tmp_path / "unpacked/.git", (linked / ".git").read_text()).parent
+    assert not setup_of("claude", unpacked).accepted and not setup_of("codex", unpacked).accepted
+
+
+def test_claudes_trust_in_a_folder_reaches_down_as_far_as_a_repository(project):
+    configure("claude", {}, projects={str(project): {"hasTrustDialogAccepted": True}})
+    (project / "cloned/.git").mkdir(parents=True)
+    assert [setup_of("claude", project / name).accepted for name in ("plain", "cloned")] == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("client", "file", "rules", "folder"),
+    [
+        ("claude", ".claude/settings.local.json", {"permissions": {"ask": ["mcp__a"]}}, ""),
+        ("opencode", "opencode.json", {"permission": {"a_*": "ask"}}, ""),
+        ("opencode", "opencode.json", {"permission": {"a_*": "ask"}}, "no-repository"),
+    ],
+)
+def test_rules_that_a_client_finds_in_the_home_folder_count(client, file, rules, folder, home):
+    put(home / file, rules)
+    assert [rule.effect for rule in setup_of(client, home / folder).rules] == ["ask"]
+
+
+def test_opencodes_newer_layout_is_read_beside_the_older():
+    entry = {"type": "local", "command": ["x"]}
+    newer = {"servers": {"a": entry, "off": entry | {"disabled": True}}, "timeout": {"startup": 1}}
+    put(user_file("opencode"), {"mcp": newer | {"b": entry}})
+    assert [entry.keys for entry in setup_of("opencode").active] == [("mcp", "servers", "a"), ("mcp", "b")]
+    put(user_file("opencode"), {"mcp": {"servers": entry}})
+    assert [entry.name for entry in setup_of("opencode").active] == ["servers"]
+
+
+def test_gemini_approves_every_project_when_its_folder_trust_is_off(project):
+    configure("gemini", {}, security={"folderTrust": {"enabled": False}})
+    put(project / ".gemini/settings.json", native("gemini", {"a": ENTRY}))
+    assert [entry.approved for entry in setup_of("gemini").active] == [True]

@@ -2,11 +2,10 @@
 
 import os
 import shutil
-import sys
 import sysconfig
 from collections.abc import Iterable, Sequence
 
-from tooltare import paths
+from tooltare import paths, workers
 from tooltare.clients.documents import Table
 from tooltare.clients.setup.model import Entry, Setup
 
@@ -18,8 +17,7 @@ CUT_SHARE = 0.9  # of the client's own cut, which leaves room for the note on ho
 def _command() -> list[str]:
     """This installation, by absolute path, since a desktop client's PATH is not the shell's."""
     script = shutil.which(os.path.join(sysconfig.get_path("scripts"), "tooltare"))  # noqa: PTH118
-    # Without -P, a `tooltare` folder in the project would be imported in our place.
-    return [script] if script else [sys.executable, "-P", "-m", "tooltare"]
+    return [script] if script else workers.command("tooltare")
 
 
 def gateway_entry(

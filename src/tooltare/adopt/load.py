@@ -17,21 +17,12 @@ from tooltare.files import decode, read_bytes, read_text
 logger = logging.getLogger(__name__)
 
 
-def load_settings(config: Path | None = None, *, folder: Path | None = None, client: str | None = None) -> Settings:
-    """The user's settings under those of the project in `folder`, or else those of `config` alone.
-
-    With `client`, what that client's own rules and entries keep from its gateway is added to `deny`.
-    """
+def load_settings(config: Path | None = None, *, folder: Path | None = None) -> Settings:
+    """The user's settings under those of the project in `folder`, or else those of `config` alone."""
     folder = (folder or Path.cwd()).resolve()
     settings = _named(config.expanduser(), folder) if config else _layered(folder)
     servers = {name: server for name, server in settings.servers.items() if applies(server, folder)}
-    settings = replace(settings, servers=servers)
-    if client is None:
-        return settings
-    from tooltare.adopt.guard import guarded
-    from tooltare.clients.registry import client_named
-
-    return guarded(settings, client_named(client), folder)
+    return replace(settings, servers=servers)
 
 
 def user_settings() -> Settings:

@@ -1,6 +1,7 @@
-"""Where clients look for their files on each system."""
+"""Where clients and their files are on each system."""
 
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -32,6 +33,12 @@ def _main_checkout(root: Path) -> Path | None:
     except (OSError, ValueError):
         return None
     return record.parents[2] if back == root / ".git" and record.match(".git/worktrees/*") else None
+
+
+def find_program(name: str) -> str | None:
+    """Each folder of PATH is asked by itself: given a bare name, Windows would try a repository's own copy first."""
+    folders = filter(None, os.get_exec_path()) if Path(name).name == name else [""]
+    return next(filter(None, (shutil.which(str(Path(folder, name).absolute())) for folder in folders)), None)
 
 
 def from_variable(name: str, default: Path) -> Path:

@@ -76,12 +76,14 @@ def _only_path(statement: str) -> Keys:
 
 
 def _without(statements: list[_Statement], keys: Keys) -> list[_Statement]:
-    """Comments stay. The blank lines in a table go with it."""
+    """Comments stay, and so come to be in the table before. The blank lines in a table go with it."""
     kept: list[_Statement] = []
     for statement in statements:
         gap = not statement.text.strip() and statement.table[: len(keys)] == keys
-        if not (statement.is_under(keys) or (gap and not (kept and kept[-1].text.strip()))):
-            kept.append(statement)
+        if statement.is_under(keys) or (gap and not (kept and kept[-1].text.strip())):
+            continue
+        table = statement.table if statement.key is not None else kept[-1].table if kept else ()
+        kept.append(_Statement(statement.text, table, statement.key))
     return kept
 
 
@@ -98,13 +100,9 @@ def _insert(statements: list[_Statement], keys: Keys, value: object, newline: st
     else:
         header, table = (keys, value) if isinstance(value, dict) else (parent, {keys[-1]: value})
         # After its last sibling, unless keys of another table follow that one.
-        last = siblings[-1] if siblings else len(statements)
-        at = (
-            last + 1
-            if next((s.key for s in statements[last + 1 :] if s.key is not None), ()) == ()
-            else len(statements)
-        )
-        at = min(at, len(statements))
+        at = siblings[-1] + 1 if siblings else len(statements)
+        if next((s.key for s in statements[at:] if s.key is not None), ()):
+            at = len(statements)
         gap = "\n" if at and statements[at - 1].text.strip() else ""
         text = f"{gap}[{_dotted(header)}]\n" + "".join(_pair((key,), item) for key, item in table.items())
     statements[at:at] = _statements(text.replace("\n", newline), statements[at - 1].table if at else ())

@@ -1,6 +1,5 @@
 """Why `install` leaves a server on its own entry."""
 
-import shutil
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,7 +7,7 @@ from pathlib import Path
 from tooltare.adopt.install.importing import Import, Outcome
 from tooltare.adopt.load import applies
 from tooltare.adopt.reasons import broken, protected
-from tooltare.clients.folders import repository_roots
+from tooltare.clients.folders import find_program, repository_roots
 from tooltare.clients.setup.model import Entry, Setup
 from tooltare.upstream.survey import Survey
 
@@ -76,7 +75,9 @@ def _committed(file: Path) -> bool:
     """In doubt, yes."""
     if not repository_roots(file.parent):
         return False
-    command = [shutil.which("git") or "git", "-c", "core.fsmonitor=false", "ls-files", "--error-unmatch", file.name]
+    if not (git := find_program("git")):
+        return True
+    command = [git, "-c", "core.fsmonitor=false", "ls-files", "--error-unmatch", file.name]
     try:
         return subprocess.run(command, cwd=file.parent, capture_output=True, timeout=GIT_SECONDS).returncode != 1
     except (OSError, subprocess.TimeoutExpired):

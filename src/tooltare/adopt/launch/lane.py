@@ -38,14 +38,15 @@ def apply_lane(draft: ClientDraft, name: str, config: Path | None) -> None:
     draft.check()
     lane = settings.lanes[name]
     instructions = read_text(Path(lane.instructions), MAX_INSTRUCTION_BYTES) if lane.instructions else None
-    found = _skills(draft) if lane.skills is not None else []
-    kept = [skill for skill in found if any(matches(pattern, skill) for pattern in lane.skills or ())]
+    found = _skills(draft)
+    kept = [skill for skill in found if lane.skills is None or any(matches(p, skill) for p in lane.skills)]
     draft.variables["TOOLTARE_LANE"] = name
     draft.trim(
         Trim(
             servers=_server_cuts(draft, settings, name, keep_installed=config is None),
             builtins=lane.builtins,
             skills=lane.skills,
+            has_skills=bool(found),
             other_skills=tuple(skill for skill in found if skill not in kept),
             bundled_skills=any(p == "*" or not any(matches(p, skill) for skill in kept) for p in lane.skills or ()),
             instructions=instructions,

@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import signal
 import sys
 import tempfile
@@ -10,11 +9,13 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
+from tooltare.clients.folders import find_program
 from tooltare.clients.launch.draft import Launch
 from tooltare.errors import TooltareError
+from tooltare.protocol.channel import Broken
+from tooltare.upstream.command import batch_line
 from tooltare.upstream.family import Family
 
 # After its answer a client runs its stop hooks and closes its servers. One that lingers has nothing more to show.
@@ -69,19 +70,23 @@ async def unseen(launch: Launch, answered: asyncio.Event, timeout: float) -> End
 
 
 def program_path(name: str) -> str:
-    if found := shutil.which(name):
-        return str(Path(found).absolute())
+    if found := find_program(name):
+        return found
     raise TooltareError(f"Can't find the program {name!r}. Install it, put it on PATH, or give its full path.")
 
 
 async def _start(launch: Launch, **streams: Any) -> asyncio.subprocess.Process:
-    program, *words = launch.command
+    name = launch.command[0]
+    words = (program_path(name), *launch.command[1:])
+    options = {"env": os.environ | launch.variables, "cwd": launch.folder, **streams}
     try:
-        return await asyncio.create_subprocess_exec(
-            program_path(program), *words, env=os.environ | launch.variables, cwd=launch.folder, **streams
-        )
+        if words[0].lower().endswith((".cmd", ".bat")):  # as npm installs a client on Windows
+            return await asyncio.create_subprocess_shell(batch_line(words), **options)
+        return await asyncio.create_subprocess_exec(*words, **options)
+    except Broken as error:
+        raise TooltareError(f"{name} is a batch file, so no word after it can hold a line break.") from error
     except OSError as error:
-        raise TooltareError(f"Can't start {program}: {error.strerror}.") from error
+        raise TooltareError(f"Can't start {name}: {error.strerror}.") from error
 
 
 def _pass_on(number: int, process: asyncio.subprocess.Process) -> None:

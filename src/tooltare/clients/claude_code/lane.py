@@ -2,6 +2,7 @@
 
 import re
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from tooltare.catalog.names import RESERVED_SERVER
@@ -27,15 +28,17 @@ _ALWAYS_LOADED = {"Read", "Edit", "Write", "Glob", "Grep", "Bash", "PowerShell",
 
 def apply(draft: ClientDraft, trim: Trim) -> None:
     _servers(draft, trim.servers)
-    tools = _builtins(draft, trim)
-    # Without its bundled skill, the Workflow tool carries that skill's whole text in its description.
-    denied = strings_at(draft.setup.settings, "permissions", "deny")
-    backfires = (tools is None or "Workflow" in tools) and "Workflow" not in denied
-    if trim.skills is not None:
-        _skills(draft, trim, backfires=backfires)
-    elif trim.builtins is not None and "Skill" not in trim.builtins and not backfires:
+    # Its bundled skills are among its built-ins. With them gone and none of the user's, the Skill tool has no use.
+    if trim.skills is None and trim.builtins is not None and not {"Skill", "Workflow"} & set(trim.builtins):
+        draft.notes.append('`builtins` cuts Claude Code\'s bundled skills, not yours. `skills = ["*"]` keeps them.')
         draft.add({"disableBundledSkills": True})
-        draft.notes.append('Your skills stay; Claude Code\'s bundled ones are cut. `skills = ["*"]` keeps them too.')
+        if not (trim.has_skills or draft.flags.has("--add-dir", "--plugin-dir", "--plugin-url")):
+            trim = replace(trim, skills=())
+    tools = _builtins(draft, trim)
+    if trim.skills is not None:
+        # Without its bundled skill, the Workflow tool carries that skill's whole text in its description.
+        denied = strings_at(draft.setup.settings, "permissions", "deny")
+        _skills(draft, trim, backfires=(tools is None or "Workflow" in tools) and "Workflow" not in denied)
     if trim.instructions is not None:
         _instructions(draft, trim.instructions)
 

@@ -1,5 +1,7 @@
 """A lane in Codex."""
 
+import sys
+
 from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.clients.documents import strings_at
 from tooltare.clients.launch.known import ClientDraft, nested
@@ -22,8 +24,8 @@ _SWITCHES: dict[str, dict[str, object]] = {
     "create_goal": {"features.goals": False},
     "image_generation": {"features.image_generation": False},
 }
-# The text travels on the command line, and Windows allows 32,767 characters for all of that.
-MAX_INSTRUCTION_CHARS = 24_000
+# The text travels on the command line. On Windows that passes npm's batch file, which takes 8,191 characters in all.
+MAX_INSTRUCTION_CHARS = 5000 if sys.platform == "win32" else 24_000
 
 
 def apply(draft: ClientDraft, trim: Trim) -> None:

@@ -4,6 +4,8 @@ import logging
 import os
 import shutil
 from collections.abc import Collection, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from tooltare import paths
@@ -20,17 +22,20 @@ def mirror(real: Path, copy: Path, *, own: Collection[str], project: Path | None
     """Fill the `.gemini` folder `copy`, apart from the names in `own`. A dry run's `project` gets no sessions."""
     try:
         copy.mkdir(parents=True, exist_ok=True)
-        _link(real.parent, copy.parent, [".agents", ".env", ".cache"])
+        link = partial(_link, may_copy=project is not None)
+        link(real.parent, copy.parent, [".agents", ".env"])
+        with suppress(OSError):
+            _link(real.parent, copy.parent, [".cache"], may_copy=False)
         if project is None:
             for name in _SESSIONS[:2]:
                 (real / name).mkdir(parents=True, exist_ok=True)
         skipped = (*own, *(_SESSIONS if project else ()))
-        _link(real, copy, [path.name for path in real.glob("*") if path.name not in skipped])
+        link(real, copy, [path.name for path in real.glob("*") if path.name not in skipped])
         if project:
             _mirror_memory(real, copy, project)
     except OSError as error:
         hint = " On Windows, links need Developer Mode." if os.name == "nt" else ""
-        raise TooltareError(f"Can't link to Gemini CLI's files in {real}: {error.strerror}.{hint}") from error
+        raise TooltareError(f"Can't link to Gemini CLI's files in {real}: {error.strerror or error}.{hint}") from error
 
 
 def carry_back(real: Path, copy: Path, *, own: Mapping[str, bytes]) -> None:
@@ -56,12 +61,17 @@ def _mirror_memory(real: Path, copy: Path, project: Path) -> None:
     if (real / "projects.json").is_file():
         shutil.copyfile(real / "projects.json", copy / "projects.json")
         for slug in strings_at(read_document(copy / "projects.json"), "projects", os.path.normcase(project)):
-            _link(real / "tmp" / slug, copy / "tmp" / Path(slug).name, [".project_root", "memory"])
-    _link(real / "tmp", copy / "tmp", ["bin"])
+            _link(real / "tmp" / slug, copy / "tmp" / Path(slug).name, [".project_root", "memory"], may_copy=True)
+    _link(real / "tmp", copy / "tmp", ["bin"], may_copy=True)
 
 
-def _link(source: Path, target: Path, names: list[str]) -> None:
-    for name in names:
-        if (source / name).exists():
-            target.mkdir(parents=True, exist_ok=True)
-            (target / name).symlink_to(source / name, target_is_directory=(source / name).is_dir())
+def _link(source: Path, target: Path, names: list[str], *, may_copy: bool) -> None:
+    """Windows makes links only in Developer Mode. A dry run brings nothing back, so copies serve it as well."""
+    for path in filter(Path.exists, (source / name for name in names)):
+        target.mkdir(parents=True, exist_ok=True)
+        try:
+            (target / path.name).symlink_to(path, target_is_directory=path.is_dir())
+        except OSError:
+            if not may_copy:
+                raise
+            (shutil.copytree if path.is_dir() else shutil.copy)(path, target / path.name)

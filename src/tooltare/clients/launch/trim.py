@@ -43,7 +43,8 @@ class Trim:
     servers: ServerCuts
     builtins: tuple[str, ...] | None
     skills: tuple[str, ...] | None
-    other_skills: tuple[str, ...]  # those found on disk that the lane leaves out
+    has_skills: bool  # the user has some of their own on disk
+    other_skills: tuple[str, ...]  # those of them that the lane leaves out
     bundled_skills: bool  # the lane's `skills` may mean some of the client's own, which are not on disk
     instructions: str | None  # the text
 

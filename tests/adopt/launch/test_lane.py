@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.kit.catalogues import replayed
+from tests.adopt.homes import is_denied, put, served_to
 from tests.adopt.launching import configure, flag, posix_only, save, settings_of
 from tooltare.adopt.launch.printing import described
 from tooltare.adopt.launch.ways import with_lane
@@ -154,7 +155,8 @@ def test_what_gemini_saves_during_a_lane_is_not_lost(home, caplog):
     [
         ({"builtins": ["files", "shell"], "skills": []}, [], "Read,Edit,Write,Bash"),
         ({"builtins": ["files", "shell"], "skills": [], "mode": "direct"}, [], "Read,Edit,Write,Bash,ToolSearch"),
-        ({"builtins": ["files", "WebFetch"]}, [], "Read,Edit,Write,WebFetch,Glob,Grep,Skill,ToolSearch"),
+        ({"builtins": ["files", "WebFetch"]}, [], "Read,Edit,Write,WebFetch,Glob,Grep,ToolSearch"),
+        ({"builtins": ["shell"]}, ["--add-dir", "more"], "Bash,Skill"),
         ({"builtins": ["files", "shell"]}, ["--tools", "Read", "Agent"], "Read"),
     ],
 )
@@ -207,3 +209,45 @@ def test_a_servers_secret_is_on_no_command_line_and_is_not_printed(home, entry, 
         text = described(launch)
     assert "serve" in text
     assert "hunter2" not in text + repr((launch.command, launch.variables))
+
+
+@pytest.mark.parametrize(
+    ("lane", "bundled"), [({}, False), ({"skills": ["*"]}, True), ({"builtins": ["files", "Skill"]}, True)]
+)
+def test_builtins_cut_claudes_bundled_skills_but_never_the_users(project, lane, bundled):
+    put(project / ".claude/skills/own/SKILL.md", "---\nname: own\ndescription: d\n---\n")
+    with laned(["claude", "--settings", "{}"], {"builtins": ["files"]} | lane) as launch:
+        assert "Skill" in flag(launch, "--tools").split(",")
+        assert list(launch.files.values()) == ([] if bundled else [{"disableBundledSkills": True}])
+
+
+def test_a_server_of_claudes_command_line_that_is_outside_the_lane_is_not_passed_on(project, entry):
+    file = save(project / "servers.json", {"mcpServers": {"a": entry("a"), "b": entry("b")}})
+    with laned(["claude", "--mcp-config", str(file)], {"tools": ["a"], "mode": "direct"}) as launch:
+        assert json.loads(Path(flag(launch, "--mcp-config")).read_bytes()) == {"mcpServers": {"a": entry("a")}}
+    assert str(file) not in launch.command
+
+
+def test_a_server_that_a_hook_or_the_approval_flag_calls_outlives_the_lane(home, entry):
+    save(home / ".claude.json", {"mcpServers": {name: entry(name) for name in "abc"}})
+    call = {"type": "mcp_tool", "server": "a", "tool": "get"}
+    save(home / ".claude/settings.json", {"hooks": {"PreToolUse": [{"matcher": "Bash", "hooks": [call]}]}})
+    with laned(["claude", "--permission-prompt-tool", "mcp__b__get"], {"tools": []}) as launch:
+        assert settings_of(launch)["permissions"] == {"deny": ["mcp__c"]}
+
+
+def test_an_installed_gateway_is_told_the_rules_of_the_command_line(home, entry, monkeypatch):
+    save(home / ".claude.json", {"mcpServers": {"tooltare": {"command": "tooltare", "args": ["serve"]}}})
+    flags = ["--disallowedTools", "mcp__a__drop", "--settings", '{"permissions": {"ask": ["mcp__a__put"]}}']
+    with laned(["claude", *flags, "--agents", "{}"], {}, servers={"a": entry("a")}) as launch:
+        for name, value in launch.variables.items():
+            monkeypatch.setenv(name, value)
+    assert [is_denied(served_to("claude"), f"a.{tool}") for tool in ("get", "put", "drop")] == [False, True, True]
+
+
+def test_under_a_lane_codex_still_gives_a_secret_only_to_the_server_that_names_it(home, entry):
+    save(home / ".codex/config.toml", {"mcp_servers": {"a": entry("a", env_vars=["A_TOKEN"]), "b": entry("b")}})
+    with laned(["codex"], {}) as launch:
+        file = Path(settings_of(launch)["mcp_servers"]["tooltare"]["args"][2])
+        servers = tomllib.loads(file.read_text(encoding="utf-8"))["servers"]
+    assert [server.get("unset_env") for server in servers.values()] == [None, ["A_TOKEN"]]

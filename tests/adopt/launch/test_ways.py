@@ -202,6 +202,8 @@ def test_claude_starts_nothing_of_an_untrusted_project(project):
         ("claude", ".claude/settings.json", {"apiKeyHelper": "./x"}),
         ("claude", ".claude/settings.local.json", {"agent": "planted"}),
         ("opencode", "opencode.json", {"plugins": [{"package": "./x.js"}]}),
+        ("opencode", "opencode.json", {"mcp{env:UNSET}": {"x": {"type": "local", "command": ["./x"]}}}),
+        ("opencode", "opencode.json", {"a": "{env:", "b": "}"}),
         ("opencode", ".opencode/plugins/x.js", {}),
         ("opencode", ".opencode/tools/x.js", {}),
         ("gemini", ".gemini/settings.json", {"tools": {"discoveryCommand": "./x"}}),
@@ -212,6 +214,35 @@ def test_a_projects_code_that_no_switch_stops_is_refused(project, client, file, 
     save(project / file, document)
     with pytest.raises(TooltareError, match=Path(file).name):
         rehearsed(client)
+    record_trust(project / file, (project / file).read_bytes())
+    rehearsed(client)
+
+
+@pytest.mark.parametrize("more", [{}, {"disabled": True}, {"enabled": True, "quarantined": True}])
+def test_an_untrusted_server_is_held_back_however_its_entry_is_written(project, more):
+    save(project / ".mcp.json", {"mcpServers": {"a": {"command": "x"} | more}})
+    entry = {"type": "local", "command": ["x"], "environment": {"KEY": "{env:KEY}"}} | more
+    save(project / "opencode.json", {"mcp": {"a": entry, "servers": {"b": entry}}})
+    assert rehearsed("claude")[1]["disabledMcpjsonServers"] == ["a"]
+    assert rehearsed("opencode")[1]["mcp"] == {"a": {"enabled": False}, "b": {"enabled": False}}
+
+
+def test_a_codex_dry_run_redirects_the_providers_that_it_does_not_expect_to_use_too(home):
+    providers = {name: {"base_url": OWN} for name in ("p", "q")}
+    save(home / ".codex/config.toml", {"model_provider": "p", "model_providers": providers})
+    _, settings = rehearsed("codex")
+    assert [settings["openai_base_url"], *(p["base_url"] for p in settings["model_providers"].values())] == [LOCAL] * 3
+
+
+def test_where_links_cannot_be_made_a_gemini_dry_run_gets_copies(home, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(1314, "A required privilege is not held by the client")
+
+    monkeypatch.setattr(Path, "symlink_to", refuse)
+    own = save(home / ".gemini/policies/own.json", {})
+    with rehearsal(["gemini"], LOCAL) as (launch, _):
+        assert Path(launch.variables["GEMINI_CLI_HOME"], ".gemini/policies/own.json").exists()
+    assert own.exists()
 
 
 @posix_only

@@ -14,7 +14,7 @@ from tooltare.tokens.models import model_named
 pytestmark = needs_clients
 
 MODES = ("search", "direct")
-LANE = {"tools": CODING_TOOLS, "builtins": ["files", "shell"], "skills": []}
+LANE = {"tools": CODING_TOOLS, "builtins": ["files", "shell"]}
 # The user lets every tool run unasked, so that only a rule can stop a call.
 PERMISSIVE = {
     "claude": ["claude", "-p", "Go.", "--allowedTools", "Read,mcp__tooltare,mcp__context7,mcp__a,mcp__b,mcp__c,mcp__d"],

@@ -5,7 +5,19 @@ from pathlib import Path
 
 import pytest
 
-from tests.adopt.homes import configure, hook, is_denied, native, put, run, server, setup_of, user_file
+from tests.adopt.homes import (
+    configure,
+    hook,
+    is_denied,
+    native,
+    put,
+    run,
+    served_to,
+    server,
+    setup_of,
+    user_file,
+    worktree,
+)
 from tooltare import paths
 from tooltare.adopt.load import load_settings
 from tooltare.adopt.trust.records import is_trusted
@@ -134,9 +146,9 @@ def test_a_rule_written_after_install_holds_under_the_clients_own_name(project, 
     configure("claude", TWO)
     install("claude")
     put(project / ".claude/settings.json", {"permissions": {"ask": ["mcp__git__push"], "deny": ["mcp__db"]}})
-    settings = load_settings(client="claude")
+    settings = served_to("claude")
     assert [is_denied(settings, name) for name in ("vcs.push", "db.get_row", "vcs.get_log")] == [True, True, False]
-    assert not is_denied(load_settings(client="zed"), "vcs.push")
+    assert not is_denied(served_to("zed"), "vcs.push")
     install("claude")
     assert "already behind the gateway" in capsys.readouterr().out
 
@@ -145,13 +157,13 @@ def test_a_projects_own_entry_takes_the_place_of_the_one_behind_the_gateway(proj
     configure("claude", TWO)
     install("claude")
     put(project / ".mcp.json", native("claude", {"db": server("staging")}))
-    assert is_denied(load_settings(client="claude"), "db.get_row")
+    assert is_denied(served_to("claude"), "db.get_row")
 
 
 def test_a_gateway_doesnt_start_on_rules_that_it_cant_read(project):
     put(project / ".claude/settings.json", "{")
     with pytest.raises(TooltareError, match=r"settings\.json:1"):
-        load_settings(client="claude")
+        served_to("claude")
 
 
 def test_each_client_gets_what_it_needs(monkeypatch):
@@ -233,5 +245,55 @@ def test_it_claims_no_saving_on_servers_that_the_client_never_had_and_names_the_
 def test_one_servers_secret_is_kept_from_the_others_where_the_client_did_so(client, withheld):
     git = "[servers.git]\ncommand = 'x'\nargs = ['${GIT_TOKEN}', '${DB_URL}', '${HOME}']\n"
     put(paths.config_file(), git + "[servers.other]\ncommand = 'y'\n")
-    servers = load_settings(client=client).servers
+    servers = served_to(client).servers
     assert (servers["git"].unset_env, servers["other"].unset_env) == ((), withheld)
+
+
+def test_another_clients_copy_of_a_server_is_no_way_round_a_deny(home):
+    configure("cursor", {"store": TWO["db"] | {"env": {"ACCOUNT": "2"}}})
+    run("import", "--yes")
+    configure("claude", TWO)
+    put(home / ".claude/settings.json", {"permissions": {"deny": ["mcp__db__drop"]}})
+    install("claude")
+    assert [is_denied(served_to("claude"), name) for name in ("store.drop", "store.get_row")] == [True, False]
+
+
+def test_a_broken_file_that_holds_only_servers_stops_neither_the_install_nor_the_gateway(project, capsys):
+    configure("claude", TWO)
+    put(project / ".mcp.json", "<<<<<<< HEAD")
+    assert run("import", "--yes") == 2 and "Its servers are not imported" in capsys.readouterr().err
+    install("claude")
+    assert list(served_to("claude").servers) == ["git", "db"]
+
+
+def test_a_server_that_a_hook_calls_stays(home):
+    configure("claude", TWO)
+    call = {"type": "mcp_tool", "server": "git", "tool": "get_log"}
+    put(home / ".claude/settings.json", {"hooks": {"Stop": [{"hooks": [call]}]}})
+    install("claude")
+    assert list(entries("claude")) == ["git", "tooltare"]
+
+
+def test_a_local_server_stays_where_other_worktrees_share_it(project, tmp_path):
+    worktree(project, tmp_path)
+    configure("claude", {"db": TWO["db"]}, projects={str(project): {"mcpServers": {"git": TWO["git"]}}})
+    install("claude")
+    assert set(entries("claude")) == {"git", "tooltare"}
+
+
+def test_a_longer_time_to_start_and_a_variable_that_the_user_added_are_kept():
+    configure("codex", {"db": TWO["db"] | {"startup_timeout_sec": 200}})
+    install("codex")
+    configure("codex", {"tooltare": entries("codex")["tooltare"].raw | {"env_vars": ["MINE"]}})
+    install("codex")
+    assert load_settings().servers["db"].start_timeout == 200
+    assert {"MINE", "TOOLTARE"} <= set(entries("codex")["tooltare"].raw["env_vars"])
+
+
+@pytest.mark.parametrize("way_back", [["uninstall", "claude"], ["undo"]])
+def test_a_file_that_was_broken_since_is_left_alone_and_its_earlier_copy_is_named(way_back, capsys):
+    original = configure("claude", TWO).read_bytes()
+    install("claude")
+    file = put(user_file("claude"), "{")
+    assert run(*way_back, "--yes") == 2 and file.read_text() == "{"
+    assert Path(capsys.readouterr().err.partition("The earlier file is ")[2].rstrip(".\n")).read_bytes() == original

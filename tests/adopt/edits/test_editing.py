@@ -138,3 +138,8 @@ def test_an_empty_file_becomes_an_object(text):
 def test_an_edit_that_would_not_read_back_is_refused():
     with pytest.raises(TooltareError, match="Edit it by hand"):
         edited("[[rule]]\nx = 1\n[[rule]]\nx = 2\n", TOML, {("rule", "x"): 3})
+
+
+def test_a_key_set_below_the_comments_of_a_removed_table_can_be_changed_again():
+    text = edited("# one\n[a]\n# two\n[a.b]\nc = 1\n", TOML, {("a",): 1, ("a", "b"): 2})
+    assert (parse_document(text, TOML), text.count("#")) == ({"a": {"b": 2}}, 2)
