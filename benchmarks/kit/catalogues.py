@@ -50,10 +50,13 @@ def read_catalogues(folder: Path) -> list[Listing]:
 
 
 def json_lines(file: Path) -> list[Json]:
-    try:
-        return [json.loads(line) for line in read_text(file).split("\n") if line.strip()]
-    except ValueError as error:
-        raise Failure(f"{file} is not JSON Lines: {error}.") from error
+    rows = []
+    for at, line in enumerate(read_text(file).split("\n"), 1):
+        try:
+            rows += [json.loads(line)] if line.strip() else []
+        except json.JSONDecodeError as error:
+            raise Failure(f"{file}, line {at}: {error.msg}. Each line must be one JSON object.") from error
+    return rows
 
 
 def demo_servers(folder: Path) -> Commands:

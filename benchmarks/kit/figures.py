@@ -43,8 +43,9 @@ class Figures(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def number(value: float) -> str:
-    """To three figures, or whole."""
-    return f"{value:,.0f}" if abs(value) >= 100 or not value else f"{value:.{1 if abs(value) >= 10 else 2}f}"
+    """Whole from 100 up, and else to two or three figures."""
+    decimals = sum(0 < abs(value) < limit for limit in (100, 10, 0.1))
+    return f"{value:,.{decimals}f}"
 
 
 def losses(

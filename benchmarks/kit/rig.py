@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -64,7 +65,7 @@ class Rig:
     def run(self, *command: str) -> subprocess.CompletedProcess[str]:
         """Run with loopback as the only network. Whatever the command starts ends with it."""
         unshare = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
-        unshare += ["--map-root-user"] if os.getuid() else []
+        unshare += ["--map-root-user"] if sys.platform == "linux" and os.getuid() else []
         return subprocess.run(
             [*unshare, "sh", "-c", 'ip link set lo up && "$@"', "sh", *command],
             cwd=self.project,

@@ -1,4 +1,4 @@
-"""Tables of times at several sizes of input, and whether any time grows faster than its input."""
+"""Three sizes of input, and whether any time grows faster than its input."""
 
 from collections.abc import Mapping
 
@@ -7,7 +7,8 @@ from benchmarks.kit.catalogues import Catalogues, count, sized
 from benchmarks.kit.figures import Target
 
 GROWTH = 10  # from the usual size to the largest
-SCALES = {"Small": 0.1, "Usual": 1, "Ten times": GROWTH}
+USUAL, LARGEST = "Usual", "Ten times"
+SCALES = {"Small": 0.1, USUAL: 1, LARGEST: GROWTH}
 
 
 def scaled(usual: int, scale: float) -> int:

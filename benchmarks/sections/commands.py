@@ -3,6 +3,7 @@
 import json
 import statistics
 import sys
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from benchmarks.kit.figures import Figures, Table, Target, number
 from benchmarks.kit.history import fill_store, request_with
 from benchmarks.kit.payloads import ROW_BYTES, summing
 from benchmarks.kit.processes import TOOLTARE, completed
-from benchmarks.kit.sizes import SCALES, growth, scaled, scaled_catalogues
+from benchmarks.kit.sizes import LARGEST, SCALES, USUAL, growth, scaled, scaled_catalogues
 from benchmarks.kit.timing import seconds_of
 from benchmarks.programs.server import PAYLOADS, prose
 
@@ -49,9 +50,10 @@ WITHOUT_INPUT = ("--help", "completion bash", "demo")
 
 
 async def run(bench: Bench) -> Figures:
-    sizes = {name: _at(bench, scale * bench.amount(1, 0.1)) for name, scale in SCALES.items()}
-    _, usual, largest = sizes.values()
-    rows = [[name, *(number(ms[name]) for ms in sizes.values())] for name in usual]
+    users = {size: _user(bench, scale * bench.amount(1, 0.1)) for size, scale in SCALES.items()}
+    times = {f"`{line}`": {size: milliseconds(line) for size, milliseconds in users.items()} for line in COMMANDS}
+    usual, largest = ({name: ms[size] for name, ms in times.items()} for size in (USUAL, LARGEST))
+    rows = [[name, *map(number, ms.values())] for name, ms in times.items()]
     fixed = {
         f"`{words}`": _median_ms([*TOOLTARE, *words.split()], 1 if words == "demo" else 9) for words in WITHOUT_INPUT
     }
@@ -68,10 +70,11 @@ async def run(bench: Bench) -> Figures:
         Target("`import tooltare`", imported, IMPORT_MS, unit=" ms"),
         growth("command", usual, largest),
     ]
-    return Figures([Table(caption, ["", *sizes], rows)], targets)
+    return Figures([Table(caption, ["", *SCALES], rows)], targets)
 
 
-def _at(bench: Bench, scale: float) -> dict[str, float]:
+def _user(bench: Bench, scale: float) -> Callable[[str], float]:
+    """Set up a new user, and give a function that times one of their commands."""
     user, project = bench.new_user(), bench.folder()
     own, rows = Path(user["TOOLTARE_HOME"]), scaled(USUAL_RESULT_BYTES // ROW_BYTES, scale)
     catalogues = scaled_catalogues(bench, scale)
@@ -87,11 +90,12 @@ def _at(bench: Bench, scale: float) -> dict[str, float]:
     for file, text in files.items():
         file.write_text(text, encoding="utf-8")
     fill_store(own / "state" / "store.db", scaled(USUAL_TURNS, scale), scaled(USUAL_CALLS, scale))
-    times = {}
-    for line in COMMANDS:
+
+    def milliseconds(line: str) -> float:
         words = [json.dumps({"count": rows}) if word == "ARGS" else word for word in line.split()]
-        times[f"`{line}`"] = 1000 * seconds_of(partial(completed, [*TOOLTARE, *words], user, project))
-    return times
+        return 1000 * seconds_of(partial(completed, [*TOOLTARE, *words], user, project))
+
+    return milliseconds
 
 
 def _median_ms(command: list[str], runs: int) -> float:

@@ -37,12 +37,13 @@ async def run(bench: Bench) -> Figures:
     caption = "Median milliseconds added to a call. In brackets is the whole time of the call with no gateway."
     table = Table(caption, ["", *added, RATE], [*rows, [NO_GATEWAY, *alone, number(rates[NO_GATEWAY])]])
     shown = [DEFAULTS.label, *(peer.label for peer in peers)]
+    drawn = [label for label in shown if label != subjects.FASTMCP_SEARCH]  # beside it, the others would not show
     lost = [line for size, ms in added.items() for line in losses(f"Latency added to {size}", ms, shown, "ms")]
     return Figures(
         [table],
         _targets(added, rates) if peers else [],
         [
-            Bars(f"Milliseconds added to a call of {payload.label}", {key: added[payload.label][key] for key in shown})
+            Bars(f"Milliseconds added to a call of {payload.label}", {key: added[payload.label][key] for key in drawn})
             for payload in (SMALL, JSON)
         ],
         lost + losses(RATE, rates, shown, "a second", more_is_better=True),

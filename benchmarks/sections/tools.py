@@ -14,7 +14,7 @@ from benchmarks.kit.fronts import tooltare_front
 from benchmarks.kit.history import request_with
 from benchmarks.kit.payloads import ROW_BYTES, handle_of, summing
 from benchmarks.kit.processes import Failure
-from benchmarks.kit.sizes import SCALES, growth, scaled, scaled_catalogues
+from benchmarks.kit.sizes import LARGEST, SCALES, USUAL, growth, scaled, scaled_catalogues
 from benchmarks.kit.subjects import DEFAULTS, task_for
 from benchmarks.kit.timing import Trial, median_ms
 from benchmarks.programs.server import PAYLOADS, prose
@@ -27,49 +27,45 @@ ROUTES = ("stdio", "HTTP", "API")
 USUAL_ARGUMENT_BYTES = 1000
 USUAL_RESULT_BYTES = 500_000
 
-type Times = dict[tuple[str, str], float]  # by what was done, and its route
+type Jobs = dict[str, dict[str, Trial[object]]]  # by what is done, and then by its route
 
 
 async def run(bench: Bench) -> Figures:
-    sizes = {name: await _at(bench, scale * bench.amount(1, 0.5)) for name, scale in SCALES.items()}
-    small, usual, largest = sizes.values()
-    rows = [
-        [name, *(number(ms[name, route]) if (name, route) in ms else "" for route in ROUTES for ms in sizes.values())]
-        for name in dict.fromkeys(name for name, _ in small)
-    ]
-    columns = [
-        "",
-        *(f"{route}: {name.lower()}" if at == 0 else name.lower() for route in ROUTES for at, name in enumerate(sizes)),
-    ]
+    times: dict[str, dict[tuple[str, str], float]] = {}  # by what is done, and then by route and size
+    async with AsyncExitStack() as stack:
+        sizes = {size: await _jobs(stack, bench, scale * bench.amount(1, 0.5)) for size, scale in SCALES.items()}
+        for name in sizes[USUAL]:
+            works = {(route, size): work for size, jobs in sizes.items() for route, work in jobs[name].items()}
+            trials = {key: partial(_seconds, work) for key, work in works.items()}
+            times[name] = await median_ms(trials, bench.amount(9, 1), turn_seconds=bench.amount(0.005, 0))
+    keys = [(route, size) for route in ROUTES for size in SCALES]
+    rows = [[name, *(number(ms[key]) if key in ms else "" for key in keys)] for name, ms in times.items()]
+    columns = ["", *(f"{route}, {size.lower()}" for route, size in keys)]
     caption = (
         f"Median milliseconds. The usual input is {count(bench.usual):,} tools, {USUAL_ARGUMENT_BYTES:,} bytes of"
         f" arguments, and a large result of {USUAL_RESULT_BYTES:,} bytes. Small is a tenth of that."
     )
-    named = [{", ".join(key): value for key, value in ms.items()} for ms in (usual, largest)]
-    return Figures([Table(caption, columns, rows)], [growth("tool", *named)])
+    usual, largest = (
+        {f"{name}, {route}": ms[route, size] for name, ms in times.items() for route in ROUTES if (route, size) in ms}
+        for size in (USUAL, LARGEST)
+    )
+    return Figures([Table(caption, columns, rows)], [growth("tool", usual, largest)])
 
 
-async def _at(bench: Bench, scale: float) -> Times:
-    catalogues = scaled_catalogues(bench, scale)
+async def _jobs(stack: AsyncExitStack, bench: Bench, scale: float) -> Jobs:
+    catalogues, enter = scaled_catalogues(bench, scale), stack.enter_async_context
     serve = DEFAULTS.settled(bench, bench.replays(catalogues) | {PAYLOADS: payload_server()})
-    times: Times = {}
-    async with AsyncExitStack() as stack:
-        enter = stack.enter_async_context
-        stdio, front = await enter(over_stdio(serve)), await enter(tooltare_front(serve))
-        http, api = await enter(front.client(modern=True)), await enter(Gateway.from_config(serve[-1]))
-        routes = (partial(_text_of, stdio), partial(_text_of, http), partial(_api_text_of, api))
-        senders = dict(zip(ROUTES, routes, strict=True))
-        listers: list[Trial[object]] = [stdio.tools, http.tools, partial(api.tools, "anthropic")]
-        jobs: dict[str, dict[str, Trial[object]]] = {"List the tools": dict(zip(ROUTES, listers, strict=True))}
-        for route, send in senders.items():
-            for name, call in (await _calls(send, catalogues, scale)).items():
-                jobs.setdefault(name, {})[route] = partial(send, *call)
-        for name, work in _counting(bench, catalogues).items():
-            jobs[name] = {"API": partial(asyncio.to_thread, work)}
-        for name, works in jobs.items():
-            trials = {(name, route): partial(_seconds, work) for route, work in works.items()}
-            times |= await median_ms(trials, bench.amount(7, 1), turn_seconds=bench.amount(0.005, 0))
-    return times
+    stdio, front = await enter(over_stdio(serve)), await enter(tooltare_front(serve))
+    http, api = await enter(front.client(modern=True)), await enter(Gateway.from_config(serve[-1]))
+    listers: list[Trial[object]] = [stdio.tools, http.tools, partial(api.tools, "anthropic")]
+    jobs: Jobs = {"List the tools": dict(zip(ROUTES, listers, strict=True))}
+    senders = (partial(_text_of, stdio), partial(_text_of, http), partial(_api_text_of, api))
+    for route, send in zip(ROUTES, senders, strict=True):
+        for name, call in (await _calls(send, catalogues, scale)).items():
+            jobs.setdefault(name, {})[route] = partial(send, *call)
+    for name, work in _counting(bench, catalogues).items():
+        jobs[name] = {"API": partial(asyncio.to_thread, work)}
+    return jobs
 
 
 async def _calls(send: Callable[[str, Json], Awaitable[str]], catalogues: Catalogues, scale: float) -> dict[str, Call]:
