@@ -16,6 +16,9 @@ from tooltare.text import did_you_mean
 
 type _Keys = tuple[str, ...]
 
+# What a web page or a word processor puts in place of a quote or a space.
+_PASTED = re.compile("[\u00a0\u200b\u2018\u2019\u201c\u201d\u3000]")
+
 
 def parse_toml(text: str, path: Path) -> dict[str, Any]:
     try:
@@ -23,8 +26,8 @@ def parse_toml(text: str, path: Path) -> dict[str, Any]:
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         cause, _, place = str(error).partition(" (at ")
         line = match[1] if (match := re.match(r"line (\d+)", place)) else text.count("\n") + 1
-        hint = " Put a Windows path in single quotes." if "\\" in cause or "hex value" in cause else ""
-        raise TooltareError(f"{path}:{line}: {cause}.{hint}") from error
+        written = "".join(text.split("\n")[int(line) - 1 : int(line)])
+        raise TooltareError(f"{path}:{line}: {cause}.{_syntax_hint(cause, written)}") from error
 
 
 def parse_settings(text: str, path: Path) -> Settings:
@@ -35,7 +38,21 @@ def parse_settings(text: str, path: Path) -> Settings:
     except msgspec.ValidationError as error:
         keys, cause = _fault(table, msgspec.inspect.type_info(Settings), ()) or ((), str(error))
         raise TooltareError(f"{path}:{_line_of(keys, text)}: {cause}") from error
+    for level in ("read", "write"):
+        # Meant as "these are not read tools", it would make every other tool one.
+        if (rules := getattr(settings.risk, level)) and all(rule.strip().startswith("!") for rule in rules):
+            remedy = 'To raise a tool\'s risk, list it under `destructive`. To mean all others, add "*"'
+            line = _line_of(("risk", level), text)
+            raise TooltareError(f"{path}:{line}: risk.{level} has only `!` patterns. {remedy}.")
     return _anchored(settings, path.absolute().parent)
+
+
+def _syntax_hint(cause: str, line: str) -> str:
+    if "\\" in cause or "hex value" in cause:
+        return " Put a Windows path in single quotes."
+    if pasted := _PASTED.search(line):
+        return f" The line holds U+{ord(pasted[0]):04X}: retype it with plain quotes and spaces."
+    return " Remove the Markdown fence." if line.lstrip().startswith("```") else ""
 
 
 def _fault(value: object, kind: msgspec.inspect.Type, keys: _Keys) -> tuple[_Keys, str] | None:
@@ -60,9 +77,20 @@ def _fault(value: object, kind: msgspec.inspect.Type, keys: _Keys) -> tuple[_Key
         msgspec.convert(value, kind.cls)
     except msgspec.ValidationError as error:
         cause, _, place = str(error).partition(" - at ")
-        keys = (*keys, *re.findall(r"\.(\w+)", place))
-        return keys, f"{'.'.join(keys)}: {cause.replace('`object`', '`table`').replace(' | null', '')}."
+        names = re.findall(r"\.(\w+)", place)
+        cause = cause.replace("`object`", "`table`").replace(" | null", "")
+        hint = _value_hint(cause, fields[names[0]]) if names else ""
+        return (*keys, *names), f"{'.'.join((*keys, *names))}: {cause}.{hint}"
     return None
+
+
+def _value_hint(cause: str, kind: msgspec.inspect.Type) -> str:
+    match kind:
+        case msgspec.inspect.UnionType(types=(inner, *_)) | msgspec.inspect.VarTupleType(item_type=inner):
+            return _value_hint(cause, inner)
+        case msgspec.inspect.LiteralType(values=values):
+            return f" Choose from {', '.join(map(str, values))}."
+    return " Put it in quotes." if re.match("Expected `str`, got `(int|float|bool)`", cause) else ""
 
 
 def _line_of(keys: _Keys, text: str) -> int:
