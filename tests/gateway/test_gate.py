@@ -167,3 +167,10 @@ def test_the_log_has_each_call_without_its_arguments(connect, cli):
     assert "private" not in json.dumps(calls)
     assert f"\n{code}\n" in cli("log").stdout
     assert cli("script", "-", "--config", "gateway.toml", stdin=cli("log", "last").stdout).stdout == "1\n"
+
+
+def test_a_built_in_tool_is_denied_only_by_a_rule_that_names_the_reserved_server(connect):
+    client = connect(write_config({"a": server("a", library=True)}, deny=["tooltare.read_resource", "*.list_*"]))
+    assert "is denied" in text(client.call("tooltare:read_resource", uri="notes://one"))
+    assert "notes://one" in text(client.call("tooltare.list_resources"))
+    assert not journal("a", "resources/read")

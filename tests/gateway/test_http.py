@@ -54,8 +54,8 @@ class Served:
 
 
 @asynccontextmanager
-async def serving(config, *options, env=None):
-    command = [sys.executable, "-m", "tooltare", "serve", "--config", config, "--http", "127.0.0.1:0", *options]
+async def serving(config, *options, env=None, program=("-m", "tooltare")):
+    command = [sys.executable, *program, "serve", "--config", config, "--http", "127.0.0.1:0", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=os.environ | (env or {})) as process:
         try:
             url = re.search(r"http://[\d.:]+", process.stderr.readline())[0]
@@ -196,3 +196,14 @@ async def test_a_clash_of_names_is_an_error_reply():
     config = write_config({"a": server("a"), "b": server("b")}, mode="direct")
     async with serving(config, "--no-prefix") as gateway, gateway.post("tools/call", name="echo") as reply:
         assert "Drop --no-prefix" in (await reply.json())["error"]["message"]
+
+
+async def test_a_long_running_gateway_refreshes_the_list_of_a_server_that_nobody_calls():
+    hasty = "from tooltare.gateway import over_http; from tooltare.upstream import card\n"
+    hasty += "over_http.REFRESH_SECONDS = card.FRESH_SECONDS = 0.05; import tooltare.__main__"
+    config = write_config()
+    async with serving(config) as gateway:
+        await gateway.call("a.echo")
+    async with serving(config, program=("-c", hasty)) as gateway:
+        await gateway.tools()
+        await asyncio.to_thread(eventually, lambda: len(journal("a", "start")) > 3)

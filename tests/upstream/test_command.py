@@ -27,7 +27,7 @@ def test_the_working_folder_is_searched_only_when_path_names_it(project):
         file.touch(mode=0o700)
     with pytest.raises(Broken, match="no program"):
         command_of(Server(command="planted"), {"PATH": f"/nowhere{os.pathsep}"})
-    found = command_of(Server(command="own", cwd=str(project / "sub")), {"PATH": "bin"})
+    found = command_of(Server(command=" own ", cwd=str(project / "sub")), {"PATH": "bin"})
     assert found.words == (str(project / "sub" / "bin" / "own"),)
 
 

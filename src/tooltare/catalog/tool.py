@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-type Json = dict[str, Any]
+from tooltare.protocol.messages import Json
 
 
 class Risk(enum.IntEnum):

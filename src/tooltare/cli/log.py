@@ -2,6 +2,7 @@ from argparse import ArgumentParser, Namespace
 
 from tooltare.cli import options
 from tooltare.errors import TooltareError
+from tooltare.text import printable
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -22,7 +23,7 @@ def run(args: Namespace) -> int:
         raise TooltareError("--last must be 1 or more.")
     with open_store() as store:
         calls = [] if args.script else read_entries(store, min(args.last, sys.maxsize))
-        script = read_script(store, None if args.script == "last" else args.script) if args.script else None
+        script = read_script(store, None if args.script == "last" else printable(args.script)) if args.script else None
     if args.script and script is None:
         raise TooltareError(f"The log has no script {args.script!r}. `tooltare log` lists the recent ones.")
     if args.json:

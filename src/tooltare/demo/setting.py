@@ -1,13 +1,12 @@
 """The demo's own config, and a client for a real gateway process that runs on it."""
 
-import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
 
 import tomlkit
 
-from tooltare import paths
+from tooltare import paths, workers
 from tooltare.config.settings import Server
 from tooltare.errors import TooltareError
 from tooltare.protocol.channel import Broken
@@ -22,10 +21,8 @@ LANE = "support"
 
 
 def write_config(folder: Path) -> Path:
-    servers = {
-        name: {"command": sys.executable, "args": ["-P", "-m", "tooltare.demo.servers", name, str(folder)]}
-        for name in SERVERS
-    }
+    program, *words = workers.command("tooltare.demo.servers")
+    servers = {name: {"command": program, "args": [*words, name, str(folder)]} for name in SERVERS}
     lane = {"tools": ["tracker.*", "chat.post_message", "!*.delete_*"], "mode": "direct"}
     file = folder / paths.CONFIG_NAME
     file.write_text(tomlkit.dumps({"servers": servers, "lanes": {LANE: lane}, "search": {"semantic": False}}), "utf-8")
@@ -46,8 +43,8 @@ class Client:
 
 @asynccontextmanager
 async def serving(config: Path, *options: str) -> AsyncIterator[Client]:
-    command = Server(command=sys.executable, args=("-P", "-m", "tooltare", "serve", "--config", str(config), *options))
-    gateway = Upstream("gateway", command, Audience())
+    program, *words = workers.command("tooltare", "serve", "--config", str(config), *options)
+    gateway = Upstream("gateway", Server(command=program, args=tuple(words)), Audience())
     try:
         await gateway.ready(NOBODY)
         yield Client(gateway)

@@ -109,6 +109,8 @@ class Gate:
             if attempt.caller.retry:
                 raise no_open_question()
             attempt.tool = builtin
+            if self._scope.deny_builtin.matches(builtin.server, builtin.name):
+                raise refusals.denied(attempt.name)
             arguments = self._checked(attempt, builtin)
             whole = attempt.route is Route.SCRIPT
             result, attempt.origin = await self._builtins.call(builtin, arguments, attempt.caller, whole=whole)

@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 
 from aiohttp import web
@@ -23,6 +24,7 @@ from tooltare.protocol.messages import MAX_CLIENT_BYTES
 
 # Service managers wait 10 s or more between SIGTERM and SIGKILL, and the servers need some of that to end.
 DRAIN_SECONDS = 7
+REFRESH_SECONDS = 3600
 BACKLOG = 1024
 
 
@@ -58,13 +60,21 @@ class Front:
             except OSError as error:
                 raise TooltareError(f"Can't listen on {self._host}:{self._port}: {error.strerror}.") from error
             say(self._how_to_connect(url_of(self._host, runner.addresses[0][1])))
-            await self._stopping.wait()
+            await self._refresh_until_stopped()
             await asyncio.gather(*(endpoint.close(DRAIN_SECONDS) for endpoint in self._endpoints.values()))
         finally:
             await runner.cleanup()
             for gateway in self._gateways:
                 gateway.stop_warming()
             await self._runtime.close()
+
+    async def _refresh_until_stopped(self) -> None:
+        """This process may run for weeks, and a server that nobody calls would keep its first list."""
+        while not self._stopping.is_set():
+            for gateway in self._gateways:
+                gateway.stock.refresh()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), REFRESH_SECONDS)
 
     def _how_to_connect(self, root: str) -> str:
         lines = [f"Serving {root}/mcp", *(f"        {root}/mcp/{lane}" for lane in self._settings.lanes)]

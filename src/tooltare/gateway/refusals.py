@@ -17,6 +17,11 @@ class Refusal(Exception):
         self.outcome: Outcome = outcome
 
 
+def denied(name: str) -> Refusal:
+    quoted = repr(name[:MAX_QUOTED_CHARS])
+    return Refusal("refused", f"{quoted} is denied by the user's config. Don't try another way to do it.")
+
+
 def no_such_tool(name: str, scope: Scope, stock: Stock) -> Refusal:
     quoted = repr(name[:MAX_QUOTED_CHARS])
     withheld = Catalog(tool for tools in stock.everything().values() for tool in tools).resolve(name)
@@ -28,7 +33,7 @@ def no_such_tool(name: str, scope: Scope, stock: Stock) -> Refusal:
         if server not in scope.modules and name.startswith(word + cut)
     ]
     if any(scope.deny.matches(*place) for place in places):
-        return Refusal("refused", f"{quoted} is denied by the user's config. Don't try another way to do it.")
+        return denied(name)
     if places:
         return Refusal("refused", f"{quoted} is outside this lane, {scope.lane!r}. Only the user can change the lane.")
     nearest = ", ".join(tool.id for tool in stock.catalog.nearest(name))

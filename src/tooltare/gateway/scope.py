@@ -32,6 +32,9 @@ class Scope:
         self.results = ResultSettings(max_chars=0) if off else self._lane.results or settings.results
         self.prefix = prefix
         self.deny = Rules(settings.deny)
+        # Only a rule that names the reserved server reaches it, or `*.read_*` would cut the model off from its results.
+        own = [rule for rule in settings.deny if rule.strip().startswith(RESERVED_SERVER)]
+        self.deny_builtin = Rules(own + [rule for rule in settings.deny if own and rule.strip().startswith("!")])
         self._tools = Rules(("*",) if self._lane.tools is None else self._lane.tools)
         self._lane_pins, self._pins = Rules(self._lane.pin), Rules(settings.pin)
         self.configured = identifiers(sorted(name for name, server in settings.servers.items() if server.enabled))
@@ -80,7 +83,7 @@ class Scope:
         settings = self.settings
         return {
             f"lane {self.lane!r}": (*(self._lane.tools or ()), *self._lane.pin),
-            "`deny`": [pattern for pattern in settings.deny if pattern not in derived],
+            "`deny`": [p for p in settings.deny if p not in derived and not p.startswith(f"{RESERVED_SERVER}.")],
             "`pin`": settings.pin,
             "[risk]": [pattern for risk in Risk for pattern in getattr(settings.risk, risk.label)],
             "[descriptions]": list(settings.descriptions),

@@ -8,11 +8,11 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import cast
 
 from tooltare.protocol.lines import LineSplitter
 from tooltare.protocol.messages import MAX_CLIENT_BYTES, Json, Message, Unreadable, decode_from_client, encode
+from tooltare.workers import take_input
 
 READ_BYTES = 2**18
 # A client that has stopped reading must not keep the process alive.
@@ -20,18 +20,13 @@ FLUSH_SECONDS = 2
 
 
 class Stdio(asyncio.Protocol):
-    """Takes stdin and stdout for itself: anything else reads nothing from the one, and writes to stderr for the other.
-
-    On Windows a library that merely inspects stdin as it loads would also block for as long as our read does.
-    """
+    """Takes stdin and stdout for itself: anything else reads nothing, and what it prints lands on stderr."""
 
     def __init__(self) -> None:
         self.ended = asyncio.Event()
         self._lines = LineSplitter(MAX_CLIENT_BYTES, self._line, self._refuse)
-        self._input, self._output = os.fdopen(os.dup(0), "rb", buffering=0), os.fdopen(os.dup(1), "wb")
+        self._input, self._output = os.fdopen(take_input(), "rb", buffering=0), os.fdopen(os.dup(1), "wb")
         self._sink = _Output(self.ended.set)
-        with Path(os.devnull).open("rb") as nothing:
-            os.dup2(nothing.fileno(), 0)
         os.dup2(2, 1)
 
     async def open(self, receive: Callable[[Message], None]) -> None:

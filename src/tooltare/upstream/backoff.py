@@ -27,8 +27,8 @@ class Backoff:
         self._until = time.monotonic() + self._next_pause
         self._next_pause = min(2 * self._next_pause or FIRST_SECONDS, self._longest)
 
-    def succeeded(self) -> None:
-        self._next_pause = 0
+    def reset(self) -> None:
+        self._next_pause = self._until = 0
 
     def check(self, cause: str | None) -> None:
         if self.remaining > PATIENCE_SECONDS:

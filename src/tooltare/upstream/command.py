@@ -36,7 +36,8 @@ def command_of(server: Server, inherited: Mapping[str, str]) -> Command:
     environment = _environment(server, inherited)
     if server.cwd and not Path(server.cwd).is_dir():
         raise Broken(f"can't start: its folder {server.cwd} does not exist")
-    name, path = os.path.expanduser(server.command or ""), environment.get("PATH", os.defpath)  # noqa: PTH111
+    name = os.path.expanduser((server.command or "").strip())  # noqa: PTH111
+    path = environment.get("PATH", os.defpath)
     if Path(name).name != name:
         program = _found(name, [""], server.cwd)
     elif not (program := _found(name, filter(None, path.split(os.pathsep)), server.cwd)):

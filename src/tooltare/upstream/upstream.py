@@ -97,7 +97,7 @@ class Upstream:
             self._in_use -= 1
             if self.settings.idle_timeout:
                 self._stop_when_idle(self.settings.idle_timeout)
-        self._backoff.succeeded()
+        self._backoff.reset()
         return result
 
     async def ask(self, method: str, params: Json, caller: Caller) -> Fields:
@@ -204,7 +204,7 @@ class Upstream:
         """Nothing waits for a server that has failed, and a client that has none of its tools would never call it."""
         await error.mended()
         self.needs_user, self.error = False, None
-        self._backoff = Backoff(remote=self.settings.url is not None)
+        self._backoff.reset()
         self.look()
 
     def _dispose(self, link: Link) -> None:
