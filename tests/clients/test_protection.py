@@ -169,3 +169,18 @@ def test_the_rest_of_a_glob_matches_the_rest_of_a_name(glob, prefix, rest):
 @pytest.mark.parametrize("pattern", ["(a|b)" * 40, "(" * 5000, "(?i)GIT"], ids=range(3))
 def test_a_matcher_that_is_too_complex_matches_everything(pattern):
     assert of_regex(pattern) == (("*",), False)
+
+
+@pytest.mark.parametrize(
+    ("client", "file", "event", "code"),
+    [
+        ("cursor", ".cursor/hooks.json", "beforeMCPExecution", "case $tool in delete_repo) exit 2;; esac"),
+        ("windsurf", ".windsurf/hooks.json", "pre_mcp_tool_use", 'if info["mcp_server_name"] == "git": exit(2)'),
+        ("vscode", ".github/hooks/guard.json", "PreToolUse", 'if call["tool_name"] == "mcp_git_delete_repo": exit(2)'),
+    ],
+)
+def test_a_hooks_script_names_tools_as_its_client_spells_them_there(client, file, event, code, project):
+    put(project / "guard", code)
+    put(project / file, {"hooks": {event: [{"command": "./guard"}]}})
+    assert protecting(setup_of(client), "git", ["delete_repo"])
+    assert not protecting(setup_of(client), "db", ["get_row"])

@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+from collections.abc import Iterable
 from pathlib import Path
 
 
@@ -35,10 +36,10 @@ def _main_checkout(root: Path) -> Path | None:
     return record.parents[2] if back == root / ".git" and record.match(".git/worktrees/*") else None
 
 
-def find_program(name: str) -> str | None:
+def find_program(name: str, path: Iterable[str] | None = None, cwd: str = "") -> str | None:
     """Each folder of PATH is asked by itself: given a bare name, Windows would try a repository's own copy first."""
-    folders = filter(None, os.get_exec_path()) if Path(name).name == name else [""]
-    return next(filter(None, (shutil.which(str(Path(folder, name).absolute())) for folder in folders)), None)
+    folders = filter(None, os.get_exec_path() if path is None else path) if Path(name).name == name else [""]
+    return next(filter(None, (shutil.which(str(Path(cwd, folder, name).absolute())) for folder in folders)), None)
 
 
 def from_variable(name: str, default: Path) -> Path:

@@ -52,8 +52,9 @@ def temporary_gateway(
 
 def brief_installed(draft: ClientDraft, settings: Settings, installed: Sequence[Entry]) -> None:
     """It reads the lane's name from its environment and the client's rules from their files, but can't see flags."""
-    if any(entry.server and "--lane" in entry.server.args for entry in installed):
-        draft.notes.append("The installed gateway keeps the lane that it was installed with.")
+    words = {word for entry in installed if entry.server for word in entry.server.args}
+    if fixed := [flag for flag in ("--lane", "--mode") if flag in words]:
+        draft.notes.append(f"The installed gateway keeps the {' and '.join(fixed)} that it was installed with.")
     # A flag that only may bring a rule is no reason to refuse every tool.
     rules = tuple(rule for rule in draft.setup.rules if (rule.effect, rule.file) != ("conditional", COMMAND))
     setup = with_fields(draft.setup, rules=rules)

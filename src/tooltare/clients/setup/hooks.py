@@ -11,6 +11,7 @@ from tooltare.clients.setup.reader import Reader
 _TOOL_EVENT = re.compile("tool(?!selection)|permission|mcp", re.IGNORECASE)
 _NAMES = re.compile(r"[\w|, -]+")
 _WORD = re.compile(r'"([^"]+)"(\S*)|(\S+)')
+_BARE_NAME = re.compile(r"""(?<=["'])[\w-]+(?=["'])|\b[A-Za-z][A-Za-z0-9]*+[_-][\w-]+""")
 _ROOT = re.compile(r"\$\{?\w+_(?:PROJECT_DIR|PLUGIN_ROOT)\}?")
 
 
@@ -28,7 +29,10 @@ def add_hooks(reader: Reader, source: Source, events: Table, *, plain_is_exact: 
                 if _TOOL_EVENT.search(event):
                     reader.rules.append(_rule(matcher, source.file, plain_is_exact))
                     scripts = sorted(_files_named(command, source.project or reader.folder, source.file))
-                    add_mentions(reader, "hook", source.file, "\n".join((str(handler), *map(reader.text, scripts))))
+                    code = "\n".join((str(handler), *map(reader.text, scripts)))
+                    add_mentions(reader, "hook", source.file, code)
+                    if "mcp" in event.lower():
+                        _add_bare_mentions(reader, source.file, code)
 
 
 def add_mentions(reader: Reader, effect: Effect, file: Path, text: str) -> None:
@@ -37,6 +41,13 @@ def add_mentions(reader: Reader, effect: Effect, file: Path, text: str) -> None:
     name = rf"\b{re.escape(marker)}[A-Za-z0-9][\w-]*" if marker else r"""(?<=["'`/^])[A-Za-z][A-Za-z0-9-]*_[\w-]*"""
     for word in dict.fromkeys(re.findall(name, text)):
         reader.add_rule(effect, word, file, f"{word}*")
+
+
+def _add_bare_mentions(reader: Reader, file: Path, code: str) -> None:
+    """An event for MCP calls alone gives the server's name and the tool's apart, so any name may be either."""
+    any_server = reader.dialect.tool_prefix.format("*")
+    for word in dict.fromkeys(_BARE_NAME.findall(code)):
+        reader.add_rule("hook", word, file, any_server + word, reader.every_tool(word))
 
 
 def with_its_tools(name: str) -> str:

@@ -1,5 +1,6 @@
 """VS Code's servers, in the default profile and the workspace."""
 
+import re
 from pathlib import Path
 
 from tooltare.clients.documents import table_at
@@ -35,6 +36,11 @@ def read(reader: Reader) -> None:
     hooks = [f".github/hooks/{file.name}" for folder in reader.folders for file in folder.glob(".github/hooks/*.json")]
     for source in reader.in_project(".vscode/settings.json", ".vscode/mcp.json", *sorted(set(hooks))):
         take(reader, source)
+    # To a hook a tool is `mcp_server_tool`, where any `_` may be the one between the two.
+    for rule in [rule for rule in reader.rules if rule.effect == "hook"]:
+        names = (name for glob in rule.globs for name in re.findall(r"^\*?mcp_(.+)", glob))
+        globs = (f"{name[: cut.start()]}/{name[cut.end() :]}" for name in names for cut in re.finditer("_", name))
+        reader.add_rule("hook", rule.written, rule.file, *globs)
 
 
 def take(reader: Reader, source: Source) -> None:
