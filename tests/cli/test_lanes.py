@@ -47,11 +47,24 @@ def test_suggest_keeps_what_was_used_and_says_how_well_that_holds(lanes):
     history(12)
     found = lanes("suggest", "--json")
     tools = ["tracker.get_issue", "tracker.close_issue"]
-    assert found["lane"] == {"tools": tools, "builtins": ["files", "shell", "web"], "skills": ["ship"]}
+    # Two tools weigh less than the gateway's four.
+    assert found["lane"] == {
+        "tools": tools,
+        "builtins": ["files", "shell", "web"],
+        "skills": ["ship"],
+        "mode": "direct",
+    }
     assert (found["enough"], found["served_share"], found["held_out_share"]) == (True, 12 / 13, 2 / 4)
     assert found["saved_tokens"] == found["all_tokens"] - found["listed_tokens"]
     assert not paths.config_file().exists()
     assert "Claude Code defers schemas" in lanes("suggest")
+
+
+def test_suggest_keeps_many_tools_behind_search(lanes, home):
+    names = [f"get_item{n}" for n in range(12)]
+    write(home / ".claude.json", {"mcpServers": {"shop": server(home, "shop", [tool(name) for name in names])}})
+    claude([(f"mcp__shop__{name}", {}) for name in names], ago(1))
+    assert lanes("suggest", "--json")["mode"] == "search"
 
 
 def test_suggest_says_when_the_evidence_is_thin_or_missing(lanes):

@@ -105,6 +105,15 @@ def test_a_deferred_server_costs_its_names_and_a_loaded_one_its_schemas(home, fi
     assert findings("deferral-off")["tool search"].remedy is None
 
 
+def test_a_server_is_priced_with_the_tools_that_only_the_client_was_offered(home, findings):
+    user_servers(home, wiki=server(home, "wiki", [tool("read_page")]))
+    ours, more = ({"name": f"mcp__wiki__{name}", "input_schema": {}} for name in ("read_page", "list_roots"))
+    sessions(tools=[ours])
+    alone = findings("unused-server")["wiki"].tokens
+    claude([("Bash", {})], ago(0.1), tools=[ours, more])
+    assert findings("unused-server")["wiki"].tokens > 1.5 * alone
+
+
 def test_a_request_from_before_the_settings_changed_does_not_show_that_deferral_is_off(home, findings):
     tools = [tool(f"read_page{n}") for n in range(20)]
     user_servers(home, wiki=server(home, "wiki", tools))

@@ -184,3 +184,20 @@ def test_memory_does_not_grow_with_the_size_of_a_transcript():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (count, peak < path.stat().st_size / 10) == (200, True)
+
+
+def test_a_row_without_a_time_does_not_move_its_sessions_start(home):
+    rows = claude_rows([("Read", {}), ("Bash", {})], WHEN)
+    del next(row for row in rows if row["type"] == "assistant")["timestamp"]
+    write_rows(home / ".claude/projects/p/a.jsonl", rows)
+    (session,) = read_sessions()
+    assert session.started >= WHEN
+
+
+def test_codex_names_a_skill_that_it_read_as_its_listing_does(home):
+    listing = [{"text": "<skills_instructions>\n- pdf: (file: r0/pdf-tools/SKILL.md)\n"}]
+    first, *rest = codex_rows([("shell", {"cmd": "cat r0/pdf-tools/SKILL.md"})], WHEN, "t")
+    message = {"payload": {"type": "message", "role": "developer", "content": listing}}
+    write_rows(home / ".codex/sessions/rollout-t.jsonl", [first, message, *rest])
+    (session,) = read_sessions()
+    assert [call.subject for call in session.calls] == [("skill", "pdf")]

@@ -75,7 +75,7 @@ def _suggest(args: Namespace) -> int:
     import msgspec
     import tomlkit
 
-    from tooltare.measure.lanes import bill_of_lane, lane_settings, priced, serve_once
+    from tooltare.measure.lanes import in_lighter_mode, lane_settings, priced, serve_once
     from tooltare.report.lanes import suggestion_lines
     from tooltare.tokens.models import DEFAULT_MODEL, model_named
     from tooltare.usage.suggestion import suggest
@@ -92,19 +92,18 @@ def _suggest(args: Namespace) -> int:
     found = suggest(sessions, whole.catalog, whole.unlisted)
     latest = max(sessions, key=lambda session: session.started)
     model = model_named(args.model or latest.model or DEFAULT_MODEL)
-    laned = msgspec.structs.replace(settings, lanes={args.name: found.lane})
-    bill = bill_of_lane(args.name, asyncio.run(serve_once(laned, args.name)), model)
+    lane, bill = asyncio.run(in_lighter_mode(settings, args.name, found.lane, model))
     all_tokens = sum(tool.tokens for tool in priced(whole.catalog.tools, model))
     with redirect_stdout(sys.stderr) if args.json else nullcontext():
-        show(tomlkit.dumps({"lanes": {args.name: msgspec.to_builtins(found.lane)}}))
+        show(tomlkit.dumps({"lanes": {args.name: msgspec.to_builtins(lane)}}))
         show("\n".join(suggestion_lines(found, bill, len(whole.catalog.tools), all_tokens)))
-        written = args.write and _write(args, found.lane)
+        written = args.write and _write(args, lane)
     if args.json:
         evidence = {"sessions": found.evidence.sessions, "days": found.evidence.days, "enough": found.evidence.enough}
         shares = {"calls": found.past.calls, "served_share": found.past.share, "held_out_share": found.later.share}
         saving = {"all_tokens": all_tokens, "saved_tokens": all_tokens - bill.listed_tokens, "written": written}
         saving |= {"deferring_clients": found.deferring}
-        show_json(msgspec.to_builtins(bill) | {"name": args.name, "lane": found.lane} | evidence | shares | saving)
+        show_json(msgspec.to_builtins(bill) | {"name": args.name, "lane": lane} | evidence | shares | saving)
     return int(args.write and not written)
 
 
@@ -131,9 +130,8 @@ def _write(args: Namespace, lane: "Lane") -> bool:
     file = args.config.expanduser() if args.config else paths.config_file()
     if not is_toml(file) or (file.exists() and "mcp_servers" in read_document(file)):
         raise TooltareError(f"{file} is a client's file, which can't hold a lane. Name a tooltare.toml, or none.")
-    values: dict[tuple[str, ...], object] = {
-        ("lanes", args.name, key): list(value) for key, value in msgspec.to_builtins(lane).items()
-    }
+    given = msgspec.json.decode(msgspec.json.encode(lane))
+    values: dict[tuple[str, ...], object] = {("lanes", args.name, key): value for key, value in given.items()}
     change = Change.of(file, lambda text: edited(text, file, values))
     show("")
     if not agreed([change], f"Write the lane {args.name!r}?", args.yes):

@@ -86,9 +86,9 @@ class Context:
     tool_tokens = 0  # what it adds to each MCP tool's definition
     search_tokens = 0  # what its own search tool adds when it defers
     lists_deferred_tools = False  # by name, and not just their servers
-    always_reads_resources = False  # it has tools for resources while it has any server, even one with none
     user_only_key = ""  # the front matter that keeps a skill for the user alone
-    skill_tool = ""  # a tool that names each skill twice more, and goes with the last one
+    repeats_skill_names = False  # twice, in the tool that loads them
+    last_skill_tokens = 0  # what else goes with the listing of skills; negative where a notice takes its place
     skills_folder = ""  # in a project
 
     def __init__(self, setup: Setup) -> None:
@@ -143,6 +143,10 @@ class Context:
 
     def no_deferral(self) -> NoDeferral | None:
         return None
+
+    def reads_resources(self, listed: int | None) -> bool:
+        """Whether a server brings in the client's tools for resources. None is one that announces no resources."""
+        return listed is not None
 
     def works_unseen(self, plugin: str) -> bool:
         """Whether a plugin does something that leaves no call in a transcript."""

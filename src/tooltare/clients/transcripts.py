@@ -118,7 +118,8 @@ class Session(msgspec.Struct):
             self.uses.add(("skill folder", name.decode(errors="replace")))
 
     def _times(self) -> list[float]:
-        return [turn.time for turn in self.turns] + [call.time for call in self.calls]
+        """A row without a time must not stretch the session back to 1970."""
+        return [turn.time for turn in self.turns if turn.time] + [call.time for call in self.calls if call.time]
 
 
 def written_since(folder: Path, pattern: str, since: float) -> list[Path]:

@@ -44,9 +44,8 @@ class Exam:
         request, latest = self.request(), self.use.latest
         names = (request.model if request else "", latest.model if latest else "", self.context.configured_model())
         model = model_named(next(filter(None, names), self.context.model or "unknown"))
-        configured = max(
-            (self.installed(source.file) for source in self.setup.sources if source.file in self.setup.files), default=0
-        )
+        settings = {source.file for source in self.setup.sources} & set(self.setup.files)
+        configured = max(map(self.installed, settings), default=0)
         return Prices(self.context, model, request, configured)
 
     @cached_property

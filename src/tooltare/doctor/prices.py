@@ -107,6 +107,9 @@ class Prices:
 
     def server(self, server: Served) -> int:
         tokens = self.tools(server, server.tools) + self.seen("mcp_tools", LISTING, server.name)
+        if self._current:  # a server may offer the client more tools than it lists to us
+            names = self.seen("deferred_listing", source=server.name) if self.context.lists_deferred_tools else 0
+            tokens = max(tokens, self.seen("mcp_tools", source=server.name) + names)
         if self.defers and not self.context.lists_deferred_tools:
             return tokens + (
                 self.seen("deferred_listing", source=server.name) or self.model.count(f"- {server.name}\n")
@@ -118,14 +121,14 @@ class Prices:
 
     def servers(self, gone: list[Served], every: Iterable[Served]) -> int:
         """With the client's own tools for resources, if it has them only for these servers."""
-        needing = [server in gone for server in every if server.resources or self.context.always_reads_resources]
+        needing = [server in gone for server in every if self.context.reads_resources(server.resources)]
         own = (item for item in self.items if item.source == self.context.setup.client.name)
         readers = sum(item.tokens for item in own if _RESOURCE_TOOL.search(item.name))
         return sum(map(self.server, gone)) + (readers if needing and all(needing) else 0)
 
     def listed(self, item: Listed, changed: float = 0) -> int:
         current = self.request is not None and changed <= self.request.time
-        named = f"'{item.name}', " * 2 if item.kind == "skill" and self.context.skill_tool else ""
+        named = f"'{item.name}', " * 2 if item.kind == "skill" and self.context.repeats_skill_names else ""
         listing = (current and self.seen(f"{item.kind}s", item.name)) or self.model.count(item.entry)
         return listing + self.model.count(named.rstrip())
 
@@ -134,7 +137,7 @@ class Prices:
         category = f"{items[0].kind}s" if items else ""
         names = {item.name for item in self.items if item.category == category} - {LISTING}
         last = bool(names) and names <= {item.name for item in items}
-        return self.seen(category) + self.seen("builtin_tools", self.context.skill_tool) if last else tokens
+        return self.seen(category) + self.context.last_skill_tokens * (category == "skills") if last else tokens
 
     def builtin(self, builtin: Builtin) -> int:
         """Nothing when it is deferred, or when the request lacks it."""

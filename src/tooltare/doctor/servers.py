@@ -28,7 +28,7 @@ class Served:
     instructions: str
     error: str | None
     seconds: float
-    resources: bool
+    resources: int | None
 
     @property
     def name(self) -> str:

@@ -31,13 +31,16 @@ HANG_KEPT_SECONDS = 3600
 @dataclass(frozen=True)
 class Start:
     survey: Survey
-    resources: bool  # it offers some
+    resources: int | None  # how many it lists; None if it does not announce any
 
 
 async def start_all(servers: Mapping[str, Server]) -> dict[str, Start]:
     surveys = await _surveys(servers)
-    cards = {name: _fresh_card(name, server) for name, server in servers.items()}
-    return {name: Start(surveys[name], bool(card and "resources" in card.kinds)) for name, card in cards.items()}
+    return {name: Start(surveys[name], _resources(_fresh_card(name, server))) for name, server in servers.items()}
+
+
+def _resources(card: Card | None) -> int | None:
+    return len(card.lists["resources"]) if card and "resources" in card.kinds else None
 
 
 async def _surveys(servers: Mapping[str, Server]) -> dict[str, Survey]:

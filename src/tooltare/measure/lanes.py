@@ -13,7 +13,7 @@ from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.catalog.tool import Tool
 from tooltare.clients.registry import CLIENTS
 from tooltare.clients.setup.reader import read_setup
-from tooltare.config.settings import Mode, Settings
+from tooltare.config.settings import Lane, Mode, Settings
 from tooltare.errors import TooltareError
 from tooltare.gateway.gateway import Gateway
 from tooltare.gateway.scope import Scope
@@ -83,3 +83,16 @@ def bill_of_lane(lane: str, served: Served, model: Model) -> LaneBill:
     listed = sum(price_tools(served.listed, model, RESERVED_SERVER))
     total = sum(tool.tokens for tool in tools)
     return LaneBill(lane, served.mode, model.name, tools_basis(model), tools, total, listed, served.problems)
+
+
+async def in_lighter_mode(settings: Settings, name: str, lane: Lane, model: Model) -> tuple[Lane, LaneBill]:
+    """A few tools weigh less than the four that would search them."""
+
+    async def bill(lane: Lane) -> LaneBill:
+        return bill_of_lane(name, await serve_once(replace(settings, lanes={name: lane}), name), model)
+
+    first = await bill(lane)
+    if first.mode == "direct" or first.problems or first.total_tokens >= first.listed_tokens:
+        return lane, first
+    direct = replace(lane, mode="direct")
+    return direct, await bill(direct)

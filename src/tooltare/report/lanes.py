@@ -26,7 +26,7 @@ def print_lane(bill: LaneBill) -> None:
     for tool in bill.tools:
         grid.add_row(plain(tool.name), plain(tool.risk), plain(tool.tokens))
     summary = (
-        f"Lane {bill.lane} has {plural(len(bill.tools), 'tool')}, which weigh {bill.total_tokens:,} tokens in full. In"
+        f"Lane {bill.lane} has {plural(len(bill.tools), 'tool')}: {bill.total_tokens:,} tokens in full. In"
         f" {bill.mode} mode the gateway lists {bill.listed_tokens:,} ({bill.basis}, {bill.model})."
     )
     console().print(*([grid, ""] if bill.tools else []), *map(plain, (summary, *bill.problems)), sep="\n")

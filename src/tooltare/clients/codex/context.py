@@ -28,7 +28,6 @@ class Codex(Context):
     model = "gpt-6"
     signs = (".codex",)
     builtins = tuple(_FEATURES)
-    always_reads_resources = True
     skills_folder = ".agents/skills"
 
     def home(self) -> Path:
@@ -64,6 +63,9 @@ class Codex(Context):
     def defers(self, model: str) -> bool:
         """Only the models in its own catalogue get a way to search."""
         return model.startswith("gpt-") and "oss" not in model
+
+    def reads_resources(self, listed: int | None) -> bool:
+        return True
 
     def server_off(self, entry: Entry) -> Switch:
         return Switch(entry.file, (*entry.keys, "enabled"), "set", False)

@@ -32,6 +32,7 @@ _BUILTINS = {
 }
 _WRAPPERS = {"exec", "wait", "shell", "shell_command", *_BUILTINS.values()}
 _SKILL_FILE = re.compile(r"([^/\\\s'\"]+)[/\\]SKILL\.md")
+_LISTED = re.compile(r"(?m)^- ([^\s:`]+):.*[/\\]([^/\\]+)[/\\]SKILL\.md\)$")
 _TYPED = re.compile(r"<skill>\s*<name>([^<]+)</name>")
 _PARENT = re.compile(rb'"parent_thread_id":\s*"([^"]+)"')
 
@@ -161,6 +162,7 @@ class _Reader:
         self.model, self.turn = "", 0
         self.asked: list[ToolCall] = []
         self.has_items = False
+        self.skills: dict[str, str] = {}  # the name of the skill in each folder
 
     def read(self, path: Path) -> None:
         for row in rows(path, _ROW):
@@ -179,6 +181,8 @@ class _Reader:
                 self.session.note_skill_folders(payload.arguments or payload.input)
             elif payload.type == "message" and payload.role != "assistant" and not self.subagent:
                 self._message(payload.content)
+        uses = self.session.uses
+        uses |= {("skill", name) for folder, name in self.skills.items() if ("skill folder", folder) in uses}
         # Where completed items are written they are the better record, since they include what `exec` called.
         self.session.calls += [c for c in self.asked if not (self.has_items and (c.server or c.tool in _WRAPPERS))]
 
@@ -206,7 +210,7 @@ class _Reader:
         call.subject = subject_of(item.tool, item.arguments, {})
         for command in item.parsed_cmd:
             if skill := _SKILL_FILE.search(command.cmd):  # the model uses a skill by reading it
-                call.subject = ("skill", skill[1])
+                call.subject = ("skill", self.skills.get(skill[1], skill[1]))
             elif command.type == "read" and command.path and not call.subject:
                 call.subject = ("file", command.path)
         self.session.calls.append(call)
@@ -217,5 +221,6 @@ class _Reader:
                 self.session.typed.append(typed[1])
             elif text.startswith("<skills_instructions>"):
                 self.session.offer("skill", re.findall(r"(?m)^- ([^\s:`]+)", text))
+                self.skills |= {folder: name for name, folder in _LISTED.findall(text)}
             elif text.startswith("<tools>\nDeferred"):
                 self.session.offer("server", re.findall(r"(?m)^- mcp__([^\s:]+)", text))

@@ -19,7 +19,8 @@ class GeminiCLI(Context):
     tool_tokens = 50  # a parameter of its own
     signs = ("GEMINI.md", ".gemini")
     builtins = (Builtin("google_web_search", ("google_web_search",), 140),)
-    skill_tool = "activate_skill"
+    repeats_skill_names = True
+    last_skill_tokens = 100
     skills_folder = ".agents/skills"
 
     def home(self) -> Path:
@@ -55,6 +56,9 @@ class GeminiCLI(Context):
 
     def essential(self) -> set[str]:
         return {"generalist"}
+
+    def reads_resources(self, listed: int | None) -> bool:
+        return bool(listed)
 
     def works_unseen(self, plugin: str) -> bool:
         root = self.setup.plugins[plugin]

@@ -20,6 +20,7 @@ class OpenCode(Context):
         Builtin("todowrite", ("todowrite", "todoread"), 620),
         Builtin("webfetch", ("webfetch",), 290),
     )
+    last_skill_tokens = -30
     skills_folder = ".agents/skills"
 
     def home(self) -> Path:
