@@ -2,12 +2,12 @@
 
 import os
 import re
-import shutil
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from tooltare.clients.folders import find_program
 from tooltare.config.settings import Server
 from tooltare.protocol.channel import Broken
 
@@ -38,11 +38,9 @@ def command_of(server: Server, inherited: Mapping[str, str]) -> Command:
         raise Broken(f"can't start: its folder {server.cwd} does not exist")
     name = os.path.expanduser((server.command or "").strip())  # noqa: PTH111
     path = environment.get("PATH", os.defpath)
-    if Path(name).name != name:
-        program = _found(name, [""], server.cwd)
-    elif not (program := _found(name, filter(None, path.split(os.pathsep)), server.cwd)):
+    if not (program := find_program(name, path.split(os.pathsep), server.cwd or "")):
         usual = [*map(os.path.expanduser, _USUAL_FOLDERS), str(Path(sys.executable).parent)]
-        if program := _found(name, usual, server.cwd):
+        if program := find_program(name, usual, server.cwd or ""):
             environment["PATH"] = f"{path}{os.pathsep}{Path(program).parent}"  # `npx` looks there for `node`
     if program:
         return Command((program, *server.args), environment, server.cwd)
@@ -68,9 +66,3 @@ def _environment(server: Server, inherited: Mapping[str, str]) -> dict[str, str]
     unset = set(map(spelled, server.unset_env))
     kept = {name: value for name, value in inherited.items() if name not in unset and not _PROVIDER_KEY.fullmatch(name)}
     return kept | {spelled(name): value for name, value in server.env.items()} | {_DEPTH: str(depth)}
-
-
-def _found(name: str, folders: Iterable[str], cwd: str | None) -> str | None:
-    """Each folder is asked by itself: given a bare name, Windows would try a repository's own `npx.cmd` first."""
-    found = (shutil.which(str(Path(cwd or "", folder, name).absolute())) for folder in folders)
-    return next(filter(None, found), None)
