@@ -44,7 +44,7 @@ class ToolResult:
         """Bytes that a model would read as text: clients show the content or its structured copy, and no base64."""
         content = self.fields.get("content", _NULL)
         size = len(content)
-        if size > SMALL_BYTES and b'"mimeType"' in bytes(content):
+        if size > SMALL_BYTES and bytes(content).rfind(b'"mimeType"') >= 0:  # measured to be faster than `in`
             size -= sum(map(_binary_size, self.content))
         return max(size, len(self.fields.get("structuredContent", _NULL)))
 
