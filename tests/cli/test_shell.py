@@ -80,3 +80,8 @@ def test_the_demo_runs_the_whole_loop_and_leaves_nothing_behind(cli):
     assert all(int(after.replace(",", "")) * 50 < int(before.replace(",", "")) for after, before in savings)
     assert not re.search(r"\x1b\[[\d;]*3\dm", shown.stdout)
     assert not paths.config_file().parent.exists()
+
+
+def test_a_search_says_how_to_wait_for_a_slow_server(cli):
+    result = cli("search", "note", "--config", write_config({"slow": server("slow", start=60)}))
+    assert "Still starting: slow. `tooltare status --wait`" in result.stderr

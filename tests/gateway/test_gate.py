@@ -174,3 +174,8 @@ def test_a_built_in_tool_is_denied_only_by_a_rule_that_names_the_reserved_server
     assert "is denied" in text(client.call("tooltare:read_resource", uri="notes://one"))
     assert "notes://one" in text(client.call("tooltare.list_resources"))
     assert not journal("a", "resources/read")
+
+
+def test_arguments_beside_a_null_args_are_not_lost(connect):
+    result = connect().tool("call_tool_read", name="a.echo", args=None, arguments={"n": 1})
+    assert data(result)["arguments"] == {"n": 1}
