@@ -81,14 +81,20 @@ async def run(bench: Bench) -> Figures:
     caption = (
         f"Tokens of a session among {count(bench.usual):,} tools ({tokens.basis(bench.model)}), billed with caching."
     )
-    lost = [line for name, costs in columns.items() for line in losses(name, costs, list(ways), "tokens")]
+    lost = [
+        line
+        for name, costs in columns.items()
+        for line in losses(f"Session: {name.lower()}", costs, list(ways), "tokens")
+    ]
     ends = []
     for catalogues in three_sizes(bench.catalogues, bench.amount(500, 50)):
         pair = await _ways(bench, [DEFAULTS], catalogues, bench.amount(MOST_USES, 5))
         found = {name: stops_paying(pair[DEFAULTS.label], pair[NO_GATEWAY], one) for name, one in MEASURES.items()}
         ends.append([f"{count(catalogues):,}", *(f"use {at}" if at else "never" for at in found.values())])
         if first := found["Billed, with caching"]:
-            lost.append(f"With {count(catalogues):,} tools, no gateway is billed less from use {first} on.")
+            lost.append(
+                f"With {count(catalogues):,} tools, tooltare costs more than going without from use {first} on."
+            )
     when = f"When tooltare starts to cost more than no gateway, in sessions of up to {MOST_USES} uses."
     return Figures(
         [Table(caption, ["", *columns], rows), Table(when, ["Tools", *MEASURES], ends)],
