@@ -13,7 +13,7 @@ import tomlkit
 
 from benchmarks.kit.catalogues import Catalogues, Commands, entries, replays, usual
 from benchmarks.kit.peers import Peers
-from benchmarks.kit.processes import TOOLTARE, completed
+from benchmarks.kit.processes import TOOLTARE, Failure, completed
 from tooltare.protocol.messages import Json
 from tooltare.tokens.models import Model
 
@@ -70,8 +70,10 @@ class Bench:
 
 
 def prepare(config: str) -> str:
-    """List the servers and index their tools, as daily use leaves them. Gives the mode of search."""
-    status = json.loads(completed([*TOOLTARE, "status", "--wait", "--json", "--config", config]))
+    """List the servers and index their tools, as daily use leaves them. Gives the mode of search: lexical, offline."""
+    status = json.loads(completed([*TOOLTARE, "status", "--wait", "--json", "--config", config], checks=True))
+    if failed := [server for server in status["servers"] if server["state"] != "ok"]:
+        raise Failure(f"Server {failed[0]['name']} did not start: {failed[0]['error']}")
     return str(status["search"]["mode"])
 
 

@@ -134,12 +134,14 @@ async def running(
             await program.end()
 
 
-def completed(command: Sequence[str], variables: Mapping[str, str] = {}, folder: Path | None = None) -> str:
-    """The output of a command that must succeed."""
+def completed(
+    command: Sequence[str], variables: Mapping[str, str] = {}, folder: Path | None = None, *, checks: bool = False
+) -> str:
+    """The output of a command that must succeed. One that `checks` may also exit with 1, if it says what it found."""
     environment = {**os.environ, **variables}
     done = subprocess.run(
         command, env=environment, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, encoding="utf-8"
     )
-    if done.returncode:
+    if done.returncode and not (checks and done.returncode == 1 and done.stdout):
         raise Failure(f"`{shlex.join(command)}` exited with {done.returncode}.\n{(done.stderr or done.stdout)[-2000:]}")
     return done.stdout

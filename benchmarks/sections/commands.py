@@ -93,7 +93,8 @@ def _user(bench: Bench, scale: float) -> Callable[[str], float]:
 
     def milliseconds(line: str) -> float:
         words = [json.dumps({"count": rows}) if word == "ARGS" else word for word in line.split()]
-        return 1000 * seconds_of(partial(completed, [*TOOLTARE, *words], user, project))
+        offline_is_fine = line == "status --wait"
+        return 1000 * seconds_of(partial(completed, [*TOOLTARE, *words], user, project, checks=offline_is_fine))
 
     return milliseconds
 
