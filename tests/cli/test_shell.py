@@ -85,3 +85,26 @@ def test_the_demo_runs_the_whole_loop_and_leaves_nothing_behind(cli):
 def test_a_search_says_how_to_wait_for_a_slow_server(cli):
     result = cli("search", "note", "--config", write_config({"slow": server("slow", start=60)}))
     assert "Still starting: slow. `tooltare status --wait`" in result.stderr
+
+
+def test_status_wait_fails_when_the_search_model_cannot_be_had(cli):
+    config = write_config(search={"model": "no-such-folder"})
+    assert (cli("status", "--config", config).returncode, cli("status", "--wait", "--config", config).returncode) == (
+        0,
+        1,
+    )
+    assert cli("status", "--wait", "--config", write_config()).returncode == 0
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows can't delete a working folder")
+def test_a_deleted_working_folder_is_named_as_the_cause(cli, project):
+    project.rmdir()
+    done = cli("status")
+    assert (done.returncode, "has been deleted" in done.stderr) == (2, True)
+
+
+def test_stubs_that_a_full_disk_cut_short_are_replaced(cli):
+    Path("out/servers").mkdir(parents=True)
+    Path("out/servers/a.pyi").touch()
+    assert cli("stubs", "out", "--config", write_config()).returncode == 0
+    assert "async def echo" in Path("out/servers/a.pyi").read_text("utf-8")

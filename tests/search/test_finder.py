@@ -215,3 +215,10 @@ def test_nothing_heavy_is_imported_before_the_first_search():
         print({"numpy", "onnxruntime", "tokenizers", "huggingface_hub"} & set(sys.modules))
     """
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_a_name_in_words_gets_its_namesakes_and_only_the_two_next_best():
+    kin = Listing("desk", tuple(entry(f"create_issue_{part}", f"Create an issue's {part}") for part in "abcdefgh"))
+    assert len(ask("create a new issue", catalog(kin)).tools) > 4
+    found = ids(ask("create issue", catalog(kin)))
+    assert (sorted(found[:2]), len(found)) == (["github.create_issue", "gitlab.create_issue"], 4)

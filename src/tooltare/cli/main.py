@@ -93,6 +93,10 @@ def _run(words: list[str]) -> int:
     if args.command is None:
         parser.print_help()
         return 0
+    try:
+        os.getcwd()  # noqa: PTH109 (`--help` doesn't import pathlib)
+    except FileNotFoundError:
+        raise TooltareError("The working folder has been deleted. Change to another, and run this again.") from None
     return int(_module(args.command).run(args))
 
 

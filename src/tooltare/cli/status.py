@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
 
 def arguments(parser: ArgumentParser) -> None:
-    words = "wait for every server, then fetch the search model and index all tools"
+    words = "wait for every server, then fetch the search model and index all tools; exit 1 if that fails"
     parser.add_argument("--wait", action="store_true", help=words)
     shell.add_scope(parser)
     options.add_json(parser)
@@ -25,4 +25,4 @@ def run(args: Namespace) -> int:
 
     health = shell.with_gateway(args, check)
     (show_json if args.json else print_health)(health)
-    return int(any(server.state == "failed" for server in health.servers))
+    return int(health.search.failed or any(server.state == "failed" for server in health.servers))

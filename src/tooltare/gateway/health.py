@@ -31,6 +31,7 @@ class ServerHealth:
 class SearchHealth:
     mode: str
     reason: str
+    failed: bool  # hybrid search is on and was waited for, in vain
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,9 @@ async def check_health(gateway: Gateway, *, wait: bool, say: Callable[[str], Non
     catalog = gateway.stock.catalog
     state = await asyncio.to_thread(finder.wait, catalog, say) if wait else finder.state(catalog)
     servers = [_health_of(upstream, gateway) for upstream in upstreams]
-    search = SearchHealth(state.mode, state.reason)
+    search = SearchHealth(
+        state.mode, state.reason, wait and gateway.scope.settings.search.semantic and state.mode != "hybrid"
+    )
     return Health(gateway.scope.mode, gateway.scope.lane, servers, search, gateway.unmatched())
 
 

@@ -22,7 +22,7 @@ def write_stubs(catalog: Catalog, folder: Path) -> list[Path]:
     texts[package / "__init__.pyi"] = _package(list(catalog.servers))
     try:
         present = set(package.glob("*.pyi"))
-        ours = {path for path in present if files.read_bytes(path).startswith(HEADER.rstrip().encode())}
+        ours = {path for path in present if _is_ours(files.read_bytes(path))}
         if theirs := sorted((present - ours) & texts.keys()):
             raise TooltareError(f"{theirs[0]} was not written by tooltare. Move it, or choose another folder.")
         package.mkdir(parents=True, exist_ok=True)
@@ -33,6 +33,12 @@ def write_stubs(catalog: Catalog, folder: Path) -> list[Path]:
     except OSError as error:
         raise TooltareError(f"Can't write to {package}: {error.strerror}. Choose another folder.") from error
     return sorted(texts)
+
+
+def _is_ours(content: bytes) -> bool:
+    """A full disk may have cut a file short, even inside its first line."""
+    mark = HEADER.rstrip().encode()
+    return mark.startswith(content[: len(mark)])
 
 
 def _package(servers: Sequence[str]) -> str:

@@ -25,7 +25,9 @@ WORDS_WEIGHT = 0.35
 SYNONYM_WEIGHT = 0.7
 STEP_WEIGHT = 0.4
 SERVER_BONUS = 0.08
+NAME_IN_WORDS = "name in words"
 PHRASE_BONUS = 0.1  # the task is the tool's name, in words
+BESIDE_A_NAME = 2  # when the best hit is such a tool, few others are still plausible
 PLAUSIBLE_SHARE = 0.4  # of the best score
 NOISE = 0.18  # the cosine that unrelated texts reach by chance
 MAX_HITS = 15
@@ -63,6 +65,9 @@ class Index:
         scores = sum(parts.values(), self._zeros())
         named = self.names.used_in(written)
         rows = _best(scores, named, NOISE if meaning else 0)
+        if rows and not named and (spelled := parts.get(NAME_IN_WORDS)) is not None and spelled[rows[0]]:
+            others = [row for row in rows if not spelled[row]][:BESIDE_A_NAME]
+            rows = [row for row in rows if spelled[row] or row in others]
         hits = [
             Hit(
                 self.tools[row],
@@ -85,7 +90,7 @@ class Index:
         for server in {server for text in query.wordings for server in self.names.servers_in(text)}:
             parts.setdefault("server", self._zeros())[self._servers[server]] = SERVER_BONUS
         if rows := [row for text in query.wordings for row in self.names.spelling(text)]:
-            parts.setdefault("name in words", self._zeros())[rows] = PHRASE_BONUS
+            parts.setdefault(NAME_IN_WORDS, self._zeros())[rows] = PHRASE_BONUS
         return parts
 
     def _by_term(self, wanted: Sequence[str]) -> dict[str, Floats]:

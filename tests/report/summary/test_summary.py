@@ -97,9 +97,9 @@ def test_a_session_that_was_recorded_in_part_counts_each_turn_once(home):
 
 @pytest.fixture
 def three():
-    Session("a1", "opencode", project="/work/app").turn(2000).call("", "read", "tool_error").call("", "read")
-    Session("b1", "claude", lane="coding", project="/work/apple", start=START + DAY).turn(3000).call("", "read")
-    Session("c1", "claude", project="/work/app/sub", start=START + 2 * DAY).turn(4000).turn(5000)
+    Session("a1", "opencode", project="/srv/app").turn(2000).call("", "read", "tool_error").call("", "read")
+    Session("b1", "claude", lane="coding", project="/srv/apple", start=START + DAY).turn(3000).call("", "read")
+    Session("c1", "claude", project="/srv/app/sub", start=START + 2 * DAY).turn(4000).turn(5000)
 
 
 @pytest.mark.parametrize(
@@ -108,7 +108,7 @@ def three():
         ({"client": "Claude-Code"}, 12_000),
         ({"lane": "coding"}, 3000),
         ({"lane": "none"}, 11_000),
-        ({"project": Path("/work/app")}, 11_000),
+        ({"project": Path("/srv/app")}, 11_000),
         ({"session": "c"}, 9000),
         ({"since": START + DAY}, 12_000),
         ({"until": START + 2 * DAY + 90}, 9000),

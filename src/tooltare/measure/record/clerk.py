@@ -8,12 +8,13 @@ from contextlib import asynccontextmanager, suppress
 
 import msgspec
 
+from tooltare import workers
 from tooltare.measure.record.exchange import FRAME, Exchange, Note, Origin
 
 # Several hundred long requests. A worker that far behind will not catch up.
 MAX_BACKLOG_BYTES = 256 * 2**20
 # -P keeps a project's own modules from shadowing ours.
-WORKER = (sys.executable, "-P", "-m", "tooltare.measure.record.worker")
+WORKER = workers.command("tooltare.measure.record.worker")
 
 
 class Clerk:
@@ -51,7 +52,7 @@ class Clerk:
         # In a group of its own, so that Ctrl-C in the client's terminal does not reach it.
         flags = 0
         if sys.platform == "win32":
-            flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.BELOW_NORMAL_PRIORITY_CLASS
+            flags = workers.NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.BELOW_NORMAL_PRIORITY_CLASS
         pipe = subprocess.PIPE
         worker = await asyncio.create_subprocess_exec(
             *WORKER, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, start_new_session=True, creationflags=flags
