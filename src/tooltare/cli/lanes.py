@@ -122,8 +122,9 @@ def _write(args: Namespace, lane: "Lane") -> bool:
     import msgspec
 
     from tooltare import paths
+    from tooltare.adopt.edits.change import Change
     from tooltare.adopt.edits.editing import edited
-    from tooltare.adopt.edits.journal import Change, apply
+    from tooltare.adopt.edits.journal import apply
     from tooltare.cli.review import agreed
     from tooltare.clients.documents import is_toml, read_document
 

@@ -3,9 +3,9 @@
 import json
 
 from tooltare.adopt.edits.change import Change
-from tooltare.adopt.edits.editing import REMOVE, edited
+from tooltare.adopt.edits.editing import edited
 from tooltare.clients.context import Switch
-from tooltare.clients.documents import Keys, parse_document, value_at
+from tooltare.clients.documents import REMOVE, Keys, parse_document, value_at
 from tooltare.doctor.finding import shown, some
 from tooltare.errors import TooltareError
 

@@ -7,9 +7,9 @@ import tomlkit
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tooltare.adopt.edits.editing import REMOVE, edited, same_content
+from tooltare.adopt.edits.editing import edited, same_content
 from tooltare.adopt.edits.merging import carried
-from tooltare.clients.documents import changed, parse_document
+from tooltare.clients.documents import REMOVE, changed, parse_document
 from tooltare.errors import TooltareError
 
 JSON, TOML = Path("settings.json"), Path("config.toml")

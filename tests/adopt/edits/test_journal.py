@@ -9,8 +9,9 @@ import pytest
 from tests.adopt.homes import put, run
 from tooltare import paths
 from tooltare.adopt.edits import journal
+from tooltare.adopt.edits.change import Change
 from tooltare.adopt.edits.editing import edited
-from tooltare.adopt.edits.journal import Change, apply, revert
+from tooltare.adopt.edits.journal import apply, revert
 from tooltare.adopt.edits.steps import journal_dir, read_steps
 from tooltare.errors import TooltareError
 

@@ -7,8 +7,6 @@ from tooltare.adopt.edits import jsonc, toml
 from tooltare.clients.documents import REMOVE, Keys, changed, is_toml, parse_document, table_at
 from tooltare.errors import TooltareError
 
-__all__ = ["REMOVE", "Changes", "edited", "same", "same_content"]
-
 type Changes = Mapping[Keys, object]
 
 

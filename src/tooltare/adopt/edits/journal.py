@@ -16,8 +16,6 @@ from tooltare.adopt.trust.records import is_trusted, record_trust
 from tooltare.errors import TooltareError
 from tooltare.files import private_dir, write_atomic
 
-__all__ = ["Change", "apply", "changes_of", "kept_note", "reversal", "revert", "taken_back"]
-
 KEPT_STEPS = 50  # and every install that is still in place
 LOCK_SECONDS = 30  # a step takes a fraction of a second
 
