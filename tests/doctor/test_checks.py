@@ -9,6 +9,7 @@ from tests.doctor.planted import backdate, headed, server, tool, write
 from tests.usage import transcripts
 from tests.usage.transcripts import ago, claude
 from tooltare import paths
+from tooltare.doctor import starts
 from tooltare.doctor.checks import slow_server
 from tooltare.doctor.checks.table import CHECKS
 
@@ -112,6 +113,18 @@ def test_a_server_is_priced_with_the_tools_that_only_the_client_was_offered(home
     alone = findings("unused-server")["wiki"].tokens
     claude([("Bash", {})], ago(0.1), tools=[ours, more])
     assert findings("unused-server")["wiki"].tokens > 1.5 * alone
+
+
+def test_the_last_server_with_resources_takes_the_clients_tools_for_them_along(home, findings, monkeypatch):
+    user_servers(home, **{name: server(home, name, [tool("read_page")]) for name in ("wiki", "crm")})
+    sessions(tools=[{"name": name, "input_schema": {}} for name in ("mcp__wiki__x", "ListMcpResourcesTool")])
+
+    def price(**resources):
+        monkeypatch.setattr(starts, "_fresh_card", lambda name, _: name)
+        monkeypatch.setattr(starts, "_resources", resources.get)
+        return findings("unused-server")["wiki"].tokens
+
+    assert price(wiki=3) > price(wiki=3, crm=1) == price()
 
 
 def test_a_request_from_before_the_settings_changed_does_not_show_that_deferral_is_off(home, findings):

@@ -19,7 +19,7 @@ from tooltare.measure.dry.run import DryRun
 @pytest.fixture
 def doctor(capsys, monkeypatch):
     """Run the command where no client is installed."""
-    monkeypatch.setattr(fixing, "which", lambda _: None)
+    monkeypatch.setattr(fixing, "find_program", lambda _: None)
 
     def run(*words, answers=""):
         monkeypatch.setattr(sys, "stdin", io.StringIO(answers))
@@ -52,7 +52,7 @@ def client_sending(monkeypatch, text):
             (),
         )
 
-    monkeypatch.setattr(fixing, "which", lambda name: name)
+    monkeypatch.setattr(fixing, "find_program", lambda name: name)
     monkeypatch.setattr(fixing, "dry_run", dry_run)
 
 

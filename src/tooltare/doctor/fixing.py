@@ -7,12 +7,12 @@ step of the journal, so one `undo` takes it back.
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from shutil import which
 from typing import Literal
 
 from tooltare.adopt.edits import journal
 from tooltare.adopt.edits.change import Change
 from tooltare.adopt.edits.steps import Step
+from tooltare.clients.folders import find_program
 from tooltare.clients.registry import Client
 from tooltare.doctor.finding import Finding
 from tooltare.doctor.prices import Request
@@ -66,7 +66,7 @@ class Fixing:
 
     def _installed(self, client: Client) -> bool:
         command = self._visit.context(client).command
-        return bool(command and which(command))
+        return bool(command and find_program(command))
 
     def _next(self, client: Client) -> Finding | None:
         found = (f for f in self._visit.examine(client) if f.remedy and _key(f) not in self._offered)

@@ -4,12 +4,12 @@ import asyncio
 import json
 import os
 import re
-import shutil
 import time
 
 from tooltare.adopt.launch.process import unseen
 from tooltare.adopt.trust.approval import may_start
 from tooltare.clients.documents import strings_at
+from tooltare.clients.folders import find_program
 from tooltare.clients.launch.draft import Launch
 from tooltare.clients.setup.model import Hook, Setup
 
@@ -38,7 +38,7 @@ def time_hook(setup: Setup, hook: Hook) -> float:
 def _command(hook: Hook) -> tuple[str, ...]:
     if "args" in hook.raw:
         return (*strings_at(hook.raw, "command"), *strings_at(hook.raw, "args"))
-    return (shutil.which("bash") or "sh", "-c", hook.command)
+    return (find_program("bash") or "sh", "-c", hook.command)
 
 
 def _event(hook: Hook, folder: str) -> dict[str, object]:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from tooltare.clients.context import Context
+from tooltare.clients.folders import find_program
 
 GIT_SECONDS = 10
 _YES, _NO = 0, 1  # any other exit code of git is a failure to tell
@@ -34,18 +35,11 @@ def _checked_in(path: Path) -> bool:
 
 
 def _git(path: Path, *words: str) -> int | None:
+    if not (git := find_program("git")):
+        return None
     folder = next(folder for folder in path.parents if folder.is_dir())
     # A repository's own config can name a program for `core.fsmonitor`.
-    command = [
-        "git",
-        "-C",
-        str(folder),
-        "-c",
-        "core.fsmonitor=false",
-        *words,
-        "--",
-        path.relative_to(folder).as_posix(),
-    ]
+    command = [git, "-C", str(folder), "-c", "core.fsmonitor=false", *words, "--", path.relative_to(folder).as_posix()]
     with suppress(OSError, subprocess.TimeoutExpired):
         return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=GIT_SECONDS).returncode
     return None

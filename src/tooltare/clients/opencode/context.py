@@ -16,9 +16,9 @@ class OpenCode(Context):
     model = "unknown"
     signs = (".opencode", "opencode.json", "opencode.jsonc")
     builtins = (
-        Builtin("task", ("task",), 850, also=(("agents", "*"),)),
-        Builtin("todowrite", ("todowrite", "todoread"), 620),
-        Builtin("webfetch", ("webfetch",), 290),
+        Builtin("task", ("task",), 860, also=(("agents", "*"),)),
+        Builtin("todowrite", ("todowrite", "todoread"), 650),
+        Builtin("webfetch", ("webfetch",), 320),
     )
     last_skill_tokens = -30
     skills_folder = ".agents/skills"
