@@ -57,6 +57,12 @@ def losses(
     return [] if ours == theirs else [f"{what}: {ours} {unit}, against {theirs} ({best})."]
 
 
+def token_lead(what: str, values: Mapping[str, float], ours: str, peers: Iterable[str]) -> list[Target]:
+    """The aim of half the tokens of the best peer, if any peer ran."""
+    best = min((peer for peer in peers if peer in values), key=values.__getitem__, default=None)
+    return [Target(f"{what}, against the best peer ({best})", values[ours] / values[best], 0.5)] if best else []
+
+
 def markdown(table: Table) -> str:
     rule = ["---" if at < table.labels else "--:" for at in range(len(table.columns))]
     lines = [_line(table.columns), f"|{'|'.join(rule)}|", *map(_line, table.rows)]

@@ -8,7 +8,7 @@ from functools import partial
 from benchmarks.kit import subjects, tokens
 from benchmarks.kit.bench import Bench
 from benchmarks.kit.catalogues import demo_catalogues, demo_servers, payload_server
-from benchmarks.kit.figures import Figures, Table, losses, number
+from benchmarks.kit.figures import Figures, Table, losses, number, token_lead
 from benchmarks.kit.payloads import SUM, seconds_to, sum_of, summing
 from benchmarks.kit.processes import Failure
 from benchmarks.kit.subjects import COMPRESSOR, DEFAULTS, DIRECT, FASTMCP_CODE, NO_GATEWAY, Started, Step, step
@@ -65,7 +65,11 @@ async def run(bench: Bench) -> Figures:
     ]
     lost = [line for name, job in costs.items() for line in losses(name, job, labels, "tokens")]
     lost += [line for size, ms in times.items() for line in losses(f"A script over {size}", ms, list(ms), "ms")]
-    return Figures(tables, losses=lost)
+    peers = [label for label in labels[1:] if label != NO_GATEWAY]
+    leads = [
+        lead for name, job in costs.items() for lead in token_lead(f"Tokens: {name.lower()}", job, labels[0], peers)
+    ]
+    return Figures(tables, leads, losses=lost)
 
 
 async def _costs(bench: Bench) -> dict[str, dict[str, float]]:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from benchmarks.kit import subjects, tokens
 from benchmarks.kit.bench import Bench
 from benchmarks.kit.catalogues import Catalogues, count, three_sizes
-from benchmarks.kit.figures import Bars, Figures, Table, losses, number
+from benchmarks.kit.figures import Bars, Figures, Table, losses, number, token_lead
 from benchmarks.kit.subjects import DEFAULTS, NO_GATEWAY, Subject
 from benchmarks.kit.tokens import Cost
 from benchmarks.programs.server import prose
@@ -98,6 +98,12 @@ async def run(bench: Bench) -> Figures:
     when = f"When tooltare starts to cost more than no gateway, in sessions of up to {MOST_USES} uses."
     return Figures(
         [Table(caption, ["", *columns], rows), Table(when, ["Tools", *MEASURES], ends)],
+        token_lead(
+            f"Window after {USES[-1]} uses",
+            columns[f"Window, {USES[-1]} uses"],
+            DEFAULTS.label,
+            (p.label for p in peers),
+        ),
         bars=[Bars(f"Tokens billed for {USES[-1]} tool uses, with caching", columns[f"Billed, {USES[-1]} uses"])],
         losses=lost,
     )

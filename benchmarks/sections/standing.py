@@ -3,7 +3,7 @@
 from benchmarks.kit import subjects, tokens
 from benchmarks.kit.bench import Bench
 from benchmarks.kit.catalogues import count, three_sizes
-from benchmarks.kit.figures import Bars, Figures, Table, losses, number
+from benchmarks.kit.figures import Bars, Figures, Table, losses, number, token_lead
 from benchmarks.kit.subjects import DEFAULTS, DIRECT, NO_GATEWAY
 
 
@@ -20,6 +20,7 @@ async def run(bench: Bench) -> Figures:
     shown = [label for label in usual if label != DIRECT.label]
     return Figures(
         [Table(caption, ["", *(f"{size:,} tools" for size in sizes)], rows)],
+        token_lead("Tokens of the tool list", usual, DEFAULTS.label, (peer.label for peer in peers)),
         bars=[Bars(f"Tokens on every turn, {count(bench.usual):,} tools", {label: usual[label] for label in shown})],
         losses=[
             line

@@ -62,7 +62,10 @@ class Engine:
         self._limits.max_memory_bytes = min(memory_mb, MAX_MEMORY_MB) * 2**20
         folder = resources.files("tooltare.sandbox.guest")
         sources = {name: (folder / f"{name}.py").read_text("utf-8") for name in GUEST_MODULES}
-        self._bytecode = eryx.Sandbox().execute(_COMPILE.format(sources=json.dumps(sources))).result
+        try:
+            self._bytecode = eryx.Sandbox().execute(_COMPILE.format(sources=json.dumps(sources))).result
+        except eryx.InitializationError as error:
+            raise SystemExit(f"the interpreter could not be unpacked. Check that {cache} has 60 MB free") from error
 
     def run(
         self,

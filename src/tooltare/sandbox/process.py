@@ -19,7 +19,11 @@ EXIT_SECONDS = 0.5  # a worker that is slower than this to exit is still startin
 
 
 class WorkerLostError(Exception):
-    """The worker ended without saying why."""
+    """The worker ended without a report. `said` is its last line on stderr, which only a failed start has."""
+
+    def __init__(self, said: str, status: int) -> None:
+        super().__init__(said or f"exit status {status}")
+        self.said = said
 
 
 class WorkerProcess:
@@ -61,7 +65,7 @@ class WorkerProcess:
                 return msgspec.msgpack.decode(await self._output.readexactly(*LENGTH.unpack(header)), type=Report)
             except asyncio.IncompleteReadError as error:
                 said = (await self._errors.read()).decode(errors="replace").strip().rpartition("\n")[2]
-                raise WorkerLostError(said or f"exit status {await self._process.wait()}") from error
+                raise WorkerLostError(said, await self._process.wait()) from error
 
     def dismiss(self) -> None:
         """End the worker's input, which makes it exit at once."""

@@ -97,7 +97,8 @@ class Run:
                     raise _stopped("Its worker process no longer answers.")
             return receiving.result()
         except WorkerLostError as error:
-            raise _stopped(f"Its worker process ended ({error}). {failure.CRASH_CAUSE}") from error
+            guess = "" if error.said else f" {failure.CRASH_CAUSE}"
+            raise _stopped(f"Its worker process ended ({error}).{guess}") from error
         finally:
             receiving.cancel()
 
