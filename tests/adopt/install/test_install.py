@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -18,6 +19,7 @@ from tests.adopt.homes import (
     user_file,
     worktree,
 )
+from tests.gateway import client as gateway_client
 from tooltare import paths
 from tooltare.adopt.load import load_settings
 from tooltare.adopt.trust.records import is_trusted
@@ -297,3 +299,13 @@ def test_a_file_that_was_broken_since_is_left_alone_and_its_earlier_copy_is_name
     file = put(user_file("claude"), "{")
     assert run(*way_back, "--yes") == 2 and file.read_text() == "{"
     assert Path(capsys.readouterr().err.partition("The earlier file is ")[2].rstrip(".\n")).read_bytes() == original
+
+
+def test_the_replaced_entries_are_priced_as_their_servers_word_them(project, capsys):
+    unused = {"$defs": {"Unused": {"description": "word " * 5000}}}
+    tools = put(project / "tools.json", [{"name": "heavy", "inputSchema": {"type": "object"} | unused}])
+    configure("opencode", {"a": gateway_client.server("a", tools=str(tools))})
+    install("opencode", "--mode", "direct")
+    printed = capsys.readouterr().out.replace(",", "")
+    after, before = (int(re.search(words, printed)[1]) for words in (r"for (\d+) tokens", r"replaces take (\d+)"))
+    assert before - after > 4900

@@ -48,10 +48,11 @@ def forecast(
     own = [listing for listing in listings if listing.server in names]
     own_deny = union(*(patterns for o in moving for patterns in denied(o.setup, o.entry, o.name)))
     now, then = Rules(own_deny), Rules(settings.deny)
-    tools = ((tool.server, tool.name, tool.id) for tool in Catalog.of(own).tools)
+    sent = [tool for tool in Catalog.of(own).tools if not now.matches(tool.server, tool.name, tool.id)]
     return Forecast(
-        load(listed_tools(Settings(servers=settings.servers, deny=own_deny), own, mode="direct")),
+        # As their servers word them: the gateway's own clean-up is part of the saving.
+        load([tool.definition | {"name": f"{tool.server}__{tool.name}"} for tool in sent]),
         load(listed_tools(settings, listings, lane, "direct")),
         load(listed_tools(settings, listings, lane, "search")),
-        tuple(tool[2] for tool in tools if then.matches(*tool) and not now.matches(*tool)),
+        tuple(tool.id for tool in sent if then.matches(tool.server, tool.name, tool.id)),
     )
