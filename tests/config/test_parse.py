@@ -56,3 +56,8 @@ def test_a_path_starts_at_the_files_folder_even_if_it_looks_like_an_unknown_user
     settings = parse_settings(text, tmp_path / "t.toml")
     assert settings.servers["a"].cwd.endswith("no-such-user")
     assert settings.http.roots == (str(tmp_path / "docs"), "file:///srv")
+
+
+def test_line_ends_that_toml_forbids_are_named():
+    with pytest.raises(TooltareError, match="LF or CRLF"):
+        parse_settings('# Rules\rdeny = ["a.b"]\r', Path("t.toml"))

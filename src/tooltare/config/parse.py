@@ -48,6 +48,8 @@ def parse_settings(text: str, path: Path) -> Settings:
 
 
 def _syntax_hint(cause: str, line: str) -> str:
+    if "\r" in line.rstrip("\r"):
+        return " Save the file with LF or CRLF line ends."
     if "\\" in cause or "hex value" in cause:
         return " Put a Windows path in single quotes."
     if pasted := _PASTED.search(line):
