@@ -15,6 +15,7 @@ from tooltare.gateway.listing import RETRIEVE
 from tooltare.gateway.scope import Scope
 from tooltare.protocol.messages import RpcError
 from tooltare.protocol.result import ToolResult
+from tooltare.search.answer import NO_MATCH
 
 CLIENT = "python"
 # The provider expands each reference into a whole definition, which then stays in the window.
@@ -104,7 +105,7 @@ class Gateway:
         declared = {tool["name"] for tool in deferred.changes.given("tools")} - self._gateway.stock.direct.keys()
         names = {tool.id: name for name, tool in deferred.stock.direct.items() if name in declared}
         signed = [tool for tool in hits if f"\n{tool.id}(" in f"\n{text}"][:MAX_REFERENCES]
-        if text.startswith("No good match") or not all(tool.id in names for tool in signed):
+        if text.startswith(NO_MATCH) or not all(tool.id in names for tool in signed):
             return text, []
         return text, [{"type": "tool_reference", "tool_name": names[tool.id]} for tool in signed]
 

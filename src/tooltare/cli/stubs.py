@@ -3,7 +3,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tooltare.cli import shell
-from tooltare.errors import TooltareError
 from tooltare.text import plural
 
 if TYPE_CHECKING:
@@ -21,10 +20,7 @@ def run(args: Namespace) -> int:
 
     async def write(gateway: "Gateway") -> None:
         tools = (await gateway.catalog()).tools
-        try:
-            write_stubs(gateway.scripts.catalog, args.folder)
-        except OSError as error:
-            raise TooltareError(f"Can't write to {args.folder}: {error.strerror}.") from error
+        write_stubs(gateway.scripts.catalog, args.folder)
         for line in gateway.stock.missing():
             progress(f"Left out: {line}")
         progress(f"Wrote stubs for {plural(len(tools), 'tool')} to {args.folder}.")

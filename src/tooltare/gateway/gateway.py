@@ -32,6 +32,8 @@ logger = logging.getLogger(__name__)
 
 # Starting servers takes the cores that a client's first tool list needs, so that list goes first.
 HEAD_START_SECONDS = 0.05
+# In effect no limit: each start ends by its own `start_timeout`.
+ALL_STARTS_SECONDS = 86400
 
 
 class Gateway:
@@ -80,9 +82,9 @@ class Gateway:
         if self._warming:
             self._warming.cancel()
 
-    async def catalog(self, seconds: float = float("inf")) -> Catalog:
-        """The tools in scope, once every server has listed or failed, or has had this long."""
-        await self.stock.settle(min(seconds, 86400))
+    async def catalog(self) -> Catalog:
+        """The tools in scope, once every server has listed or failed."""
+        await self.stock.settle(ALL_STARTS_SECONDS)
         return self.stock.catalog
 
     async def list_tools(self) -> list[Json]:

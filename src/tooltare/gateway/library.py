@@ -18,7 +18,7 @@ from tooltare.upstream.upstream import Upstream
 
 # Some clients hold back their first request until they have these lists too. A late list is announced.
 WAIT_SECONDS = 2
-_RESOURCE_KINDS = ("resources", "resourceTemplates")
+RESOURCE_KINDS = ("resources", "resourceTemplates")
 # The field without which an entry can't be used.
 _KEYS = {"prompts": "name", "resources": "uri", "resourceTemplates": "uriTemplate"}
 
@@ -44,10 +44,10 @@ class Library:
 
     async def directory(self, server: str | None) -> list[Json]:
         """Resources and templates for the model, each with its server."""
-        await asyncio.gather(*map(self.refresh, _RESOURCE_KINDS))
+        await asyncio.gather(*map(self.refresh, RESOURCE_KINDS))
         return [
             {"server": self._scope.modules[upstream.name]} | entry
-            for kind in _RESOURCE_KINDS
+            for kind in RESOURCE_KINDS
             for upstream, entry, _ in self._entries(kind)
             if server is None or self._is_named(upstream, server)
         ]
@@ -131,13 +131,14 @@ class Library:
         """The servers that best fit a URI: those that list it, else have a template for it, else share its scheme."""
         if not any(entry.get("uri") == uri for entry in self.known("resources")):
             await self._stock.settle(WAIT_SECONDS)
-            waits = (u.lists.fetched(*_RESOURCE_KINDS, seconds=WAIT_SECONDS) for u in self._offering("resources"))
+            waits = (u.lists.fetched(*RESOURCE_KINDS, seconds=WAIT_SECONDS) for u in self._offering("resources"))
             await asyncio.gather(*waits)
         offering = self._offering("resources")
         if server is not None:
             return [upstream for upstream in offering if self._is_named(upstream, server)]
         fits = {upstream: _fit(uri, upstream) for upstream in offering}
-        return [upstream for upstream, fit in fits.items() if fit == max(fits.values())]
+        best = max(fits.values(), default=0)
+        return [upstream for upstream, fit in fits.items() if fit == best]
 
 
 def _fit(uri: str, upstream: Upstream) -> float:

@@ -16,6 +16,7 @@ from tooltare.errors import TooltareError
 from tooltare.protocol.messages import Json
 from tooltare.store import calls
 from tooltare.store.calls import Call, GatewaySession
+from tooltare.store.database import open_store
 from tooltare.text import printable
 
 logger = logging.getLogger(__name__)
@@ -80,8 +81,6 @@ class CallLog:
                 warned = True
 
     def _store(self, rows: list[Row]) -> None:
-        from tooltare.store.database import open_store
-
         with open_store() as store:
             if (now := time.time()) - self._expired_at > EXPIRE_SECONDS:
                 self._expired_at = now

@@ -7,6 +7,8 @@ from tooltare.catalog.catalog import Catalog
 from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.catalog.tool import Tool
 from tooltare.gateway import builtins
+from tooltare.gateway.library import RESOURCE_KINDS
+from tooltare.gateway.listing import RETRIEVE
 from tooltare.gateway.log import Visit
 from tooltare.gateway.runtime import Runtime
 from tooltare.gateway.scope import Scope
@@ -33,12 +35,12 @@ class Retrieval:
             self._runtime.search_thread, lambda: finder.answer(catalog, query, explain=explain)
         )
         notes = [] if named and named.card else [f"Not searched: {line}." for line in stock.missing()]
-        if server and named and named.card and any(map(named.card.lists.get, ("resources", "resourceTemplates"))):
+        if server and named and named.card and any(map(named.card.lists.get, RESOURCE_KINDS)):
             notes.append(_RESOURCES.format(RESERVED_SERVER, self._scope.modules[server]))
         text = "\n".join([answer.text, *map(self._results.mask_text, notes)])
         size = len(text.encode())
         figures = (time.time() - began, len(query.encode(errors="replace")), size, size)
-        visit.add(Call(visit.id, began, "search", "", "retrieve_tools", "ok", *figures))
+        visit.add(Call(visit.id, began, "search", "", RETRIEVE, "ok", *figures))
         return text, tuple(answer.tools)
 
     def _catalog_for(self, words: str) -> Catalog:
