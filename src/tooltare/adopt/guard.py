@@ -79,7 +79,7 @@ def in_place(
     servers: Mapping[str, Server], setup: Setup, staying: Iterable[Entry], moved: Mapping[str, str]
 ) -> list[str]:
     """The servers for which the client still has an entry, in use or switched off."""
-    entries = [entry for entry in staying if not entry.is_gateway and (entry.approved or not setup.dialect.gated)]
+    entries = [entry for entry in staying if not entry.is_gateway and setup.dialect.loads(entry)]
 
     def has(entry: Entry, name: str, server: Server) -> bool:
         named = entry.name in names_in_client(name, servers, moved)

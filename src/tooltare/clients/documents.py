@@ -54,6 +54,10 @@ def read_document(path: Path) -> Table:
     return parse_document(read_text(path), path)
 
 
+def read_if_present(path: Path) -> Table:
+    return read_document(path) if path.is_file() else {}
+
+
 def value_at(value: object, *keys: str) -> Any:
     """What a path of keys leads to, or None."""
     for key in keys:

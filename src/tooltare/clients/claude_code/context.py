@@ -8,7 +8,7 @@ from fnmatch import fnmatch
 from functools import cached_property
 from pathlib import Path
 
-from tooltare.clients.claude_code.setup import DIALECT, home, managed_folder, user_file
+from tooltare.clients.claude_code.setup import DENIABLE_NAME, DIALECT, home, managed_folder, user_file
 from tooltare.clients.context import Builtin, Context, Instructions, Listed, NoDeferral, Switch, field, front_matter
 from tooltare.clients.documents import Table, read_document, strings_at, value_at
 from tooltare.clients.setup.model import Entry
@@ -111,7 +111,7 @@ class ClaudeCode(Context):
     def server_off(self, entry: Entry) -> Switch | None:
         if entry.scope == "project":
             return Switch(self._settings_file(local=True), ("disabledMcpjsonServers",), "add", [entry.name])
-        if entry.scope in ("user", "local") and re.fullmatch(r"[A-Za-z0-9_-]+", entry.name):
+        if entry.scope in ("user", "local") and DENIABLE_NAME.fullmatch(entry.name):
             file = self._settings_file(local=entry.scope == "local")
             return Switch(file, ("deniedMcpServers",), "add", [{"serverName": entry.name}])
         return None

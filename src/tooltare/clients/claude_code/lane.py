@@ -1,12 +1,11 @@
 """A lane in Claude Code. Entries stay where they are, so their approvals, logins and rules do too."""
 
-import re
 import sys
 from dataclasses import replace
 from pathlib import Path
 
 from tooltare.catalog.names import RESERVED_SERVER
-from tooltare.clients.claude_code.setup import DIALECT
+from tooltare.clients.claude_code.setup import DENIABLE_NAME, DIALECT
 from tooltare.clients.documents import strings_at
 from tooltare.clients.launch.known import ClientDraft
 from tooltare.clients.launch.trim import ServerCuts, Trim, kept_builtins
@@ -45,9 +44,8 @@ def apply(draft: ClientDraft, trim: Trim) -> None:
 
 def _servers(draft: ClientDraft, cuts: ServerCuts) -> None:
     names = [entry.name for entry in cuts.dropped]
-    # Some versions reject the whole file for a name with other characters. Such a server starts, and lists nothing.
-    plain = [name for name in names if re.fullmatch(r"[A-Za-z0-9_-]+", name)]
-    draft.extend(("deniedMcpServers",), [{"serverName": name} for name in plain])
+    # A server that can't be named here starts, and lists nothing.
+    draft.extend(("deniedMcpServers",), [{"serverName": name} for name in names if DENIABLE_NAME.fullmatch(name)])
     narrowed = [DIALECT.spell(kept.entry.name, tool) for kept in cuts.kept for tool in kept.removed]
     draft.extend(("permissions", "deny"), [DIALECT.prefix(name).removesuffix("__") for name in names] + narrowed)
     if not cuts.may_want("claude"):

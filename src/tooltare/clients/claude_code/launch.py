@@ -13,7 +13,15 @@ from pathlib import Path
 
 from tooltare.clients.claude_code import lane, providers
 from tooltare.clients.claude_code.setup import user_file
-from tooltare.clients.documents import Table, merged, parse_document, read_document, strings_at, table_at
+from tooltare.clients.documents import (
+    Table,
+    merged,
+    parse_document,
+    read_document,
+    read_if_present,
+    strings_at,
+    table_at,
+)
 from tooltare.clients.launch.draft import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
 from tooltare.clients.launch.known import COMMAND, ClientDraft, Trust, named_source
 from tooltare.clients.launch.trim import Trim
@@ -135,7 +143,7 @@ class ClaudeDraft(ClientDraft):
 
     @cached_property
     def _account(self) -> Table:
-        return read_document(user_file()) if user_file().is_file() else {}
+        return read_if_present(user_file())
 
     def _reads(self, scope: str) -> bool:
         limited = self.flags.has("--setting-sources") and scope in ("user", "project", "local")

@@ -22,6 +22,8 @@ DIALECT = Dialect(
 )
 # Settings other than hooks whose value is a command that the client runs.
 COMMAND_SETTINGS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "otelHeadersHelper", "statusLine")
+# What `deniedMcpServers` takes. Some versions reject the whole file for a name with other characters.
+DENIABLE_NAME = re.compile(r"[A-Za-z0-9_-]+")
 _RULE_FIELDS = re.compile(r"(?m)^(?:tools|disallowedTools|disallowed-tools|hooks):.*(?:\n[\s-].*)*")
 
 

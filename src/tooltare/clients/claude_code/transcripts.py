@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw
 
-from tooltare.clients.folders import from_variable
+from tooltare.clients.claude_code.setup import home
 from tooltare.clients.transcripts import (
     HookRun,
     Session,
@@ -115,8 +115,7 @@ _ATTACHMENT = msgspec.json.Decoder(_Attachment)
 
 
 def sessions(since: float) -> Iterator[Session]:
-    folder = from_variable("CLAUDE_CONFIG_DIR", Path.home() / ".claude") / "projects"
-    for path in written_since(folder, "*/*.jsonl", since):
+    for path in written_since(home() / "projects", "*/*.jsonl", since):
         session = Session(path.stem, "claude", path=path, threads={path.stem})
         for file in (path, *written_since(path.with_suffix(""), "subagents/**/agent-*.jsonl", 0)):
             _Reader(session, subagent=file != path).read(file)

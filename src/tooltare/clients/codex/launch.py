@@ -11,7 +11,7 @@ import tomlkit
 
 from tooltare.clients.codex import lane
 from tooltare.clients.codex.setup import home
-from tooltare.clients.documents import Table, merged, read_document, strings_at, table_at
+from tooltare.clients.documents import Table, merged, read_document, read_if_present, strings_at, table_at
 from tooltare.clients.launch.draft import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
 from tooltare.clients.launch.known import ClientDraft, Trust, named_source, nested
 from tooltare.clients.launch.trim import Trim
@@ -121,14 +121,13 @@ class CodexDraft(ClientDraft):
         if "aws" in table or name.startswith("amazon-bedrock") or not (table or name in ("openai", *_LOCAL_PORTS)):
             raise TooltareError(f"Codex's provider {name!r} can't be redirected. Pick another with -c model_provider=.")
         managed = Path("/etc/codex/managed_config.toml") if os.name == "posix" else home() / "managed_config.toml"
-        if managed.is_file() and any(re.match("model_provider|openai_base_url", key) for key in read_document(managed)):
+        if any(re.match("model_provider|openai_base_url", key) for key in read_if_present(managed)):
             raise TooltareError(f"{managed} fixes the provider, so Codex can't be redirected. Measure a transcript.")
         return name, table
 
 
 def _on_chatgpt() -> bool:
-    file = home() / "auth.json"
-    login = read_document(file) if file.is_file() and not os.environ.get("CODEX_API_KEY") else {}
+    login = {} if os.environ.get("CODEX_API_KEY") else read_if_present(home() / "auth.json")
     return bool(login.get("tokens")) and login.get("auth_mode") != "apikey"
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw
 
-from tooltare.clients.folders import from_variable
+from tooltare.clients.codex.setup import home
 from tooltare.clients.transcripts import (
     Session,
     ToolCall,
@@ -115,8 +115,7 @@ _TEXTS = msgspec.json.Decoder(list[_Text])
 
 
 def sessions(since: float) -> Iterator[Session]:
-    folder = from_variable("CODEX_HOME", Path.home() / ".codex")
-    paths = written_since(folder, "*sessions/**/rollout-*.jsonl", since)
+    paths = written_since(home(), "*sessions/**/rollout-*.jsonl", since)
     threads = [thread for path in sorted(paths, key=lambda path: path.name) if (thread := _thread(path))]
     parents = {thread.id: thread.parent for thread in threads if thread.parent}
     forks = {thread.id: thread.forked_from for thread in threads if thread.forked_from}

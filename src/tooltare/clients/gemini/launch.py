@@ -7,7 +7,7 @@ from functools import cached_property
 from io import StringIO
 from pathlib import Path
 
-from tooltare.clients.documents import Table, merged, read_document, strings_at, value_at
+from tooltare.clients.documents import Table, merged, read_if_present, strings_at, value_at
 from tooltare.clients.gemini import lane, mirror
 from tooltare.clients.gemini.setup import home, read_policies, user_file
 from tooltare.clients.launch.draft import DUMMY_KEY, PROMPT, Launch, without_proxy
@@ -111,7 +111,7 @@ class GeminiDraft(ClientDraft):
 
     @cached_property
     def user_settings(self) -> Table:
-        return read_document(user_file()) if user_file().is_file() else {}
+        return read_if_present(user_file())
 
     def replaced_settings(self) -> Table:
         return self.user_settings

@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw
 
-from tooltare.clients.folders import from_variable
+from tooltare.clients.gemini.setup import home
 from tooltare.clients.transcripts import Session, ToolCall, Turn, epoch, rows, subject_of, written_since
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
@@ -59,9 +59,8 @@ _ROW = msgspec.json.Decoder(_Row, strict=False)
 
 
 def sessions(since: float) -> Iterator[Session]:
-    folder = from_variable("GEMINI_CLI_HOME", Path.home()) / ".gemini" / "tmp"
     project_of = cache(_project)
-    for path in written_since(folder, "*/chats/session-*.jsonl", since):
+    for path in written_since(home() / "tmp", "*/chats/session-*.jsonl", since):
         session = Session(path.stem, "gemini", project_of(path.parent), path=path)
         _read(path, session, subagent=False)
         for file in written_since(path.parent / Path(session.id).name, "*.jsonl", 0):

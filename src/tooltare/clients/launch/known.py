@@ -38,7 +38,7 @@ class ClientDraft(Draft, ABC):
 
     def servers(self) -> list[Entry]:
         """The entries that the client would load."""
-        return [entry for entry in self.setup.active if entry.approved or not self.setup.dialect.gated]
+        return [entry for entry in self.setup.active if self.setup.dialect.loads(entry)]
 
     def replaced_settings(self) -> Table:
         """The user's settings whose lists ours would take the place of."""

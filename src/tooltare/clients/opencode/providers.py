@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from tooltare.clients.documents import Table, parse_document, read_document, strings_at, table_at, tables_at
+from tooltare.clients.documents import Table, parse_document, read_if_present, strings_at, table_at, tables_at
 from tooltare.clients.folders import from_variable
 from tooltare.errors import TooltareError
 
@@ -78,5 +78,4 @@ def _state() -> Table:
 
 
 def _stored(variable: str, usual: str, name: str) -> Table:
-    file = from_variable(variable, Path.home() / usual) / "opencode" / name
-    return read_document(file) if file.is_file() else {}
+    return read_if_present(from_variable(variable, Path.home() / usual) / "opencode" / name)

@@ -44,6 +44,10 @@ class Dialect:
     reshape: Callable[[Table], Table] = dict  # an entry's own keys, turned into the common ones
     write: Callable[[Table, list[str]], Table] = lambda entry, _: entry  # the reverse, and variables to pass on
 
+    def loads(self, item: "Entry | Source") -> bool:
+        """Whether the client reads it as things stand. Whether tooltare may start it is another question."""
+        return item.approved or not self.gated
+
     def prefix(self, server: str) -> str:
         return self.tool_prefix.format(self.spell_name(server))
 
@@ -133,6 +137,6 @@ class Setup:
         """The enabled entry that wins under each name."""
         winners: dict[str, Entry] = {}
         for entry in self.entries:
-            if entry.approved or not self.dialect.gated or entry.name not in winners:
+            if self.dialect.loads(entry) or entry.name not in winners:
                 winners[entry.name] = entry
         return tuple(entry for entry in winners.values() if entry.enabled)

@@ -138,7 +138,7 @@ class Reader:
         self, source: Source, name: str, raw: Table, keys: Keys, known: Mapping[str, str] | None = None
     ) -> None:
         if self.dialect.merges:
-            below = [e for e in self.entries if e.name == name and (e.approved or not self.dialect.gated)]
+            below = [e for e in self.entries if e.name == name and self.dialect.loads(e)]
             raw = merged(below[-1].raw, raw) if below else raw
         self.entries.append(read_entry(name, raw, keys, source, self.dialect, self.folder, known or {}))
 
@@ -151,7 +151,7 @@ class Reader:
 
     def add_settings(self, source: Source) -> None:
         self._sources.append(source)
-        if source.approved or not self.dialect.gated:
+        if self.dialect.loads(source):
             self.settings = merged(self.settings, source.document)
 
     def every_tool(self, server: str) -> str:
