@@ -33,7 +33,7 @@ class Catalog:
         """The tools of each server, by its name as the model writes it."""
         groups: dict[str, list[Tool]] = defaultdict(list)
         for tool in self.tools:
-            groups[tool.id.partition(".")[0]].append(tool)
+            groups[tool.module].append(tool)
         return {module: tuple(tools) for module, tools in groups.items()}
 
     def resolve(self, name: str) -> tuple[Tool, ...]:
@@ -54,9 +54,8 @@ class Catalog:
     def _spellings(self) -> dict[str, list[Tool]]:
         found: dict[str, list[Tool]] = defaultdict(list)
         for tool in self.tools:
-            module, _, function = tool.id.partition(".")
-            names = {tool.name, function}
-            for spelling in names | {s + cut + n for s in {tool.server, module} for cut in SEPARATORS for n in names}:
+            servers, names = {tool.server, tool.module}, {tool.name, tool.function}
+            for spelling in names | {s + cut + n for s in servers for cut in SEPARATORS for n in names}:
                 found[spelling].append(tool)
         return found
 
@@ -64,7 +63,7 @@ class Catalog:
     def _loose(self) -> dict[str, list[Tool]]:
         found: dict[str, list[Tool]] = defaultdict(list)
         for tool in self.tools:
-            for word in (tool.id.replace(".", "_"), tool.id.partition(".")[2]):
+            for word in (tool.id.replace(".", "_"), tool.function):
                 found[word.lower()].append(tool)
         return found
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from tooltare.catalog.schema import referent
-from tooltare.protocol.messages import Json
+from tooltare.protocol.messages import Json, table
 
 MAX_DEPTH = 12  # real schemas nest 8 deep
 MAX_STEPS = 5000  # references can multiply a small schema without end
@@ -58,6 +58,11 @@ class Record:
     fields: tuple[Field, ...]
     open: bool = False  # the schema invites other keys too
     cut: bool = False  # the schema says more of which fields there are, or go together
+
+    @property
+    def required_first(self) -> tuple[Field, ...]:
+        """The order in which a signature shows the fields, and so in which a script may pass them by position."""
+        return tuple(sorted(self.fields, key=lambda field: not field.required))
 
 
 @dataclass(frozen=True)
@@ -238,8 +243,7 @@ def _alternatives(flat: Json) -> list[object]:
 
 
 def _properties(flat: Json) -> Json:
-    found = flat.get("properties")
-    return found if isinstance(found, dict) else {}
+    return table(flat.get("properties"))
 
 
 def _required(flat: Json) -> list[str]:

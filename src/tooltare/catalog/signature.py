@@ -32,7 +32,7 @@ _PLAIN_KEY = re.compile(r"[\w$@.-]+")
 def signature(tool: Tool) -> str:
     """One line, such as `git.log(repo: str, limit?: int=10, order?: "asc"|"desc")`."""
     record = parameters_of(tool.input_schema)
-    fields = sorted(record.fields, key=lambda field: not field.required)
+    fields = record.required_first
     for required_depth, optional_depth in _DETAIL:
         parts = [_field(field, required_depth if field.required else optional_depth) for field in fields]
         if sum(map(len, parts)) <= MAX_PARAMETERS_CHARS:
@@ -53,7 +53,7 @@ def definition(tool: Tool) -> str:
     return "\n".join(filter(None, lines))
 
 
-def _most_needed(fields: list[Field]) -> list[str]:
+def _most_needed(fields: tuple[Field, ...]) -> list[str]:
     """Every required parameter, and the optional ones that still fit: first those whose values can't be guessed."""
     parts = {field.name: _field(field, 0) for field in fields}
     for field in fields:

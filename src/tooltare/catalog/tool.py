@@ -46,6 +46,16 @@ class Tool:
     definition: Json  # the server's `tools/list` entry, with any `[descriptions]` text in place
 
     @property
+    def module(self) -> str:
+        """The server's name as the model writes it."""
+        return self.id.partition(".")[0]
+
+    @property
+    def function(self) -> str:
+        """The tool's own name as the model writes it."""
+        return self.id.partition(".")[2]
+
+    @property
     def description(self) -> str:
         text = self.definition.get("description")
         return text if isinstance(text, str) else ""

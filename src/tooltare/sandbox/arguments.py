@@ -24,7 +24,7 @@ class Parameters:
         by_keyword = {keyword: own[name] for name, keyword in identifiers(own).items()} | own
         # A schema that names no parameters says nothing about them, unless it forbids all.
         takes_others = record.open or (not own and tool.input_schema.get("additionalProperties") is not False)
-        return cls(tuple(sorted(record.fields, key=lambda field: not field.required)), by_keyword, takes_others)
+        return cls(record.required_first, by_keyword, takes_others)
 
     def bind(self, positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
         """`None` for an optional parameter that can't be null means "not given", as it does in Python."""

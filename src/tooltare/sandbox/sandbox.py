@@ -18,6 +18,7 @@ from tooltare.sandbox.calls import Gate
 from tooltare.sandbox.messages import Job
 from tooltare.sandbox.process import WorkerProcess
 from tooltare.sandbox.run import Run, ScriptOutcome
+from tooltare.upstream.tasks import Tasks
 
 __all__ = ["Sandbox", "ScriptOutcome"]
 
@@ -38,7 +39,7 @@ class Sandbox:
         self._turns = asyncio.Semaphore(MAX_RUNNING)
         self._workers: set[WorkerProcess] = set()
         self._ready: dict[WorkerProcess, asyncio.TimerHandle] = {}  # the last one in is the next one out
-        self._chores: set[asyncio.Task[None]] = set()
+        self._chores = Tasks()
         self._cleanup = ExitStack()
         self._closed = False
 
@@ -48,7 +49,7 @@ class Sandbox:
         """Cancelling this kills the script. `literals` maps text in the script's strings to what it stands for."""
         if len(code) > MAX_CODE_CHARS:
             return _refused(f"It is over the limit of {MAX_CODE_CHARS:,} characters. Get bulk data from tools.")
-        names = {server: [tool.id.partition(".")[2] for tool in tools] for server, tools in catalog.servers.items()}
+        names = {server: [tool.function for tool in tools] for server, tools in catalog.servers.items()}
         job = Job(_unwrapped(code), names, dict(literals or {}))
         async with self._turns:
             try:
@@ -63,7 +64,7 @@ class Sandbox:
 
     async def close(self) -> None:
         self._closed = True
-        await asyncio.gather(*self._chores)
+        await self._chores.finish()
         await asyncio.gather(*(worker.stop() for worker in self._workers))
         self._workers.clear()
         self._cleanup.close()
@@ -99,9 +100,7 @@ class Sandbox:
 
     def _retire(self, worker: WorkerProcess) -> None:
         worker.dismiss()
-        chore = asyncio.create_task(self._replace(worker))
-        self._chores.add(chore)
-        chore.add_done_callback(self._chores.discard)
+        self._chores.spawn(self._replace(worker))
 
     async def _replace(self, worker: WorkerProcess) -> None:
         await self._stop(worker)

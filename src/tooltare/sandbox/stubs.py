@@ -53,10 +53,9 @@ def _module(tools: Sequence[Tool]) -> str:
 
 
 def _function(tool: Tool, types: hints.Hints) -> str:
-    name = tool.id.partition(".")[2]
-    returns = types.of(tool.output_schema or {}, f"{name}_result")
+    returns = types.of(tool.output_schema or {}, f"{tool.function}_result")
     notes = [f"{f.name}: {f.description}" for f in parameters_of(tool.input_schema).fields if f.description]
     prose = "\n\n".join(filter(None, [f"[{tool.risk.label}] {tool.description.strip()}".strip(), "\n".join(notes)]))
     escaped = printable(prose).replace("\\", "\\\\").replace('"""', r"\"\"\"")
     docstring = "\n".join(f"    {line}".rstrip() for line in f'"""{escaped}\n"""'.split("\n"))
-    return f"async def {name}({types.parameters(tool)}) -> {returns}:\n{docstring}"
+    return f"async def {tool.function}({types.parameters(tool)}) -> {returns}:\n{docstring}"

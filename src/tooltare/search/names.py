@@ -39,7 +39,7 @@ class NameIndex:
         for row, tool in enumerate(pace.over(tools, 64)):
             for name in {folded(tool.name), folded(tool.id)} - {""}:
                 self._tools[name].append(row)
-            module = tool.id.partition(".")[0]
+            module = tool.module
             self.servers[module].append(row)
             self._exact[tool.server] = self._exact[module] = module
         self._by_key: dict[str, list[str]] = defaultdict(list)

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-from collections.abc import Coroutine
 from contextlib import suppress
 
 from tooltare.config.settings import Server
@@ -14,6 +13,7 @@ from tooltare.upstream.remote.faults import Declined, Forgotten, Refused
 from tooltare.upstream.remote.legacy import Legacy
 from tooltare.upstream.remote.modern import Modern
 from tooltare.upstream.remote.old_sse import NotOldSse, OldSse
+from tooltare.upstream.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class _RemoteChannel:
         self._modern = Modern(name, self._endpoint, receiver)
         self._session: Legacy | OldSse | None = None
         self._initialized: asyncio.Task[None] | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks = Tasks()
         self._requests: dict[RequestId, asyncio.Task[None]] = {}
         self._turned_away: dict[RequestId, Broken] = {}
         self._closed = False
@@ -51,14 +51,14 @@ class _RemoteChannel:
                 self._receiver.failed(message["id"], Refused("was disconnected"))
                 return
             request_id = message["id"]
-            self._requests[request_id] = task = self._start(self._request(message))
+            self._requests[request_id] = task = self._tasks.spawn(self._request(message))
             task.add_done_callback(lambda _: self._requests.pop(request_id, None))
             return
         # Closing its stream is all it takes to cancel a modern request.
         if method == "notifications/cancelled" and (open_ := self._requests.get(message["params"]["requestId"])):
             open_.cancel()
         if self._session and not self._closed:
-            task = self._start(self._tell(self._session, message))
+            task = self._tasks.spawn(self._tell(self._session, message))
             if method == "notifications/initialized":
                 self._initialized = task
 
@@ -66,20 +66,12 @@ class _RemoteChannel:
         self._closed = True
         for task in self._requests.values():
             task.cancel()
-        if self._tasks:
-            await asyncio.wait(self._tasks, timeout=GOODBYE_SECONDS)
-        for task in self._tasks:
-            task.cancel()
-        # A task that is refreshing a login ends only once the new token is stored.
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        # The timeout cancels what is left and waits for it. A task that is refreshing a login ends only once the new
+        # token is stored.
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._tasks.finish(), GOODBYE_SECONDS)
         await self._end_session()
         await self._endpoint.close()
-
-    def _start(self, work: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        return task
 
     async def _request(self, message: Json) -> None:
         try:
