@@ -53,7 +53,8 @@ def damaged(draw):
 @given(damaged(), st.sampled_from(MODELS), st.none() | st.integers(1, 9999))
 def test_the_parts_add_up_whatever_a_field_holds(body, model, reported):
     try:
-        bill = itemise(body, model=model, reported=reported, ceiling=50_000)
+        bill = itemise(body, model=model, ceiling=50_000)
+        bill = bill.with_reported(reported) if reported else bill
     except TooltareError as error:
         assert "not a request" in str(error)
         return
@@ -227,7 +228,7 @@ def test_what_was_never_checked_against_a_provider_is_an_estimate_and_says_why(p
 
 
 def test_a_reported_total_leaves_the_items_their_own_basis():
-    document = itemise(CLAUDE, reported=600).to_json()
+    document = itemise(CLAUDE).with_reported(600).to_json()
     assert (document["basis"], document["item_basis"]) == ("reported", "counted")
 
 

@@ -40,18 +40,17 @@ def itemise(
     model: Model | str | None = None,
     path: str = "",
     servers: Iterable[str] = (),
-    reported: int | None = None,
     ceiling: int | None = None,
     reserve: int | None = None,
 ) -> Bill:
     """Give every token of a request to one category and one source.
 
-    `model` recounts it for another model. `path` is the request's URL, where Gemini names its model. `servers` are the
-    names of the user's MCP servers, which some clients run together with their tools' names. `reported` is the
-    provider's own count.
+    `body` may be the `Prompt` that a caller has already read from it. `model` recounts it for another model. `path` is
+    the request's URL, where Gemini names its model. `servers` are the names of the user's MCP servers, which some
+    clients run together with their tools' names.
     """
     try:
-        prompt = read_prompt(body, path)
+        prompt = body if isinstance(body, Prompt) else read_prompt(body, path)
         _check_length(prompt)
         chosen = model if isinstance(model, Model) else model_named(model or prompt.model)
         itemiser = _Itemiser(prompt, chosen, servers)
@@ -59,7 +58,7 @@ def itemise(
     except RecursionError:
         raise TooltareError("This request nests too deeply to be read. Check that it is a real request.") from None
     doubts = doubts_about(itemiser.rendering)
-    bill = Bill(
+    return Bill(
         chosen.name,
         "estimated" if doubts else "counted",
         parts,
@@ -68,7 +67,6 @@ def itemise(
         reserved=(prompt.max_output or 0) if reserve is None else reserve,
         notes=doubts,
     )
-    return bill.with_reported(reported) if reported else bill
 
 
 def _check_length(prompt: Prompt) -> None:

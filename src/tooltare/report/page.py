@@ -46,9 +46,10 @@ def write_bill(path: Path, bill: Bill, *, before: Bill | None = None) -> None:
 def write_audit(path: Path, audit: Audit) -> None:
     tools = [(server.name, tool) for server in audit.servers for tool in server.tools]
     items = [Item("mcp_tools", server, tool.name, tool.tokens) for server, tool in tools]
-    boxes = tree(items, {(server, tool.name): summary(tool.description, DESCRIPTION_CHARS) for server, tool in tools})
+    descriptions = {(server, tool.name): summary(tool.description, DESCRIPTION_CHARS) for server, tool in tools}
+    boxes = tree(items, descriptions)
     heaviest = sorted(tools, key=lambda pair: -pair[1].tokens)
-    rows = tuple((server, t.name, t.tokens, summary(t.description, DESCRIPTION_CHARS)) for server, t in heaviest)
+    rows = tuple((server, t.name, t.tokens, descriptions[server, t.name]) for server, t in heaviest)
     # A server's error may quote its command line or its output, which a page that is passed on must not hold.
     answered = replace(audit, servers=tuple(server for server in audit.servers if not server.error))
     silent = [f"{server.name} is left out: it gave no list." for server in audit.servers if server.error]

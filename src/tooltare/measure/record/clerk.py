@@ -13,7 +13,6 @@ from tooltare.measure.record.exchange import FRAME, Exchange, Note, Origin
 
 # Several hundred long requests. A worker that far behind will not catch up.
 MAX_BACKLOG_BYTES = 256 * 2**20
-# -P keeps a project's own modules from shadowing ours.
 WORKER = workers.command("tooltare.measure.record.worker")
 
 

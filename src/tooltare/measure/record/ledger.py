@@ -43,7 +43,7 @@ class Ledger:
         if body is None:
             return None
         prompt, answer = read_prompt(body, exchange.path), _answer(exchange)
-        bill = itemise(body, path=exchange.path, servers=self._origin.servers, ceiling=self._origin.ceiling)
+        bill = itemise(prompt, servers=self._origin.servers, ceiling=self._origin.ceiling)
         reply = read_reply(answer)
         request = Request(bill, exchange.session or self._session, exchange.agent, prompt.stored)
         thread = self._threads.find(request)

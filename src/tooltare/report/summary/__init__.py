@@ -1,1 +1,1 @@
-"""`tooltare report`: `runs` gathers the past, one module answers each question about it, and `wording` words it."""
+"""`tooltare report`: `runs` gathers the past, one module answers each question about it, and `sections` words it."""
