@@ -16,6 +16,7 @@ from benchmarks.kit.timing import median_ms
 from benchmarks.programs.server import PAYLOADS
 from tooltare.catalog.catalog import Catalog
 from tooltare.catalog.tool import Tool
+from tooltare.text import plural
 
 SCRIPT_TOOLS = {DEFAULTS.label: "call_tool_write", FASTMCP_CODE: "execute"}
 
@@ -129,5 +130,5 @@ async def _times(bench: Bench) -> dict[str, dict[str, float]]:
                     trials[label] = partial(seconds_to, gateway.client.call, *calls[label])
                 elif label == DEFAULTS.label:
                     raise Failure(f"The sum of {count:,} rows is {expected}, and the script gave {answer[:200]!r}.")
-            times[f"{count:,} row{'s' * (count > 1)}"] = await median_ms(trials, rounds)
+            times[plural(count, "row")] = await median_ms(trials, rounds)
     return times

@@ -17,6 +17,7 @@ from benchmarks.kit.subjects import DEFAULTS, NO_GATEWAY, Subject
 from benchmarks.kit.tokens import Cost
 from benchmarks.programs.server import prose
 from tooltare.catalog.catalog import Catalog
+from tooltare.text import plural
 
 USES = (1, 5, 20)
 MOST_USES = 200
@@ -73,7 +74,7 @@ async def run(bench: Bench) -> Figures:
     peers = subjects.peers_named(bench, *subjects.TOKEN_SAVERS)
     ways = await _ways(bench, [DEFAULTS, *peers], bench.usual, bench.amount(60, 5))
     columns = {
-        f"{name}, {uses} use{'s' * (uses > 1)}": {label: way.mean(measure, uses) for label, way in ways.items()}
+        f"{name}, {plural(uses, 'use')}": {label: way.mean(measure, uses) for label, way in ways.items()}
         for name, measure in (("Window", window), ("Billed", billed_with_cache))
         for uses in USES
     }

@@ -12,7 +12,7 @@ from tooltare.clients.transcripts import Kind, ToolCall
 from tooltare.config.settings import Settings
 from tooltare.doctor.finding import Finding, Remedy
 from tooltare.doctor.markdown import Block, blocks_of
-from tooltare.doctor.ownership import is_local
+from tooltare.doctor.ownership import is_shared
 from tooltare.doctor.prices import Prices, Request
 from tooltare.doctor.servers import GATEWAY, Served
 from tooltare.doctor.switches import change_of, wording
@@ -126,6 +126,6 @@ class Exam:
         """A finding whose fix is a switch, or the advice `otherwise` where the client has none."""
         if not switch:
             return Finding(subject, tokens, evidence, otherwise)
-        shared = self.context.in_project(switch.file) and not is_local(self.context, switch.file)
+        shared = is_shared(self.context, switch.file)
         mechanical = sure and not shared and self.setup.client != GATEWAY  # several clients may rely on the gateway
         return Finding(subject, tokens, evidence, wording(switch), Remedy(lambda: [change_of(switch)], mechanical))

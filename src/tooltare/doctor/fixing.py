@@ -39,6 +39,10 @@ class Outcome:
     measured: int | None = None
     reason: str = ""
 
+    @property
+    def applied(self) -> bool:
+        return self.state in ("kept", "unmeasured")
+
 
 @dataclass
 class Treatment:
@@ -106,7 +110,7 @@ class Fixing:
         kept = False
         try:
             outcome = self._verify(client, finding, treatment)
-            kept = outcome.state != "rolled back"
+            kept = outcome.applied
             return outcome
         finally:
             if kept:

@@ -19,6 +19,11 @@ def is_local(context: Context, path: Path) -> bool:
     return not _checked_in(path) if ".local." in path.name else _git(path, "check-ignore", "--quiet") == _YES
 
 
+def is_shared(context: Context, path: Path) -> bool:
+    """Whether a file is in the project and may have other readers than this user."""
+    return context.in_project(path) and not is_local(context, path)
+
+
 def is_personal(context: Context, path: Path) -> bool:
     """Whether a file is this user's alone and is read in every project. One that is linked in has other readers."""
     home = context.home()

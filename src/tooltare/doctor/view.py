@@ -60,7 +60,7 @@ def print_treatments(treatments: Sequence["Treatment"]) -> None:
             grid.add_row(*map(plain, (*cells, f"{fix.state}. {fix.reason}" if fix.reason else fix.state)))
         out.print(*(["", grid, ""] if treatment.fixes else []), *map(plain, treatment.notes), sep="\n")
         out.print(plain(_verdict(treatment), "bold"))
-    if any(fix.state in ("kept", "unmeasured") for treatment in treatments for fix in treatment.fixes):
+    if any(fix.applied for treatment in treatments for fix in treatment.fixes):
         out.print("`tooltare undo` takes all of it back.")
     elif not treatments:
         out.print("There is nothing that the doctor can fix by itself.")
@@ -71,7 +71,7 @@ def _price(finding: Finding) -> str:
 
 
 def _verdict(treatment: "Treatment") -> str:
-    applied = [fix for fix in treatment.fixes if fix.state in ("kept", "unmeasured")]
+    applied = [fix for fix in treatment.fixes if fix.applied]
     predicted = sum(fix.predicted for fix in applied)
     if not applied:
         return f"{treatment.client}: nothing was changed."

@@ -12,7 +12,7 @@ from tooltare.doctor.cuts import cutting, saving
 from tooltare.doctor.exam import Exam
 from tooltare.doctor.finding import Finding, Remedy, shown
 from tooltare.doctor.markdown import STEP, Block, line_ranges, lines_of, sections_of
-from tooltare.doctor.ownership import is_local, is_personal
+from tooltare.doctor.ownership import is_personal, is_shared
 
 LEAST_STEPS = 8
 LEAST_CHARS = 600
@@ -53,7 +53,7 @@ def _finding(exam: Exam, file: Instructions, blocks: list[Block], title: str, st
         - exam.price_of_folder(skill)
     )
     # A private file's text must not move to a folder that is checked in.
-    shared = exam.context.in_project(file.path) and not is_local(exam.context, file.path)
+    shared = is_shared(exam.context, file.path)
     if not exam.context.skills_folder or skill.exists() or not (shared or personal) or any(b.imports for b in blocks):
         return Finding(subject, tokens, said, "Move it into a skill.")
     remedy = Remedy(partial(_moving, file, whole, skill, description), mechanical=False)

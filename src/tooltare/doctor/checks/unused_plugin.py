@@ -9,7 +9,7 @@ from tooltare.doctor.finding import Finding, some
 def find(exam: Exam) -> Iterator[Finding]:
     for plugin, root in exam.setup.plugins.items():
         known = [item for item in exam.known if item.plugin == plugin]
-        listed = [item for item in known if item in exam.listed]
+        listed = [item for item in exam.listed if item.plugin == plugin]
         entries = [entry for entry in exam.setup.active if entry.file.is_relative_to(root)]
         servers = [server for server in exam.servers if server.entry in entries]
         evidence = [exam.evidence(item.kind, item.name, item.path) for item in listed]
