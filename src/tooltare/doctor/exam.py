@@ -93,8 +93,7 @@ class Exam:
         entry = server.entry
         if self.setup.client == GATEWAY:  # a session's own record names only the gateway
             sessions = self.here if entry.server and entry.server.project else self.use
-            had = (session for session in sessions.sessions if session.started > self.installed(entry.file))
-            return Evidence.of(() if self.use.blind else had)
+            return Evidence.of(()) if self.use.blind else sessions.begun_after(self.installed(entry.file))
         return self.evidence("server", entry.name, entry.file, local=entry.scope == "local")
 
     def tool_evidence(self, server: Served, tool: Tool) -> Evidence:

@@ -112,6 +112,15 @@ class Tally:
             [start for start, had in self._offers if (wanted in had[kind] if kind in had else start > installed)]
         )
 
+    def begun_after(self, installed: float) -> Evidence:
+        """The sessions that began after `installed`, including those that only the gateway's log shows."""
+        return Evidence.spanning([start for start in self._start_times if start > installed])
+
+    @cached_property
+    def _start_times(self) -> list[float]:
+        """Each takes a pass over all of a session's turns and calls."""
+        return [session.started for session in self.sessions]
+
     @cached_property
     def _offers(self) -> list[tuple[float, dict[Kind, set[str]]]]:
         def had(session: Session) -> dict[Kind, set[str]]:
