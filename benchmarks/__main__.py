@@ -23,8 +23,8 @@ from benchmarks.kit.peers import Peers
 from benchmarks.kit.processes import Failure
 from tooltare.errors import TooltareError
 from tooltare.gateway import loop
-from tooltare.search.model import find_model
-from tooltare.tokens.models import DEFAULT_MODEL, model_named
+from tooltare.models.model import DEFAULT_MODEL, model_named
+from tooltare.tools.search.model import find_model
 
 HERE = Path(__file__).parent
 SECTIONS = {

@@ -10,10 +10,10 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from tooltare import settings
 from tooltare.cli.main import build_parser
-from tooltare.config import settings
-from tooltare.config.parse import parse_toml
 from tooltare.demo.setting import write_config
+from tooltare.documents import parse_toml
 
 ROOT = Path(__file__).parents[1]
 PAGES = {

@@ -12,16 +12,16 @@ import tempfile
 
 import httpx2
 
-from tooltare.config.settings import OAuth, Server
-from tooltare.protocol import eras
-from tooltare.protocol.caller import Caller
-from tooltare.protocol.channel import Broken
-from tooltare.protocol.messages import Json
-from tooltare.upstream.audience import Audience
-from tooltare.upstream.remote.logins import Login
-from tooltare.upstream.remote.oauth import Account
-from tooltare.upstream.remote.signin import sign_in
-from tooltare.upstream.upstream import Upstream
+from tooltare.errors import UpstreamError
+from tooltare.gateway.protocol import eras
+from tooltare.gateway.protocol.caller import Caller
+from tooltare.gateway.upstream.client_context import ClientContext
+from tooltare.gateway.upstream.remote.logins import Login
+from tooltare.gateway.upstream.remote.oauth import Account
+from tooltare.gateway.upstream.remote.signin import sign_in
+from tooltare.gateway.upstream.upstream import Upstream
+from tooltare.jsondata import JsonObject
+from tooltare.settings import OAuth, Server
 
 NAME = "conformance"
 SCENARIO = os.environ["MCP_CONFORMANCE_SCENARIO"]
@@ -40,11 +40,11 @@ class User(Caller):
         modern = os.environ["MCP_CONFORMANCE_PROTOCOL_VERSION"] == eras.MODERN
         self.peer = eras.Peer(NAME, modern, {"elicitation": {}, "sampling": {}, "roots": {}})
         self.client = self
-        self.upstream = Upstream(NAME, server, Audience(self))
+        self.upstream = Upstream(NAME, server, ClientContext(self))
         self._logins = 0
         self._visit: asyncio.Task[httpx2.Response] | None = None
 
-    async def ask(self, question: Json) -> Json:
+    async def ask(self, question: JsonObject) -> JsonObject:
         fields = question["params"].get("requestedSchema", {}).get("properties", {})
         content = {name: field.get("default", SAMPLES[field["type"]]) for name, field in fields.items()}
         return {"action": "accept", "content": content}
@@ -54,7 +54,7 @@ class User(Caller):
             try:
                 await self.upstream.ask(method, params, self)
                 return
-            except Broken as error:
+            except UpstreamError as error:
                 if "tooltare login" not in str(error) or self._logins == MAX_LOGINS:
                     raise
             self._logins += 1
@@ -73,7 +73,7 @@ async def settings(url: str) -> Server:
     return Server(url=url, oauth=OAuth(client_metadata_url=METADATA_URL, **oauth))
 
 
-def calls(tools: list[Json]) -> list[Json]:
+def calls(tools: list[JsonObject]) -> list[JsonObject]:
     """What the scenario dictates, or else each tool once."""
     if "toolCalls" in CONTEXT:
         return list(CONTEXT["toolCalls"])
@@ -85,7 +85,7 @@ def calls(tools: list[Json]) -> list[Json]:
     return [{"name": name, "arguments": required_arguments(schema)} for name, schema in schemas.items()]
 
 
-def required_arguments(schema: Json) -> Json:
+def required_arguments(schema: JsonObject) -> JsonObject:
     return {name: SAMPLES[schema["properties"][name]["type"]] for name in schema.get("required", [])}
 
 

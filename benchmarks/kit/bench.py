@@ -14,8 +14,8 @@ import tomlkit
 from benchmarks.kit.catalogues import Catalogues, Commands, entries, replays, usual
 from benchmarks.kit.peers import Peers
 from benchmarks.kit.processes import TOOLTARE, Failure, completed
-from tooltare.protocol.messages import Json
-from tooltare.tokens.models import Model
+from tooltare.jsondata import JsonObject
+from tooltare.models.model import Model
 
 # What a program needs to run, and to fetch the search model. Nothing else of the real user's gets through.
 _INHERITED = ("LANG", "LC_", "SYSTEMROOT", "TEMP", "TMP", "HF_", "SSL_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
@@ -57,7 +57,7 @@ class Bench:
         file.write_text(json.dumps(value), encoding="utf-8")
         return str(file)
 
-    def config(self, servers: Commands, settings: Mapping[str, object] = {}, each: Json | None = None) -> str:
+    def config(self, servers: Commands, settings: Mapping[str, object] = {}, each: JsonObject | None = None) -> str:
         """A `tooltare.toml` with these servers. `each` is added to every one."""
         file = self.folder() / "tooltare.toml"
         tables = {name: entry | (each or {}) for name, entry in entries(servers).items()}

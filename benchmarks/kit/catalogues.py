@@ -11,10 +11,10 @@ import msgspec
 
 from benchmarks.kit.processes import SERVER, TOOLTARE, Failure, completed
 from benchmarks.programs.server import PAYLOADS
-from tooltare.catalog.tool import Listing
 from tooltare.demo.setting import write_config
 from tooltare.files import read_text
-from tooltare.protocol.messages import Json
+from tooltare.jsondata import JsonObject
+from tooltare.tools.tool import Listing
 
 # The published figures use these 14 servers, which have 187 tools.
 REFERENCE_SET = (
@@ -28,7 +28,7 @@ type Commands = dict[str, list[str]]  # each server's command line, by its name
 
 
 class _Saved(msgspec.Struct):
-    tools: list[Json]
+    tools: list[JsonObject]
     instructions: str | None = None
 
 
@@ -49,7 +49,7 @@ def read_catalogues(folder: Path) -> list[Listing]:
     return found
 
 
-def json_lines(file: Path) -> list[Json]:
+def json_lines(file: Path) -> list[JsonObject]:
     rows = []
     for at, line in enumerate(read_text(file).split("\n"), 1):
         try:
@@ -116,6 +116,6 @@ def replays(catalogues: Iterable[Listing], folder: Path) -> Commands:
     return commands
 
 
-def entries(commands: Commands) -> dict[str, Json]:
+def entries(commands: Commands) -> dict[str, JsonObject]:
     """As `mcpServers` and tooltare's `servers` both have them."""
     return {name: {"command": words[0], "args": words[1:]} for name, words in commands.items()}

@@ -18,14 +18,14 @@ import msgspec
 
 from benchmarks.kit.processes import Failure, Program, running
 from benchmarks.programs.server import REVISION
-from tooltare.protocol import eras
-from tooltare.protocol.messages import Json
+from tooltare.gateway.protocol import eras
+from tooltare.jsondata import JsonObject
 
 # Above the slowest peer's start. A reply that takes longer is lost.
 PATIENCE_SECONDS = 120
 _INFO = {"name": "benchmark", "version": "1"}
 
-type Call = tuple[str, Json]  # a listed tool's name, and its arguments
+type Call = tuple[str, JsonObject]  # a listed tool's name, and its arguments
 
 
 class _Message(msgspec.Struct):
@@ -48,7 +48,7 @@ class Reply:
     seconds: float
 
     @cached_property
-    def result(self) -> Json:
+    def result(self) -> JsonObject:
         return msgspec.json.decode(self.raw, type=dict[str, Any])
 
     @property
@@ -77,7 +77,7 @@ class Client(ABC):
             await self._notify({"jsonrpc": "2.0", "method": "notifications/initialized"})
         self.instructions = hello.result.get("instructions", "")
 
-    async def request(self, method: str, params: Json) -> Reply:
+    async def request(self, method: str, params: JsonObject) -> Reply:
         params = params | self._envelope if self.modern else params
         message = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
         data, began = msgspec.json.encode(message), time.perf_counter()
@@ -86,24 +86,24 @@ class Client(ABC):
             raise self.program.failure(f"refused {method}: {reply.error}")
         return Reply(reply.result, arrived - began)
 
-    async def tools(self) -> list[Json]:
+    async def tools(self) -> list[JsonObject]:
         return list((await self.request("tools/list", {})).result["tools"])
 
-    async def attempt(self, name: str, arguments: Json) -> Reply:
+    async def attempt(self, name: str, arguments: JsonObject) -> Reply:
         """The result may be an error."""
         return await self.request("tools/call", {"name": name, "arguments": arguments})
 
-    async def call(self, name: str, arguments: Json) -> Reply:
+    async def call(self, name: str, arguments: JsonObject) -> Reply:
         reply = await self.attempt(name, arguments)
         if reply.is_error:
             raise self.program.failure(f"failed {name}: {reply.text[:500]}")
         return reply
 
     @abstractmethod
-    async def _notify(self, message: Json) -> None: ...
+    async def _notify(self, message: JsonObject) -> None: ...
 
     @abstractmethod
-    async def _exchange(self, message: Json, data: bytes) -> tuple[_Message, float]:
+    async def _exchange(self, message: JsonObject, data: bytes) -> tuple[_Message, float]:
         """The reply, and when it arrived."""
 
 
@@ -136,10 +136,10 @@ class StdioClient(Client):
             if (waiter := self._waiting.pop(number, None)) and not waiter.done():
                 waiter.set_exception(Lost(str(self.program.failure("gave no reply."))))
 
-    async def _notify(self, message: Json) -> None:
+    async def _notify(self, message: JsonObject) -> None:
         self._stdin.write(msgspec.json.encode(message) + b"\n")
 
-    async def _exchange(self, message: Json, data: bytes) -> tuple[_Message, float]:
+    async def _exchange(self, message: JsonObject, data: bytes) -> tuple[_Message, float]:
         if self._stdout.at_eof():
             raise self.program.failure("has ended.")
         self._waiting[message["id"]] = asyncio.get_running_loop().create_future()
@@ -153,10 +153,10 @@ class HttpClient(Client):
         self._session, self._url = session, url
         self._headers = {"MCP-Protocol-Version": eras.MODERN if modern else REVISION}
 
-    async def _notify(self, message: Json) -> None:
+    async def _notify(self, message: JsonObject) -> None:
         await self._post(message, msgspec.json.encode(message))
 
-    async def _exchange(self, message: Json, data: bytes) -> tuple[_Message, float]:
+    async def _exchange(self, message: JsonObject, data: bytes) -> tuple[_Message, float]:
         bodies, arrived = await self._post(message, data)
         replies = [reply for reply in map(_decode, bodies) if reply.method is None]
         own = [reply for reply in replies if reply.id == message["id"]][:1]
@@ -165,7 +165,7 @@ class HttpClient(Client):
             raise Lost(f"{self._url} gave no reply: {bodies[:1]!r:.300}")
         return own[0], arrived
 
-    async def _post(self, message: Json, data: bytes) -> tuple[list[bytes], float]:
+    async def _post(self, message: JsonObject, data: bytes) -> tuple[list[bytes], float]:
         headers = dict(self._headers)
         if self.modern:
             name = message["params"].get("name")

@@ -9,7 +9,7 @@ from benchmarks.kit.processes import LOOPBACK, Program, free_port, running
 from benchmarks.programs.server import REVISION
 from tooltare.files import read_text
 from tooltare.gateway.access import token_file
-from tooltare.protocol import eras
+from tooltare.gateway.protocol import eras
 
 ERAS = {REVISION: False, eras.MODERN: True}  # whether each is modern
 

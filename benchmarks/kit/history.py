@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks.kit.catalogues import Catalogues
 from benchmarks.programs.server import prose
-from tooltare.protocol.messages import Json
+from tooltare.jsondata import JsonObject
 from tooltare.store import calls, turns
 from tooltare.store.database import open_store
 
@@ -15,7 +15,7 @@ TURNS_PER_SESSION = 50
 TOOLS = [(f"server{server}", f"tool_{tool}") for server in range(14) for tool in range(13)]
 
 
-def request_with(catalogues: Catalogues, model: str) -> Json:
+def request_with(catalogues: Catalogues, model: str) -> JsonObject:
     """An Anthropic request with these tools, and a turn of conversation for every five."""
     tools = [
         {
@@ -61,9 +61,14 @@ def fill_store(path: Path, turn_count: int, call_count: int) -> None:
                 when, total = start + 20 * at, 30_000 + 1500 * at
                 call = logged(name, when + 5)
                 rest = tuple(turns.Entry("tool_results", *tool, 1500) for tool in TOOLS[: min(at, 20)])
-                sizes: Json = {"total_tokens": total, "base_tokens": 30_000, "base_digest": base, "rest": rest}
+                sizes: JsonObject = {"total_tokens": total, "base_tokens": 30_000, "base_digest": base, "rest": rest}
                 usage = turns.Reported(total, 200, total - 1600, 1500)
-                known: Json = {"model": "claude-sonnet-4-5", "status": 200, "basis": "reported", "ceiling": 200_000}
+                known: JsonObject = {
+                    "model": "claude-sonnet-4-5",
+                    "status": 200,
+                    "basis": "reported",
+                    "ceiling": 200_000,
+                }
                 turns.add_turn(store, turns.Turn(session=name, thread="t", time=when, reported=usage, **sizes, **known))
                 names = ("tooltare_call_tool_read", "tooltare", "call_tool_read")
                 subject = f"{call.server}.{call.tool}"

@@ -12,20 +12,20 @@ from benchmarks.kit.processes import Failure
 from benchmarks.kit.subjects import NO_GATEWAY
 from benchmarks.kit.timing import median_ms
 from benchmarks.programs.server import PAYLOADS, prose, rows
-from tooltare.protocol.messages import Json
+from tooltare.jsondata import JsonObject
 
 ROW_BYTES = 200
 SHORTENED = "Handle "
 SUM = 'sum(row["Amount"] or 0 for row in rows)'
 
-type Sender = Callable[[str, Json], Awaitable[Reply]]
+type Sender = Callable[[str, JsonObject], Awaitable[Reply]]
 
 
 @dataclass(frozen=True)
 class Payload:
     label: str
     tool: str
-    arguments: Json
+    arguments: JsonObject
 
     def arrived(self, reply: Reply) -> bool:
         """Whether the reply holds all the data, as text or as structured content."""
@@ -80,5 +80,5 @@ async def added_ms(
     return added
 
 
-async def seconds_to(send: Sender, tool: str, arguments: Json) -> float:
+async def seconds_to(send: Sender, tool: str, arguments: JsonObject) -> float:
     return (await send(tool, arguments)).seconds

@@ -10,7 +10,8 @@ from typing import Any
 
 import tomlkit
 
-from tooltare.clients.documents import merged, read_document
+from tooltare.documents import read_document
+from tooltare.jsondata import merged
 
 # The user's provider. Inside the rig's own network nothing listens here unless a test starts a model.
 PORT = 8399

@@ -15,8 +15,8 @@ from benchmarks.kit.client import over_stdio
 from benchmarks.kit.peers import Peers
 from benchmarks.kit.processes import TOOLTARE, Failure
 from benchmarks.kit.subjects import FASTMCP, FastMcp
-from tooltare.catalog.catalog import Catalog
-from tooltare.catalog.tool import Listing
+from tooltare.tools.catalog import Catalog
+from tooltare.tools.tool import Listing
 
 WARM_UP = "build the index"
 

@@ -12,8 +12,8 @@ from benchmarks.kit.catalogues import Commands, entries
 from benchmarks.kit.client import Call, Client, Reply, over_stdio
 from benchmarks.kit.peers import Peers
 from benchmarks.kit.processes import PROGRAMS, TOOLTARE
-from tooltare.catalog.tool import Tool
-from tooltare.protocol.messages import Json
+from tooltare.jsondata import JsonObject
+from tooltare.tools.tool import Tool
 
 type Step = tuple[Call, str]  # what the model asks, and what it reads
 
@@ -26,7 +26,7 @@ class Subject(ABC):
     def command(self, bench: Bench, servers: Commands) -> list[str]: ...
 
     @abstractmethod
-    def call(self, server: str, tool: str, arguments: Json) -> Call: ...
+    def call(self, server: str, tool: str, arguments: JsonObject) -> Call: ...
 
     @abstractmethod
     async def look_up(self, client: Client, tool: Tool) -> list[Step]:
@@ -53,7 +53,7 @@ class Tooltare(Subject):
         prepare(command[-1])
         return command
 
-    def call(self, server: str, tool: str, arguments: Json) -> Call:
+    def call(self, server: str, tool: str, arguments: JsonObject) -> Call:
         if self._direct:
             return f"{server}__{tool}", arguments
         return "call_tool_destructive", {"name": f"{server}.{tool}", "args": arguments}
@@ -76,7 +76,7 @@ class Compressor(Subject):
         program = self.peers.program("mcp-compressor", "mcp-compressor")
         return [program, "-c", self.level, "--config", bench.json_file({"mcpServers": entries(servers)})]
 
-    def call(self, server: str, tool: str, arguments: Json) -> Call:
+    def call(self, server: str, tool: str, arguments: JsonObject) -> Call:
         return f"{server}_invoke_tool", {"tool_name": tool, "tool_input": arguments}
 
     async def look_up(self, client: Client, tool: Tool) -> list[Step]:
@@ -94,7 +94,7 @@ class FastMcp(Subject):
     def serving(self, file: str) -> list[str]:
         return [self.peers.program("fastmcp", "python"), str(PROGRAMS / "fastmcp_gateway.py"), self.mode, file]
 
-    def call(self, server: str, tool: str, arguments: Json) -> Call:
+    def call(self, server: str, tool: str, arguments: JsonObject) -> Call:
         name = f"{server}_{tool}"
         if self.mode == "code":
             return "execute", {"code": f"return await call_tool({json.dumps(name)}, {arguments!r})"}
@@ -149,9 +149,9 @@ async def step(client: Client, tool: str, /, **arguments: object) -> Step:
 class Started:
     subject: Subject
     client: Client
-    tools: list[Json]
+    tools: list[JsonObject]
 
-    async def call(self, server: str, tool: str, arguments: Json) -> Reply:
+    async def call(self, server: str, tool: str, arguments: JsonObject) -> Reply:
         return await self.client.call(*self.subject.call(server, tool, arguments))
 
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from benchmarks.kit.catalogues import Catalogues
 from benchmarks.kit.subjects import Started, Step
 from tooltare.measure.itemise import itemise
-from tooltare.measure.pricing import price_tools, tools_basis
-from tooltare.tokens.models import Model
+from tooltare.models.model import Model
+from tooltare.models.tool_costs import price_tools, tools_basis
 
 # Every gateway gets the same name in the client's config, since that name is part of each tool's.
 ENTRY = "tooltare"

@@ -14,9 +14,9 @@ from benchmarks.kit.processes import Failure
 from benchmarks.kit.subjects import COMPRESSOR, DEFAULTS, DIRECT, FASTMCP_CODE, NO_GATEWAY, Started, Step, step
 from benchmarks.kit.timing import median_ms
 from benchmarks.programs.server import PAYLOADS
-from tooltare.catalog.catalog import Catalog
-from tooltare.catalog.tool import Tool
 from tooltare.text import plural
+from tooltare.tools.catalog import Catalog
+from tooltare.tools.tool import Tool
 
 SCRIPT_TOOLS = {DEFAULTS.label: "call_tool_write", FASTMCP_CODE: "execute"}
 

@@ -15,9 +15,9 @@ from benchmarks.kit.catalogues import REFERENCE_SET, Catalogues, count
 from benchmarks.kit.figures import Figures, Table
 from benchmarks.kit.processes import TOOLTARE, Failure
 from benchmarks.kit.rig import Rig
-from tooltare.catalog.catalog import Catalog
-from tooltare.catalog.rules import Rules
-from tooltare.protocol.messages import Json
+from tooltare.jsondata import JsonObject
+from tooltare.tools.catalog import Catalog
+from tooltare.tools.rules import Rules
 
 # 24 tools of the reference set.
 CODING_TOOLS = [
@@ -67,7 +67,7 @@ def _lane_tools(catalogues: Catalogues) -> tuple[list[str], int]:
     return patterns, len(patterns)
 
 
-def _measure(bench: Bench, binaries: Path, command: list[str], tools: list[str]) -> tuple[str, list[Json]]:
+def _measure(bench: Bench, binaries: Path, command: list[str], tools: list[str]) -> tuple[str, list[JsonObject]]:
     """The client's label, and its bill as it comes and in each way. `gateway` is a lane that keeps everything."""
     rig = Rig(bench.folder(), binaries, command[0], bench.replays(bench.usual))
     lane = {"tools": tools, "builtins": ["files", "shell"], "skills": []}

@@ -6,7 +6,7 @@ from collections import defaultdict
 from benchmarks.kit.bench import Bench
 from benchmarks.kit.figures import Figures, Table
 from benchmarks.kit.searches import Ask, Labelled, engines, read_sets
-from tooltare.tokens.models import model_named
+from tooltare.models.model import model_named
 
 COLUMNS = ("hit@1", "hit@5", "shown", "signature", "tokens", "ms", "told none", "false none")
 

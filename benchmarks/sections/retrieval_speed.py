@@ -9,10 +9,10 @@ from benchmarks.kit.catalogues import Catalogues
 from benchmarks.kit.figures import Figures, Table, number
 from benchmarks.kit.searches import WARM_UP, Labelled, engines, read_sets
 from benchmarks.kit.timing import percentile_ms, seconds_of
-from tooltare.catalog.catalog import Catalog
-from tooltare.catalog.tool import Listing
-from tooltare.config.settings import SearchSettings
-from tooltare.search.finder import Finder
+from tooltare.settings import SearchSettings
+from tooltare.tools.catalog import Catalog
+from tooltare.tools.search.finder import Finder
+from tooltare.tools.tool import Listing
 
 QUERIES = 40  # of each set
 

@@ -16,8 +16,8 @@ from benchmarks.kit.figures import Bars, Figures, Table, losses, number, token_l
 from benchmarks.kit.subjects import DEFAULTS, NO_GATEWAY, Subject
 from benchmarks.kit.tokens import Cost
 from benchmarks.programs.server import prose
-from tooltare.catalog.catalog import Catalog
 from tooltare.text import plural
+from tooltare.tools.catalog import Catalog
 
 USES = (1, 5, 20)
 MOST_USES = 200

@@ -21,7 +21,7 @@ from benchmarks.kit.growth import Watch
 from benchmarks.kit.payloads import SHORTENED
 from benchmarks.kit.processes import TOOLTARE, Program
 from benchmarks.kit.subjects import DEFAULTS
-from tooltare.sandbox.sandbox import SPARE_SECONDS
+from tooltare.gateway.sandbox.sandbox import SPARE_SECONDS
 from tooltare.store.database import open_store
 
 SERVERS = ("a", "b", "c", "d")

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from benchmarks.kit.bench import Bench, Skipped
 from benchmarks.kit.catalogues import json_lines
 from benchmarks.kit.figures import Figures, Table
+from tooltare.jsondata import JsonObject
 from tooltare.measure.itemise import itemise
-from tooltare.protocol.messages import Json
-from tooltare.tokens.models import model_named
-from tooltare.wire.prompt import Turn
-from tooltare.wire.request import read_prompt
+from tooltare.models.model import model_named
+from tooltare.models.prompt import MessageStart
+from tooltare.models.request import read_prompt
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ async def run(bench: Bench) -> Figures:
     return Figures([Table("", COLUMNS, rows, labels=2)])
 
 
-def _sample(row: Json) -> Sample:
+def _sample(row: JsonObject) -> Sample:
     model, prompt = model_named(row["model"]), read_prompt(row["request"])
     error = abs(itemise(row["request"], model=model).total_tokens / row["input_tokens"] - 1)
-    return Sample(model.family, len(prompt.tools), Turn("assistant") in prompt.blocks, error)
+    return Sample(model.family, len(prompt.tools), MessageStart("assistant") in prompt.blocks, error)

@@ -19,9 +19,9 @@ from benchmarks.kit.subjects import DEFAULTS, task_for
 from benchmarks.kit.timing import Trial, median_ms
 from benchmarks.programs.server import PAYLOADS, prose
 from tooltare import Gateway, count_tools, itemise
-from tooltare.catalog.catalog import Catalog
-from tooltare.catalog.tool import Risk
-from tooltare.protocol.messages import Json
+from tooltare.jsondata import JsonObject
+from tooltare.tools.catalog import Catalog
+from tooltare.tools.tool import Risk
 
 ROUTES = ("stdio", "HTTP", "API")
 USUAL_ARGUMENT_BYTES = 1000
@@ -68,7 +68,9 @@ async def _jobs(stack: AsyncExitStack, bench: Bench, scale: float) -> Jobs:
     return jobs
 
 
-async def _calls(send: Callable[[str, Json], Awaitable[str]], catalogues: Catalogues, scale: float) -> dict[str, Call]:
+async def _calls(
+    send: Callable[[str, JsonObject], Awaitable[str]], catalogues: Catalogues, scale: float
+) -> dict[str, Call]:
     tool = Catalog.of(catalogues).tools[-1]
     rows = scaled(USUAL_RESULT_BYTES // ROW_BYTES, scale)
     large = DEFAULTS.call(PAYLOADS, "rows", {"count": rows})
@@ -106,11 +108,11 @@ async def _seconds(work: Trial[object]) -> float:
     return time.perf_counter() - began
 
 
-async def _text_of(client: Client, name: str, arguments: Json) -> str:
+async def _text_of(client: Client, name: str, arguments: JsonObject) -> str:
     return (await client.call(name, arguments)).text
 
 
-async def _api_text_of(gateway: Gateway, name: str, arguments: Json) -> str:
+async def _api_text_of(gateway: Gateway, name: str, arguments: JsonObject) -> str:
     result = await gateway.call(name, arguments)
     if result.is_error:
         raise Failure(f"The Python API failed {name}: {result.text[:500]}")

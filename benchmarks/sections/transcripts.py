@@ -20,7 +20,7 @@ READ = """
 import os, resource, sys, time
 if os.fork():  # a new program inherits the peak of the one that started it, and a fork does not
     sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
-from tooltare.usage.sessions import read_sessions
+from tooltare.history.sessions import read_sessions
 sizes = [len(session.calls) for session in read_sessions()]
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 print([len(sizes), sum(sizes), time.process_time(), peak])

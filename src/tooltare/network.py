@@ -1,6 +1,7 @@
 """Addresses that tooltare listens on."""
 
 import ipaddress
+import urllib.request
 
 from tooltare.errors import TooltareError
 
@@ -22,3 +23,19 @@ def listen_address(text: str) -> tuple[str, int]:
 
 def url_of(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+# MERGED: Which proxy the environment names for a host.
+
+
+def environment_proxy(scheme: str, host: str) -> str | None:
+    """None for this machine, which a proxy would take to mean its own."""
+    if is_loopback(host) or urllib.request.proxy_bypass(host):
+        return None
+    proxies = urllib.request.getproxies()
+    proxy = proxies.get(scheme) or proxies.get("all")
+    return with_scheme(proxy) if proxy else None
+
+
+def with_scheme(proxy: str) -> str:
+    return proxy if "://" in proxy else f"http://{proxy}"

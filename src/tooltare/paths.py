@@ -1,6 +1,8 @@
 """Where tooltare keeps its files. `TOOLTARE_HOME` moves all of them into one folder."""
 
 import os
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
@@ -30,3 +32,9 @@ def _folder(kind: Literal["config", "state", "cache"]) -> Path:
 
     folders = platformdirs.PlatformDirs("tooltare", appauthor=False)
     return Path(getattr(folders, f"user_{kind}_dir"))
+
+
+def find_program(name: str, path: Iterable[str] | None = None, cwd: str = "") -> str | None:
+    """Each folder of PATH is asked by itself: given a bare name, Windows would try a repository's own copy first."""
+    folders = filter(None, os.get_exec_path() if path is None else path) if Path(name).name == name else [""]
+    return next(filter(None, (shutil.which(str(Path(cwd, folder, name).absolute())) for folder in folders)), None)

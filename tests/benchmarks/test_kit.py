@@ -12,7 +12,7 @@ from benchmarks.kit.processes import Failure
 from benchmarks.kit.timing import in_turns
 from benchmarks.kit.tokens import Cost
 from benchmarks.sections import sessions, soak
-from tooltare.catalog.tool import Listing
+from tooltare.tools.tool import Listing
 
 # Greets, then answers a call twice or exits, as the tool's name says. It starts a child that outlives it.
 UNRULY = """

@@ -2,10 +2,10 @@ import time
 
 import pytest
 
-from tests.measure.record.traffic import exchange, ledger, reply, request, stored, use
-from tests.report.summary.past import Session
+from tests.history.past import Session
+from tests.proxy.record.traffic import exchange, ledger, reply, request, stored, use
 from tooltare import paths
-from tooltare.results.store import Store, Stored
+from tooltare.gateway.results.store import ResultStore, StoredResult
 from tooltare.store.database import open_store
 
 
@@ -13,7 +13,7 @@ from tooltare.store.database import open_store
 def recorded():
     Session(project="/PRIVATE").gateway().turn(2000).logged(name="PRIVATE.tool")
     ledger(keep_bodies=True).enter(exchange(request("PRIVATE", model="qwen3"), reply(use("a", "PRIVATE"))))
-    Store("", 1).put(Stored({"content": "PRIVATE"}, {}))
+    ResultStore("", 1).put(StoredResult({"content": "PRIVATE"}, {}))
 
 
 def private_files():

@@ -3,10 +3,10 @@ import json
 import pytest
 
 from tests.doctor.planted import server, tool, write
-from tests.usage.transcripts import ago, claude
+from tests.history.transcripts import ago, claude
 from tooltare import paths
-from tooltare.adopt.load import load_settings
 from tooltare.cli.main import main
+from tooltare.config.load import load_settings
 
 
 @pytest.fixture

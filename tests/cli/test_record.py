@@ -13,7 +13,7 @@ import pytest
 
 from benchmarks.kit.processes import PROGRAMS, TOOLTARE
 from benchmarks.kit.rig import PORT, Rig
-from tests.measure.record.traffic import reply, request, stored
+from tests.proxy.record.traffic import reply, request, stored
 from tooltare.store import turns
 
 BODY = json.dumps(request("hi", model="qwen3"))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.report.summary.past import BASE, START, Session
+from tests.history.past import BASE, START, Session
 from tooltare.cli.main import main
 from tooltare.store.turns import Entry
 

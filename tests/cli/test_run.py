@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.adopt.launching import configure, posix_only, program
+from tests.launch.launching import configure, posix_only, program
 
 pytestmark = posix_only
 

@@ -3,12 +3,12 @@ import pytest
 from tests.doctor.planted import headed, write
 from tooltare.clients.context import front_matter
 from tooltare.clients.registry import client_named
-from tooltare.clients.setup.reader import read_setup
+from tooltare.clients.setup.reader import read_config
 
 
 def context(name):
     client = client_named(name)
-    return client.aspect("context").CONTEXT(read_setup(client))
+    return client.aspect("context").CONTEXT(read_config(client))
 
 
 def loaded(name):

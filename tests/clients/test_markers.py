@@ -12,8 +12,8 @@ from tooltare.clients.labels import LISTING, UNRECOGNISED
 from tooltare.clients.markers import markers_of
 from tooltare.clients.spelling import guess_servers
 from tooltare.measure.itemise import itemise
-from tooltare.wire.prompt import Text, ToolCall, ToolResult
-from tooltare.wire.request import read_prompt
+from tooltare.models.prompt import Text, ToolCall, ToolResult
+from tooltare.models.request import read_prompt
 
 BODIES = {"claude": sent.claude(), "codex": sent.codex(), "opencode": sent.opencode(), "gemini": sent.gemini()}
 

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.adopt.homes import configure, hook, is_denied, put, setup_of
-from tooltare.adopt.convert import settings_of
+from tests.clients.homes import configure, hook, is_denied, put, setup_of
 from tooltare.clients.setup.globs import after_prefix, matches, of_regex
 from tooltare.clients.setup.protection import blocking_gateway, protecting
+from tooltare.config.convert import settings_of
 
 TOOLS = {"git": ["log", "get-diff"], "git-hub": ["push", "delete_repo"], "files": ["write_file"]}
 SERVERS = {name: {"command": name, "args": []} for name in TOOLS}

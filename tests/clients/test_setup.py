@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.adopt.homes import configure, hook, native, put, setup_of, user_file, worktree
+from tests.clients.homes import configure, hook, native, put, setup_of, user_file, worktree
 from tooltare.clients.registry import CLIENTS
 from tooltare.config.variables import expand
 

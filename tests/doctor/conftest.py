@@ -1,8 +1,8 @@
 import pytest
 
 from tests.doctor import planted
-from tests.usage.transcripts import Step, ago, claude
-from tooltare.doctor.visit import Visit
+from tests.history.transcripts import Step, ago, claude
+from tooltare.doctor.run import DoctorRun
 
 WORKFLOW = {"name": "Workflow", "description": "Run a script that directs many agents. " * 40, "input_schema": {}}
 OFFERED = {
@@ -31,7 +31,7 @@ def findings():
     """Run the checks, and give the findings of one of them by subject, or of all by check and subject."""
 
     def run(check=None):
-        found = Visit(90).findings()
+        found = DoctorRun(90).findings()
         return {f.subject if check else (f.check, f.subject): f for f in found if check in (None, f.check)}
 
     return run

@@ -5,7 +5,7 @@ import os
 import sys
 from pathlib import Path
 
-from tests.usage.transcripts import ago
+from tests.history.transcripts import ago
 
 SERVER = Path(__file__).with_name("server.py")
 SLOW_HOOK = "sleep 1.2; echo checked"

@@ -6,10 +6,10 @@ import pytest
 
 from tests.doctor import planted
 from tests.doctor.planted import backdate, headed, server, tool, write
-from tests.usage import transcripts
-from tests.usage.transcripts import ago, claude
+from tests.history import transcripts
+from tests.history.transcripts import ago, claude
 from tooltare import paths
-from tooltare.doctor import starts
+from tooltare.doctor import servers
 from tooltare.doctor.checks import slow_server
 from tooltare.doctor.checks.table import CHECKS
 
@@ -120,8 +120,8 @@ def test_the_last_server_with_resources_takes_the_clients_tools_for_them_along(h
     sessions(tools=[{"name": name, "input_schema": {}} for name in ("mcp__wiki__x", "ListMcpResourcesTool")])
 
     def price(**resources):
-        monkeypatch.setattr(starts, "_fresh_card", lambda name, _: name)
-        monkeypatch.setattr(starts, "_resources", resources.get)
+        monkeypatch.setattr(servers, "_fresh_card", lambda name, _: name)
+        monkeypatch.setattr(servers, "_resources", resources.get)
         return findings("unused-server")["wiki"].tokens
 
     assert price(wiki=3) > price(wiki=3, crm=1) == price()

@@ -6,14 +6,14 @@ import pytest
 
 from tests.doctor import planted
 from tests.doctor.planted import CONVENTIONS, backdate, headed, snapshot, write
-from tests.usage import transcripts
-from tests.usage.transcripts import ago
-from tooltare.adopt.trust.records import is_trusted, record_trust
+from tests.history import transcripts
+from tests.history.transcripts import ago
 from tooltare.cli.main import main
 from tooltare.doctor import fixing
 from tooltare.doctor.checks import slow_hook
 from tooltare.errors import TooltareError
-from tooltare.measure.dry.run import DryRun
+from tooltare.launch.dry_run import DryRun
+from tooltare.store.trust import is_trusted, record_trust
 
 
 @pytest.fixture

@@ -2,9 +2,9 @@ import asyncio
 import sys
 
 from tests.doctor.planted import server, tool, write
-from tooltare.config.settings import Server
-from tooltare.doctor import starts
-from tooltare.upstream.survey import Survey
+from tooltare.doctor import servers as starts
+from tooltare.gateway.upstream.probe import ProbeResult
+from tooltare.settings import Server
 
 
 def test_a_server_that_hangs_is_waited_for_once_until_its_entry_changes(home, findings, monkeypatch):
@@ -25,7 +25,7 @@ def test_a_server_that_is_slow_only_in_a_crowd_is_not_slow(monkeypatch):
     clock = iter(range(0, 1000, 10))
 
     async def survey(servers, *, cached, on_done=lambda _: None):
-        found = [Survey(name, None, None, 6 if len(servers) > 2 or name == "a" else 1) for name in servers]
+        found = [ProbeResult(name, None, None, 6 if len(servers) > 2 or name == "a" else 1) for name in servers]
         for one in found:
             on_done(one)
         return found

@@ -7,8 +7,8 @@ from contextlib import closing
 import pytest
 
 from tests.doctor.planted import backdate, headed, server, tool, write
-from tests.usage import transcripts
-from tests.usage.transcripts import ago, claude, claude_rows, write_rows
+from tests.history import transcripts
+from tests.history.transcripts import ago, claude, claude_rows, write_rows
 from tooltare.store import calls
 from tooltare.store.database import open_store
 

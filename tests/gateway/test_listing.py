@@ -5,10 +5,10 @@ import ctok
 import pytest
 
 from tests.gateway.client import data, eventually, journal, server, text, write_config
-from tooltare.catalog.tool import Listing
-from tooltare.config.settings import Server, Settings
+from tooltare.gateway.compat import portable
 from tooltare.gateway.listing import listed_tools
-from tooltare.gateway.portable import portable
+from tooltare.settings import Server, Settings
+from tooltare.tools.tool import Listing
 
 FOUR = ["retrieve_tools", "call_tool_read", "call_tool_write", "call_tool_destructive"]
 REFERENCE_SERVERS = (

@@ -9,9 +9,9 @@ import sys
 import pytest
 from mcp import Client, StdioServerParameters
 
-from tests.adopt.real_clients import CLIENTS, HEADLESS, needs_clients, rig_of, with_model
 from tests.gateway.client import write_config
-from tooltare.wire.request import read_prompt
+from tests.real_clients import CLIENTS, HEADLESS, needs_clients, rig_of, with_model
+from tooltare.models.request import read_prompt
 
 FOLDERS = os.environ.get("TOOLTARE_TEST_SERVERS", "")
 pytestmark = pytest.mark.skipif(not FOLDERS, reason="needs real servers: set TOOLTARE_TEST_SERVERS to a PATH for them")

@@ -43,7 +43,7 @@ def test_sockets_serve_as_stdio_with_their_unused_directions_shut(sockets):
 
 
 def test_nothing_else_in_the_process_can_read_the_clients_messages():
-    program = "import os; from tooltare.protocol.stdio import Stdio; kept = Stdio(); exit(len(os.read(0, 9)))"
+    program = "import os; from tooltare.gateway.protocol.stdio import Stdio; kept = Stdio(); exit(len(os.read(0, 9)))"
     assert subprocess.run([sys.executable, "-c", program], input=REQUEST).returncode == 0
 
 

@@ -7,10 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.clients import sent
-from tests.wire.test_request import CONVERSATIONS
+from tests.models.test_request import CONVERSATIONS
 from tooltare.errors import TooltareError
-from tooltare.measure.bill import BASE_CATEGORIES, CATEGORIES
-from tooltare.measure.compare import changes
+from tooltare.measure.bill import BASE_CATEGORIES, CATEGORIES, changes
 from tooltare.measure.itemise import itemise
 
 BODIES = [

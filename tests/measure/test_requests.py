@@ -7,8 +7,9 @@ import pytest
 
 from tests.clients import sent
 from tooltare.errors import TooltareError
-from tooltare.measure import requests, rows
-from tooltare.measure.choose import Terms, bill_of, choose
+from tooltare.measure import requests
+from tooltare.measure import requests as rows
+from tooltare.measure.choose import CountOptions, bill_of, choose
 from tooltare.measure.itemise import itemise
 from tooltare.measure.requests import read_requests
 
@@ -110,15 +111,15 @@ def test_a_har_file_gives_its_model_requests_with_their_usage(read):
         {"request": {"url": "https://example.com/v1/chat/completions", "postData": {"text": LINE}}, "response": reply},
     ]
     (request,) = read(json.dumps({"log": {"entries": entries}})).requests
-    bill = bill_of(request, Terms())
+    bill = bill_of(request, CountOptions())
     assert (request.origin[-7:], bill.basis, bill.total_tokens) == ("entry 2", "reported", 20)
     assert bill.by_category()["unattributed"] == 20 - itemise(BODY).total_tokens
-    assert bill_of(request, Terms(model="gpt-5")).basis == "counted"
+    assert bill_of(request, CountOptions(model="gpt-5")).basis == "counted"
 
 
 def test_a_reported_figure_that_is_far_too_small_is_not_taken_as_the_total(read):
     (request,) = read(json.dumps({"request": sent.claude(), "usage": {"input_tokens": 3}})).requests
-    bill = bill_of(request, Terms())
+    bill = bill_of(request, CountOptions())
     assert (bill.basis, bill.total_tokens) == ("counted", itemise(sent.claude()).total_tokens)
     assert "3 input tokens" in bill.notes[-1]
 
@@ -159,17 +160,17 @@ def test_a_codex_transcript_gives_its_first_request(read):
         )
     ).requests
     assert (itemise(request.body).parts, request.reported) == (itemise(body).parts, 500)
-    assert bill_of(request, Terms(model="gpt-4o")).basis == "estimated"
+    assert bill_of(request, CountOptions(model="gpt-4o")).basis == "estimated"
 
 
 def test_the_heaviest_request_of_a_folder_is_shown_unless_one_is_named(tmp_path):
     for name, row in enumerate([{"method": "GET", "body": {}}, BODY, sent.claude(), BODY]):
         (tmp_path / f"{name}.json").write_text(json.dumps(row), encoding="utf-8")
     saved = read_requests(tmp_path)
-    assert (choose(saved.requests, Terms()).bill.client, len(saved.problems)) == ("claude", 1)
-    assert choose(saved.requests, Terms(), 3).title.endswith("3.json")
+    assert (choose(saved.requests, CountOptions()).bill.client, len(saved.problems)) == ("claude", 1)
+    assert choose(saved.requests, CountOptions(), 3).title.endswith("3.json")
     with pytest.raises(TooltareError, match="has 3 requests"):
-        choose(saved.requests, Terms(), 4)
+        choose(saved.requests, CountOptions(), 4)
 
 
 def test_neither_a_small_file_nor_one_past_the_limit_takes_the_limits_worth_of_memory(read, tmp_path, monkeypatch):

@@ -2,15 +2,15 @@ import shutil
 
 import pytest
 
-from tests.measure.record.traffic import request, tool
-from tests.report.summary.past import BASE, Session, summary
+from tests.history.past import BASE, Session, summary
+from tests.proxy.record.traffic import request, tool
+from tooltare.audit.audit import Audit, ServerBill, ToolBill
 from tooltare.errors import TooltareError
-from tooltare.measure.audit import Audit, ServerBill, ToolBill
 from tooltare.measure.bill import Bill, Part
 from tooltare.measure.itemise import itemise
 from tooltare.report.html import write_page
 from tooltare.report.page import write_audit, write_bill
-from tooltare.report.summary.page import page_of
+from tooltare.report.summary_page import page_of
 from tooltare.store.turns import Entry, PrefixBreak
 
 HOSTILE = """</script><script>document.title = 'ran'</script><img src=x onerror="document.title = 'ran'">"""

@@ -9,12 +9,12 @@ from typing import Any
 
 from tooltare.api.shapes import as_json
 from tooltare.errors import TooltareError
+from tooltare.jsondata import as_object
 from tooltare.measure import itemise as itemiser
 from tooltare.measure.bill import Bill
-from tooltare.measure.pricing import price_tools, tools_basis
-from tooltare.protocol.messages import table
-from tooltare.tokens.models import DEFAULT_MODEL, Basis, model_named
-from tooltare.wire.request import read_prompt
+from tooltare.models.model import DEFAULT_MODEL, Basis, model_named
+from tooltare.models.request import read_prompt
+from tooltare.models.tool_costs import price_tools, tools_basis
 
 _SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")
 
@@ -64,7 +64,7 @@ def itemise(
 
 
 def _definition(tool: dict[str, Any]) -> dict[str, Any]:
-    tool = table(tool.get("function")) or tool
+    tool = as_object(tool.get("function")) or tool
     if not isinstance(tool.get("name"), str):
         raise TooltareError("Each tool needs a `name`. Pass a list of definitions in MCP, Anthropic or OpenAI shape.")
     return tool | {"inputSchema": next((tool[key] for key in _SCHEMA_KEYS if key in tool), None)}

@@ -4,18 +4,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from tooltare.adopt.load import load_settings
 from tooltare.api import shapes
 from tooltare.api.shapes import Api, Call, Result, as_json
-from tooltare.config.settings import Mode
+from tooltare.config.load import load_settings
 from tooltare.errors import TooltareError
 from tooltare.gateway import gateway as core
-from tooltare.gateway.arguments import as_object
+from tooltare.gateway.arguments import read_arguments
 from tooltare.gateway.listing import RETRIEVE
+from tooltare.gateway.protocol.messages import RpcError
+from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.scope import Scope
-from tooltare.protocol.messages import RpcError
-from tooltare.protocol.result import ToolResult
-from tooltare.search.answer import NO_MATCH
+from tooltare.settings import Mode
+from tooltare.tools.search.answer import NO_MATCH
 
 CLIENT = "python"
 # The provider expands each reference into a whole definition, which then stays in the window.
@@ -80,7 +80,7 @@ class Gateway:
         """Run one of the model's calls, given as a dict or as its SDK's object, and word the answer for that API."""
         wanted = Call.of(call)
         try:
-            arguments = as_object(wanted.arguments)
+            arguments = read_arguments(wanted.arguments)
         except TooltareError as error:
             return wanted.answer(Result.of(ToolResult.saying(f"{error}.", is_error=True)))
         if self._deferred and wanted.name == RETRIEVE and isinstance(query := arguments.get("query"), str):

@@ -7,8 +7,8 @@ from typing import Any, Literal
 import msgspec
 
 from tooltare.errors import TooltareError
-from tooltare.protocol.messages import Json, mend, table
-from tooltare.protocol.result import ToolResult
+from tooltare.gateway.protocol.result import ToolResult
+from tooltare.jsondata import JsonObject, as_object, mend
 
 type Api = Literal["anthropic", "openai", "openai-responses"]
 
@@ -56,7 +56,7 @@ class Call:
                 return cls("openai", call_id, name, rest.get("arguments"))
         raise TooltareError("This is no tool call. Pass a `tool_use` block, a `tool_calls` entry or a `function_call`.")
 
-    def answer(self, result: Result) -> Json:
+    def answer(self, result: Result) -> JsonObject:
         if self.api == "anthropic":
             sources = [{"type": "base64", "media_type": i["mimeType"], "data": i.get("data")} for i in result.images]
             text = [{"type": "text", "text": result.text}] if result.text.strip() else []
@@ -71,7 +71,7 @@ class Call:
         return {"type": "function_call_output", "call_id": self.id, "output": parts if urls else words}
 
 
-def definition(tool: Json, api: Api) -> Json:
+def definition(tool: JsonObject, api: Api) -> JsonObject:
     named = {"name": tool["name"], "description": tool.get("description", "")}
     if api == "anthropic":
         return named | {"input_schema": tool["inputSchema"]}
@@ -83,7 +83,7 @@ def definition(tool: Json, api: Api) -> Json:
     raise TooltareError(f"Unknown API {api!r}. Choose anthropic, openai or openai-responses.")
 
 
-def as_json(value: object) -> Json:
+def as_json(value: object) -> JsonObject:
     """A copy in plain types, of a dict or of an SDK's own object, at any depth."""
 
     def dump(item: Any) -> object:
@@ -91,21 +91,21 @@ def as_json(value: object) -> Json:
             raise TooltareError(f"Can't read a {type(item).__name__} as JSON. Pass dicts, or an SDK's own objects.")
         return item.model_dump(mode="json", by_alias=True, exclude_none=True)
 
-    return table(msgspec.to_builtins(value, enc_hook=dump) if not isinstance(value, str) else None)
+    return as_object(msgspec.to_builtins(value, enc_hook=dump) if not isinstance(value, str) else None)
 
 
-def sendable(arguments: object) -> Json:
+def sendable(arguments: object) -> JsonObject:
     """As a client's message would have arrived: the SDKs keep half an emoji, which no server can be sent."""
-    return table(json.loads(mend(json.dumps(as_json(arguments)).encode())))
+    return as_object(json.loads(mend(json.dumps(as_json(arguments)).encode())))
 
 
-def _is_image(block: Json) -> bool:
+def _is_image(block: JsonObject) -> bool:
     return block.get("type") == "image" and block.get("mimeType") in _IMAGE_TYPES
 
 
-def _words(block: Json) -> str:
+def _words(block: JsonObject) -> str:
     """A block as text. Binary data is named, and never written out as base64."""
-    resource = table(block.get("resource"))
+    resource = as_object(block.get("resource"))
     if isinstance(text := block.get("text", resource.get("text")), str):
         return text
     about = resource.get("uri") or block.get("uri") or block.get("mimeType")

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 from tooltare.cli import counting, options
 
 if TYPE_CHECKING:
-    from tooltare.config.settings import Server
-    from tooltare.upstream.survey import Survey
+    from tooltare.gateway.upstream.probe import ProbeResult
+    from tooltare.settings import Server
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -22,13 +22,12 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
+    from tooltare.audit.audit import audit_of, save_catalogues
+    from tooltare.audit.inventory import take_inventory
     from tooltare.cli.output import progress, show_json
-    from tooltare.measure.audit import audit_of
-    from tooltare.measure.catalogues import save_catalogues
-    from tooltare.measure.inventory import take_inventory
+    from tooltare.models.model import DEFAULT_MODEL, model_named
     from tooltare.report.audit import print_audit
     from tooltare.text import plural
-    from tooltare.tokens.models import DEFAULT_MODEL, model_named
 
     model = model_named(args.model or (args.tokenizer.name if args.tokenizer else DEFAULT_MODEL), args.tokenizer)
     inventory = take_inventory(args.config, args.lane)
@@ -51,18 +50,18 @@ def run(args: Namespace) -> int:
     return counting.check_limit(audit.total_tokens, args.max_tokens)
 
 
-def _survey(servers: "dict[str, Server]", timeout: int | None) -> "list[Survey]":
+def _survey(servers: "dict[str, Server]", timeout: int | None) -> "list[ProbeResult]":
     import asyncio
 
     from msgspec.structs import replace
 
     from tooltare.cli.output import progress
+    from tooltare.gateway.upstream.probe import survey
     from tooltare.text import plural
-    from tooltare.upstream.survey import survey
 
     waiting = dict.fromkeys(servers)
 
-    def done(found: "Survey") -> None:
+    def done(found: "ProbeResult") -> None:
         del waiting[found.name]
         outcome = f"{plural(len(found.listing.tools), 'tool')} in {found.seconds:.1f} s" if found.listing else "failed"
         last = f"; waiting for {', '.join(waiting)}" if 0 < len(waiting) <= 2 else ""

@@ -19,10 +19,10 @@ def run(args: Namespace) -> int:
     import sys
 
     from tooltare.files import decode
-    from tooltare.gateway.arguments import as_object
+    from tooltare.gateway.arguments import read_arguments
 
     try:
-        sent = as_object(decode(sys.stdin.buffer.read(), "stdin") if args.args == "-" else args.args)
+        sent = read_arguments(decode(sys.stdin.buffer.read(), "stdin") if args.args == "-" else args.args)
     except TooltareError as error:
         raise TooltareError(f"""{error}. Write ARGS like '{{"path": "notes.txt"}}'.""") from error
     return shell.call_through(args, {"name": printable(args.name), "args": sent})

@@ -14,9 +14,9 @@ from tooltare.errors import TooltareError
 from tooltare.text import plural
 
 if TYPE_CHECKING:
-    from tooltare.adopt.edits.change import Change
     from tooltare.doctor.finding import Finding
-    from tooltare.doctor.visit import Visit
+    from tooltare.doctor.run import DoctorRun
+    from tooltare.edits.change import Change
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -32,13 +32,13 @@ def arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from tooltare.clients.registry import client_named
-    from tooltare.doctor.visit import Visit
+    from tooltare.doctor.run import DoctorRun
 
     if args.yes and not (args.fix or args.time_hooks):
         raise TooltareError("--yes answers the questions of --fix or --time-hooks. Add one of them.")
     if sys.stderr.isatty():
         progress("Reading sessions and listing servers...")
-    visit = Visit(args.days, args.client and client_named(args.client), args.config)
+    visit = DoctorRun(args.days, args.client and client_named(args.client), args.config)
     if args.time_hooks:
         _time_hooks(visit, args.yes)
     findings = visit.findings()
@@ -48,11 +48,11 @@ def run(args: Namespace) -> int:
 
         print_findings(visit, findings)
     if args.fix:
-        from tooltare.doctor.fixing import Fixing
+        from tooltare.doctor.fixing import Fixer
         from tooltare.doctor.view import print_treatments
 
         with redirect_stdout(sys.stderr) if args.json else nullcontext():
-            fixing = Fixing(visit, partial(_decide, args.yes), progress, unattended=args.yes)
+            fixing = Fixer(visit, partial(_decide, args.yes), progress, unattended=args.yes)
             report["treatments"] = treatments = list(fixing.run())
             print_treatments(treatments)
     if args.json:
@@ -67,7 +67,7 @@ def _decide(yes: bool, finding: "Finding", changes: list["Change"]) -> bool:
     return yes or confirm("Make this change?")
 
 
-def _time_hooks(visit: "Visit", yes: bool) -> None:
+def _time_hooks(visit: "DoctorRun", yes: bool) -> None:
     from tooltare.doctor.hook_timing import time_hook, timeable
 
     setups = [visit.context(client).setup for client in visit.clients]

@@ -14,9 +14,9 @@ def arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from tooltare.cli.output import confirm, progress, show
-    from tooltare.measure.record.history import forget
-    from tooltare.report.summary.selection import moment
-    from tooltare.results.store import forget_results
+    from tooltare.gateway.results.store import forget_results
+    from tooltare.history.selection import moment
+    from tooltare.proxy.record.retention import forget
     from tooltare.text import plural
 
     before = moment(args.before) if args.before else math.inf

@@ -11,8 +11,8 @@ from tooltare.cli.review import agreed, surveyed
 from tooltare.text import plural
 
 if TYPE_CHECKING:
-    from tooltare.adopt.install.importing import Import
-    from tooltare.upstream.survey import Survey
+    from tooltare.gateway.upstream.probe import ProbeResult
+    from tooltare.install.importing import Import
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -23,9 +23,9 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from tooltare.adopt.edits.journal import apply
-    from tooltare.adopt.install.importing import found_in_files, found_on_machine, plan_import
-    from tooltare.adopt.load import applies
+    from tooltare.config.load import applies
+    from tooltare.edits.journal import apply
+    from tooltare.install.importing import found_in_files, found_on_machine, plan_import
 
     found, problems = (found_in_files(args.files), []) if args.files else found_on_machine()
     for problem in problems:
@@ -52,12 +52,12 @@ def run(args: Namespace) -> int:
     return 2 if problems else 0
 
 
-def _show_servers(plan: "Import", surveys: list["Survey"]) -> None:
-    from tooltare.adopt.reasons import failure
-    from tooltare.catalog.catalog import Catalog
-    from tooltare.catalog.rules import Rules
-    from tooltare.catalog.tool import Risk
+def _show_servers(plan: "Import", surveys: list["ProbeResult"]) -> None:
+    from tooltare.launch.eligibility import failure
     from tooltare.report.terminal import console, plain, table
+    from tooltare.tools.catalog import Catalog
+    from tooltare.tools.rules import Rules
+    from tooltare.tools.tool import Risk
 
     denied = Rules(plan.settings.deny)
     tools = Catalog.of([survey.listing for survey in surveys if survey.listing], plan.settings).tools

@@ -12,7 +12,7 @@ from tooltare.clients.registry import CLIENTS, client_named
 from tooltare.text import plural
 
 if TYPE_CHECKING:
-    from tooltare.adopt.install.plan import Install, Prospect
+    from tooltare.install.plan import Install, InstallInputs
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -26,10 +26,10 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from tooltare.adopt.edits.journal import apply
-    from tooltare.adopt.install.plan import plan_install, prospect_of
-    from tooltare.measure.pricing import price_tools, tools_basis
-    from tooltare.tokens.models import model_named
+    from tooltare.edits.journal import apply
+    from tooltare.install.plan import plan_install, prospect_of
+    from tooltare.models.model import model_named
+    from tooltare.models.tool_costs import price_tools, tools_basis
 
     client = client_named(args.client)
     prospect = prospect_of(client, args.lane)
@@ -56,7 +56,7 @@ def run(args: Namespace) -> int:
     return 0
 
 
-def _show_servers(prospect: "Prospect", plan: "Install") -> None:
+def _show_servers(prospect: "InstallInputs", plan: "Install") -> None:
     if plan.moved:
         show(f"Moving behind the gateway: {', '.join(plan.moved.values())}")
     if others := [name for name in plan.served if name not in plan.moved and name not in prospect.moved]:
@@ -70,7 +70,7 @@ def _show_servers(prospect: "Prospect", plan: "Install") -> None:
         show(f"To use them again, run `tooltare uninstall {prospect.setup.client.name}` and install anew.")
 
 
-def _show_cost(prospect: "Prospect", plan: "Install", basis: str) -> None:
+def _show_cost(prospect: "InstallInputs", plan: "Install", basis: str) -> None:
     ahead, dialect, title = plan.forecast, prospect.setup.dialect, prospect.setup.client.title
     if ahead.lost:
         show(f"tooltare.toml denies tools that {title} has now: {', '.join(ahead.lost)}")

@@ -14,7 +14,7 @@ from tooltare.errors import TooltareError
 
 if TYPE_CHECKING:
     from tooltare.clients.transcripts import Session
-    from tooltare.config.settings import Lane
+    from tooltare.settings import Lane
 
 
 def arguments(parser: ArgumentParser) -> None:
@@ -44,7 +44,7 @@ def run(args: Namespace) -> int:
 def _list(args: Namespace) -> int:
     import msgspec
 
-    from tooltare.adopt.load import load_settings
+    from tooltare.config.load import load_settings
     from tooltare.report.lanes import print_lanes
 
     settings = load_settings(args.config)
@@ -59,9 +59,9 @@ def _list(args: Namespace) -> int:
 def _show(args: Namespace) -> int:
     import asyncio
 
-    from tooltare.measure.lanes import bill_of_lane, lane_settings, serve_once
+    from tooltare.audit.lanes import bill_of_lane, lane_settings, serve_once
+    from tooltare.models.model import DEFAULT_MODEL, model_named
     from tooltare.report.lanes import print_lane
-    from tooltare.tokens.models import DEFAULT_MODEL, model_named
 
     served = asyncio.run(serve_once(lane_settings(args.config), args.name))
     bill = bill_of_lane(args.name, served, model_named(args.model or DEFAULT_MODEL))
@@ -75,10 +75,10 @@ def _suggest(args: Namespace) -> int:
     import msgspec
     import tomlkit
 
-    from tooltare.measure.lanes import in_lighter_mode, lane_settings, priced, serve_once
+    from tooltare.audit.lanes import in_lighter_mode, lane_settings, priced, serve_once
+    from tooltare.history.suggestion import suggest
+    from tooltare.models.model import DEFAULT_MODEL, model_named
     from tooltare.report.lanes import suggestion_lines
-    from tooltare.tokens.models import DEFAULT_MODEL, model_named
-    from tooltare.usage.suggestion import suggest
 
     sessions = _sessions(args)
     if not any(session.calls for session in sessions):
@@ -109,8 +109,8 @@ def _suggest(args: Namespace) -> int:
 
 def _sessions(args: Namespace) -> list["Session"]:
     from tooltare.clients.registry import client_named
-    from tooltare.usage.sessions import read_sessions
-    from tooltare.usage.tally import DAY, Tally
+    from tooltare.history.sessions import read_sessions
+    from tooltare.history.tally import DAY, Tally
 
     client = args.client and client_named(args.client).name
     sessions = [s for s in read_sessions(since=time.time() - args.days * DAY) if client in (None, s.client)]
@@ -122,11 +122,11 @@ def _write(args: Namespace, lane: "Lane") -> bool:
     import msgspec
 
     from tooltare import paths
-    from tooltare.adopt.edits.change import Change
-    from tooltare.adopt.edits.editing import edited
-    from tooltare.adopt.edits.journal import apply
     from tooltare.cli.review import agreed
-    from tooltare.clients.documents import is_toml, read_document
+    from tooltare.documents import is_toml, read_document
+    from tooltare.edits.change import Change
+    from tooltare.edits.editing import edited
+    from tooltare.edits.journal import apply
 
     file = args.config.expanduser() if args.config else paths.config_file()
     if not is_toml(file) or (file.exists() and "mcp_servers" in read_document(file)):

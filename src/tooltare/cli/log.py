@@ -15,7 +15,7 @@ def run(args: Namespace) -> int:
     import sys
 
     from tooltare.cli.output import progress, show, show_json
-    from tooltare.report.log import log_lines
+    from tooltare.report.gateway import log_lines
     from tooltare.store.calls import read_entries, read_script
     from tooltare.store.database import open_store
 

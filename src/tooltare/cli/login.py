@@ -15,8 +15,8 @@ def arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     import asyncio
 
-    from tooltare.adopt.load import load_settings
-    from tooltare.upstream.remote.signin import find_login, sign_in
+    from tooltare.config.load import load_settings
+    from tooltare.gateway.upstream.remote.signin import find_login, sign_in
 
     login = find_login(args.server, load_settings(args.config).servers)
     scopes = asyncio.run(sign_in(login, progress, open_browser=not args.no_browser))

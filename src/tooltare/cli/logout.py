@@ -14,15 +14,15 @@ def arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     import asyncio
 
-    from tooltare.adopt.load import load_settings
-    from tooltare.upstream.remote.signin import Farewell, find_login, sign_out
+    from tooltare.config.load import load_settings
+    from tooltare.gateway.upstream.remote.signin import LogoutResult, find_login, sign_out
 
     login = find_login(args.server, load_settings(args.config).servers)
     match asyncio.run(sign_out(login)):
-        case Farewell.NO_TOKENS:
+        case LogoutResult.NO_TOKENS:
             show(f"You are not signed in to {login.name}.")
-        case Farewell.DELETED:
+        case LogoutResult.DELETED:
             show(f"Deleted the tokens of {login.name}. Its issuer did not revoke them, so they last until they expire.")
-        case Farewell.REVOKED:
+        case LogoutResult.REVOKED:
             show(f"Signed out of {login.name}. Its tokens are deleted and revoked.")
     return 0

@@ -9,7 +9,7 @@ from tooltare.cli import counting, options
 from tooltare.errors import TooltareError
 
 if TYPE_CHECKING:
-    from tooltare.measure.choose import Choice, Terms
+    from tooltare.measure.choose import CountOptions, RequestSelection
 
 USAGE = "Name a saved request (`tooltare measure FILE`) or a client (`tooltare measure -- claude`)."
 MAX_PROBLEMS = 20
@@ -31,12 +31,12 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from tooltare.measure.choose import Terms
+    from tooltare.measure.choose import CountOptions
 
     _check(args)
     if args.hooks:
         return _hooks(args)
-    terms = Terms(args.model, args.tokenizer, args.ceiling, args.reserve)
+    terms = CountOptions(args.model, args.tokenizer, args.ceiling, args.reserve)
     choices = _clients(args, terms) if args.client_command else _files(args, terms)
     _show(args, choices[-1], choices[0] if len(choices) == 2 else None)
     return counting.check_limit(choices[-1].bill.total_tokens, args.max_tokens)
@@ -58,12 +58,12 @@ def _check(args: Namespace) -> None:
         raise TooltareError(USAGE)
 
 
-def _files(args: Namespace, terms: "Terms") -> "list[Choice]":
+def _files(args: Namespace, terms: "CountOptions") -> "list[RequestSelection]":
     from dataclasses import replace
 
     from tooltare.cli.output import progress
+    from tooltare.config.known_servers import known_servers
     from tooltare.measure.choose import choose
-    from tooltare.measure.known_servers import known_servers
     from tooltare.measure.requests import read_requests
 
     terms = replace(terms, servers=known_servers(args.config))
@@ -78,13 +78,13 @@ def _files(args: Namespace, terms: "Terms") -> "list[Choice]":
     return choices
 
 
-def _clients(args: Namespace, terms: "Terms") -> "list[Choice]":
+def _clients(args: Namespace, terms: "CountOptions") -> "list[RequestSelection]":
     from dataclasses import replace
 
     from tooltare.cli.output import progress
+    from tooltare.launch.dry_run import dry_run
     from tooltare.measure.choose import choose
-    from tooltare.measure.dry.run import dry_run
-    from tooltare.wire.saved import SavedRequest
+    from tooltare.models.saved import SavedRequest
 
     choices = []
     for lane in [None, args.lane] if args.lane else [None]:
@@ -98,7 +98,7 @@ def _clients(args: Namespace, terms: "Terms") -> "list[Choice]":
 
 def _hooks(args: Namespace) -> int:
     from tooltare.cli.output import progress, show, show_json
-    from tooltare.measure.dry.hooks import check_hooks
+    from tooltare.launch.hook_check import check_hooks
 
     check = check_hooks(args.client_command, say=progress)
     if args.json:
@@ -108,9 +108,9 @@ def _hooks(args: Namespace) -> int:
     return 0
 
 
-def _show(args: Namespace, shown: "Choice", before: "Choice | None") -> None:
+def _show(args: Namespace, shown: "RequestSelection", before: "RequestSelection | None") -> None:
     from tooltare.cli.output import show_json
-    from tooltare.measure.compare import comparison_json, on_equal_terms
+    from tooltare.measure.bill import comparison_json, on_equal_terms
 
     earlier, bill = on_equal_terms(before.bill, shown.bill) if before else (None, shown.bill)
     if args.html:

@@ -8,7 +8,7 @@ from tooltare.cli import counting, options
 from tooltare.errors import TooltareError
 
 if TYPE_CHECKING:
-    from tooltare.measure.record.exchange import Origin
+    from tooltare.proxy.record.exchange import Origin
 
 DEFAULT_ADDRESS = "127.0.0.1:8787"
 
@@ -29,16 +29,19 @@ def run(args: Namespace) -> int:
 
     from msgspec.structs import replace
 
-    from tooltare.adopt.launch.ways import redirected, upstream_of
     from tooltare.cli.output import progress
-    from tooltare.measure.record.address import Upstream, listener_for, url_at
-    from tooltare.measure.record.bodies import bodies_dir
-    from tooltare.measure.record.recording import Recording
+    from tooltare.launch.launcher import redirected, upstream_of
+    from tooltare.launch.recording import Recording
+    from tooltare.proxy.address import ModelServer, listener_for, url_at
+    from tooltare.proxy.record.retention import bodies_dir
 
     command = args.client_command
     if not (command or args.upstream):
         raise TooltareError("Name a client (`tooltare record -- claude`) or a model (`--upstream URL`).")
-    upstream, origin = Upstream.parse(args.upstream or upstream_of(command), typed=bool(args.upstream)), _origin(args)
+    upstream, origin = (
+        ModelServer.parse(args.upstream or upstream_of(command), typed=bool(args.upstream)),
+        _origin(args),
+    )
     with listener_for(upstream, args.listen or (":0" if command else DEFAULT_ADDRESS)) as listener:
         if args.keep_bodies:
             progress(f"Conversation text is kept in {bodies_dir()}. `tooltare forget` deletes it.")
@@ -51,11 +54,11 @@ def run(args: Namespace) -> int:
 
 
 def _origin(args: Namespace) -> "Origin":
-    from tooltare.adopt.launch.ways import client_of
-    from tooltare.adopt.load import user_settings
-    from tooltare.catalog.names import RESERVED_SERVER
-    from tooltare.measure.known_servers import known_servers
-    from tooltare.measure.record.exchange import Origin
+    from tooltare.config.known_servers import known_servers
+    from tooltare.config.load import user_settings
+    from tooltare.launch.launcher import client_of
+    from tooltare.proxy.record.exchange import Origin
+    from tooltare.tools.names import RESERVED_SERVER
 
     client = client_of(args.client_command) if args.client_command else None
     return Origin(

@@ -25,12 +25,12 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from tooltare.adopt.load import user_settings
     from tooltare.cli.output import show_json
-    from tooltare.measure.record.history import expire
-    from tooltare.report.summary.page import page_of
-    from tooltare.report.summary.selection import Selection, moment
-    from tooltare.report.summary.summary import summarise
+    from tooltare.config.load import user_settings
+    from tooltare.history.selection import Selection, moment
+    from tooltare.history.summary import summarise
+    from tooltare.proxy.record.retention import expire
+    from tooltare.report.summary_page import page_of
 
     selection = Selection(
         client=args.client,
@@ -50,7 +50,7 @@ def run(args: Namespace) -> int:
     if args.json:
         show_json(summary.to_json())
     else:
-        from tooltare.report.screen import print_page
+        from tooltare.report.terminal import print_page
 
         print_page(page, everything=args.all)
     return 0

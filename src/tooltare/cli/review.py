@@ -8,15 +8,15 @@ from tooltare.cli.output import confirm, progress
 from tooltare.text import plural
 
 if TYPE_CHECKING:
-    from tooltare.adopt.edits.change import Change
-    from tooltare.config.settings import Server
-    from tooltare.upstream.survey import Survey
+    from tooltare.edits.change import Change
+    from tooltare.gateway.upstream.probe import ProbeResult
+    from tooltare.settings import Server
 
 _STYLES = {"---": "bold", "+++": "bold", "-": "red", "+": "green"}
 
 
 def show_changes(changes: Iterable["Change"]) -> None:
-    from tooltare.adopt.edits.diff import diff_lines
+    from tooltare.edits.diff import diff_lines
     from tooltare.report.terminal import console, plain
 
     out = console()
@@ -40,10 +40,10 @@ def confirmed(question: str, yes: bool) -> bool:
     return False
 
 
-def surveyed(servers: Mapping[str, "Server"], *, cached: bool) -> list["Survey"]:
+def surveyed(servers: Mapping[str, "Server"], *, cached: bool) -> list["ProbeResult"]:
     import asyncio
 
-    from tooltare.upstream.survey import survey
+    from tooltare.gateway.upstream.probe import survey
 
     if servers:
         progress(f"Listing the tools of {plural(len(servers), 'server')}...")

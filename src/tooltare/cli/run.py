@@ -19,10 +19,9 @@ def arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     import asyncio
 
-    from tooltare.adopt.launch.printing import described
-    from tooltare.adopt.launch.process import attached
-    from tooltare.adopt.launch.ways import with_lane
     from tooltare.cli.output import progress, show
+    from tooltare.launch.launcher import described, with_lane
+    from tooltare.launch.process import attached
 
     if not args.client_command:
         raise TooltareError(f"Name the client after `--`, as in {EXAMPLE}.")

@@ -34,29 +34,31 @@ def run(args: Namespace) -> int:
     runtime = _runtime(args)
     if args.http:
         from tooltare.cli.output import progress
-        from tooltare.gateway.over_http import Front
+        from tooltare.gateway.http import HttpServer
 
-        front = Front(runtime, args.http, args.lane, args.mode, prefix=not args.no_prefix, needs_token=not args.no_auth)
+        front = HttpServer(
+            runtime, args.http, args.lane, args.mode, prefix=not args.no_prefix, needs_token=not args.no_auth
+        )
         loop.run(front.serve(progress))
     else:
-        from tooltare.gateway import over_stdio
+        from tooltare.gateway import stdio
         from tooltare.gateway.gateway import Gateway
         from tooltare.gateway.scope import Scope
 
         scope = Scope.chosen(runtime.settings, args.lane, args.mode, prefix=not args.no_prefix)
-        loop.run(over_stdio.serve(Gateway(scope, runtime=runtime)))
+        loop.run(stdio.serve(Gateway(scope, runtime=runtime)))
     return 0
 
 
 def _runtime(args: Namespace) -> "Runtime":
-    from tooltare.adopt.load import load_settings
-    from tooltare.adopt.overrides import overridden
+    from tooltare.config.load import load_settings
+    from tooltare.config.overlay import overridden
     from tooltare.gateway.runtime import Runtime
 
     settings = written = load_settings(args.config, folder=args.project)
     if args.client:
-        from tooltare.adopt.guard import guarded
         from tooltare.clients.registry import client_named
+        from tooltare.config.guard import guarded
 
         settings = guarded(written, client_named(args.client), (args.project or Path.cwd()).resolve())
     return Runtime(

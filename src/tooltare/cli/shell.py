@@ -9,7 +9,7 @@ from tooltare.errors import TooltareError
 
 if TYPE_CHECKING:
     from tooltare.gateway.gateway import Gateway
-    from tooltare.protocol.result import ToolResult
+    from tooltare.gateway.protocol.result import ToolResult
 
 CLIENT = "shell"
 
@@ -25,8 +25,8 @@ def add_ceiling(parser: ArgumentParser) -> None:
 
 
 def with_gateway[T](args: Namespace, work: Callable[["Gateway"], Awaitable[T]]) -> T:
-    from tooltare.adopt.load import load_settings
     from tooltare.cli.output import progress
+    from tooltare.config.load import load_settings
     from tooltare.gateway import loop
     from tooltare.gateway.gateway import Gateway
     from tooltare.gateway.scope import Scope
@@ -48,7 +48,7 @@ def with_gateway[T](args: Namespace, work: Callable[["Gateway"], Awaitable[T]]) 
 
 def call_through(args: Namespace, sent: dict[str, object]) -> int:
     """Send this to the call tool that `--ceiling` names, and print what the model would get."""
-    from tooltare.catalog.tool import Risk
+    from tooltare.tools.tool import Risk
 
     ceiling = Risk[args.ceiling.upper()]
     result = with_gateway(args, lambda gateway: gateway.call_through(ceiling, sent, gateway.visit(CLIENT)))

@@ -18,7 +18,7 @@ def arguments(parser: ArgumentParser) -> None:
 def run(args: Namespace) -> int:
     from tooltare.cli.output import progress, show_json
     from tooltare.gateway.health import check_health
-    from tooltare.report.health import print_health
+    from tooltare.report.gateway import print_health
 
     async def check(gateway: "Gateway") -> "Health":
         return await check_health(gateway, wait=args.wait, say=progress)

@@ -16,7 +16,7 @@ def arguments(parser: ArgumentParser) -> None:
 
 def run(args: Namespace) -> int:
     from tooltare.cli.output import progress
-    from tooltare.sandbox.stubs import write_stubs
+    from tooltare.gateway.sandbox.stubs import write_stubs
 
     async def write(gateway: "Gateway") -> None:
         tools = (await gateway.catalog()).tools

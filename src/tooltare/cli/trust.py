@@ -20,8 +20,8 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from tooltare.adopt.trust.project_files import project_files
-    from tooltare.adopt.trust.records import is_trusted, record_trust, revoke_trust
+    from tooltare.config.trust import project_files
+    from tooltare.store.trust import is_trusted, record_trust, revoke_trust
 
     found = [project_files(path) for path in args.paths or [Path.cwd()]]
     files = {file.path: file for each, _ in found for file in each}.values()

@@ -14,8 +14,8 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from tooltare.adopt.edits.journal import reversal, revert
-    from tooltare.adopt.edits.steps import read_steps
+    from tooltare.edits.journal import reversal, revert
+    from tooltare.edits.steps import read_steps
 
     steps = read_steps()
     if not steps:

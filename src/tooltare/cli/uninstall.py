@@ -14,8 +14,8 @@ def arguments(parser: ArgumentParser) -> None:
 
 
 def run(args: Namespace) -> int:
-    from tooltare.adopt.edits.journal import apply
-    from tooltare.adopt.install.uninstall import plan_uninstall
+    from tooltare.edits.journal import apply
+    from tooltare.install.uninstall import plan_uninstall
 
     client = client_named(args.client)
     plan = plan_uninstall(client)

@@ -1,6 +1,7 @@
 """What a client puts in the prompt besides MCP tools, and the settings that take each part out.
 
-A client's `context` module provides `CONTEXT`, a subclass of `Context`. The base class is a client of which nothing is
+A client's `context` module provides `CONTEXT`, a subclass of `PromptSources`. The base class is a client of which
+nothing is
 known. A switch goes into one of the user's own files where the client allows it, and never deletes anything.
 """
 
@@ -11,13 +12,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from tooltare.clients.documents import Keys, Table
-from tooltare.clients.folders import project_folders
 from tooltare.clients.labels import Category
 from tooltare.clients.setup.globs import matches
-from tooltare.clients.setup.model import Entry, Setup
+from tooltare.clients.setup.model import ClientConfig, ServerEntry
+from tooltare.documents import Keys
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
+from tooltare.git import project_folders
+from tooltare.jsondata import JsonObject
 
 # Clients warn about an instruction file at 40,000 characters. No model could read one of this size.
 MAX_TEXT_BYTES = 4 * 2**20
@@ -28,7 +30,7 @@ _FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?)^---[ \t]*$", re.S | re.M)
 
 
 @dataclass(frozen=True)
-class Switch:
+class SettingEdit:
     """One change to a settings file. `add` and `drop` take a list of items; `unset` takes nothing."""
 
     file: Path
@@ -44,7 +46,7 @@ class Instructions:
 
 
 @dataclass(frozen=True)
-class Listed:
+class SkillOrAgent:
     """A skill or an agent that the prompt names."""
 
     kind: Literal["skill", "agent"]
@@ -72,11 +74,11 @@ class NoDeferral:
     """Why a client that can keep schemas out of the prompt does not."""
 
     cause: str
-    remedy: Switch | None = None
+    remedy: SettingEdit | None = None
     harmless: bool = False  # the remedy changes nothing else
 
 
-class Context:
+class PromptSources:
     command = ""  # the program, for a client that can be given a dry run
     flags: tuple[str, ...] = ()  # with which its dry run is most like a user's session
     model = ""  # what it uses unless told otherwise
@@ -91,7 +93,7 @@ class Context:
     last_skill_tokens = 0  # what else goes with the listing of skills; negative where a notice takes its place
     skills_folder = ""  # in a project
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: ClientConfig) -> None:
         self.setup = setup
         self.folders = project_folders(setup.folder)[::-1]  # outermost first
         repository = self.folders and os.path.lexists(self.folders[0] / ".git")
@@ -110,7 +112,7 @@ class Context:
         """The files that load together at the start of a session."""
         return ()
 
-    def listed(self) -> Iterable[Listed]:
+    def listed(self) -> Iterable[SkillOrAgent]:
         """The user's, the project's and the plugins' skills and agents."""
         return ()
 
@@ -123,7 +125,7 @@ class Context:
         """What the prompt gains with the first skill in a folder."""
         return ""
 
-    def hides(self, item: Listed) -> bool:
+    def hides(self, item: SkillOrAgent) -> bool:
         return False
 
     def relied_on(self) -> set[str]:
@@ -153,20 +155,20 @@ class Context:
         root = self.setup.plugins[plugin]
         return any(hook.file.is_relative_to(root) for hook in self.setup.hooks)
 
-    def server_off(self, entry: Entry) -> Switch | None:
+    def server_off(self, entry: ServerEntry) -> SettingEdit | None:
         return None
 
-    def tools_off(self, entry: Entry, tools: list[str]) -> Switch | None:
+    def tools_off(self, entry: ServerEntry, tools: list[str]) -> SettingEdit | None:
         return None
 
-    def builtin_off(self, builtin: Builtin) -> Switch | None:
+    def builtin_off(self, builtin: Builtin) -> SettingEdit | None:
         return None
 
-    def listed_off(self, items: list[Listed]) -> Switch | None:
+    def listed_off(self, items: list[SkillOrAgent]) -> SettingEdit | None:
         """For skills, or for agents, that come from one place."""
         return None
 
-    def plugin_off(self, plugin: str) -> Switch | None:
+    def plugin_off(self, plugin: str) -> SettingEdit | None:
         return None
 
     def in_project(self, path: Path | None) -> bool:
@@ -201,7 +203,7 @@ class Context:
         for file in files:
             yield from follow(file, 0)
 
-    def headed(self, folders: Iterable[Path], pattern: str) -> Iterator[tuple[Path, Table]]:
+    def headed(self, folders: Iterable[Path], pattern: str) -> Iterator[tuple[Path, JsonObject]]:
         """The Markdown files that match, each with its front matter. `body` is the text after it."""
         for file in self.files(path for folder in folders for path in sorted(folder.glob(pattern))):
             yield file.path, front_matter(file.text) | {"body": _FRONT_MATTER.sub("", unix_lines(file.text)).lstrip()}
@@ -211,7 +213,7 @@ def unix_lines(text: str) -> str:
     return re.sub(r"\r\n?", "\n", text)
 
 
-def front_matter(text: str) -> Table:
+def front_matter(text: str) -> JsonObject:
     """Every value is text. Clients accept much that is not YAML, such as a colon inside a description."""
     import yaml
 
@@ -224,14 +226,14 @@ def front_matter(text: str) -> Table:
     return fields if isinstance(fields, dict) else dict(re.findall(r"(?m)^([\w-]+):[ \t]*(.*?)\s*$", found[1]))
 
 
-def field(fields: Table, key: str) -> str:
+def field(fields: JsonObject, key: str) -> str:
     value = fields.get(key)
     return value.strip() if isinstance(value, str) else ""
 
 
-def tagged_skill(path: Path, fields: Table, plugin: str = "") -> Listed:
+def tagged_skill(path: Path, fields: JsonObject, plugin: str = "") -> SkillOrAgent:
     """A skill in the XML form that the Agent Skills standard suggests."""
     name, description = field(fields, "name") or path.parent.name, field(fields, "description")
     tags = {"name": name, "description": description, "location": path}
     entry = "".join(f"    <{tag}>{value}</{tag}>\n" for tag, value in tags.items())
-    return Listed("skill", name, description, f"  <skill>\n{entry}  </skill>\n", path, plugin)
+    return SkillOrAgent("skill", name, description, f"  <skill>\n{entry}  </skill>\n", path, plugin)

@@ -12,7 +12,7 @@ from tooltare.clients.labels import LISTING, UNRECOGNISED, Label, Span
 from tooltare.clients.registry import CLIENTS
 from tooltare.clients.sections import Section, cut
 from tooltare.clients.spelling import Owner, by_prefix, spelled
-from tooltare.wire.prompt import Definition, Namespace, Prompt, Role, Text, ToolCall, ToolResult
+from tooltare.models.prompt import Definition, Namespace, Prompt, Role, Text, ToolCall, ToolResult
 
 _ERROR = re.compile(r"""\s*(?:\{\s*"error"\s*:\s*["{]|(?:MCP )?error\b[: ])""", re.I)
 _HOST = Label("unattributed", "", "")

@@ -3,7 +3,7 @@
 import logging
 import os
 
-from tooltare.config.settings import Settings
+from tooltare.settings import Settings
 from tooltare.text import did_you_mean
 
 logger = logging.getLogger(__name__)

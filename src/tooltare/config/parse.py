@@ -2,32 +2,18 @@
 
 import os
 import re
-import tomllib
 from pathlib import Path
-from typing import Any
 
 import msgspec
 import msgspec.inspect
 from msgspec.structs import replace
 
-from tooltare.config.settings import Settings
+from tooltare.documents import parse_toml
 from tooltare.errors import TooltareError
+from tooltare.settings import Settings
 from tooltare.text import did_you_mean
 
 type _Keys = tuple[str, ...]
-
-# What a web page or a word processor puts in place of a quote or a space.
-_PASTED = re.compile("[\u00a0\u200b\u2018\u2019\u201c\u201d\u3000]")
-
-
-def parse_toml(text: str, path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(text)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        cause, _, place = str(error).partition(" (at ")
-        line = match[1] if (match := re.match(r"line (\d+)", place)) else text.count("\n") + 1
-        written = "".join(text.split("\n")[int(line) - 1 : int(line)])
-        raise TooltareError(f"{path}:{line}: {cause}.{_syntax_hint(cause, written)}") from error
 
 
 def parse_settings(text: str, path: Path) -> Settings:
@@ -45,16 +31,6 @@ def parse_settings(text: str, path: Path) -> Settings:
             line = _line_of(("risk", level), text)
             raise TooltareError(f"{path}:{line}: risk.{level} has only `!` patterns. {remedy}.")
     return _anchored(settings, path.absolute().parent)
-
-
-def _syntax_hint(cause: str, line: str) -> str:
-    if "\r" in line.rstrip("\r"):
-        return " Save the file with LF or CRLF line ends."
-    if "\\" in cause or "hex value" in cause:
-        return " Put a Windows path in single quotes."
-    if pasted := _PASTED.search(line):
-        return f" The line holds U+{ord(pasted[0]):04X}: retype it with plain quotes and spaces."
-    return " Remove the Markdown fence." if line.lstrip().startswith("```") else ""
 
 
 def _fault(value: object, kind: msgspec.inspect.Type, keys: _Keys) -> tuple[_Keys, str] | None:

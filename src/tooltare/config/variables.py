@@ -5,8 +5,8 @@ from collections.abc import Mapping
 
 import msgspec
 
-from tooltare.config.settings import Section, Server
 from tooltare.errors import TooltareError
+from tooltare.settings import Section, Server
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 

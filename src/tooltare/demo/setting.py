@@ -6,15 +6,15 @@ from pathlib import Path
 
 import tomlkit
 
-from tooltare import paths, workers
-from tooltare.config.settings import Server
-from tooltare.errors import TooltareError
-from tooltare.protocol.channel import Broken
-from tooltare.protocol.connection import NOBODY
-from tooltare.protocol.messages import Json
-from tooltare.protocol.result import ToolResult
-from tooltare.upstream.audience import Audience
-from tooltare.upstream.upstream import Upstream
+from tooltare import paths
+from tooltare.errors import TooltareError, UpstreamError
+from tooltare.gateway.protocol.connection import NOBODY
+from tooltare.gateway.protocol.result import ToolResult
+from tooltare.gateway.upstream.client_context import ClientContext
+from tooltare.gateway.upstream.upstream import Upstream
+from tooltare.jsondata import JsonObject
+from tooltare.processes import workers
+from tooltare.settings import Server
 
 SERVERS = ("documents", "crm", "tracker", "chat")
 LANE = "support"
@@ -34,7 +34,7 @@ class Client:
         self._gateway = gateway
 
     @property
-    def tools(self) -> list[Json]:
+    def tools(self) -> list[JsonObject]:
         return self._gateway.card.lists["tools"] if self._gateway.card else []
 
     async def call(self, tool: str, **arguments: object) -> ToolResult:
@@ -44,11 +44,11 @@ class Client:
 @asynccontextmanager
 async def serving(config: Path, *options: str) -> AsyncIterator[Client]:
     program, *words = workers.command("tooltare", "serve", "--config", str(config), *options)
-    gateway = Upstream("gateway", Server(command=program, args=tuple(words)), Audience())
+    gateway = Upstream("gateway", Server(command=program, args=tuple(words)), ClientContext())
     try:
         await gateway.ready(NOBODY)
         yield Client(gateway)
-    except Broken as error:
+    except UpstreamError as error:
         raise TooltareError(f"The demo's gateway {error}") from error
     finally:
         await gateway.close()

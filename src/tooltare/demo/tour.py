@@ -4,19 +4,19 @@ import json
 import textwrap
 from pathlib import Path
 
-from tooltare.adopt.load import load_settings
+from tooltare.audit.audit import audit_of
+from tooltare.audit.inventory import inventory_of
+from tooltare.config.load import load_settings
 from tooltare.demo.setting import LANE, Client, serving
 from tooltare.errors import TooltareError
-from tooltare.measure.audit import audit_of
-from tooltare.measure.inventory import inventory_of
+from tooltare.gateway.protocol.result import ToolResult
+from tooltare.gateway.upstream.probe import survey
+from tooltare.jsondata import JsonObject
 from tooltare.measure.itemise import itemise
-from tooltare.measure.pricing import price_tools
-from tooltare.protocol.messages import Json
-from tooltare.protocol.result import ToolResult
+from tooltare.models.model import model_named
+from tooltare.models.tool_costs import price_tools
 from tooltare.report.audit import print_audit
 from tooltare.report.terminal import console, plain, table
-from tooltare.tokens.models import model_named
-from tooltare.upstream.survey import survey
 
 SHOWN_LINES = 6
 COPY = """\
@@ -104,5 +104,5 @@ class Tour:
         self._out.print(plain(text))
 
 
-def _named(tool: Json) -> Json:
+def _named(tool: JsonObject) -> JsonObject:
     return {"name": tool["name"], "description": tool["description"]}

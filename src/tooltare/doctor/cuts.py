@@ -2,15 +2,15 @@
 
 from collections.abc import Sequence
 
-from tooltare.adopt.edits.change import Change
 from tooltare.clients.context import Instructions
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import shown
 from tooltare.doctor.markdown import Block, without
+from tooltare.edits.change import Change
 from tooltare.errors import TooltareError
 
 
-def saving(exam: Exam, file: Instructions, removed: Sequence[Block]) -> int:
+def saving(exam: CheckContext, file: Instructions, removed: Sequence[Block]) -> int:
     rest = without(file.text, removed)
     # The client's own heading for a file goes when nothing is left of it.
     whole = 0 if rest.strip() else exam.prices.seen("instructions", source=str(file.path))

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tooltare.adopt.edits.change import Change
+from tooltare.edits.change import Change
 from tooltare.report.breakdown import homeless
 
 
 @dataclass(frozen=True)
-class Remedy:
+class Fix:
     changes: Callable[[], list[Change]]
     mechanical: bool  # it needs no judgement, loses no text and touches no shared file, so `--yes` may accept it
 
@@ -20,7 +20,7 @@ class Finding:
     tokens: int  # in each request, unless `per` says otherwise; with a remedy, the saving that is predicted
     evidence: str
     fix: str
-    remedy: Remedy | None = None
+    remedy: Fix | None = None
     per: str = "request"
     estimated: bool = False  # even where the model's own tokenizer is at hand
     check: str = ""  # this and the rest are filled in from the table of checks

@@ -9,18 +9,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
-from tooltare.adopt.edits import journal
-from tooltare.adopt.edits.change import Change
-from tooltare.adopt.edits.steps import Step
-from tooltare.clients.folders import find_program
 from tooltare.clients.registry import Client
 from tooltare.doctor.finding import Finding
-from tooltare.doctor.prices import Request
-from tooltare.doctor.visit import Visit
+from tooltare.doctor.prices import BaseRequest
+from tooltare.doctor.run import DoctorRun
+from tooltare.edits import journal
+from tooltare.edits.change import Change
+from tooltare.edits.steps import JournalStep
 from tooltare.errors import TooltareError
+from tooltare.launch.dry_run import dry_run
 from tooltare.measure.bill import BASE_CATEGORIES
-from tooltare.measure.dry.run import dry_run
 from tooltare.measure.itemise import itemise
+from tooltare.paths import find_program
 
 LABEL = "doctor --fix"
 # These describe the working tree, so they note an edited file until it is committed.
@@ -31,7 +31,7 @@ type Decide = Callable[[Finding, list[Change]], bool]
 
 
 @dataclass(frozen=True)
-class Outcome:
+class FixOutcome:
     check: str
     subject: str
     state: State
@@ -45,7 +45,7 @@ class Outcome:
 
 
 @dataclass
-class Treatment:
+class FixReport:
     """All that was done for one client. The bases are None where it could not be measured."""
 
     client: str
@@ -53,16 +53,16 @@ class Treatment:
     after: int | None = None
     basis: str = ""
     notes: list[str] = field(default_factory=list)
-    fixes: list[Outcome] = field(default_factory=list)
+    fixes: list[FixOutcome] = field(default_factory=list)
 
 
-class Fixing:
-    def __init__(self, visit: Visit, decide: Decide, say: Callable[[str], None], *, unattended: bool) -> None:
+class Fixer:
+    def __init__(self, visit: DoctorRun, decide: Decide, say: Callable[[str], None], *, unattended: bool) -> None:
         self._visit, self._decide, self._say, self._unattended = visit, decide, say, unattended
-        self._kept: Step | None = None
+        self._kept: JournalStep | None = None
         self._offered: set[tuple[str, str, bool]] = set()
 
-    def run(self) -> Iterator[Treatment]:
+    def run(self) -> Iterator[FixReport]:
         for client in self._visit.clients:
             # A dry run can show built-in tools and skills that the client's transcripts leave out.
             if self._next(client) or (self._installed(client) and self._visit.use[client].evidence.enough):
@@ -76,8 +76,8 @@ class Fixing:
         found = (f for f in self._visit.examine(client) if f.remedy and _key(f) not in self._offered)
         return max(found, key=lambda finding: finding.tokens, default=None)
 
-    def _treat(self, client: Client) -> Treatment:
-        treatment = Treatment(client.name)
+    def _treat(self, client: Client) -> FixReport:
+        treatment = FixReport(client.name)
         if not self._installed(client):
             treatment.notes.append(f"There is no dry run of {client.title} here, so its fixes are not measured.")
         else:
@@ -93,7 +93,7 @@ class Fixing:
             treatment.fixes.append(self._attempt(client, finding, treatment))
         return treatment
 
-    def _attempt(self, client: Client, finding: Finding, treatment: Treatment) -> Outcome:
+    def _attempt(self, client: Client, finding: Finding, treatment: FixReport) -> FixOutcome:
         if self._unattended and not finding.mechanical:
             return _outcome(finding, "skipped", reason="Run without --yes to decide.")
         assert finding.remedy
@@ -118,7 +118,7 @@ class Fixing:
             else:
                 treatment.notes += journal.revert(step)
 
-    def _verify(self, client: Client, finding: Finding, treatment: Treatment) -> Outcome:
+    def _verify(self, client: Client, finding: Finding, treatment: FixReport) -> FixOutcome:
         if treatment.after is None:
             return _outcome(finding, "unmeasured")
         try:
@@ -132,15 +132,15 @@ class Fixing:
         self._visit.measured[client], treatment.after = request, _base(request)
         return _outcome(finding, "kept", saved)
 
-    def _measure(self, client: Client, treatment: Treatment) -> Request:
+    def _measure(self, client: Client, treatment: FixReport) -> BaseRequest:
         context = self._visit.context(client)
         run = dry_run([context.command, *context.flags])
         bill = itemise(run.body, path=run.path, servers=run.servers)
         treatment.basis = bill.basis
         treatment.notes += [note for note in run.notes if note not in treatment.notes]
-        return Request(bill.model, bill.items, time.time())
+        return BaseRequest(bill.model, bill.items, time.time())
 
-    def _join(self, step: Step) -> None:
+    def _join(self, step: JournalStep) -> None:
         if self._kept and step.files:
             changes = [*journal.changes_of(self._kept), *journal.changes_of(step)]
             journal.revert(step)
@@ -154,10 +154,10 @@ def _key(finding: Finding) -> tuple[str, str, bool]:
     return finding.subject, finding.fix, finding.mechanical
 
 
-def _base(request: Request) -> int:
+def _base(request: BaseRequest) -> int:
     items = (item for item in request.items if item.category in BASE_CATEGORIES)
     return sum(item.tokens for item in items if not (item.category == "scaffolding" and item.name in PASSING))
 
 
-def _outcome(finding: Finding, state: State, measured: int | None = None, reason: str = "") -> Outcome:
-    return Outcome(finding.check, finding.subject, state, finding.tokens, measured, reason)
+def _outcome(finding: Finding, state: State, measured: int | None = None, reason: str = "") -> FixOutcome:
+    return FixOutcome(finding.check, finding.subject, state, finding.tokens, measured, reason)

@@ -6,24 +6,24 @@ import os
 import re
 import time
 
-from tooltare.adopt.launch.process import unseen
-from tooltare.adopt.trust.approval import may_start
-from tooltare.clients.documents import strings_at
-from tooltare.clients.folders import find_program
 from tooltare.clients.launch.draft import Launch
-from tooltare.clients.setup.model import Hook, Setup
+from tooltare.clients.setup.model import ClientConfig, Hook
+from tooltare.config.trust import may_start
+from tooltare.jsondata import strings_at
+from tooltare.launch.process import run_headless
+from tooltare.paths import find_program
 
 # Far past the point where a hook counts as slow.
 LIMIT_SECONDS = 20
 
 
-def timeable(setup: Setup) -> list[Hook]:
+def timeable(setup: ClientConfig) -> list[Hook]:
     """The trusted commands that the agent waits for, each once."""
     commands = (hook for hook in setup.hooks if hook.raw.get("type") == "command" and not hook.raw.get("async"))
     return list({hook.command: hook for hook in commands if hook.command and may_start(hook)}.values())
 
 
-def time_hook(setup: Setup, hook: Hook) -> float:
+def time_hook(setup: ClientConfig, hook: Hook) -> float:
     folder = str(setup.folder)
     variables = {"CLAUDE_PROJECT_DIR": folder, "GEMINI_PROJECT_DIR": folder}
     for root in setup.plugins.values():
@@ -31,7 +31,7 @@ def time_hook(setup: Setup, hook: Hook) -> float:
             variables |= {"CLAUDE_PLUGIN_ROOT": str(root), "extensionPath": str(root)}
     launch = Launch(_command(hook), variables, stdin=json.dumps(_event(hook, folder)))
     started = time.monotonic()
-    asyncio.run(unseen(launch, asyncio.Event(), LIMIT_SECONDS))
+    asyncio.run(run_headless(launch, asyncio.Event(), LIMIT_SECONDS))
     return time.monotonic() - started
 
 

@@ -5,26 +5,26 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
-from tooltare.clients.context import Context
-from tooltare.clients.folders import find_program
+from tooltare.clients.context import PromptSources
+from tooltare.paths import find_program
 
 GIT_SECONDS = 10
 _YES, _NO = 0, 1  # any other exit code of git is a failure to tell
 
 
-def is_local(context: Context, path: Path) -> bool:
+def is_local(context: PromptSources, path: Path) -> bool:
     """Whether a file is this user's alone and is read only in this project."""
     if not context.in_project(path) or path.resolve() != path:
         return False
     return not _checked_in(path) if ".local." in path.name else _git(path, "check-ignore", "--quiet") == _YES
 
 
-def is_shared(context: Context, path: Path) -> bool:
+def is_shared(context: PromptSources, path: Path) -> bool:
     """Whether a file is in the project and may have other readers than this user."""
     return context.in_project(path) and not is_local(context, path)
 
 
-def is_personal(context: Context, path: Path) -> bool:
+def is_personal(context: PromptSources, path: Path) -> bool:
     """Whether a file is this user's alone and is read in every project. One that is linked in has other readers."""
     home = context.home()
     if not home or not path.is_relative_to(home) or any(map(path.is_relative_to, context.setup.plugins.values())):

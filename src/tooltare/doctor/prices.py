@@ -14,20 +14,20 @@ from typing import Any
 
 import msgspec
 
-from tooltare.catalog.tool import Tool
-from tooltare.clients.context import Builtin, Context, Listed
+from tooltare.clients.context import Builtin, PromptSources, SkillOrAgent
 from tooltare.clients.labels import LISTING
 from tooltare.clients.setup.globs import matches
 from tooltare.clients.transcripts import MAX_ROW_BYTES, Session, part
 from tooltare.doctor.servers import Served
 from tooltare.errors import TooltareError
+from tooltare.jsondata import JsonObject
 from tooltare.measure.bill import Item
 from tooltare.measure.itemise import itemise
-from tooltare.measure.pricing import price_tools
 from tooltare.measure.requests import TRANSCRIPTS
-from tooltare.protocol.messages import Json
+from tooltare.models.model import Model
+from tooltare.models.tool_costs import price_tools
 from tooltare.store.turns import Entry
-from tooltare.tokens.models import Model
+from tooltare.tools.tool import Tool
 
 # A session's first request is within the first few dozen rows of its transcript.
 OPENING_ROWS = 300
@@ -37,7 +37,7 @@ _ROW = msgspec.json.Decoder(dict[str, Any])
 
 
 @dataclass(frozen=True)
-class Request:
+class BaseRequest:
     """The items of a request that the client really sent."""
 
     model: str
@@ -45,9 +45,9 @@ class Request:
     time: float
 
 
-def first_request(session: Session, servers: Iterable[str]) -> Request | None:
+def first_request(session: Session, servers: Iterable[str]) -> BaseRequest | None:
     if session.base:
-        return Request(session.model, session.base, session.started)
+        return BaseRequest(session.model, session.base, session.started)
     if session.path and session.path.suffix == ".jsonl":
         with suppress(OSError, TooltareError), session.path.open("rb") as file:
             lines = itertools.islice(iter(lambda: file.readline(MAX_ROW_BYTES), b""), OPENING_ROWS)
@@ -56,12 +56,12 @@ def first_request(session: Session, servers: Iterable[str]) -> Request | None:
             for client in (client for client in TRANSCRIPTS if client.is_transcript(first)):
                 saved = client.first_request(itertools.chain([first], rows))
                 bill = itemise(saved.body, path=saved.path, servers=servers)
-                return Request(bill.model, bill.items, session.started)
+                return BaseRequest(bill.model, bill.items, session.started)
     return None
 
 
 class Prices:
-    def __init__(self, context: Context, model: Model, request: Request | None, configured: float) -> None:
+    def __init__(self, context: PromptSources, model: Model, request: BaseRequest | None, configured: float) -> None:
         """`configured` is when the client's settings last changed."""
         self.context, self.model, self.request = context, model, request
         self._current = request is not None and configured <= request.time
@@ -83,7 +83,7 @@ class Prices:
             item.tokens for item in items if name in ("*", item.name) or ("*" in name and matches(name, item.name))
         )
 
-    def schema(self, tool: Tool, definition: Json | None = None) -> int:
+    def schema(self, tool: Tool, definition: JsonObject | None = None) -> int:
         """The whole definition, whether or not it is in each request."""
         name = self.context.setup.dialect.spell(tool.server, tool.name)
         return price_tools([(definition or tool.definition) | {"name": name}], self.model)[0] + self.context.tool_tokens
@@ -126,13 +126,13 @@ class Prices:
         readers = sum(item.tokens for item in own if _RESOURCE_TOOL.search(item.name))
         return sum(map(self.server, gone)) + (readers if needing and all(needing) else 0)
 
-    def listed(self, item: Listed, changed: float = 0) -> int:
+    def listed(self, item: SkillOrAgent, changed: float = 0) -> int:
         current = self.request is not None and changed <= self.request.time
         named = f"'{item.name}', " * 2 if item.kind == "skill" and self.context.repeats_skill_names else ""
         listing = (current and self.seen(f"{item.kind}s", item.name)) or self.model.count(item.entry)
         return listing + self.model.count(named.rstrip())
 
-    def together(self, items: list[Listed], tokens: int) -> int:
+    def together(self, items: list[SkillOrAgent], tokens: int) -> int:
         """`tokens` for these skills or agents, or all of their listing if they are the last ones in it."""
         category = f"{items[0].kind}s" if items else ""
         names = {item.name for item in self.items if item.category == category} - {LISTING}

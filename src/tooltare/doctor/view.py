@@ -7,17 +7,17 @@ from rich.padding import Padding
 from rich.text import Text
 
 from tooltare.doctor.finding import Finding
+from tooltare.doctor.run import DoctorRun
 from tooltare.doctor.servers import GATEWAY
-from tooltare.doctor.visit import Visit
+from tooltare.history.tally import ENOUGH_DAYS, ENOUGH_SESSIONS, Evidence
 from tooltare.report.terminal import console, plain, table
 from tooltare.text import plural
-from tooltare.usage.tally import ENOUGH_DAYS, ENOUGH_SESSIONS, Evidence
 
 if TYPE_CHECKING:
-    from tooltare.doctor.fixing import Treatment
+    from tooltare.doctor.fixing import FixReport
 
 
-def print_findings(visit: Visit, findings: Sequence[Finding]) -> None:
+def print_findings(visit: DoctorRun, findings: Sequence[Finding]) -> None:
     out = console()
     for client in visit.clients:
         use = visit.use[client]
@@ -51,7 +51,7 @@ def print_findings(visit: Visit, findings: Sequence[Finding]) -> None:
     out.print(summary)
 
 
-def print_treatments(treatments: Sequence["Treatment"]) -> None:
+def print_treatments(treatments: Sequence["FixReport"]) -> None:
     out = console()
     for treatment in treatments:
         grid = table("Check", "Subject", ">Predicted", ">Measured", "Result")
@@ -70,7 +70,7 @@ def _price(finding: Finding) -> str:
     return f"{'~' if finding.estimated else ''}{finding.tokens:,}" if finding.tokens else "-"
 
 
-def _verdict(treatment: "Treatment") -> str:
+def _verdict(treatment: "FixReport") -> str:
     applied = [fix for fix in treatment.fixes if fix.applied]
     predicted = sum(fix.predicted for fix in applied)
     if not applied:

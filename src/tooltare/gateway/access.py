@@ -12,10 +12,10 @@ from urllib.parse import urlsplit
 from filelock import FileLock
 
 from tooltare import paths
-from tooltare.config.settings import HttpSettings
 from tooltare.config.variables import expand
 from tooltare.errors import TooltareError
 from tooltare.files import private_dir, read_text, write_atomic
+from tooltare.settings import HttpSettings
 
 MIN_TOKEN_CHARS = 16
 

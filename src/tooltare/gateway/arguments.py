@@ -6,9 +6,9 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 
-from tooltare.catalog.tool import Tool
 from tooltare.errors import TooltareError
-from tooltare.protocol.messages import MAX_DEPTH, Json, table, too_deep
+from tooltare.jsondata import MAX_DEPTH, JsonObject, as_object, too_deep
+from tooltare.tools.tool import Tool
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
@@ -24,29 +24,29 @@ _UNDECIDED = ("BacktrackLimitExceeded", "Referencing", "FromUtf8")
 _validators: WeakKeyDictionary[Tool, "Validator | None"] = WeakKeyDictionary()
 
 
-def unwrap(sent: Json, tool: Tool) -> Json:
+def unwrap(sent: JsonObject, tool: Tool) -> JsonObject:
     """The tool's arguments, from a call tool's. They may be a JSON string, wrapped twice, or beside `name`."""
-    declared = table(tool.input_schema.get("properties"))
+    declared = as_object(tool.input_schema.get("properties"))
     wrapper = "arguments" if sent.get("args") is None and "arguments" not in declared else "args"
-    arguments = as_object(sent.get(wrapper))
+    arguments = read_arguments(sent.get(wrapper))
     if len(arguments) == 1 and (key := next(iter(arguments))) in _WRAPPERS and declared and key not in declared:
-        arguments = as_object(arguments[key])
+        arguments = read_arguments(arguments[key])
     strays = {key: value for key, value in sent.items() if key not in (wrapper, "args") and key not in _NOT_ARGUMENTS}
     if strays and arguments:
         strays = {key: value for key, value in strays.items() if key in declared}
     return strays | arguments if strays else arguments
 
 
-def inner_call(sent: Json) -> Json | None:
+def inner_call(sent: JsonObject) -> JsonObject | None:
     """The whole call, where a model has put it inside `args`."""
     try:
-        inner = as_object(sent.get("args"))
+        inner = read_arguments(sent.get("args"))
     except TooltareError:
         return None
     return inner if inner.keys() in ({"name", "args"}, {"code"}) else None
 
 
-def as_object(value: object) -> Json:
+def read_arguments(value: object) -> JsonObject:
     if isinstance(value, str) and value.strip():
         try:
             value = msgspec.json.decode(value)
@@ -61,7 +61,7 @@ def as_object(value: object) -> Json:
     return value
 
 
-def faults(tool: Tool, arguments: Json) -> list["ValidationError"]:
+def faults(tool: Tool, arguments: JsonObject) -> list["ValidationError"]:
     """The first few faults. A schema that can't be used finds none, and the server judges for itself."""
     if tool not in _validators:
         _validators[tool] = _compile(tool.input_schema)
@@ -91,7 +91,7 @@ def _undecided(error: "ValidationError") -> bool:
     return type(error.kind).__name__.endswith(_UNDECIDED)
 
 
-def _compile(schema: Json) -> "Validator | None":
+def _compile(schema: JsonObject) -> "Validator | None":
     import jsonschema_rs
 
     try:

@@ -2,14 +2,15 @@
 
 import asyncio
 
-from tooltare.catalog.catalog import Catalog
-from tooltare.catalog.names import RESERVED_SERVER
-from tooltare.catalog.tool import Listing, Tool
-from tooltare.gateway.library import Library
-from tooltare.protocol.caller import Caller, Step
-from tooltare.protocol.messages import Json, parsed, table
-from tooltare.protocol.result import ToolResult, raw
-from tooltare.results.results import READ_RESULT, Results
+from tooltare.gateway.protocol.caller import Caller, Step
+from tooltare.gateway.protocol.messages import parsed
+from tooltare.gateway.protocol.result import ToolResult, raw
+from tooltare.gateway.resources import ResourcesAndPrompts
+from tooltare.gateway.results.results import READ_RESULT, Results
+from tooltare.jsondata import JsonObject, as_object
+from tooltare.tools.catalog import Catalog
+from tooltare.tools.names import RESERVED_SERVER
+from tooltare.tools.tool import Listing, Tool
 
 _TEXT = {"type": "string"}
 _LIST_RESOURCES = {
@@ -33,7 +34,7 @@ CATALOG = Catalog.of([Listing(RESERVED_SERVER, (READ_RESULT, _LIST_RESOURCES, _R
 
 
 class Builtins:
-    def __init__(self, results: Results, library: Library) -> None:
+    def __init__(self, results: Results, library: ResourcesAndPrompts) -> None:
         self._results, self._library = results, library
 
     def named(self, name: str) -> Tool | None:
@@ -43,7 +44,9 @@ class Builtins:
         """Whether this tool's answers come masked and short already."""
         return tool is CATALOG.tools[0]
 
-    async def call(self, tool: Tool, arguments: Json, caller: Caller, *, whole: bool) -> tuple[ToolResult, str | None]:
+    async def call(
+        self, tool: Tool, arguments: JsonObject, caller: Caller, *, whole: bool
+    ) -> tuple[ToolResult, str | None]:
         """The result, and the server that it came from, if it came from one just now."""
         if self.is_page(tool):
             return await asyncio.to_thread(self._results.read, arguments, whole=whole), None
@@ -52,11 +55,11 @@ class Builtins:
             return ToolResult.saying(bytes(raw(await self._library.directory(server))).decode()), None
         upstream, result = await self._library.read({"uri": arguments["uri"]}, Step(caller), server)
         contents = parsed(result).get("contents")
-        blocks = [_block(table(item)) for item in contents] if isinstance(contents, list) else []
+        blocks = [_block(as_object(item)) for item in contents] if isinstance(contents, list) else []
         return ToolResult.of({"content": blocks}), upstream.name
 
 
-def _block(item: Json) -> Json:
+def _block(item: JsonObject) -> JsonObject:
     if "text" in item:
         return {"type": "text", "text": item["text"]}
     if str(item.get("mimeType")).startswith("image/"):

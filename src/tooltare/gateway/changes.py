@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tooltare.errors import TooltareError
-from tooltare.protocol.messages import Json
-from tooltare.protocol.subscriptions import Listener
-from tooltare.upstream.card import LISTS
+from tooltare.gateway.protocol.subscriptions import Listener
+from tooltare.gateway.upstream.manifest import LISTS
+from tooltare.jsondata import JsonObject
 
 
 class Changes:
-    def __init__(self, current: Callable[[str], list[Json]]) -> None:
+    def __init__(self, current: Callable[[str], list[JsonObject]]) -> None:
         self._current = current
         self.listeners: set[Listener] = set()
-        self._given: dict[str, list[Json]] = {}
+        self._given: dict[str, list[JsonObject]] = {}
         self._stale: set[str] = set()  # lists whose change was announced, and that nobody has asked for since
         self._due: set[str] = set()
         self._listing = 0
@@ -30,12 +30,12 @@ class Changes:
             self._listing -= 1
             self.compare()
 
-    def give(self, kind: str) -> list[Json]:
+    def give(self, kind: str) -> list[JsonObject]:
         self._given[kind] = self._current(kind)
         self._stale.discard(kind)
         return self._given[kind]
 
-    def given(self, kind: str) -> list[Json]:
+    def given(self, kind: str) -> list[JsonObject]:
         """The list that was last given out."""
         return self._given.get(kind, [])
 
@@ -47,7 +47,7 @@ class Changes:
         if self._check is None:
             self._check = asyncio.get_running_loop().call_soon(self._flush)
 
-    def publish(self, method: str, params: Json) -> None:
+    def publish(self, method: str, params: JsonObject) -> None:
         for listener in list(self.listeners):
             listener(method, params)
 

@@ -6,28 +6,97 @@ Every decision is made on the list of the running server, never on a cached one.
 import asyncio
 import enum
 import time
+from collections.abc import Sequence
 
 import msgspec
 
-from tooltare.catalog.tool import Risk, Tool
-from tooltare.errors import TooltareError
+from tooltare.errors import LoginRequired, NotSentError, TooltareError, UpstreamError
 from tooltare.gateway import arguments as checks
-from tooltare.gateway import refusals
 from tooltare.gateway.builtins import Builtins
-from tooltare.gateway.log import Visit
-from tooltare.gateway.masking import masked_error
-from tooltare.gateway.refusals import Refusal
+from tooltare.gateway.log import SessionLog
+from tooltare.gateway.protocol import eras
+from tooltare.gateway.protocol.caller import Caller, no_open_question
+from tooltare.gateway.protocol.messages import RpcError
+from tooltare.gateway.protocol.result import ToolResult
+from tooltare.gateway.registry import SEARCH_WAIT_SECONDS, ToolRegistry
+from tooltare.gateway.results.results import Results
 from tooltare.gateway.scope import Scope
-from tooltare.gateway.stock import SEARCH_WAIT_SECONDS, Stock
-from tooltare.protocol import eras
-from tooltare.protocol.caller import Caller, no_open_question
-from tooltare.protocol.channel import Broken, NeedsUser, NeverRan
-from tooltare.protocol.messages import Json, RpcError
-from tooltare.protocol.result import ToolResult
-from tooltare.results.results import Results
+from tooltare.gateway.upstream.session import ServerSession
+from tooltare.gateway.upstream.upstream import Upstream
+from tooltare.jsondata import JsonObject
 from tooltare.store.calls import Call, Outcome
-from tooltare.upstream.link import Link
-from tooltare.upstream.upstream import Upstream
+from tooltare.tools.catalog import SEPARATORS, Catalog
+from tooltare.tools.tool import Risk, Tool
+
+# MERGED: What the model is told when the gate stops a call: the cause, and what to send instead.
+
+MAX_QUOTED_CHARS = 200
+
+
+class Refusal(Exception):
+    def __init__(self, outcome: Outcome, message: str) -> None:
+        super().__init__(message)
+        self.outcome: Outcome = outcome
+
+
+def denied(name: str) -> Refusal:
+    quoted = repr(name[:MAX_QUOTED_CHARS])
+    return Refusal("refused", f"{quoted} is denied by the user's config. Don't try another way to do it.")
+
+
+def no_such_tool(name: str, scope: Scope, stock: ToolRegistry) -> Refusal:
+    quoted = repr(name[:MAX_QUOTED_CHARS])
+    withheld = Catalog(tool for tools in stock.everything().values() for tool in tools).resolve(name)
+    places = [(tool.server, tool.name, tool.id) for tool in withheld] + [
+        (server, name.removeprefix(word + cut), None)
+        for server, module in scope.configured.items()
+        for word in (server, module)
+        for cut in SEPARATORS
+        if server not in scope.modules and name.startswith(word + cut)
+    ]
+    if any(scope.deny.matches(*place) for place in places):
+        return denied(name)
+    if places:
+        return Refusal("refused", f"{quoted} is outside this lane, {scope.lane!r}. Only the user can change the lane.")
+    nearest = ", ".join(tool.id for tool in stock.catalog.nearest(name))
+    hint = f"Nearest: {nearest}." if nearest else "Find it with retrieve_tools."
+    return Refusal("unknown_tool", " ".join([f"No tool is named {quoted}.", hint, *(f"{s}." for s in stock.missing())]))
+
+
+def ambiguous(name: str, tools: Sequence[Tool]) -> Refusal:
+    choices = ", ".join(tool.id for tool in tools[:20])
+    return Refusal("unknown_tool", f"Several tools are named {name!r}. Use one of: {choices}.")
+
+
+def above_ceiling(tool: Tool, ceiling: Risk, *, listed: bool) -> Refusal:
+    if listed:
+        return Refusal(
+            "refused", f"{tool.id} was listed as {ceiling.label} and is now {tool.risk.label}. It was not run."
+        )
+    return Refusal("refused", f"{tool.id} is a {tool.risk.label} tool. Send this through {tool.risk.call_tool}.")
+
+
+def wrong_arguments(tool: Tool, fault: str) -> Refusal:
+    from tooltare.tools.signature import signature
+
+    return Refusal("bad_arguments", f"Wrong arguments for {tool.id}: {fault.rstrip('.')}.\n{signature(tool)}")
+
+
+# MERGED: Masking for what is no tool result: errors, resources, prompts, and what a server asks the client's model.
+
+
+def masked_error(error: RpcError, results: Results) -> RpcError:
+    return RpcError(error.code, results.mask_text(error.message), masked(error.data, results))
+
+
+def masked[T](value: T, results: Results, server: str | None = None) -> T:
+    """Any JSON value, with its private strings replaced."""
+    if value is None:
+        return value
+    wrapped = results.mask(ToolResult.of({"content": [], "structuredContent": {"value": value}}), server)
+    unwrapped: T = wrapped.to_dict()["structuredContent"]["value"]
+    return unwrapped
+
 
 # Above this, masking and storing a result are done in a thread, so that other calls go on.
 INLINE_BYTES = 20_000
@@ -39,26 +108,26 @@ class Route(enum.Enum):
     SCRIPT = enum.auto()  # the result goes to code, not to the model
 
 
-class Attempt(msgspec.Struct):
+class CallContext(msgspec.Struct):
     """One call on its way through."""
 
     name: str
-    sent: Json
+    sent: JsonObject
     ceiling: Risk
     route: Route
     caller: Caller
-    visit: Visit
+    visit: SessionLog
     script: str | None = None
     tool: Tool | None = None  # once the name is resolved
     origin: str | None = None  # the server whose data the result is, and so where its secrets may go
 
 
 class Gate:
-    def __init__(self, scope: Scope, stock: Stock, results: Results, builtins: Builtins) -> None:
+    def __init__(self, scope: Scope, stock: ToolRegistry, results: Results, builtins: Builtins) -> None:
         self._scope, self._stock, self._results, self._builtins = scope, stock, results, builtins
         self._masking = bool(scope.settings.privacy.mask)
 
-    async def call(self, attempt: Attempt) -> ToolResult:
+    async def call(self, attempt: CallContext) -> ToolResult:
         """A refusal or a server's failure is a result too. Only errors meant for the client itself are raised."""
         began, size, shown = time.time(), 0, 0
         outcome: Outcome | None = "cancelled"
@@ -104,13 +173,13 @@ class Gate:
         heavy = (shorten or self._masking) and result.size > INLINE_BYTES
         return await asyncio.to_thread(prepare) if heavy else prepare()
 
-    async def _run(self, attempt: Attempt) -> ToolResult:
+    async def _run(self, attempt: CallContext) -> ToolResult:
         if builtin := self._builtins.named(attempt.name):
             if attempt.caller.retry:
                 raise no_open_question()
             attempt.tool = builtin
             if self._scope.deny_builtin.matches(builtin.server, builtin.name):
-                raise refusals.denied(attempt.name)
+                raise denied(attempt.name)
             arguments = self._checked(attempt, builtin)
             whole = attempt.route is Route.SCRIPT
             result, attempt.origin = await self._builtins.call(builtin, arguments, attempt.caller, whole=whole)
@@ -119,26 +188,26 @@ class Gate:
         try:
             try:
                 return await self._send(attempt, upstream)
-            except NeverRan:
+            except NotSentError:
                 return await self._send(attempt, upstream)
-        except Broken as error:
+        except UpstreamError as error:
             module = self._scope.modules[upstream.name]
             raise Refusal("server_error", f"Server {module} {error}") from error
 
-    async def _send(self, attempt: Attempt, upstream: Upstream) -> ToolResult:
+    async def _send(self, attempt: CallContext, upstream: Upstream) -> ToolResult:
         link = await self._live(attempt, upstream)
         tool = attempt.tool = self._resolve(attempt.name, upstream)
         if tool.risk > attempt.ceiling:
-            raise refusals.above_ceiling(tool, attempt.ceiling, listed=attempt.route is Route.LISTED)
+            raise above_ceiling(tool, attempt.ceiling, listed=attempt.route is Route.LISTED)
         params = {"name": tool.name, "arguments": self._checked(attempt, tool)}
         attempt.origin = tool.server  # only now, since a refusal quotes the caller and not the server
         try:
             return ToolResult(await upstream.request(link, "tools/call", params, attempt.caller))
-        except (NeverRan, NeedsUser):
+        except (NotSentError, LoginRequired):
             raise
-        except Broken as error:
+        except UpstreamError as error:
             warning = "The call may have run, and was not repeated."
-            raise Broken(
+            raise UpstreamError(
                 f"{error}\n{warning}" if "\n" in str(error) else f"{str(error).rstrip('.')}. {warning}"
             ) from error
 
@@ -150,44 +219,44 @@ class Gate:
             await stock.settle(SEARCH_WAIT_SECONDS)
         found = stock.catalog.resolve(name)
         if len(found) > 1:
-            raise refusals.ambiguous(name, found)
+            raise ambiguous(name, found)
         if found:
             return stock.upstreams[found[0].server]
         if upstream is None:
-            raise refusals.no_such_tool(name, self._scope, stock)
+            raise no_such_tool(name, self._scope, stock)
         upstream.lists.fetch("tools")  # not every server announces a new tool
         return upstream
 
-    async def _live(self, attempt: Attempt, upstream: Upstream) -> Link:
+    async def _live(self, attempt: CallContext, upstream: Upstream) -> ServerSession:
         try:
             return await upstream.ready(attempt.caller)
-        except Broken:
+        except UpstreamError:
             attempt.tool = next(iter(self._stock.catalog.resolve(attempt.name)), None)
             raise
 
     def _resolve(self, name: str, upstream: Upstream) -> Tool:
         found = self._stock.catalog.resolve(name)
         if len(found) > 1:
-            raise refusals.ambiguous(name, found)
+            raise ambiguous(name, found)
         if not found or found[0].server != upstream.name:
-            raise refusals.no_such_tool(name, self._scope, self._stock)
+            raise no_such_tool(name, self._scope, self._stock)
         return found[0]
 
-    def _checked(self, attempt: Attempt, tool: Tool) -> Json:
+    def _checked(self, attempt: CallContext, tool: Tool) -> JsonObject:
         try:
             arguments = checks.unwrap(attempt.sent, tool) if attempt.route is Route.CALL_TOOL else attempt.sent
         except TooltareError as error:
-            raise refusals.wrong_arguments(tool, str(error)) from error
+            raise wrong_arguments(tool, str(error)) from error
         if self._masking and not self._builtins.is_page(tool):
             try:
                 arguments = self._results.restore(arguments, tool.server)
             except TooltareError as error:
                 raise Refusal("refused", str(error)) from error
         if faults := checks.faults(tool, arguments):
-            raise refusals.wrong_arguments(tool, "; ".join(map(checks.worded, faults)))
+            raise wrong_arguments(tool, "; ".join(map(checks.worded, faults)))
         return arguments
 
-    def _error_result(self, attempt: Attempt, error: RpcError) -> ToolResult:
+    def _error_result(self, attempt: CallContext, error: RpcError) -> ToolResult:
         """A server's error reply stays one where the client can act on it. Else the model gets it as text."""
         peer = attempt.caller.peer
         for_client = error.code == (eras.MISSING_CAPABILITY if peer.modern else eras.URL_ELICITATION_REQUIRED)

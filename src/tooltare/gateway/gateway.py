@@ -4,29 +4,29 @@ import asyncio
 import logging
 from typing import Self
 
-from tooltare.catalog.catalog import Catalog
-from tooltare.catalog.tool import Risk, Tool
-from tooltare.config.settings import Mode, Settings
 from tooltare.gateway import arguments as checks
 from tooltare.gateway import listing
 from tooltare.gateway.builtins import Builtins
 from tooltare.gateway.changes import Changes
-from tooltare.gateway.gate import Attempt, Gate, Route
-from tooltare.gateway.library import Library
-from tooltare.gateway.log import ToolList, Visit
+from tooltare.gateway.gate import CallContext, Gate, Route
+from tooltare.gateway.log import SessionLog, ToolList
+from tooltare.gateway.protocol import eras
+from tooltare.gateway.protocol.caller import Caller, no_open_question
+from tooltare.gateway.protocol.connection import NOBODY
+from tooltare.gateway.protocol.result import ToolResult
+from tooltare.gateway.registry import LIST_WAIT_SECONDS, ToolRegistry
+from tooltare.gateway.resources import ResourcesAndPrompts
+from tooltare.gateway.results.results import Results
 from tooltare.gateway.retrieval import Retrieval
 from tooltare.gateway.runtime import Runtime
 from tooltare.gateway.scope import Scope
 from tooltare.gateway.scripts import Scripts
-from tooltare.gateway.stock import LIST_WAIT_SECONDS, Stock
-from tooltare.protocol import eras
-from tooltare.protocol.caller import Caller, no_open_question
-from tooltare.protocol.connection import NOBODY
-from tooltare.protocol.messages import Json
-from tooltare.protocol.result import ToolResult
-from tooltare.results.results import Results
-from tooltare.upstream.lists import NEW_CARD
-from tooltare.upstream.upstream import FAILED, Upstream
+from tooltare.gateway.upstream.lists import NEW_CARD
+from tooltare.gateway.upstream.upstream import FAILED, Upstream
+from tooltare.jsondata import JsonObject
+from tooltare.settings import Mode, Settings
+from tooltare.tools.catalog import Catalog
+from tooltare.tools.tool import Risk, Tool
 
 logger = logging.getLogger(__name__)
 
@@ -51,16 +51,16 @@ class Gateway:
         scope = self.scope = settings if isinstance(settings, Scope) else Scope.chosen(settings, lane, mode)
         self.runtime = runtime or Runtime(scope.settings)
         self.pool = self.runtime.pool(owner)
-        self.stock = Stock(scope, self.pool)
+        self.stock = ToolRegistry(scope, self.pool)
         self.results = Results(scope.results, scope.settings.privacy, owner, scripts=scope.settings.scripts.enabled)
-        self.library = Library(scope, self.stock)
+        self.library = ResourcesAndPrompts(scope, self.stock)
         self.gate = Gate(scope, self.stock, self.results, Builtins(self.results, self.library))
         self.retrieval = Retrieval(scope, self.stock, self.results, self.runtime)
         self.scripts = Scripts(self.stock, self.gate, self.results, self.runtime)
         self.changes = Changes(self._current)
         self.pool.watchers.append(self._changed)
         self._warming: asyncio.Task[None] | None = None
-        self._logged: tuple[list[Json], ToolList, ToolList] | None = None
+        self._logged: tuple[list[JsonObject], ToolList, ToolList] | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -69,8 +69,8 @@ class Gateway:
         self.stop_warming()
         await self.runtime.close()
 
-    def visit(self, client: str) -> Visit:
-        return Visit(self.runtime.log, client, self.scope.lane, self.scope.mode)
+    def visit(self, client: str) -> SessionLog:
+        return SessionLog(self.runtime.log, client, self.scope.lane, self.scope.mode)
 
     def warm(self) -> asyncio.Task[None]:
         """In the background: list the servers that need it, report idle patterns, and get search ready."""
@@ -87,12 +87,12 @@ class Gateway:
         await self.stock.settle(ALL_STARTS_SECONDS)
         return self.stock.catalog
 
-    async def list_tools(self) -> list[Json]:
+    async def list_tools(self) -> list[JsonObject]:
         with self.changes.listing():
             await self.stock.settle(LIST_WAIT_SECONDS, self.stock.listed_servers)
             return self.changes.give("tools")
 
-    async def call_tool(self, name: str, sent: Json, visit: Visit, caller: Caller = NOBODY) -> ToolResult:
+    async def call_tool(self, name: str, sent: JsonObject, visit: SessionLog, caller: Caller = NOBODY) -> ToolResult:
         """Call one of the listed tools."""
         if self.scope.mode == "search" and (ceiling := listing.CALL_TOOLS.get(name)) is not None:
             return await self.call_through(ceiling, sent, visit, caller)
@@ -104,15 +104,17 @@ class Gateway:
         tool = await self.stock.listed(name) or self._respelled(name)
         if tool is None:
             return self._unknown(name)
-        return await self.gate.call(Attempt(tool.id, sent, tool.risk, Route.LISTED, caller, visit))
+        return await self.gate.call(CallContext(tool.id, sent, tool.risk, Route.LISTED, caller, visit))
 
-    async def call_through(self, ceiling: Risk, sent: Json, visit: Visit, caller: Caller = NOBODY) -> ToolResult:
+    async def call_through(
+        self, ceiling: Risk, sent: JsonObject, visit: SessionLog, caller: Caller = NOBODY
+    ) -> ToolResult:
         """What a call tool does: `name` and `args`, or `code`."""
         name, code = sent.get("name"), sent.get("code")
         if name and code:
             return _mistake("Give either `name` with `args`, or `code`. Nothing was run.")
         if name and isinstance(name, str):
-            return await self.gate.call(Attempt(name, sent, ceiling, Route.CALL_TOOL, caller, visit))
+            return await self.gate.call(CallContext(name, sent, ceiling, Route.CALL_TOOL, caller, visit))
         if code and isinstance(code, str):
             if caller.retry:
                 raise no_open_question()
@@ -124,17 +126,17 @@ class Gateway:
     def unmatched(self) -> list[str]:
         return list(self.scope.unmatched(self.stock.everything(), self.runtime.derived_rules))
 
-    def log_list(self, listed: list[Json], visit: Visit) -> None:
+    def log_list(self, listed: list[JsonObject], visit: SessionLog) -> None:
         """Note what a client was given beside what it was spared, once the servers have listed or the gateway ends."""
         if self.runtime.logged:
             self.warm().add_done_callback(lambda _: visit.listed(*self._as_logged(listed)))
 
-    def _as_logged(self, listed: list[Json]) -> tuple[ToolList, ToolList]:
+    def _as_logged(self, listed: list[JsonObject]) -> tuple[ToolList, ToolList]:
         if self._logged is None or self._logged[0] is not listed:
             self._logged = (listed, ToolList.of(listed), ToolList.of(self._served()))
         return self._logged[1:]
 
-    def _served(self) -> list[Json]:
+    def _served(self) -> list[JsonObject]:
         """The definitions that a client would get from the servers themselves, as far as they are known."""
         cards = ((name, self.pool.upstreams[name].card) for name in self.scope.configured)
         return [
@@ -158,7 +160,7 @@ class Gateway:
         absent = "".join(f" {line}." for line in self.stock.missing([upstream] if upstream else []))
         return _mistake(self.results.mask_text(f"Unknown tool: {name[:200]}.{hint}{absent}"))
 
-    def _current(self, kind: str) -> list[Json]:
+    def _current(self, kind: str) -> list[JsonObject]:
         if kind != "tools":
             return self.library.known(kind)
         stand_ins = [listing.stand_in(name, self.scope.modules[u.name]) for name, u in self.stock.locked_out.items()]
@@ -173,7 +175,7 @@ class Gateway:
         if self.scope.mode == "search" and self.runtime.logged:
             self.runtime.finder.prepare(self.stock.catalog)
 
-    def _changed(self, upstream: Upstream, event: str, params: Json) -> None:
+    def _changed(self, upstream: Upstream, event: str, params: JsonObject) -> None:
         if upstream.name not in self.stock.upstreams:
             return
         if event == NEW_CARD:

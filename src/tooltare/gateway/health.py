@@ -6,12 +6,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from tooltare.catalog.tool import Risk
+from tooltare.errors import UpstreamError
 from tooltare.gateway.gateway import Gateway
-from tooltare.protocol.channel import Broken
-from tooltare.protocol.connection import NOBODY
+from tooltare.gateway.protocol.connection import NOBODY
+from tooltare.gateway.upstream.upstream import Upstream
 from tooltare.text import plural
-from tooltare.upstream.upstream import Upstream
+from tooltare.tools.tool import Risk
 
 # Long enough for any server that is already installed.
 CHECK_SECONDS = 10
@@ -58,7 +58,7 @@ async def check_health(gateway: Gateway, *, wait: bool, say: Callable[[str], Non
 
 
 async def _start(upstream: Upstream) -> None:
-    with suppress(Broken):
+    with suppress(UpstreamError):
         await upstream.ready(NOBODY)
         await upstream.lists.fetched("prompts", "resources", "resourceTemplates", seconds=1)
 

@@ -4,15 +4,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from tooltare.catalog.catalog import tools_of
-from tooltare.catalog.names import suffix
-from tooltare.catalog.schema import without_unused_defs
-from tooltare.catalog.tool import Listing, Risk, Tool
-from tooltare.config.settings import Mode, Settings
 from tooltare.errors import TooltareError
-from tooltare.gateway.portable import portable, well_typed
+from tooltare.gateway.compat import portable, well_typed
 from tooltare.gateway.scope import Scope
-from tooltare.protocol.messages import Json
+from tooltare.jsondata import JsonObject
+from tooltare.settings import Mode, Settings
+from tooltare.tools.catalog import tools_of
+from tooltare.tools.names import suffix
+from tooltare.tools.schema import without_unused_defs
+from tooltare.tools.tool import Listing, Risk, Tool
 
 RETRIEVE = "retrieve_tools"
 CALL_TOOLS = {risk.call_tool: risk for risk in Risk}
@@ -20,7 +20,7 @@ CALL_TOOLS = {risk.call_tool: risk for risk in Risk}
 MAX_NAME_CHARS = 64 - len("mcp__tooltare__")
 MAX_NAMED_SERVERS = 100
 
-_HINTS: dict[Risk, Json] = {
+_HINTS: dict[Risk, JsonObject] = {
     Risk.READ: {"readOnlyHint": True},
     Risk.WRITE: {"destructiveHint": False},
     Risk.DESTRUCTIVE: {"destructiveHint": True},
@@ -31,7 +31,7 @@ _CODE = (
 )
 
 
-def gateway_tools(scope: Scope) -> list[Json]:
+def gateway_tools(scope: Scope) -> list[JsonObject]:
     """The four tools. They depend on the config alone, never on what servers do."""
     names = list(scope.modules.values())
     servers = ", ".join(names[:MAX_NAMED_SERVERS]) + (" and more" if len(names) > MAX_NAMED_SERVERS else "")
@@ -70,7 +70,7 @@ def direct_names(scope: Scope, tools: Iterable[Tool]) -> dict[str, Tool]:
     }
 
 
-def definitions(scope: Scope, direct: dict[str, Tool]) -> list[Json]:
+def definitions(scope: Scope, direct: dict[str, Tool]) -> list[JsonObject]:
     listed = [_definition(name, tool) for name, tool in direct.items()]
     return [*gateway_tools(scope), *listed] if scope.mode == "search" else listed
 
@@ -79,7 +79,7 @@ def stand_in_name(module: str) -> str:
     return _cut(re.sub(r"\W", "_", module, flags=re.ASCII), "__needs_login")
 
 
-def stand_in(name: str, module: str) -> Json:
+def stand_in(name: str, module: str) -> JsonObject:
     """Direct mode has no search answer in which to say that a server exists, and what the user must do for it."""
     description = f"The tools of {module} are missing until the user logs in. Call this to learn how."
     schema = {"type": "object", "properties": {}}
@@ -88,7 +88,7 @@ def stand_in(name: str, module: str) -> Json:
 
 def listed_tools(
     settings: Settings, listings: Iterable[Listing], lane: str | None = None, mode: Mode | None = None
-) -> list[Json]:
+) -> list[JsonObject]:
     """What a gateway would list, given what its servers list."""
     scope = Scope(settings, lane if lane in settings.lanes else None, mode)
     in_scope = (listing for listing in listings if listing.server in scope.modules)
@@ -109,9 +109,9 @@ def _own_names(tools: list[Tool], taken: list[str]) -> dict[str, Tool]:
     return {tool.name: tool for tool in tools}
 
 
-def _definition(name: str, tool: Tool) -> Json:
+def _definition(name: str, tool: Tool) -> JsonObject:
     schema = portable(without_unused_defs(tool.input_schema))
-    entry: Json = well_typed(tool.definition) | {"name": name, "inputSchema": schema}
+    entry: JsonObject = well_typed(tool.definition) | {"name": name, "inputSchema": schema}
     entry.pop("execution", None)  # tasks are not relayed
     if tool.output_schema:
         entry["outputSchema"] = without_unused_defs(tool.output_schema)

@@ -13,7 +13,7 @@ from typing import Self
 import msgspec
 
 from tooltare.errors import TooltareError
-from tooltare.protocol.messages import Json
+from tooltare.jsondata import JsonObject
 from tooltare.store import calls
 from tooltare.store.calls import Call, GatewaySession
 from tooltare.store.database import open_store
@@ -34,7 +34,7 @@ class ToolList(msgspec.Struct, frozen=True):
     data: bytes
 
     @classmethod
-    def of(cls, tools: list[Json]) -> Self:
+    def of(cls, tools: list[JsonObject]) -> Self:
         data = msgspec.json.encode(tools)
         return cls(hashlib.sha256(data).hexdigest()[:32], data)
 
@@ -92,7 +92,7 @@ class CallLog:
             calls.add_calls(store, (row for row in rows if isinstance(row, Call)))
 
 
-class Visit:
+class SessionLog:
     """One client's use of one gateway, as the log knows it. It is written once something is listed or called."""
 
     def __init__(self, log: CallLog, client: str, lane: str | None, mode: str) -> None:

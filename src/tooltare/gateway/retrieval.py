@@ -3,27 +3,27 @@
 import asyncio
 import time
 
-from tooltare.catalog.catalog import Catalog
-from tooltare.catalog.names import RESERVED_SERVER
-from tooltare.catalog.tool import Tool
 from tooltare.gateway import builtins
-from tooltare.gateway.library import RESOURCE_KINDS
 from tooltare.gateway.listing import RETRIEVE
-from tooltare.gateway.log import Visit
+from tooltare.gateway.log import SessionLog
+from tooltare.gateway.registry import SEARCH_WAIT_SECONDS, ToolRegistry
+from tooltare.gateway.resources import RESOURCE_KINDS
+from tooltare.gateway.results.results import Results
 from tooltare.gateway.runtime import Runtime
 from tooltare.gateway.scope import Scope
-from tooltare.gateway.stock import SEARCH_WAIT_SECONDS, Stock
-from tooltare.results.results import Results
 from tooltare.store.calls import Call
+from tooltare.tools.catalog import Catalog
+from tooltare.tools.names import RESERVED_SERVER
+from tooltare.tools.tool import Tool
 
 _RESOURCES = "Its resources: call {0}.list_resources(server={1!r}), then {0}.read_resource(uri)."
 
 
 class Retrieval:
-    def __init__(self, scope: Scope, stock: Stock, results: Results, runtime: Runtime) -> None:
+    def __init__(self, scope: Scope, stock: ToolRegistry, results: Results, runtime: Runtime) -> None:
         self._scope, self._stock, self._results, self._runtime = scope, stock, results, runtime
 
-    async def answer(self, query: str, visit: Visit, *, explain: bool = False) -> tuple[str, tuple[Tool, ...]]:
+    async def answer(self, query: str, visit: SessionLog, *, explain: bool = False) -> tuple[str, tuple[Tool, ...]]:
         """The text for the model, and the tools in it."""
         began, stock, words = time.time(), self._stock, query.strip()
         server = next((name for name, module in self._scope.modules.items() if words in (name, module)), None)

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
-from tooltare.config.settings import Settings
 from tooltare.config.variables import referenced
 from tooltare.gateway.log import CallLog
-from tooltare.upstream.audience import Audience
-from tooltare.upstream.pool import Pool
+from tooltare.gateway.upstream.client_context import ClientContext
+from tooltare.gateway.upstream.upstream import Pool
+from tooltare.settings import Settings
 
 if TYPE_CHECKING:
-    from tooltare.sandbox.sandbox import Sandbox
-    from tooltare.search.finder import Finder
+    from tooltare.gateway.sandbox.sandbox import Sandbox
+    from tooltare.tools.search.finder import Finder
 
 
 class Runtime:
@@ -41,18 +41,18 @@ class Runtime:
             # A server that shows its environment would otherwise give one token's holder all the others.
             tokens = tuple(referenced(self.settings.http))
             servers = {name: replace(s, unset_env=s.unset_env + tokens) for name, s in self.settings.servers.items()}
-            self._pools[owner] = Pool(servers, Audience(owner=owner, fixed_roots=roots))
+            self._pools[owner] = Pool(servers, ClientContext(owner=owner, fixed_roots=roots))
         return self._pools[owner]
 
     @cached_property
     def finder(self) -> "Finder":
-        from tooltare.search.finder import Finder
+        from tooltare.tools.search.finder import Finder
 
         return Finder(self.settings.search)
 
     @cached_property
     def sandbox(self) -> "Sandbox":
-        from tooltare.sandbox.sandbox import Sandbox
+        from tooltare.gateway.sandbox.sandbox import Sandbox
 
         return Sandbox(self.settings.scripts)
 

@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import msgspec
 
-from tooltare.catalog.names import RESERVED_SERVER, identifiers
-from tooltare.catalog.rules import Rules
-from tooltare.catalog.tool import Risk, Tool
 from tooltare.config.lanes import choose_lane, switched_off
-from tooltare.config.settings import Lane, Mode, ResultSettings, Settings
 from tooltare.errors import TooltareError
+from tooltare.settings import Lane, Mode, ResultSettings, Settings
+from tooltare.tools.names import RESERVED_SERVER, identifiers
+from tooltare.tools.rules import Rules
+from tooltare.tools.tool import Risk, Tool
 
 
 class Scope:

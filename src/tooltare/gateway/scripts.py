@@ -4,24 +4,24 @@ import os
 import time
 from collections.abc import Awaitable, Callable
 
-from tooltare.catalog.catalog import Catalog
-from tooltare.catalog.tool import Risk
 from tooltare.gateway import builtins
-from tooltare.gateway.gate import Attempt, Gate, Route
-from tooltare.gateway.log import Visit
+from tooltare.gateway.gate import CallContext, Gate, Route
+from tooltare.gateway.log import SessionLog
+from tooltare.gateway.protocol.caller import Caller, Step
+from tooltare.gateway.protocol.result import ToolResult
+from tooltare.gateway.registry import LIST_WAIT_SECONDS, ToolRegistry
+from tooltare.gateway.results.results import Results
 from tooltare.gateway.runtime import Runtime
-from tooltare.gateway.stock import LIST_WAIT_SECONDS, Stock
-from tooltare.protocol.caller import Caller, Step
-from tooltare.protocol.messages import Json
-from tooltare.protocol.result import ToolResult
-from tooltare.results.results import Results
+from tooltare.jsondata import JsonObject
 from tooltare.store.calls import Call, Outcome
+from tooltare.tools.catalog import Catalog
+from tooltare.tools.tool import Risk
 
 _FAILURES: dict[str | None, Outcome] = {None: "ok", "refused": "refused", "failed": "tool_error"}
 
 
 class Scripts:
-    def __init__(self, stock: Stock, gate: Gate, results: Results, runtime: Runtime) -> None:
+    def __init__(self, stock: ToolRegistry, gate: Gate, results: Results, runtime: Runtime) -> None:
         self._stock, self._gate, self._results, self._runtime = stock, gate, results, runtime
         self._catalogs: tuple[Catalog, Catalog] | None = None
 
@@ -33,13 +33,13 @@ class Scripts:
             self._catalogs = (lane, Catalog([*lane.tools, *builtins.CATALOG.tools], lane.instructions))
         return self._catalogs[1]
 
-    async def run(self, code: str, ceiling: Risk, caller: Caller, visit: Visit) -> ToolResult:
+    async def run(self, code: str, ceiling: Risk, caller: Caller, visit: SessionLog) -> ToolResult:
         script, began, size, shown = os.urandom(4).hex(), time.time(), 0, 0
         outcome: Outcome = "cancelled"
         step = Step(caller)
 
-        async def call(name: str, arguments: Json) -> ToolResult:
-            return await self._gate.call(Attempt(name, arguments, ceiling, Route.SCRIPT, step, visit, script))
+        async def call(name: str, arguments: JsonObject) -> ToolResult:
+            return await self._gate.call(CallContext(name, arguments, ceiling, Route.SCRIPT, step, visit, script))
 
         try:
             if self._runtime.settings.scripts.enabled:
@@ -56,7 +56,7 @@ class Scripts:
             visit.add(Call(visit.id, began, "script", "", ceiling.call_tool, outcome, *figures, script, code))
 
     async def _execute(
-        self, code: str, ceiling: Risk, call: Callable[[str, Json], Awaitable[ToolResult]]
+        self, code: str, ceiling: Risk, call: Callable[[str, JsonObject], Awaitable[ToolResult]]
     ) -> tuple[ToolResult, Outcome]:
         mentioned = self._stock.mentioned_in(code)
         await self._stock.settle(LIST_WAIT_SECONDS, mentioned)

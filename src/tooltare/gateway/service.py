@@ -6,32 +6,33 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.errors import TooltareError
-from tooltare.gateway import fitting
+from tooltare.gateway import compat
+from tooltare.gateway.gate import masked, masked_error
 from tooltare.gateway.gateway import Gateway
-from tooltare.gateway.library import Library
 from tooltare.gateway.listing import CALL_TOOLS, RETRIEVE
-from tooltare.gateway.masking import masked, masked_error
-from tooltare.gateway.stock import LIST_WAIT_SECONDS
-from tooltare.protocol.caller import Caller
-from tooltare.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, Json, RpcError, parsed
-from tooltare.protocol.result import Fields
-from tooltare.protocol.session import method_not_found
-from tooltare.upstream.card import LISTS
-from tooltare.upstream.upstream import Upstream
+from tooltare.gateway.protocol.caller import Caller
+from tooltare.gateway.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, RpcError, parsed
+from tooltare.gateway.protocol.result import Fields
+from tooltare.gateway.protocol.session import method_not_found
+from tooltare.gateway.registry import LIST_WAIT_SECONDS
+from tooltare.gateway.resources import ResourcesAndPrompts
+from tooltare.gateway.upstream.manifest import LISTS
+from tooltare.gateway.upstream.upstream import Upstream
+from tooltare.jsondata import JsonObject
+from tooltare.tools.names import RESERVED_SERVER
 from tooltare.version import VERSION
 
 logger = logging.getLogger(__name__)
 
 _OWN_TOOLS = (RETRIEVE, *CALL_TOOLS)
 _KINDS = {method: kind for kind, (method, _) in LISTS.items()}
-_RELAYS: dict[str, Callable[[Library, Json, Caller], Awaitable[tuple[Upstream, Fields]]]] = {
-    "resources/read": Library.read,
-    "prompts/get": Library.get_prompt,
-    "completion/complete": Library.complete,
+_RELAYS: dict[str, Callable[[ResourcesAndPrompts, JsonObject, Caller], Awaitable[tuple[Upstream, Fields]]]] = {
+    "resources/read": ResourcesAndPrompts.read,
+    "prompts/get": ResourcesAndPrompts.get_prompt,
+    "completion/complete": ResourcesAndPrompts.complete,
 }
-_CAPABILITIES: dict[str, Json] = {
+_CAPABILITIES: dict[str, JsonObject] = {
     "prompts": {"listChanged": True},
     "resources": {"subscribe": True, "listChanged": True},
     "completions": {},
@@ -44,7 +45,7 @@ class GatewayService:
 
     def __init__(self, gateway: Gateway, *, sole: bool) -> None:
         self._gateway, self._sole = gateway, sole
-        self.info: Json = {"name": "tooltare", "version": VERSION}
+        self.info: JsonObject = {"name": "tooltare", "version": VERSION}
         self.listeners = gateway.changes.listeners
         self.subscribe, self.unsubscribe = gateway.library.subscribe, gateway.library.unsubscribe
         self._masking = bool(gateway.scope.settings.privacy.mask)
@@ -58,19 +59,19 @@ class GatewayService:
             self._gateway.pool.audience.client = client
         self._gateway.warm()
 
-    async def describe(self) -> Json:
+    async def describe(self) -> JsonObject:
         """What some server has, or may turn out to have. Clients add tools of their own for what is advertised."""
         stock = self._gateway.stock
         await stock.settle(LIST_WAIT_SECONDS, stock.listed_servers)
         cards = [upstream.card for upstream in stock.upstreams.values()]
         offered = {key: how for key, how in _CAPABILITIES.items() if any(not c or key in c.capabilities for c in cards)}
-        description: Json = {"capabilities": {"tools": {"listChanged": True}} | offered}
+        description: JsonObject = {"capabilities": {"tools": {"listChanged": True}} | offered}
         told = {u.name: u.card.instructions for u in stock.listed_servers if u.card and u.card.instructions}
         if len(stock.upstreams) > 1:
             told = {name: f"## {name}\n{text}" for name, text in told.items()}
         return description | ({"instructions": "\n\n".join(told.values())} if told else {})
 
-    async def handle(self, method: str, params: Json, caller: Caller) -> Mapping[str, Any]:
+    async def handle(self, method: str, params: JsonObject, caller: Caller) -> Mapping[str, Any]:
         if self._masking:
             caller.takes_questions = False  # a question that passed straight through would not be masked
             caller.before_sampling = lambda question: masked(question, self._gateway.results)
@@ -79,7 +80,7 @@ class GatewayService:
                 name, arguments = params.get("name"), params.get("arguments") or {}
                 if not isinstance(name, str) or not isinstance(arguments, dict):
                     raise RpcError(INVALID_PARAMS, "A call needs `name`, a string, and takes `arguments`, an object.")
-                return fitting.result(await self._gateway.call_tool(name, arguments, self._visit, caller), caller.peer)
+                return compat.result(await self._gateway.call_tool(name, arguments, self._visit, caller), caller.peer)
             if method in _KINDS:
                 return await self._list(_KINDS[method], params, caller)
             return await self._relay(method, params, caller)
@@ -87,7 +88,7 @@ class GatewayService:
             logger.error("%s", error)
             raise RpcError(INTERNAL_ERROR, str(error)) from error
 
-    async def input_schema(self, name: str) -> Json | None:
+    async def input_schema(self, name: str) -> JsonObject | None:
         with suppress(TooltareError):  # the call itself reports it
             if name not in _OWN_TOOLS and (tool := await self._gateway.stock.listed(name)):
                 return tool.input_schema
@@ -98,20 +99,20 @@ class GatewayService:
             for upstream in self._gateway.stock.upstreams.values():
                 upstream.roots_changed()
 
-    async def _list(self, kind: str, params: Json, caller: Caller) -> Json:
+    async def _list(self, kind: str, params: JsonObject, caller: Caller) -> JsonObject:
         gateway = self._gateway
         if params.get("cursor"):
             raise RpcError(INVALID_PARAMS, "Invalid cursor: every list comes whole, in one page.")
         if kind == "tools":
             tools = await gateway.list_tools()
             gateway.log_list(tools, self._visit)
-            return {kind: fitting.tools(tools, caller.peer)}
+            return {kind: compat.tools(tools, caller.peer)}
         with gateway.changes.listing():
             await gateway.library.refresh(kind)
             entries = gateway.changes.give(kind)
         return {kind: masked(entries, gateway.results) if self._masking else entries}
 
-    async def _relay(self, method: str, params: Json, caller: Caller) -> Mapping[str, Any]:
+    async def _relay(self, method: str, params: JsonObject, caller: Caller) -> Mapping[str, Any]:
         library, results = self._gateway.library, self._gateway.results
         if method not in _RELAYS:
             raise method_not_found(method)

@@ -1,12 +1,12 @@
 """The bill: every token of a request, given to one category and one source."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, get_args
 
 from tooltare.clients.labels import Category
-from tooltare.tokens.models import Basis
+from tooltare.models.model import Basis
 
 CATEGORIES: tuple[Category, ...] = get_args(Category.__value__)
 BASE_CATEGORIES = CATEGORIES[: CATEGORIES.index("messages")]
@@ -106,3 +106,42 @@ class Bill:
             "items": [asdict(item) for item in self.items],
             "notes": list(self.notes),
         }
+
+
+# MERGED: What changed from one bill to another, item by item.
+
+
+@dataclass(frozen=True)
+class ItemChange:
+    category: Category
+    source: str
+    name: str
+    before: int
+    after: int
+
+    @property
+    def tokens(self) -> int:
+        return self.after - self.before
+
+
+def on_equal_terms(before: Bill, after: Bill) -> tuple[Bill, Bill]:
+    """A provider's total is never set against a count of ours, since our error would pass for a change."""
+    if (before.basis == "reported") == (after.basis == "reported"):
+        return before, after
+    return before.without_reported(), after.without_reported()
+
+
+def changes(before: Bill, after: Bill) -> list[ItemChange]:
+    """The items whose weight differs, the largest change first. They add up to the change in the total."""
+    weights: dict[tuple[Category, str, str], list[int]] = defaultdict(lambda: [0, 0])
+    for side, bill in enumerate((before, after)):
+        for item in bill.items:
+            weights[item.category, item.source, item.name][side] = item.tokens
+    changed = (ItemChange(*key, old, new) for key, (old, new) in weights.items() if old != new)
+    return sorted(changed, key=lambda change: -abs(change.tokens))
+
+
+def comparison_json(before: Bill, after: Bill) -> dict[str, Any]:
+    """The later bill, with the earlier one under `before`."""
+    changed = [asdict(change) | {"tokens": change.tokens} for change in changes(before, after)]
+    return after.to_json() | {"before": before.to_json(), "changes": changed}

@@ -7,14 +7,14 @@ from pathlib import Path
 from tooltare.errors import TooltareError
 from tooltare.measure.bill import Bill
 from tooltare.measure.itemise import itemise
+from tooltare.models.model import Model, model_named
+from tooltare.models.request import read_prompt
+from tooltare.models.saved import SavedRequest
 from tooltare.text import plural
-from tooltare.tokens.models import Model, model_named
-from tooltare.wire.request import read_prompt
-from tooltare.wire.saved import SavedRequest
 
 
 @dataclass(frozen=True)
-class Terms:
+class CountOptions:
     """What the user says about how to count."""
 
     model: str | None = None
@@ -25,7 +25,7 @@ class Terms:
 
 
 @dataclass(frozen=True)
-class Weighed:
+class RequestSummary:
     origin: str
     model: str
     total_tokens: int
@@ -33,13 +33,13 @@ class Weighed:
 
 
 @dataclass(frozen=True)
-class Choice:
+class RequestSelection:
     bill: Bill
     title: str
-    requests: tuple[Weighed, ...]
+    requests: tuple[RequestSummary, ...]
 
 
-def bill_of(request: SavedRequest, terms: Terms) -> Bill:
+def bill_of(request: SavedRequest, terms: CountOptions) -> Bill:
     model: Model | str | None = terms.model
     if terms.tokenizer:
         model = model_named(terms.model or read_prompt(request.body, request.path).model, terms.tokenizer)
@@ -61,7 +61,7 @@ def bill_of(request: SavedRequest, terms: Terms) -> Bill:
     return bill.with_reported(request.reported)
 
 
-def choose(requests: Sequence[SavedRequest], terms: Terms, number: int | None = None) -> Choice:
+def choose(requests: Sequence[SavedRequest], terms: CountOptions, number: int | None = None) -> RequestSelection:
     """The bill of request `number`, counted from 1, or else of the heaviest, which is never a title request."""
     if number:
         if number > len(requests):
@@ -71,9 +71,9 @@ def choose(requests: Sequence[SavedRequest], terms: Terms, number: int | None = 
     weighed = []
     for request in requests:
         bill = bill_of(request, terms)
-        weighed.append(Weighed(request.origin, bill.model, bill.total_tokens, bill.base_tokens))
+        weighed.append(RequestSummary(request.origin, bill.model, bill.total_tokens, bill.base_tokens))
         if best is None or bill.total_tokens > best[0].total_tokens:
             best = bill, request.origin
     assert best
     among = f" (the heaviest of {len(requests):,} requests; --request N shows another)" if len(requests) > 1 else ""
-    return Choice(best[0], best[1] + among, tuple(weighed))
+    return RequestSelection(best[0], best[1] + among, tuple(weighed))

@@ -7,26 +7,46 @@ from dataclasses import replace
 from tooltare.clients.labels import Label, Span
 from tooltare.clients.markers import Markers, markers_for
 from tooltare.errors import TooltareError
+from tooltare.jsondata import as_text
 from tooltare.measure.bill import Bill, Part
-from tooltare.measure.doubts import doubts_about
-from tooltare.tokens.models import Model, model_named
-from tooltare.wire.fields import as_text
-from tooltare.wire.media import image_size, pages
-from tooltare.wire.prompt import (
+from tooltare.models.fields import image_size, pages
+from tooltare.models.model import Model, model_named
+from tooltare.models.prompt import (
     Block,
     Definition,
     Media,
+    MessageStart,
     Namespace,
     Prompt,
     Reasoning,
     Text,
     ToolCall,
     ToolResult,
-    Turn,
 )
-from tooltare.wire.rendering.families import rendering_for
-from tooltare.wire.rendering.template import Cost
-from tooltare.wire.request import read_prompt
+from tooltare.models.rendering import rendering_for
+from tooltare.models.rendering.template import Cost, Rendering
+from tooltare.models.request import read_prompt
+
+# MERGED: Why a count is only an estimate. One with no doubt is `counted`.
+
+
+def doubts_about(rendering: Rendering) -> tuple[str, ...]:
+    prompt, model = rendering.prompt, rendering.model
+    hosted = ", ".join(tool.name for tool in prompt.tools if tool.hosted and not tool.deferred)
+    media = any(isinstance(b, Media) or (isinstance(b, ToolResult) and b.media) for b in prompt.blocks)
+    reasoning = any(isinstance(block, Reasoning) and rendering.keeps(block) for block in prompt.blocks)
+    remedy = "; --tokenizer takes its own" if model.is_open else ""
+    notes = {
+        f"The tokenizer {model.vocabulary.name} stands in for this model's{remedy}.": not model.own_vocabulary,
+        "How this model is shown its tools and messages is assumed.": model.own_vocabulary and not rendering.checked,
+        "The provider holds earlier turns or cached content, which are not in this request.": prompt.stored,
+        f"The provider adds its own text for these tools: {hosted}.": hosted,
+        f"The provider changes its own text for these settings: {', '.join(prompt.unmodelled)}.": prompt.unmodelled,
+        "Images, documents and sound are estimated from their size.": media,
+        "The model may read more of its earlier reasoning than the request shows.": reasoning,
+    }
+    return tuple(note for note, applies in notes.items() if applies)
+
 
 # A second of compressed sound is about 21,000 characters of base64, and costs up to 32 tokens.
 AUDIO_CHARS_PER_TOKEN = 650
@@ -104,9 +124,9 @@ class _Itemiser:
                 return () if block.deferred else self._definition(block)
             case Namespace():
                 return [self._part(self.markers.heading(block, self.servers), self.rendering.namespace(block))]
-            case Turn(role="system" | "developer"):
+            case MessageStart(role="system" | "developer"):
                 return [self._part(Label("scaffolding", "provider", "framing"), self.rendering.turn(block))]
-            case Turn():
+            case MessageStart():
                 return [self._part(Label("messages", "provider", "framing"), self.rendering.turn(block))]
             case Text():
                 return self._text(block)

@@ -1,17 +1,116 @@
 """Reading saved requests: a body, JSON Lines of them, a HAR file, or a client's transcript."""
 
+import base64
 import itertools
+import json
+import re
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tooltare.clients.claude_code import requests as claude_code
 from tooltare.clients.codex import requests as codex
 from tooltare.errors import TooltareError
-from tooltare.files import read_bytes, read_stream
-from tooltare.measure.rows import ADVICE, Rows
-from tooltare.wire.request import APIS
-from tooltare.wire.saved import SavedRequest, saved_in
+from tooltare.files import decode, read_bytes, read_stream
+from tooltare.jsondata import JsonObject, as_object, as_objects, as_string
+from tooltare.models.request import APIS
+from tooltare.models.saved import SavedRequest, saved_in
+
+# MERGED: A file as JSON objects: one document, the entries of an array or a HAR file, or the lines of a log.
+
+PACKED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PK\x03\x04", b"BZh", b"\xfd7zXZ")
+ADVICE = "Pass a whole request body, a log of them or a HAR file."
+# A file that opens with this many lines of something else is no log of requests, and could have millions more.
+MAX_OPENING_LINES = 10_000
+# One indented object, as `cat` joins them, or else one line.
+_ENTRY = re.compile(r"(?:^|(?<=\n\}))\{\r?\n(?:[ \t].*\n)*+\}?|^.*\S", re.M)
+
+type Row = tuple[str, JsonObject]  # a place in the file, and what is there
+
+
+class Rows:
+    """Read as it is iterated, so `problems` is whole only at the end."""
+
+    def __init__(self, data: bytes, name: str) -> None:
+        if data.startswith(PACKED):
+            raise TooltareError(f"{name} is compressed. Unpack it first, or pipe it to `tooltare measure -`.")
+        try:
+            self._text = decode(data, name)
+        except TooltareError:  # one line of a log can be damaged, and `_parsed` finds which
+            self._text = data.decode("utf-8-sig", "surrogateescape")
+        if not self._text or self._text.isspace():
+            raise TooltareError(f"{name} is empty. {ADVICE}")
+        self._name = name
+        self.problems: list[str] = []  # the lines that were skipped
+        self.fault = ""  # why it is not one JSON document
+
+    def __iter__(self) -> Iterator[Row]:
+        try:
+            return _rows(_parsed(self._text))
+        except ValueError as error:
+            self.fault = _cause(error)
+            return self._lines()
+
+    def _lines(self) -> Iterator[Row]:
+        text, line, at = self._text, 1, 0
+        for number, entry in enumerate(_ENTRY.finditer(text)):
+            if number == len(self.problems) == MAX_OPENING_LINES:
+                return
+            line, at = line + text.count("\n", at, entry.start()), entry.start()
+            try:
+                # A logger may put the time and level before the JSON.
+                yield f":{line}", as_object(_parsed(entry[0][max(entry[0].find("{"), 0) :]))
+            except ValueError as error:
+                self.problems.append(f"{self._name}: skipped line {line}, which {_cause(error, in_line=True)}.")
+
+
+def _parsed(text: str) -> object:
+    try:
+        value = json.loads(text)
+    except RecursionError:
+        raise ValueError("it nests too deeply") from None
+    if not text.isascii():
+        text.encode()  # fails on the bytes that were not UTF-8
+    return value
+
+
+def _cause(error: ValueError, *, in_line: bool = False) -> str:
+    if isinstance(error, UnicodeError):
+        return "is not UTF-8 text"
+    if not isinstance(error, json.JSONDecodeError):
+        return f"can't be read: {error}"
+    if not re.match(r"\s*[{[]", error.doc):
+        return "is not JSON"
+    if error.msg == "Extra data":
+        return "has more text after its JSON"
+    if error.msg.startswith("Unterminated") or not re.search(r"[\]}]", error.doc[error.pos :]):
+        return "is cut short: its JSON never ends"
+    place = f"column {error.colno}" if in_line else f"line {error.lineno}, column {error.colno}"
+    return f"is not valid JSON ({error.msg.removesuffix(' at')} at {place})"
+
+
+def _rows(document: object) -> Iterator[Row]:
+    if isinstance(document, list):
+        return ((f", entry {at}", as_object(row)) for at, row in enumerate(document, 1))
+    if entries := as_objects(as_object(as_object(document).get("log")).get("entries")):
+        return ((f", entry {at}", _har_row(entry)) for at, entry in enumerate(entries, 1))
+    return iter([("", as_object(document))])
+
+
+def _har_row(entry: JsonObject) -> JsonObject:
+    request = as_object(entry.get("request"))
+    reply = _har_text(as_object(as_object(entry.get("response")).get("content")))
+    return {"url": request.get("url"), "body": _har_text(as_object(request.get("postData"))), "response": reply}
+
+
+def _har_text(content: JsonObject) -> str:
+    text = as_string(content.get("text"))
+    try:
+        return base64.b64decode(text).decode() if content.get("encoding") == "base64" else text
+    except ValueError:  # an image, or another reply that is not a model's
+        return ""
+
 
 # Several hundred requests that each fill a 200,000-token window.
 MAX_BYTES = 512 * 2**20

@@ -2,8 +2,8 @@
 
 from rich.table import Table
 
+from tooltare.audit.audit import Audit, ClientBill
 from tooltare.clients.registry import client_named
-from tooltare.measure.audit import Audit, ClientBill
 from tooltare.report.bill import BAR_WIDTH, HEAVIEST
 from tooltare.report.terminal import bar, console, plain, table
 from tooltare.text import plural

@@ -8,8 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from tooltare.clients.labels import LISTING
-from tooltare.measure.bill import CATEGORIES, Bill, Item
-from tooltare.measure.compare import Change, changes
+from tooltare.measure.bill import CATEGORIES, Bill, Item, ItemChange, changes
 from tooltare.report.breakdown import TITLES, item_name, subtraction
 from tooltare.report.terminal import bar, console, plain, table
 from tooltare.text import plural
@@ -91,7 +90,7 @@ def _holds(items: Sequence[Item], bill: Bill) -> str:
     return ", ".join(name for name, _ in weights.most_common(20))
 
 
-def _changes(shown: list[Change], others: list[Change], bill: Bill) -> Table:
+def _changes(shown: list[ItemChange], others: list[ItemChange], bill: Bill) -> Table:
     grid = table("Item", "Category", ">Before", ">After", ">Change")
     for change in shown:
         grid.add_row(

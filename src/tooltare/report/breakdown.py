@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from tooltare.clients.labels import LISTING
-from tooltare.measure.bill import Bill, Budget, Item
-from tooltare.measure.compare import Change, changes
+from tooltare.measure.bill import Bill, Budget, Item, ItemChange, changes
 from tooltare.report.view import Node, Section, Stack, percent, signed
 
 type Descriptions = Mapping[tuple[str, str], str]  # by server and tool
@@ -27,7 +26,7 @@ TITLES = {
 }
 
 
-def item_name(item: Item | Change, client: str) -> str:
+def item_name(item: Item | ItemChange, client: str) -> str:
     """An item in the fewest words that tell it from the others of its category."""
     if item.category == "unattributed":
         return "gap to the reported total"
@@ -99,7 +98,7 @@ def _of_source(items: list[Item], descriptions: Descriptions, client: str) -> li
     return [_parent(items[0].source, category, leaves)]
 
 
-def _is_own(item: Item | Change, client: str) -> bool:
+def _is_own(item: Item | ItemChange, client: str) -> bool:
     """A server can have a client's name."""
     return item.category != "mcp_tools" and item.source in (client or "agent", "provider")
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from tooltare.config.settings import Settings
-from tooltare.measure.lanes import LaneBill
+from tooltare.audit.lanes import LaneBill
+from tooltare.history.suggestion import Suggestion
+from tooltare.history.tally import ENOUGH_DAYS, ENOUGH_SESSIONS
 from tooltare.report.terminal import console, plain, table
+from tooltare.settings import Settings
 from tooltare.text import plural
-from tooltare.usage.suggestion import Suggestion
-from tooltare.usage.tally import ENOUGH_DAYS, ENOUGH_SESSIONS
 
 
 def print_lanes(settings: Settings) -> None:

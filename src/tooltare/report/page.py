@@ -3,15 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 
-from tooltare.catalog.prose import summary
+from tooltare.audit.audit import Audit
 from tooltare.clients.registry import title_of
-from tooltare.measure.audit import Audit
 from tooltare.measure.bill import Bill, Item
 from tooltare.report.audit import headline, saving, warnings
 from tooltare.report.bill import verdict
 from tooltare.report.breakdown import TITLES, change_table, item_table, stack, tree
 from tooltare.report.html import write_page
 from tooltare.report.view import Figure, Node, Page, Section, Stack, known, percent, signed, words
+from tooltare.tools.prose import summary
 
 DESCRIPTION_CHARS = 200
 

@@ -9,10 +9,20 @@ from functools import cached_property
 from pathlib import Path
 
 from tooltare.clients.claude_code.setup import DENIABLE_NAME, DIALECT, home, managed_folder, user_file
-from tooltare.clients.context import Builtin, Context, Instructions, Listed, NoDeferral, Switch, field, front_matter
-from tooltare.clients.documents import Table, read_document, strings_at, value_at
-from tooltare.clients.setup.model import Entry
+from tooltare.clients.context import (
+    Builtin,
+    Instructions,
+    NoDeferral,
+    PromptSources,
+    SettingEdit,
+    SkillOrAgent,
+    field,
+    front_matter,
+)
+from tooltare.clients.setup.model import ServerEntry
+from tooltare.documents import read_document
 from tooltare.errors import TooltareError
+from tooltare.jsondata import JsonObject, strings_at, value_at
 
 DESCRIPTION_CUT = 1536
 _DENY = ("permissions", "deny")
@@ -27,7 +37,7 @@ _VARIABLES = (
 )
 
 
-class ClaudeCode(Context):
+class ClaudeCode(PromptSources):
     command = "claude"
     model = "opus"
     signs = ("CLAUDE.md", "CLAUDE.local.md", ".claude", ".mcp.json")
@@ -61,7 +71,7 @@ class ClaudeCode(Context):
         loaded = self.with_imports(file for file in found + project if not _excluded(file.path, excluded))
         return [file for file in loaded if not _excluded(file.path, excluded)]
 
-    def listed(self) -> Iterator[Listed]:
+    def listed(self) -> Iterator[SkillOrAgent]:
         roots = [(folder / ".claude", "") for folder in self.folders] + [(home(), "")]
         for root, plugin in roots + [(root, plugin) for plugin, root in self.setup.plugins.items()]:
             yield from self._skills(root, plugin)
@@ -70,7 +80,7 @@ class ClaudeCode(Context):
     def skill_entry(self, name: str, description: str) -> str:
         return f"- {name}: {description[:DESCRIPTION_CUT]}\n"
 
-    def hides(self, item: Listed) -> bool:
+    def hides(self, item: SkillOrAgent) -> bool:
         if item.kind == "agent":
             denied = {rule.written for rule in self.setup.rules}
             return bool(denied & {"Agent", "Task", f"Agent({item.name})", f"Task({item.name})"})
@@ -95,11 +105,11 @@ class ClaudeCode(Context):
             value = str(os.environ.get(name) if written is None else written).lower()
             if value in values:
                 file = self._file_with("env", name)
-                remedy = Switch(file, ("env", name), "unset") if file else None
+                remedy = SettingEdit(file, ("env", name), "unset") if file else None
                 return NoDeferral(f"{name}={value} in {file or 'your environment'}", remedy, harmless)
         for rule in self.setup.rules:
             if rule.effect == "deny" and rule.written == "ToolSearch":
-                return NoDeferral(str(rule), Switch(rule.file, _DENY, "drop", ["ToolSearch"]))
+                return NoDeferral(str(rule), SettingEdit(rule.file, _DENY, "drop", ["ToolSearch"]))
         return None
 
     def works_unseen(self, plugin: str) -> bool:
@@ -108,32 +118,32 @@ class ClaudeCode(Context):
         counted = value_at(self._state, "pluginUsage", plugin, "usageCount")
         return bool(counted or declared or super().works_unseen(plugin) or any((root / n).exists() for n in _UNSEEN))
 
-    def server_off(self, entry: Entry) -> Switch | None:
+    def server_off(self, entry: ServerEntry) -> SettingEdit | None:
         if entry.scope == "project":
-            return Switch(self._settings_file(local=True), ("disabledMcpjsonServers",), "add", [entry.name])
+            return SettingEdit(self._settings_file(local=True), ("disabledMcpjsonServers",), "add", [entry.name])
         if entry.scope in ("user", "local") and DENIABLE_NAME.fullmatch(entry.name):
             file = self._settings_file(local=entry.scope == "local")
-            return Switch(file, ("deniedMcpServers",), "add", [{"serverName": entry.name}])
+            return SettingEdit(file, ("deniedMcpServers",), "add", [{"serverName": entry.name}])
         return None
 
-    def tools_off(self, entry: Entry, tools: list[str]) -> Switch:
+    def tools_off(self, entry: ServerEntry, tools: list[str]) -> SettingEdit:
         names = [DIALECT.spell(entry.name, tool) for tool in tools]
-        return Switch(self._settings_file(local=entry.scope in ("project", "local")), _DENY, "add", names)
+        return SettingEdit(self._settings_file(local=entry.scope in ("project", "local")), _DENY, "add", names)
 
-    def builtin_off(self, builtin: Builtin) -> Switch:
-        return Switch(self._settings_file(local=False), _DENY, "add", [builtin.name])
+    def builtin_off(self, builtin: Builtin) -> SettingEdit:
+        return SettingEdit(self._settings_file(local=False), _DENY, "add", [builtin.name])
 
-    def listed_off(self, items: list[Listed]) -> Switch | None:
+    def listed_off(self, items: list[SkillOrAgent]) -> SettingEdit | None:
         file = self._settings_file(local=self.in_project(items[0].path))
         if items[0].kind == "agent":
-            return Switch(file, _DENY, "add", [f"Agent({item.name})" for item in items])
+            return SettingEdit(file, _DENY, "add", [f"Agent({item.name})" for item in items])
         if items[0].plugin:  # overrides don't reach a plugin's skills
             return None
-        return Switch(file, ("skillOverrides",), "set", {item.name: "user-invocable-only" for item in items})
+        return SettingEdit(file, ("skillOverrides",), "set", {item.name: "user-invocable-only" for item in items})
 
-    def plugin_off(self, plugin: str) -> Switch:
+    def plugin_off(self, plugin: str) -> SettingEdit:
         local = self.in_project(self._file_with("enabledPlugins", plugin))
-        return Switch(self._settings_file(local=local), ("enabledPlugins", plugin), "set", False)
+        return SettingEdit(self._settings_file(local=local), ("enabledPlugins", plugin), "set", False)
 
     def _settings_file(self, *, local: bool) -> Path:
         return self.setup.folder / ".claude/settings.local.json" if local and self.folders else home() / "settings.json"
@@ -144,7 +154,7 @@ class ClaudeCode(Context):
         return next((source.file for source in sources if value_at(source.document, *keys) is not None), None)
 
     @cached_property
-    def _state(self) -> Table:
+    def _state(self) -> JsonObject:
         with suppress(TooltareError):  # the setup has already noted it
             return read_document(user_file())
         return {}
@@ -157,8 +167,8 @@ class ClaudeCode(Context):
         rules = self.files(sorted(folder.glob("rules/**/*.md")))
         return [rule for rule in rules if not front_matter(rule.text).get("paths")]
 
-    def _skills(self, root: Path, plugin: str) -> Iterator[Listed]:
-        skills: list[tuple[tuple[str, ...], Path, Table]] = []
+    def _skills(self, root: Path, plugin: str) -> Iterator[SkillOrAgent]:
+        skills: list[tuple[tuple[str, ...], Path, JsonObject]] = []
         for path, fields in self.headed([root], "skills/*/SKILL.md"):
             skills.append(((path.parent.name,), path, fields))
         for path, fields in self.headed([root], "commands/**/*.md"):
@@ -170,16 +180,16 @@ class ClaudeCode(Context):
             used = value_at(self._state, "skillUsage", name, "lastUsedAt")
             last_used = used / 1000 if isinstance(used, int) else 0
             hidden = field(fields, self.user_only_key).lower() == "true" or bool(fields.get("paths"))
-            yield Listed(
+            yield SkillOrAgent(
                 "skill", name, description, self.skill_entry(name, description), path, plugin, last_used, hidden
             )
 
-    def _agents(self, root: Path, plugin: str) -> Iterator[Listed]:
+    def _agents(self, root: Path, plugin: str) -> Iterator[SkillOrAgent]:
         for path, fields in self.headed([root], "agents/**/*.md"):
             if description := field(fields, "description"):
                 name = _qualified(plugin, field(fields, "name") or path.stem)
                 entry = f"- {name}: {description} (Tools: {', '.join(strings_at(fields, 'tools')) or 'All tools'})\n"
-                yield Listed("agent", name, description, entry, path, plugin)
+                yield SkillOrAgent("agent", name, description, entry, path, plugin)
 
 
 def _excluded(path: Path, globs: Iterable[str]) -> bool:

@@ -4,13 +4,13 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from tooltare.catalog.names import RESERVED_SERVER
 from tooltare.clients.claude_code.setup import DENIABLE_NAME, DIALECT
-from tooltare.clients.documents import strings_at
-from tooltare.clients.launch.known import ClientDraft
-from tooltare.clients.launch.trim import ServerCuts, Trim, kept_builtins
+from tooltare.clients.launch.known import ClientLaunchBuilder
+from tooltare.clients.launch.trim import LaneFilter, ServerCuts, kept_builtins
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
+from tooltare.jsondata import strings_at
+from tooltare.tools.names import RESERVED_SERVER
 
 BUILTINS = {
     "files": ("Read", "Edit", "Write"),
@@ -25,7 +25,7 @@ BUILTINS = {
 _ALWAYS_LOADED = {"Read", "Edit", "Write", "Glob", "Grep", "Bash", "PowerShell", "Skill"}
 
 
-def apply(draft: ClientDraft, trim: Trim) -> None:
+def apply(draft: ClientLaunchBuilder, trim: LaneFilter) -> None:
     _servers(draft, trim.servers)
     # Its bundled skills are among its built-ins. With them gone and none of the user's, the Skill tool has no use.
     if trim.skills is None and trim.builtins is not None and not {"Skill", "Workflow"} & set(trim.builtins):
@@ -42,7 +42,7 @@ def apply(draft: ClientDraft, trim: Trim) -> None:
         _instructions(draft, trim.instructions)
 
 
-def _servers(draft: ClientDraft, cuts: ServerCuts) -> None:
+def _servers(draft: ClientLaunchBuilder, cuts: ServerCuts) -> None:
     names = [entry.name for entry in cuts.dropped]
     # A server that can't be named here starts, and lists nothing.
     draft.extend(("deniedMcpServers",), [{"serverName": name} for name in names if DENIABLE_NAME.fullmatch(name)])
@@ -60,7 +60,7 @@ def _servers(draft: ClientDraft, cuts: ServerCuts) -> None:
         draft.flags.prepend(f"--mcp-config={draft.write('mcp.json', {'mcpServers': servers})}")
 
 
-def _builtins(draft: ClientDraft, trim: Trim) -> list[str] | None:
+def _builtins(draft: ClientLaunchBuilder, trim: LaneFilter) -> list[str] | None:
     """The built-in tools that are left, or None for all of them."""
     own = [name for item in draft.flags.items("--tools") for name in item.split()]
     limit = own if draft.flags.has("--tools") and "default" not in own else None
@@ -80,7 +80,7 @@ def _builtins(draft: ClientDraft, trim: Trim) -> list[str] | None:
     return tools
 
 
-def _skills(draft: ClientDraft, trim: Trim, *, backfires: bool) -> None:
+def _skills(draft: ClientLaunchBuilder, trim: LaneFilter, *, backfires: bool) -> None:
     if not trim.skills and not backfires:
         draft.extend(("permissions", "deny"), ["Skill"])
         return
@@ -94,7 +94,7 @@ def _skills(draft: ClientDraft, trim: Trim, *, backfires: bool) -> None:
         draft.add({"disableBundledSkills": True})
 
 
-def _instructions(draft: ClientDraft, text: str) -> None:
+def _instructions(draft: ClientLaunchBuilder, text: str) -> None:
     """Only one text can be appended, so the user's own goes first."""
     own = draft.flags.take("--append-system-prompt")
     own += [read_text(Path(name)) for name in draft.flags.take("--append-system-prompt-file")]

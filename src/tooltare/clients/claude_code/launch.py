@@ -13,20 +13,13 @@ from pathlib import Path
 
 from tooltare.clients.claude_code import lane, providers
 from tooltare.clients.claude_code.setup import user_file
-from tooltare.clients.documents import (
-    Table,
-    merged,
-    parse_document,
-    read_document,
-    read_if_present,
-    strings_at,
-    table_at,
-)
 from tooltare.clients.launch.draft import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
-from tooltare.clients.launch.known import COMMAND, ClientDraft, Trust, named_source
-from tooltare.clients.launch.trim import Trim
-from tooltare.clients.setup.model import Entry, Rule, Setup, Source
+from tooltare.clients.launch.known import COMMAND, ClientLaunchBuilder, Trust, named_source
+from tooltare.clients.launch.trim import LaneFilter
+from tooltare.clients.setup.model import ClientConfig, ConfigSource, Rule, ServerEntry
+from tooltare.documents import parse_document, read_document, read_if_present
 from tooltare.errors import TooltareError
+from tooltare.jsondata import JsonObject, merged, object_at, strings_at
 
 _DENY_FLAGS = ("--disallowedTools", "--disallowed-tools")
 _APPROVER = "--permission-prompt-tool"
@@ -39,20 +32,20 @@ _UNSTOPPABLE = re.compile(r"\w+(Helper|Refresh|Export)|agent")
 _STEERING = re.compile(r"ANTHROPIC_\w*BASE_URL|CLAUDE_CODE_USE_\w+")
 
 
-class ClaudeDraft(ClientDraft):
+class ClaudeDraft(ClientLaunchBuilder):
     CLIENT = "claude"
     ELSEWHERE = ("--cloud", "--environment", "--teleport", "--bg", "--background", "--desktop", "--tmux")
     SWITCHES = (*_MODES, "-p", "--print", "-c", "--continue", "--verbose", "--dangerously-skip-permissions")
     LISTS = ("--mcp-config", "--tools", "--add-dir", "--allowedTools", "--allowed-tools", "--betas", *_DENY_FLAGS)
 
     @cached_property
-    def setup(self) -> Setup:
+    def setup(self) -> ClientConfig:
         """Flags can bring hooks that we can't read, or name an MCP tool. Either way no server may move."""
         setup = super().setup
         flags = filter(self.flags.has, ("--plugin-dir", "--plugin-url", "--agents", _APPROVER))
         return replace(setup, rules=(*setup.rules, *(Rule("conditional", f, COMMAND, ("mcp__*",)) for f in flags)))
 
-    def named_sources(self) -> Iterator[Source]:
+    def named_sources(self) -> Iterator[ConfigSource]:
         yield from (_given("--mcp-config", value) for value in self.flags.values("--mcp-config"))
         yield self._own_settings
         rules = re.findall(r"[^\s,(]+(?:\([^)]*\))?", " ".join(self.flags.values(*_DENY_FLAGS)))
@@ -60,7 +53,7 @@ class ClaudeDraft(ClientDraft):
         for server in re.findall(r"^mcp__(.+?)__", self.flags.last(_APPROVER) or ""):
             yield named_source(_APPROVER, {"hooks": {"PermissionRequest": [{"server": server}]}})
 
-    def servers(self) -> list[Entry]:
+    def servers(self) -> list[ServerEntry]:
         if self.flags.has("--safe-mode"):
             return []
         if self.flags.has("--strict-mcp-config", "--bare"):
@@ -118,16 +111,16 @@ class ClaudeDraft(ClientDraft):
         for source in sources:
             if any(map(_UNSTOPPABLE.fullmatch, source.document)):
                 raise self.refuse_untrusted(source.file)
-            if names := [name for name in table_at(source.document, "env") if not _HARMLESS.fullmatch(name)]:
+            if names := [name for name in object_at(source.document, "env") if not _HARMLESS.fullmatch(name)]:
                 self._set({name: safe.get(name, "") for name in names if name not in self.variables})
                 files.append(source.file)
         if files and self._own_settings.document:  # one invalid value there would void all of the above
             raise self.refuse_untrusted(files[0])
 
-    def trim(self, trim: Trim) -> None:
+    def trim(self, trim: LaneFilter) -> None:
         lane.apply(self, trim)
 
-    def replaced_settings(self) -> Table:
+    def replaced_settings(self) -> JsonObject:
         return self._own_settings.document
 
     def finish(self) -> Launch:
@@ -138,20 +131,20 @@ class ClaudeDraft(ClientDraft):
         return super().finish()
 
     @cached_property
-    def _own_settings(self) -> Source:
+    def _own_settings(self) -> ConfigSource:
         return _given("--settings", self.flags.last("--settings") or "{}")
 
     @cached_property
-    def _account(self) -> Table:
+    def _account(self) -> JsonObject:
         return read_if_present(user_file())
 
     def _reads(self, scope: str) -> bool:
         limited = self.flags.has("--setting-sources") and scope in ("user", "project", "local")
         return not limited or scope in self.flags.items("--setting-sources")
 
-    def _environment(self, sources: list[Source]) -> dict[str, str]:
+    def _environment(self, sources: list[ConfigSource]) -> dict[str, str]:
         read = (s for s in sources if self._reads("local" if s.file.name == "settings.local.json" else s.scope))
-        tables = [table_at(document, "env") for document in (self._account, *(source.document for source in read))]
+        tables = [object_at(document, "env") for document in (self._account, *(source.document for source in read))]
         return dict(os.environ) | {name: str(value) for table in tables for name, value in table.items()}
 
     def _signed_in(self) -> bool:
@@ -175,7 +168,7 @@ class ClaudeDraft(ClientDraft):
         self.add({"env": variables})
 
 
-def _given(flag: str, value: str) -> Source:
+def _given(flag: str, value: str) -> ConfigSource:
     """A flag's value is JSON, or a file of it."""
     if value.lstrip().startswith("{"):
         return named_source(flag, parse_document(value, Path(flag)))

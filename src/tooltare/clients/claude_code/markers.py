@@ -12,7 +12,7 @@ from tooltare.clients.labels import UNRECOGNISED, Label
 from tooltare.clients.markers import Markers, unrecognised
 from tooltare.clients.sections import BULLET, LINE, PARAGRAPH, Section
 from tooltare.clients.spelling import pattern_of, spelled
-from tooltare.wire.prompt import Prompt, Role, ToolResult
+from tooltare.models.prompt import Prompt, Role, ToolResult
 
 IDENTITY = ("You are Claude Code", "You are a Claude agent")
 DEFERRED = "The following deferred tools are now available"

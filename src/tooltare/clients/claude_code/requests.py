@@ -6,36 +6,36 @@ The transcript holds the system prompt and tools as a shape, and the injected me
 from collections.abc import Iterable
 
 from tooltare.errors import TooltareError
-from tooltare.protocol.messages import Json, table
-from tooltare.wire.anthropic import read_usage
-from tooltare.wire.fields import content, string
-from tooltare.wire.saved import SavedRequest
+from tooltare.jsondata import JsonObject, as_object, as_string
+from tooltare.models.anthropic import read_usage
+from tooltare.models.fields import content
+from tooltare.models.saved import SavedRequest
 
 
-def is_transcript(row: Json) -> bool:
-    kind = string(row.get("type"))
+def is_transcript(row: JsonObject) -> bool:
+    kind = as_string(row.get("type"))
     return kind.startswith(("api-request", "file-history-")) or bool(kind and ("sessionId" in row or "leafUuid" in row))
 
 
-def first_request(rows: Iterable[Json]) -> SavedRequest:
-    shapes: dict[str, Json] = {}
-    blobs: dict[str, Json] = {}
-    typed: Json = {}
-    body: Json = {}
+def first_request(rows: Iterable[JsonObject]) -> SavedRequest:
+    shapes: dict[str, JsonObject] = {}
+    blobs: dict[str, JsonObject] = {}
+    typed: JsonObject = {}
+    body: JsonObject = {}
     for row in rows:
-        kind, message = row.get("type"), table(row.get("message"))
+        kind, message = row.get("type"), as_object(row.get("message"))
         if kind == "api-request-shape":
-            shapes[string(row.get("shapeHash"))] = table(row.get("shape"))
+            shapes[as_string(row.get("shapeHash"))] = as_object(row.get("shape"))
         elif kind == "api-request-blob":
-            blobs[string(row.get("hash"))] = message
+            blobs[as_string(row.get("hash"))] = message
         elif kind == "user":
             typed = message
-        elif kind == "api-request" and not row.get("keep") and (shape := shapes.get(string(row.get("shapeHash")))):
+        elif kind == "api-request" and not row.get("keep") and (shape := shapes.get(as_string(row.get("shapeHash")))):
             # A message that went out as it was typed has no blob.
-            messages = [blobs.get(string(part.get("text")), typed) for part in content(row.get("tail"))]
-            body = table(row.get("params")) | shape | {"messages": messages}
+            messages = [blobs.get(as_string(part.get("text")), typed) for part in content(row.get("tail"))]
+            body = as_object(row.get("params")) | shape | {"messages": messages}
         elif kind == "assistant" and body:
-            usage = read_usage(table(message.get("usage")))
+            usage = read_usage(as_object(message.get("usage")))
             return SavedRequest(body, "/v1/messages", usage.input if usage else None)
     if not body:
         raise TooltareError(

@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from tooltare.clients.documents import Table, strings_at, table_at, tables_at
-from tooltare.clients.folders import by_system, from_variable, repository_roots
+from tooltare.clients.folders import by_system, from_variable
 from tooltare.clients.setup.hooks import add_hooks, add_mentions, with_its_tools
-from tooltare.clients.setup.model import Dialect, Effect, Hook, Source
-from tooltare.clients.setup.reader import Reader
+from tooltare.clients.setup.model import ConfigFormat, ConfigSource, Effect, Hook
+from tooltare.clients.setup.reader import ConfigReader
 from tooltare.clients.setup.references import BRACES
+from tooltare.git import repository_roots
+from tooltare.jsondata import JsonObject, object_at, objects_at, strings_at
 
-DIALECT = Dialect(
+DIALECT = ConfigFormat(
     syntax=(BRACES,),
     starts_in_project=True,
     defers=True,
@@ -43,16 +44,16 @@ def managed_folder() -> Path:
     )
 
 
-def read(reader: Reader) -> None:
+def read(reader: ConfigReader) -> None:
     user = reader.source(user_file())
-    projects = table_at(user.document, "projects")
+    projects = object_at(user.document, "projects")
     keys_by_folder = reader.once("projects", lambda: {Path(key): key for key in projects})
     reader.projects = list(keys_by_folder)
     roots = repository_roots(reader.folder)
     keys = [keys_by_folder[folder] for folder in dict.fromkeys((*roots, reader.folder)) if folder in keys_by_folder]
-    remembered = [table_at(projects, key) for key in keys]
+    remembered = [object_at(projects, key) for key in keys]
     # Its trust in a folder covers those below it, as far as the next repository.
-    covering = (table_at(projects, keys_by_folder.get(f, "")) for f in (*roots, *reader.folders, reader.folder))
+    covering = (object_at(projects, keys_by_folder.get(f, "")) for f in (*roots, *reader.folders, reader.folder))
     reader.accepted = any(project.get("hasTrustDialogAccepted") is True for project in covering)
 
     settings = list(_settings_files(reader, roots))
@@ -62,7 +63,7 @@ def read(reader: Reader) -> None:
     reader.add_servers(user)
     for folder in reversed((reader.folder, *reader.folder.parents)):
         reader.add_servers(
-            Source(folder / ".mcp.json", "project", reader.document(folder / ".mcp.json"), folder, False)
+            ConfigSource(folder / ".mcp.json", "project", reader.document(folder / ".mcp.json"), folder, False)
         )
     for key in keys:
         project = roots[-1] if Path(key) in roots else Path(key)  # in a worktree they start there
@@ -73,12 +74,12 @@ def read(reader: Reader) -> None:
         _read_front_matter(reader, folder)
 
 
-def take(reader: Reader, source: Source) -> None:
+def take(reader: ConfigReader, source: ConfigSource) -> None:
     reader.add_servers(source)
     _take_settings(reader, source)
 
 
-def add_permissions(reader: Reader, file: Path, permissions: Table) -> None:
+def add_permissions(reader: ConfigReader, file: Path, permissions: JsonObject) -> None:
     effects: tuple[Effect, ...] = ("deny", "ask")
     for effect in effects:
         for written in strings_at(permissions, effect):
@@ -87,7 +88,7 @@ def add_permissions(reader: Reader, file: Path, permissions: Table) -> None:
             reader.add_rule("conditional" if conditional else effect, written, file, with_its_tools(name))
 
 
-def _settings_files(reader: Reader, roots: list[Path]) -> Iterator[Source]:
+def _settings_files(reader: ConfigReader, roots: list[Path]) -> Iterator[ConfigSource]:
     yield reader.source(home() / "settings.json")
     if reader.folder == Path.home().resolve():  # there the project's files are the user's own
         files = (Path.home() / ".claude" / name for name in ("settings.json", "settings.local.json"))
@@ -95,7 +96,7 @@ def _settings_files(reader: Reader, roots: list[Path]) -> Iterator[Source]:
     for main_checkout in roots[:-1]:
         file = main_checkout / ".claude/settings.local.json"
         if document := reader.document(file):
-            yield Source(file, "project", document, main_checkout, reader.accepted)
+            yield ConfigSource(file, "project", document, main_checkout, reader.accepted)
     # A repository can bring a `settings.local.json` too.
     yield from reader.in_project(
         ".claude/settings.json", ".claude/settings.local.json", approved=lambda _: reader.accepted
@@ -105,15 +106,15 @@ def _settings_files(reader: Reader, roots: list[Path]) -> Iterator[Source]:
         yield reader.source(file, "managed")
 
 
-def _take_settings(reader: Reader, source: Source) -> None:
+def _take_settings(reader: ConfigReader, source: ConfigSource) -> None:
     document = source.document
     reader.add_settings(source)
-    add_permissions(reader, source.file, table_at(document, "permissions"))
-    add_hooks(reader, source, table_at(document, "hooks"))
+    add_permissions(reader, source.file, object_at(document, "permissions"))
+    add_hooks(reader, source, object_at(document, "hooks"))
     for key in COMMAND_SETTINGS:
         for command in strings_at(document, key) or strings_at(document, key, "command"):
             reader.hooks.append(Hook(key, "", command, source.file, source.scope, source.approved, {key: command}))
-    barred = tables_at(document, "deniedMcpServers")
+    barred = objects_at(document, "deniedMcpServers")
     for name in (name for item in barred for name in strings_at(item, "serverName")):
         reader.add_rule("deny", f"deniedMcpServers: {name}", source.file, reader.every_tool(name))
     # These judge a server by its command or URL, which the client no longer sees behind a gateway.
@@ -122,7 +123,7 @@ def _take_settings(reader: Reader, source: Source) -> None:
         reader.add_rule("conditional", key, source.file, "mcp__*")
 
 
-def _apply_choices(reader: Reader, remembered: list[Table], settings: list[Source]) -> None:
+def _apply_choices(reader: ConfigReader, remembered: list[JsonObject], settings: list[ConfigSource]) -> None:
     """A project's own settings approve its servers only once the user has accepted the project."""
     approving = [*remembered, *(source.document for source in settings if source.approved)]
     everything = any(table.get("enableAllProjectMcpServers") is True for table in approving)
@@ -134,10 +135,10 @@ def _apply_choices(reader: Reader, remembered: list[Table], settings: list[Sourc
     reader.amend(lambda entry: entry.name in off or (entry.scope == "project" and entry.name in refused), enabled=False)
 
 
-def _read_plugins(reader: Reader) -> None:
+def _read_plugins(reader: ConfigReader) -> None:
     installed = reader.document(home() / "plugins/installed_plugins.json")
-    for plugin, enabled in table_at(reader.settings, "enabledPlugins").items():
-        copies = tables_at(installed, "plugins", plugin) or [table_at(installed, "plugins", plugin)]
+    for plugin, enabled in object_at(reader.settings, "enabledPlugins").items():
+        copies = objects_at(installed, "plugins", plugin) or [object_at(installed, "plugins", plugin)]
         here = [c for c in copies if all(map(reader.folder.is_relative_to, strings_at(c, "projectPath")))]
         roots = [Path(path) for copy in here for path in strings_at(copy, "installPath")]
         if enabled and roots:
@@ -145,27 +146,27 @@ def _read_plugins(reader: Reader) -> None:
             _read_plugin(reader, plugin, roots[-1])
 
 
-def _read_plugin(reader: Reader, plugin: str, root: Path) -> None:
+def _read_plugin(reader: ConfigReader, plugin: str, root: Path) -> None:
     manifest = reader.source(root / ".claude-plugin/plugin.json", "plugin")
     data = home() / "plugins/data" / DIALECT.spell_name(plugin.replace("@", "-"))
     known = {"CLAUDE_PLUGIN_ROOT": str(root), "CLAUDE_PLUGIN_DATA": str(data)}
 
-    def parts(key: str, usual: str) -> list[Source]:
+    def parts(key: str, usual: str) -> list[ConfigSource]:
         files = dict.fromkeys(root / name for name in (usual, *strings_at(manifest.document, key)))
-        inline = replace(manifest, document=table_at(manifest.document, key))
+        inline = replace(manifest, document=object_at(manifest.document, key))
         return [*(reader.source(file, "plugin") for file in files if file.suffix == ".json"), inline]
 
     for source in parts("mcpServers", ".mcp.json"):
         table = ("mcpServers",) if "mcpServers" in source.document else ()
-        for name in table_at(source.document, *table):
-            if raw := table_at(source.document, *table, name):
+        for name in object_at(source.document, *table):
+            if raw := object_at(source.document, *table, name):
                 reader.add_server(source, f"plugin:{plugin.partition('@')[0]}:{name}", raw, (*table, name), known)
     for source in parts("hooks", "hooks/hooks.json"):
-        add_hooks(reader, source, table_at(source.document, "hooks") or source.document)
+        add_hooks(reader, source, object_at(source.document, "hooks") or source.document)
     _read_front_matter(reader, root)
 
 
-def _read_front_matter(reader: Reader, folder: Path) -> None:
+def _read_front_matter(reader: ConfigReader, folder: Path) -> None:
     """A subagent's tools, denies and hooks, and a skill's hooks, are rules by name too."""
 
     def fields() -> list[tuple[Path, str]]:

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from tooltare.clients.folders import application_data, from_variable
-from tooltare.clients.setup.model import Dialect, Source
-from tooltare.clients.setup.reader import Reader
+from tooltare.clients.setup.model import ConfigFormat, ConfigSource
+from tooltare.clients.setup.reader import ConfigReader
 
-DIALECT = Dialect()
+DIALECT = ConfigFormat()
 NAME = "claude_desktop_config.json"
 
 
@@ -17,9 +17,9 @@ def user_file() -> Path:
     return store[0] if store else application_data() / "Claude" / NAME
 
 
-def read(reader: Reader) -> None:
+def read(reader: ConfigReader) -> None:
     take(reader, reader.source(user_file()))
 
 
-def take(reader: Reader, source: Source) -> None:
+def take(reader: ConfigReader, source: ConfigSource) -> None:
     reader.add_servers(source)

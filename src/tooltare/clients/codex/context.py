@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from tooltare.clients.codex.setup import home, user_file
-from tooltare.clients.context import Builtin, Context, Instructions, Listed, Switch, field
-from tooltare.clients.documents import strings_at, tables_at, value_at
-from tooltare.clients.setup.model import Entry
+from tooltare.clients.context import Builtin, Instructions, PromptSources, SettingEdit, SkillOrAgent, field
+from tooltare.clients.setup.model import ServerEntry
+from tooltare.jsondata import objects_at, strings_at, value_at
 
 _AGENT_TOOLS = ("spawn_agent", "send_input", "send_message", "followup_task", "wait_agent", "list_agents")
 # Each optional part, with the key that removes it.
@@ -23,7 +23,7 @@ _FEATURES = {
 }
 
 
-class Codex(Context):
+class Codex(PromptSources):
     command = "codex"
     model = "gpt-6"
     signs = (".codex",)
@@ -38,11 +38,11 @@ class Codex(Context):
         folders = (home(), *self.folders)
         return [file for folder in folders for file in self.files(folder / name for name in names)[:1]]
 
-    def listed(self) -> Iterator[Listed]:
+    def listed(self) -> Iterator[SkillOrAgent]:
         roots = [home(), Path.home() / ".agents", *(f / name for f in self.folders for name in (".codex", ".agents"))]
         for path, fields in self.headed(roots, "skills/[!.]*/SKILL.md"):
             name = field(fields, "name") or path.parent.name
-            yield Listed("skill", name, entry=self.skill_entry(name, ""), path=path)
+            yield SkillOrAgent("skill", name, entry=self.skill_entry(name, ""), path=path)
 
     def skill_entry(self, name: str, description: str) -> str:
         return f"- {name}: (file: r0/{name}/SKILL.md)\n"
@@ -50,8 +50,8 @@ class Codex(Context):
     def folder_entry(self, folder: Path) -> str:
         return f"- `r0` = `{folder}`\n"
 
-    def hides(self, item: Listed) -> bool:
-        choices = tables_at(self.setup.settings, "skills", "config")
+    def hides(self, item: SkillOrAgent) -> bool:
+        choices = objects_at(self.setup.settings, "skills", "config")
         return value_at(self.setup.settings, "skills", "include_instructions") is False or any(
             choice.get("enabled") is False and (choice.get("name") == item.name or choice.get("path") == str(item.path))
             for choice in choices
@@ -67,18 +67,18 @@ class Codex(Context):
     def reads_resources(self, listed: int | None) -> bool:
         return True
 
-    def server_off(self, entry: Entry) -> Switch:
-        return Switch(entry.file, (*entry.keys, "enabled"), "set", False)
+    def server_off(self, entry: ServerEntry) -> SettingEdit:
+        return SettingEdit(entry.file, (*entry.keys, "enabled"), "set", False)
 
-    def tools_off(self, entry: Entry, tools: list[str]) -> Switch:
-        return Switch(entry.file, (*entry.keys, "disabled_tools"), "add", tools)
+    def tools_off(self, entry: ServerEntry, tools: list[str]) -> SettingEdit:
+        return SettingEdit(entry.file, (*entry.keys, "disabled_tools"), "add", tools)
 
-    def builtin_off(self, builtin: Builtin) -> Switch:
-        return Switch(user_file(), _FEATURES[builtin], "set", False)
+    def builtin_off(self, builtin: Builtin) -> SettingEdit:
+        return SettingEdit(user_file(), _FEATURES[builtin], "set", False)
 
-    def listed_off(self, items: list[Listed]) -> Switch | None:
+    def listed_off(self, items: list[SkillOrAgent]) -> SettingEdit | None:
         choices = [{"path": str(item.path), "enabled": False} for item in items if item.path]
-        return Switch(user_file(), ("skills", "config"), "add", choices) if choices else None
+        return SettingEdit(user_file(), ("skills", "config"), "add", choices) if choices else None
 
 
 CONTEXT = Codex

@@ -2,10 +2,10 @@
 
 import sys
 
-from tooltare.catalog.names import RESERVED_SERVER
-from tooltare.clients.documents import strings_at
-from tooltare.clients.launch.known import ClientDraft, nested
-from tooltare.clients.launch.trim import ServerCuts, Trim, removed_builtins
+from tooltare.clients.launch.known import ClientLaunchBuilder, nested
+from tooltare.clients.launch.trim import LaneFilter, ServerCuts, removed_builtins
+from tooltare.jsondata import strings_at
+from tooltare.tools.names import RESERVED_SERVER
 
 BUILTINS = {
     "files": ("view_image",),
@@ -28,7 +28,7 @@ _SWITCHES: dict[str, dict[str, object]] = {
 MAX_INSTRUCTION_CHARS = 5000 if sys.platform == "win32" else 24_000
 
 
-def apply(draft: ClientDraft, trim: Trim) -> None:
+def apply(draft: ClientLaunchBuilder, trim: LaneFilter) -> None:
     model = draft.flags.last("-m", "--model") or str((draft.setup.settings | draft.overlay).get("model", "gpt-"))
     if model.startswith("gpt-") and "gpt-oss" not in model and not draft.flags.has("--oss"):
         draft.notes.append("On its own models Codex already defers MCP tools, so a lane saves little.")
@@ -47,7 +47,7 @@ def apply(draft: ClientDraft, trim: Trim) -> None:
         _instructions(draft, trim.instructions)
 
 
-def _servers(draft: ClientDraft, cuts: ServerCuts) -> None:
+def _servers(draft: ClientLaunchBuilder, cuts: ServerCuts) -> None:
     draft.add({"mcp_servers": {entry.name: {"enabled": False} for entry in cuts.dropped}})
     draft.add({"mcp_servers": {kept.entry.name: {"enabled_tools": kept.tools} for kept in cuts.kept if kept.removed}})
     if not cuts.may_want("codex_apps"):
@@ -56,7 +56,7 @@ def _servers(draft: ClientDraft, cuts: ServerCuts) -> None:
         draft.add({"mcp_servers": {RESERVED_SERVER: cuts.gateway}})
 
 
-def _instructions(draft: ClientDraft, text: str) -> None:
+def _instructions(draft: ClientLaunchBuilder, text: str) -> None:
     whole = "\n\n".join([*strings_at(draft.setup.settings, "developer_instructions"), text])
     if len(whole) > MAX_INSTRUCTION_CHARS:
         draft.notes.append(

@@ -11,12 +11,13 @@ import tomlkit
 
 from tooltare.clients.codex import lane
 from tooltare.clients.codex.setup import home
-from tooltare.clients.documents import Table, merged, read_document, read_if_present, strings_at, table_at
 from tooltare.clients.launch.draft import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
-from tooltare.clients.launch.known import ClientDraft, Trust, named_source, nested
-from tooltare.clients.launch.trim import Trim
-from tooltare.clients.setup.model import Source
+from tooltare.clients.launch.known import ClientLaunchBuilder, Trust, named_source, nested
+from tooltare.clients.launch.trim import LaneFilter
+from tooltare.clients.setup.model import ConfigSource
+from tooltare.documents import read_document, read_if_present
 from tooltare.errors import TooltareError
+from tooltare.jsondata import JsonObject, merged, object_at, strings_at
 
 _OVERRIDE = ("-c", "--config")
 _LOCAL_PORTS = {"ollama": 11434, "lmstudio": 1234}
@@ -25,7 +26,7 @@ _EXEC_SWITCHES = ("--json", "--ephemeral", "--skip-git-repo-check", "--oss", "--
 _BYPASSES = ("--dangerously-bypass-hook-trust", "--dangerously-bypass-approvals-and-sandbox", "--yolo")
 
 
-class CodexDraft(ClientDraft):
+class CodexDraft(ClientLaunchBuilder):
     CLIENT = "codex"
     ELSEWHERE = ("--cloud", "--remote", "--ignore-user-config")
     SWITCHES = (*_BEFORE_EXEC[2:], *_EXEC_SWITCHES, *_BYPASSES)
@@ -33,7 +34,7 @@ class CodexDraft(ClientDraft):
     def folder(self) -> Path:
         return super().folder() / (self.flags.last("-C", "--cd") or "")
 
-    def named_sources(self) -> Iterator[Source]:
+    def named_sources(self) -> Iterator[ConfigSource]:
         if profile := self.flags.last("-p", "--profile"):
             file = home() / f"{profile}.config.toml"
             yield named_source(str(file), read_document(file))
@@ -82,7 +83,7 @@ class CodexDraft(ClientDraft):
         if files := [str(source.file) for source in self.setup.sources if not source.approved]:
             self.notes.append(f"Codex ignores {', '.join(files)} until you trust the project in Codex.")
 
-    def trim(self, trim: Trim) -> None:
+    def trim(self, trim: LaneFilter) -> None:
         lane.apply(self, trim)
 
     def finish(self) -> Launch:
@@ -97,8 +98,8 @@ class CodexDraft(ClientDraft):
         return super().finish()
 
     @cached_property
-    def _own_overrides(self) -> Table:
-        document: Table = {}
+    def _own_overrides(self) -> JsonObject:
+        document: JsonObject = {}
         for override in self.flags.values(*_OVERRIDE):
             path, _, text = (part.strip() for part in override.partition("="))
             try:
@@ -109,15 +110,15 @@ class CodexDraft(ClientDraft):
         return document
 
     @property
-    def _providers(self) -> Table:
-        return table_at(self.setup.settings, "model_providers")
+    def _providers(self) -> JsonObject:
+        return object_at(self.setup.settings, "model_providers")
 
-    def _provider(self) -> tuple[str, Table]:
+    def _provider(self) -> tuple[str, JsonObject]:
         settings = self.setup.settings
         name = str(settings.get("model_provider", "openai"))
         if self.flags.has("--oss"):
             name = self.flags.last("--local-provider") or str(settings.get("oss_provider", "ollama"))
-        table = table_at(self._providers, name)
+        table = object_at(self._providers, name)
         if "aws" in table or name.startswith("amazon-bedrock") or not (table or name in ("openai", *_LOCAL_PORTS)):
             raise TooltareError(f"Codex's provider {name!r} can't be redirected. Pick another with -c model_provider=.")
         managed = Path("/etc/codex/managed_config.toml") if os.name == "posix" else home() / "managed_config.toml"
@@ -131,7 +132,7 @@ def _on_chatgpt() -> bool:
     return bool(login.get("tokens")) and login.get("auth_mode") != "apikey"
 
 
-def _overrides(table: Table, whole: Table, path: str = "") -> Iterator[str]:
+def _overrides(table: JsonObject, whole: JsonObject, path: str = "") -> Iterator[str]:
     """Codex cuts a path at every dot, so a table with a dot in a key is written whole, with the user's overrides."""
     for key, value in table.items():
         if isinstance(value, dict) and not any(re.search("[.=]", inner) for inner in value):

@@ -7,7 +7,7 @@ from tooltare.clients.labels import UNRECOGNISED, Label
 from tooltare.clients.markers import Markers
 from tooltare.clients.sections import BULLET, LINE, Section
 from tooltare.clients.spelling import Owner
-from tooltare.wire.prompt import Namespace, Prompt, Role, ToolCall, ToolResult
+from tooltare.models.prompt import Namespace, Prompt, Role, ToolCall, ToolResult
 
 IDENTITY = re.compile(
     r"You are Codex|You are [^\n]{0,80}(?:Codex CLI)|<permissions instructions>|<skills_instructions>"

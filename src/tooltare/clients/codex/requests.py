@@ -3,32 +3,31 @@
 from collections.abc import Iterable
 
 from tooltare.errors import TooltareError
-from tooltare.protocol.messages import Json, table
-from tooltare.wire.fields import number
-from tooltare.wire.saved import SavedRequest
+from tooltare.jsondata import JsonObject, as_count, as_object
+from tooltare.models.saved import SavedRequest
 
 NO_TOOLS = "Codex doesn't write this model's tools to its transcript. `tooltare measure -- codex` shows them."
 
 
-def is_transcript(row: Json) -> bool:
+def is_transcript(row: JsonObject) -> bool:
     return row.get("type") == "session_meta" and "payload" in row
 
 
-def first_request(rows: Iterable[Json]) -> SavedRequest:
-    items: list[Json] = []
+def first_request(rows: Iterable[JsonObject]) -> SavedRequest:
+    items: list[JsonObject] = []
     model = instructions = None
     reported, answered = 0, False
     for row in rows:
-        kind, payload = row.get("type"), table(row.get("payload"))
+        kind, payload = row.get("type"), as_object(row.get("payload"))
         if kind == "session_meta":
-            instructions = table(payload.get("base_instructions")).get("text")
+            instructions = as_object(payload.get("base_instructions")).get("text")
         elif kind == "turn_context":
             model = payload.get("model")
         elif kind == "response_item":
             answered = answered or payload.get("role") not in ("system", "developer", "user")
             items += [] if answered else [payload]
-        counts = table(payload.get("usage") or table(payload.get("info")).get("last_token_usage"))
-        if reported := number(counts.get("input_tokens")):
+        counts = as_object(payload.get("usage") or as_object(payload.get("info")).get("last_token_usage"))
+        if reported := as_count(counts.get("input_tokens")):
             break
     if not items:
         raise TooltareError("this Codex transcript ends before its first request. Run `tooltare measure -- codex`.")

@@ -4,35 +4,36 @@ import os
 import re
 from pathlib import Path
 
-from tooltare.clients.documents import Table, strings_at, table_at, tables_at, value_at
-from tooltare.clients.folders import from_variable, repository_roots
+from tooltare.clients.folders import from_variable
 from tooltare.clients.setup.hooks import add_hooks
-from tooltare.clients.setup.model import Dialect, Source
-from tooltare.clients.setup.reader import Reader
+from tooltare.clients.setup.model import ConfigFormat, ConfigSource
+from tooltare.clients.setup.reader import ConfigReader
+from tooltare.git import repository_roots
+from tooltare.jsondata import JsonObject, object_at, objects_at, strings_at, value_at
 
 _NETWORK = re.compile("(?:HTTPS?|ALL|NO)_PROXY|SSL_CERT_(?:FILE|DIR)", re.IGNORECASE)
 _BASICS = "HOME|PATH|LANG|SHELL|USER|TMPDIR|TE?MP|USERPROFILE|(?:LOCAL)?APPDATA|SYSTEMROOT"  # every server gets these
 
 
-def _reshape(raw: Table) -> Table:
+def _reshape(raw: JsonObject) -> JsonObject:
     """Codex expands nothing in its strings. It has keys that name variables instead."""
     passed = strings_at(raw, "env_vars") + [
-        name for item in tables_at(raw, "env_vars") for name in strings_at(item, "name")
+        name for item in objects_at(raw, "env_vars") for name in strings_at(item, "name")
     ]
-    headers = {header: f"${{{name}:-}}" for header, name in table_at(raw, "env_http_headers").items()}
+    headers = {header: f"${{{name}:-}}" for header, name in object_at(raw, "env_http_headers").items()}
     if token := raw.get("bearer_token_env_var"):
         headers["Authorization"] = f"Bearer ${{{token}}}"
     references = {"env": {name: f"${{{name}:-}}" for name in passed}, "headers": headers}
     return raw | {"headers": raw.get("http_headers"), "references": references}
 
 
-def _write(entry: Table, variables: list[str]) -> Table:
+def _write(entry: JsonObject, variables: list[str]) -> JsonObject:
     """Codex gives a server hardly any variable that its entry doesn't name."""
     network = [name for name in sorted(os.environ) if _NETWORK.fullmatch(name)]
     return entry | {"env_vars": list(dict.fromkeys((*variables, "TOOLTARE", "TOOLTARE_LANE", *network)))}
 
 
-DIALECT = Dialect(
+DIALECT = ConfigFormat(
     table=("mcp_servers",),
     forbidden=r"[^A-Za-z0-9_]",
     merges=True,
@@ -59,9 +60,9 @@ def user_file() -> Path:
     return home() / "config.toml"
 
 
-def read(reader: Reader) -> None:
+def read(reader: ConfigReader) -> None:
     user = reader.source(user_file())
-    levels = {Path(key): value_at(item, "trust_level") for key, item in table_at(user.document, "projects").items()}
+    levels = {Path(key): value_at(item, "trust_level") for key, item in object_at(user.document, "projects").items()}
     reader.projects = list(levels)
 
     roots = repository_roots(reader.folder)[::-1]
@@ -78,18 +79,18 @@ def read(reader: Reader) -> None:
             take(reader, source)
     # Codex refuses to start when a profile amends a server that is no longer there.
     for file in sorted(home().glob("*.config.toml")):
-        for name in table_at(reader.document(file), "mcp_servers"):
+        for name in object_at(reader.document(file), "mcp_servers"):
             reader.add_rule("conditional", f"mcp_servers.{name}", file, reader.every_tool(name))
 
 
-def take(reader: Reader, source: Source) -> None:
+def take(reader: ConfigReader, source: ConfigSource) -> None:
     reader.add_settings(source)
     reader.add_servers(source)
-    add_hooks(reader, source, table_at(source.document, "hooks"))
-    for name, raw in table_at(source.document, "mcp_servers").items():
+    add_hooks(reader, source, object_at(source.document, "hooks"))
+    for name, raw in object_at(source.document, "mcp_servers").items():
         if (mode := value_at(raw, "default_tools_approval_mode")) not in _NOT_ASKING:
             reader.add_rule("ask", f"{name}.default_tools_approval_mode = {mode}", source.file, reader.every_tool(name))
-        for tool, table in table_at(raw, "tools").items():
+        for tool, table in object_at(raw, "tools").items():
             if (mode := value_at(table, "approval_mode")) not in _NOT_ASKING:
                 written = f"{name}.tools.{tool}.approval_mode = {mode}"
                 reader.add_rule("ask", written, source.file, DIALECT.spell(name, tool))

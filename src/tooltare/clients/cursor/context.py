@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from tooltare.clients.context import Context, Instructions, field, front_matter
+from tooltare.clients.context import Instructions, PromptSources, field, front_matter
 
 
-class Cursor(Context):
+class Cursor(PromptSources):
     signs = (".cursor", ".cursorrules")
 
     def instructions(self) -> Iterable[Instructions]:

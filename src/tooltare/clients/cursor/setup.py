@@ -3,32 +3,32 @@
 import re
 from pathlib import Path
 
-from tooltare.clients.documents import strings_at, table_at
 from tooltare.clients.setup.hooks import add_hooks
-from tooltare.clients.setup.model import Dialect, Source
-from tooltare.clients.setup.reader import Reader
+from tooltare.clients.setup.model import ConfigFormat, ConfigSource
+from tooltare.clients.setup.reader import ConfigReader
 from tooltare.clients.setup.references import EDITOR, passing
+from tooltare.jsondata import object_at, strings_at
 
-DIALECT = Dialect(syntax=EDITOR, tool_prefix="{}:", forbidden="(?!)", defers=True, write=passing("${{env:{}}}"))
+DIALECT = ConfigFormat(syntax=EDITOR, tool_prefix="{}:", forbidden="(?!)", defers=True, write=passing("${{env:{}}}"))
 
 
 def user_file() -> Path:
     return Path.home() / ".cursor/mcp.json"
 
 
-def read(reader: Reader) -> None:
+def read(reader: ConfigReader) -> None:
     for name in ("mcp.json", "cli-config.json", "hooks.json"):
         take(reader, reader.source(user_file().with_name(name)))
     for source in reader.in_project(".cursor/mcp.json", ".cursor/cli.json", ".cursor/hooks.json"):
         take(reader, source)
 
 
-def take(reader: Reader, source: Source) -> None:
+def take(reader: ConfigReader, source: ConfigSource) -> None:
     reader.add_servers(source)
     for written in strings_at(source.document, "permissions", "deny"):
         if rule := re.fullmatch(r"Mcp\((.+)\)", written.strip()):
             reader.add_rule("deny", written, source.file, rule[1] if ":" in rule[1] else f"{rule[1]}:*")
-    events = table_at(source.document, "hooks")
+    events = object_at(source.document, "hooks")
     add_hooks(reader, source, events)
     # A hook's matcher has a tool as `MCP:name`, without its server.
     for hook in reader.hooks:

@@ -3,16 +3,24 @@
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tooltare.clients.context import Builtin, Context, Instructions, Listed, Switch, field, tagged_skill
-from tooltare.clients.documents import strings_at, value_at
+from tooltare.clients.context import (
+    Builtin,
+    Instructions,
+    PromptSources,
+    SettingEdit,
+    SkillOrAgent,
+    field,
+    tagged_skill,
+)
 from tooltare.clients.gemini.setup import DIALECT, home, user_file
-from tooltare.clients.setup.model import Entry
+from tooltare.clients.setup.model import ServerEntry
+from tooltare.jsondata import strings_at, value_at
 
 # Above the client's own defaults. A deny needs to beat nothing of the user's, who would have used the tool.
 _PRIORITY = 100
 
 
-class GeminiCLI(Context):
+class GeminiCLI(PromptSources):
     command = "gemini"
     flags = ("--yolo",)  # or it hides each tool that would ask. The endpoint of a dry run calls none
     model = "gemini"
@@ -34,7 +42,7 @@ class GeminiCLI(Context):
         folders = (home(), *self.setup.plugins.values(), *self.folders)
         return self.with_imports(self.files(folder / name for folder in folders for name in names))
 
-    def listed(self) -> Iterator[Listed]:
+    def listed(self) -> Iterator[SkillOrAgent]:
         own = [home(), Path.home() / ".agents", self.setup.folder / ".gemini", self.setup.folder / ".agents"]
         for root, plugin in [*((root, name) for name, root in self.setup.plugins.items()), *((r, "") for r in own)]:
             for path, fields in self.headed([root], "skills/*/SKILL.md"):
@@ -43,9 +51,9 @@ class GeminiCLI(Context):
             for path, fields in self.headed([root] if root.name != ".agents" else [], "agents/*.md"):
                 name, description = field(fields, "name") or path.stem, field(fields, "description")
                 tags = f"    <name>{name}</name>\n    <description>{description}</description>\n"
-                yield Listed("agent", name, description, f"  <subagent>\n{tags}  </subagent>\n", path, plugin)
+                yield SkillOrAgent("agent", name, description, f"  <subagent>\n{tags}  </subagent>\n", path, plugin)
 
-    def hides(self, item: Listed) -> bool:
+    def hides(self, item: SkillOrAgent) -> bool:
         settings = self.setup.settings
         if item.kind == "agent":
             switches = (("agents", "overrides", item.name, "enabled"), ("experimental", "enableAgents"))
@@ -64,31 +72,31 @@ class GeminiCLI(Context):
         root = self.setup.plugins[plugin]
         return super().works_unseen(plugin) or any((root / n).exists() for n in ("GEMINI.md", "commands", "policies"))
 
-    def server_off(self, entry: Entry) -> Switch:
+    def server_off(self, entry: ServerEntry) -> SettingEdit:
         file = entry.file if entry.scope == "project" else user_file()
-        return Switch(file, ("mcp", "excluded"), "add", [entry.name])
+        return SettingEdit(file, ("mcp", "excluded"), "add", [entry.name])
 
-    def tools_off(self, entry: Entry, tools: list[str]) -> Switch:
+    def tools_off(self, entry: ServerEntry, tools: list[str]) -> SettingEdit:
         if entry.scope == "user":
-            return Switch(entry.file, (*entry.keys, "excludeTools"), "add", tools)
+            return SettingEdit(entry.file, (*entry.keys, "excludeTools"), "add", tools)
         return _denied([DIALECT.spell(entry.name, tool) for tool in tools])
 
-    def builtin_off(self, builtin: Builtin) -> Switch:
+    def builtin_off(self, builtin: Builtin) -> SettingEdit:
         return _denied([builtin.name])
 
-    def listed_off(self, items: list[Listed]) -> Switch:
+    def listed_off(self, items: list[SkillOrAgent]) -> SettingEdit:
         if items[0].kind == "agent":
-            return Switch(user_file(), ("agents", "overrides"), "set", {i.name: {"enabled": False} for i in items})
-        return Switch(user_file(), ("skills", "disabled"), "add", [item.name for item in items])
+            return SettingEdit(user_file(), ("agents", "overrides"), "set", {i.name: {"enabled": False} for i in items})
+        return SettingEdit(user_file(), ("skills", "disabled"), "add", [item.name for item in items])
 
-    def plugin_off(self, plugin: str) -> Switch:
+    def plugin_off(self, plugin: str) -> SettingEdit:
         file = home() / "extensions/extension-enablement.json"
-        return Switch(file, (plugin, "overrides"), "add", [f"!{Path.home().anchor.replace('\\', '/')}*"])
+        return SettingEdit(file, (plugin, "overrides"), "add", [f"!{Path.home().anchor.replace('\\', '/')}*"])
 
 
-def _denied(tools: list[str]) -> Switch:
+def _denied(tools: list[str]) -> SettingEdit:
     rule = {"toolName": tools, "decision": "deny", "priority": _PRIORITY}
-    return Switch(home() / "policies/tooltare.toml", ("rule",), "add", [rule])
+    return SettingEdit(home() / "policies/tooltare.toml", ("rule",), "add", [rule])
 
 
 CONTEXT = GeminiCLI

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import tomlkit
 
-from tooltare.catalog.names import RESERVED_SERVER
-from tooltare.clients.documents import Table, strings_at
 from tooltare.clients.gemini.setup import managed_folder
-from tooltare.clients.launch.known import ClientDraft
-from tooltare.clients.launch.trim import ServerCuts, Trim, removed_builtins
+from tooltare.clients.launch.known import ClientLaunchBuilder
+from tooltare.clients.launch.trim import LaneFilter, ServerCuts, removed_builtins
+from tooltare.jsondata import JsonObject, strings_at
+from tooltare.tools.names import RESERVED_SERVER
 
 ALLOWED = "--allowed-mcp-server-names"
 OWN_HOME = "home/.gemini"
@@ -22,9 +22,9 @@ BUILTINS = {
 _TOP_PRIORITY = 999
 
 
-def apply(draft: ClientDraft, trim: Trim) -> None:
+def apply(draft: ClientLaunchBuilder, trim: LaneFilter) -> None:
     removed = [] if trim.builtins is None else removed_builtins(trim.builtins, BUILTINS)
-    rules: list[Table] = [{"toolName": removed}] if removed else []
+    rules: list[JsonObject] = [{"toolName": removed}] if removed else []
     if "invoke_agent" in removed:
         draft.add({"experimental": {"enableAgents": False}})
     _servers(draft, trim.servers)
@@ -42,7 +42,7 @@ def apply(draft: ClientDraft, trim: Trim) -> None:
         draft.notes.append("The lane's instructions replace your global GEMINI.md; Gemini CLI can't drop a project's.")
 
 
-def _servers(draft: ClientDraft, cuts: ServerCuts) -> None:
+def _servers(draft: ClientLaunchBuilder, cuts: ServerCuts) -> None:
     """Servers are excluded one by one. A list of allowed servers would also let their tools run unasked."""
     draft.extend(("mcp", "excluded"), [entry.name for entry in cuts.dropped])
     if cuts.gateway:
@@ -53,7 +53,7 @@ def _servers(draft: ClientDraft, cuts: ServerCuts) -> None:
         draft.flags.prepend(*(f"{ALLOWED}={name}" for name in left or ["(none)"]))
 
 
-def _deny(draft: ClientDraft, rules: list[Table]) -> None:
+def _deny(draft: ClientLaunchBuilder, rules: list[JsonObject]) -> None:
     policy = {"rule": [rule | {"decision": "deny", "priority": _TOP_PRIORITY} for rule in rules]}
     file = draft.write_text("lane.toml", tomlkit.dumps(policy))
     if any(managed_folder().glob("policies/*.toml")):

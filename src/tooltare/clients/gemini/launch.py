@@ -7,16 +7,17 @@ from functools import cached_property
 from io import StringIO
 from pathlib import Path
 
-from tooltare.clients.documents import Table, merged, read_if_present, strings_at, value_at
 from tooltare.clients.gemini import lane, mirror
 from tooltare.clients.gemini.setup import home, read_policies, user_file
 from tooltare.clients.launch.draft import DUMMY_KEY, PROMPT, Launch, without_proxy
-from tooltare.clients.launch.known import COMMAND, ClientDraft, Trust, nested
-from tooltare.clients.launch.trim import Trim
-from tooltare.clients.setup.model import Entry, Setup, Source
-from tooltare.clients.setup.reader import Reader
+from tooltare.clients.launch.known import COMMAND, ClientLaunchBuilder, Trust, nested
+from tooltare.clients.launch.trim import LaneFilter
+from tooltare.clients.setup.model import ClientConfig, ConfigSource, ServerEntry
+from tooltare.clients.setup.reader import ConfigReader
+from tooltare.documents import read_if_present
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
+from tooltare.jsondata import JsonObject, merged, strings_at, value_at
 
 _API_KEY = "gemini-api-key"
 _SELECTED = ("security", "auth", "selectedType")
@@ -31,15 +32,15 @@ _URLS = {
 }
 
 
-class GeminiDraft(ClientDraft):
+class GeminiDraft(ClientLaunchBuilder):
     CLIENT = "gemini"
     SWITCHES = ("-y", "--yolo", "-d", "--debug", "-s", "--sandbox", "--skip-trust", "--screen-reader")
     _rehearsing = False
 
     @cached_property
-    def setup(self) -> Setup:
+    def setup(self) -> ClientConfig:
         setup = super().setup
-        reader = Reader(setup.client, setup.folder)
+        reader = ConfigReader(setup.client, setup.folder)
         for place in self.flags.items("--policy", "--admin-policy"):
             read_policies(reader, Path(place).expanduser())
         if allowed := self.flags.items(lane.ALLOWED):
@@ -51,7 +52,7 @@ class GeminiDraft(ClientDraft):
     def own_home(self) -> Path:
         return self.scratch / lane.OWN_HOME
 
-    def servers(self) -> list[Entry]:
+    def servers(self) -> list[ServerEntry]:
         allowed = self.flags.items(lane.ALLOWED)
         entries = self.setup.active if self._accepted or self._rehearsing else super().servers()
         return [entry for entry in entries if entry.name in allowed or not allowed]
@@ -102,18 +103,18 @@ class GeminiDraft(ClientDraft):
         if self._accepted:
             return
         files = (file for file in self._variable_files(trusting=True) if file.parent not in (home(), home().parent))
-        for source in (*self.setup.sources, *(Source(file, "project", {}, approved=False) for file in files)):
+        for source in (*self.setup.sources, *(ConfigSource(file, "project", {}, approved=False) for file in files)):
             if not trusted(source):
                 raise self.refuse_untrusted(source.file)
 
-    def trim(self, trim: Trim) -> None:
+    def trim(self, trim: LaneFilter) -> None:
         lane.apply(self, trim)
 
     @cached_property
-    def user_settings(self) -> Table:
+    def user_settings(self) -> JsonObject:
         return read_if_present(user_file())
 
-    def replaced_settings(self) -> Table:
+    def replaced_settings(self) -> JsonObject:
         return self.user_settings
 
     def finish(self) -> Launch:

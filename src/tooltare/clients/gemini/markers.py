@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from tooltare.clients.markers import Markers
 from tooltare.clients.sections import PARAGRAPH, Section, named_entries, tagged
 from tooltare.clients.spelling import Owner, by_prefix, guess_servers
-from tooltare.wire.prompt import Prompt, Role, ToolResult
+from tooltare.models.prompt import Prompt, Role, ToolResult
 
 SESSION = "<session_context>\nThis is the Gemini CLI"
 SERVER = r"^The following are instructions provided by the tool server '(?P<source>[^\n]+)':"

@@ -9,9 +9,10 @@ from functools import partial
 from pathlib import Path
 
 from tooltare import paths
-from tooltare.clients.documents import read_document, strings_at
+from tooltare.documents import read_document
 from tooltare.errors import TooltareError
 from tooltare.files import write_atomic
+from tooltare.jsondata import strings_at
 
 logger = logging.getLogger(__name__)
 

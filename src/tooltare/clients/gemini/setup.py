@@ -4,22 +4,22 @@ import os
 import sys
 from pathlib import Path
 
-from tooltare.clients.documents import Table, strings_at, table_at, tables_at, value_at
 from tooltare.clients.folders import from_variable, machine_wide
 from tooltare.clients.setup.hooks import add_hooks
-from tooltare.clients.setup.model import Dialect, Effect, Hook, Source
-from tooltare.clients.setup.reader import Reader
+from tooltare.clients.setup.model import ConfigFormat, ConfigSource, Effect, Hook
+from tooltare.clients.setup.reader import ConfigReader
 from tooltare.clients.setup.references import BARE, BRACES, PERCENT, passing
 from tooltare.errors import TooltareError
+from tooltare.jsondata import JsonObject, object_at, objects_at, strings_at, value_at
 
 
-def _reshape(raw: Table) -> Table:
+def _reshape(raw: JsonObject) -> JsonObject:
     if raw.get("authProviderType") not in (None, "dynamic_discovery"):
         raise TooltareError("the client signs in to it with Google credentials")
     return raw
 
 
-DIALECT = Dialect(
+DIALECT = ConfigFormat(
     syntax=(BRACES, BARE, r"\$\{(/)\}", *([PERCENT] if sys.platform == "win32" else [])),
     tool_prefix="mcp_{}_",
     forbidden=r"[^A-Za-z0-9_.:-]",
@@ -46,7 +46,7 @@ def managed_folder() -> Path:
     return machine_wide(linux="gemini-cli", macos="GeminiCli", windows="gemini-cli")
 
 
-def read(reader: Reader) -> None:
+def read(reader: ConfigReader) -> None:
     system = managed_folder()
     levels = reader.document(from_variable("GEMINI_CLI_TRUSTED_FOLDERS_PATH", home() / "trustedFolders.json"))
     reader.projects = [Path(key) for key in levels]
@@ -68,11 +68,11 @@ def read(reader: Reader) -> None:
     reader.amend(lambda entry: value_at(switches, entry.name.lower(), "enabled") is False, enabled=False)
 
 
-def take(reader: Reader, source: Source) -> None:
+def take(reader: ConfigReader, source: ConfigSource) -> None:
     document, file = source.document, source.file
     reader.add_settings(source)
     reader.add_servers(source)
-    add_hooks(reader, source, table_at(document, "hooks"), plain_is_exact=False)
+    add_hooks(reader, source, object_at(document, "hooks"), plain_is_exact=False)
     for keys in (("tools", "discoveryCommand"), ("mcp", "serverCommand")):
         for command in strings_at(document, *keys):
             reader.hooks.append(Hook(keys[1], "", command, file, source.scope, source.approved, {keys[1]: command}))
@@ -89,10 +89,10 @@ def take(reader: Reader, source: Source) -> None:
         reader.amend(lambda entry: entry.name in excluded or bool(allowed and entry.name not in allowed), enabled=False)
 
 
-def read_policies(reader: Reader, place: Path) -> None:
+def read_policies(reader: ConfigReader, place: Path) -> None:
     """One tier's policies, from a file or a folder. Within a tier the highest priority wins."""
     files = [place] if place.suffix == ".toml" else sorted(place.glob("*.toml"))
-    rules = [(file, rule) for file in files for rule in tables_at(reader.document(file), "rule")]
+    rules = [(file, rule) for file in files for rule in objects_at(reader.document(file), "rule")]
     for file, rule in rules:
         if rule.get("decision") == "allow" or "commandPrefix" in rule or "commandRegex" in rule:
             continue
@@ -102,16 +102,16 @@ def read_policies(reader: Reader, place: Path) -> None:
         reader.add_rule(effect, ", ".join(_globs(rule)), file, *_globs(rule), unless=unless)
 
 
-def _conditional(rule: Table) -> bool:
+def _conditional(rule: JsonObject) -> bool:
     return any(rule.get(key) not in (None, []) for key in (*_CONDITIONS, "commandPrefix", "commandRegex"))
 
 
-def _priority(rule: Table) -> float:
+def _priority(rule: JsonObject) -> float:
     priority = rule.get("priority")
     return priority if isinstance(priority, int | float) else 0
 
 
-def _globs(rule: Table) -> list[str]:
+def _globs(rule: JsonObject) -> list[str]:
     tools = [_uncut(name) for name in strings_at(rule, "toolName")] or ["*"]
     prefixes = ["mcp_*_" if name == "*" else DIALECT.prefix(name) for name in strings_at(rule, "mcpName")]
     return [prefix + tool for prefix in prefixes or [""] for tool in tools]
@@ -122,7 +122,7 @@ def _uncut(name: str) -> str:
     return name.replace("...", "*")
 
 
-def _trusted(folder: Path, levels: Table) -> bool:
+def _trusted(folder: Path, levels: JsonObject) -> bool:
     if os.environ.get("GEMINI_CLI_TRUST_WORKSPACE") == "true":
         return True
     for key in sorted(levels, key=len, reverse=True):
@@ -131,7 +131,7 @@ def _trusted(folder: Path, levels: Table) -> bool:
     return False
 
 
-def _read_extension(reader: Reader, manifest: Path) -> None:
+def _read_extension(reader: ConfigReader, manifest: Path) -> None:
     root = manifest.parent
     switches = reader.document(root.parent / "extension-enablement.json")
     scopes = [s for s in strings_at(switches, root.name, "overrides") if reader.folder.is_relative_to(s.strip("!*"))]
@@ -141,5 +141,5 @@ def _read_extension(reader: Reader, manifest: Path) -> None:
     known = {"extensionPath": str(root), "workspacePath": str(reader.folder)}
     reader.add_servers(reader.source(manifest, "plugin"), known=known)
     hooks = reader.source(root / "hooks/hooks.json", "plugin")
-    add_hooks(reader, hooks, table_at(hooks.document, "hooks"), plain_is_exact=False)
+    add_hooks(reader, hooks, object_at(hooks.document, "hooks"), plain_is_exact=False)
     read_policies(reader, root / "policies")

@@ -1,6 +1,7 @@
 """Starting a client differently from usual, through flags, variables and temporary files alone.
 
-A client's `launch` module provides `DRAFT`, a subclass of `Draft`. `Draft` itself serves any other command.
+A client's `launch` module provides `DRAFT`, a subclass of `LaunchBuilder`.
+`LaunchBuilder` itself serves any other command.
 """
 
 import json
@@ -10,10 +11,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
-from tooltare.clients.documents import Table, merged
 from tooltare.clients.launch.flags import Flags
 from tooltare.errors import TooltareError
 from tooltare.files import write_atomic
+from tooltare.jsondata import JsonObject, merged
 
 PROMPT = "Say done."
 DUMMY_KEY = "tooltare-dry-run"
@@ -30,13 +31,13 @@ class Launch:
     variables: dict[str, str] = field(default_factory=dict)  # on top of our own environment
     notes: tuple[str, ...] = ()  # for the user
     stdin: str = ""  # the prompt of a dry run
-    files: Mapping[Path, Table] = field(default_factory=dict)  # the temporary settings that it refers to
+    files: Mapping[Path, JsonObject] = field(default_factory=dict)  # the temporary settings that it refers to
     stand_ins: Mapping[str, str] = field(default_factory=dict)  # a temporary path, and the user's that it stands for
     folder: Path | None = None  # where to start, if not here
     lane: str | None = None  # the one that really applies
 
 
-class Draft:
+class LaunchBuilder:
     """A launch being put together. Each step adds to the same flags, variables and settings, and `finish` ends it."""
 
     SWITCHES: ClassVar[Collection[str]] = ()
@@ -46,11 +47,11 @@ class Draft:
         self.program, self.scratch, self.start_folder = command[0], scratch, folder
         self.flags = Flags(command[1:], switches=self.SWITCHES, lists=self.LISTS)
         self.variables: dict[str, str] = {}
-        self.overlay: Table = {}  # in the shape of the client's own settings
+        self.overlay: JsonObject = {}  # in the shape of the client's own settings
         self.notes: list[str] = []
         self.stdin = ""
         self.stand_ins: dict[str, str] = {}
-        self._files: dict[Path, Table] = {}
+        self._files: dict[Path, JsonObject] = {}
 
     def upstream(self) -> str:
         """The base URL that the client's model requests go to now."""
@@ -82,10 +83,10 @@ class Draft:
     def close(self) -> None:
         """The client has ended, and the temporary files are about to go."""
 
-    def add(self, settings: Table) -> None:
+    def add(self, settings: JsonObject) -> None:
         self.overlay = merged(self.overlay, settings)
 
-    def write(self, name: str, document: Table) -> Path:
+    def write(self, name: str, document: JsonObject) -> Path:
         self._files[self.scratch / name] = document
         return self.write_text(name, json.dumps(document, indent=2))
 

@@ -6,41 +6,42 @@ from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
-from tooltare.clients.documents import Keys, Table, merged, value_at
-from tooltare.clients.launch.draft import Draft
-from tooltare.clients.launch.trim import Trim
+from tooltare.clients.launch.draft import LaunchBuilder
+from tooltare.clients.launch.trim import LaneFilter
 from tooltare.clients.registry import client_named
-from tooltare.clients.setup.model import Entry, Hook, Setup, Source
-from tooltare.clients.setup.reader import read_setup
+from tooltare.clients.setup.model import ClientConfig, ConfigSource, Hook, ServerEntry
+from tooltare.clients.setup.reader import read_config
+from tooltare.documents import Keys
 from tooltare.errors import TooltareError
+from tooltare.jsondata import JsonObject, merged, value_at
 
 COMMAND = Path("the command")  # where a rule is said to be when a flag brings it
 # Whether something that came with the project may be started.
-type Trust = Callable[[Entry | Hook | Source], bool]
+type Trust = Callable[[ServerEntry | Hook | ConfigSource], bool]
 
 
-class ClientDraft(Draft, ABC):
+class ClientLaunchBuilder(LaunchBuilder, ABC):
     CLIENT: ClassVar[str]
     # Flags that run the session somewhere else, where nothing that we set applies.
     ELSEWHERE: ClassVar[Collection[str]] = ()
 
     @cached_property
-    def setup(self) -> Setup:
+    def setup(self) -> ClientConfig:
         """The client's configuration, with what the user's own command line adds."""
-        return read_setup(client_named(self.CLIENT), self.folder(), self.named_sources())
+        return read_config(client_named(self.CLIENT), self.folder(), self.named_sources())
 
     def folder(self) -> Path:
         """Where the client will work."""
         return self.start_folder or Path.cwd()
 
-    def named_sources(self) -> Iterable[Source]:
+    def named_sources(self) -> Iterable[ConfigSource]:
         return ()
 
-    def servers(self) -> list[Entry]:
+    def servers(self) -> list[ServerEntry]:
         """The entries that the client would load."""
         return [entry for entry in self.setup.active if self.setup.dialect.loads(entry)]
 
-    def replaced_settings(self) -> Table:
+    def replaced_settings(self) -> JsonObject:
         """The user's settings whose lists ours would take the place of."""
         return self.setup.settings
 
@@ -72,11 +73,11 @@ class ClientDraft(Draft, ABC):
         self.note_withheld("the project's servers", (entry for entry in entries if entry.enabled))
         return [entry.name for entry in entries]
 
-    def note_withheld(self, what: str, items: Iterable[Entry | Hook]) -> None:
+    def note_withheld(self, what: str, items: Iterable[ServerEntry | Hook]) -> None:
         if files := list(dict.fromkeys(str(item.file) for item in items)):
             self.notes.append(f"Left out {what}: {', '.join(files)} is not trusted. See `tooltare trust`.")
 
-    def note_bundled_skills(self, trim: Trim) -> None:
+    def note_bundled_skills(self, trim: LaneFilter) -> None:
         if trim.skills:
             self.notes.append(f"{self.setup.client.title}'s bundled skills stay, unless the lane has `skills = []`.")
 
@@ -91,13 +92,13 @@ class ClientDraft(Draft, ABC):
         """Keep the client from starting anything of the project's that is not trusted, or raise."""
 
     @abstractmethod
-    def trim(self, trim: Trim) -> None:
+    def trim(self, trim: LaneFilter) -> None:
         """Apply a lane without weakening any rule or hook, and note what can't be cut."""
 
 
-def nested(keys: Sequence[str], value: object) -> Table:
+def nested(keys: Sequence[str], value: object) -> JsonObject:
     return {keys[0]: nested(keys[1:], value) if keys[1:] else value}
 
 
-def named_source(label: str, document: Table) -> Source:
-    return Source(Path(label), "named", document)
+def named_source(label: str, document: JsonObject) -> ConfigSource:
+    return ConfigSource(Path(label), "named", document)

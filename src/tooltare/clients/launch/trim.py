@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from tooltare.clients.documents import Table
-from tooltare.clients.setup.model import Entry
+from tooltare.clients.setup.model import ServerEntry
 from tooltare.errors import TooltareError
+from tooltare.jsondata import JsonObject
 
 GROUPS = ("files", "shell", "web", "agents", "planning")
 _TYPO = 0.75  # `fiels` is this like a group; the real tools `skill` and `list_agents` are not
@@ -16,7 +16,7 @@ _TYPO = 0.75  # `fiels` is this like a group; the real tools `skill` and `list_a
 class Kept:
     """A server that stays on its own entry, under its own name, so that the user's rules still match it."""
 
-    entry: Entry
+    entry: ServerEntry
     tools: tuple[str, ...] = ()  # those in the lane, as the server spells them
     removed: tuple[str, ...] = ()  # empty when it is kept whole
 
@@ -24,8 +24,8 @@ class Kept:
 @dataclass(frozen=True)
 class ServerCuts:
     kept: tuple[Kept, ...]
-    dropped: tuple[Entry, ...]  # outside the lane, or behind the gateway
-    gateway: Table | None  # its entry, in the client's format
+    dropped: tuple[ServerEntry, ...]  # outside the lane, or behind the gateway
+    gateway: JsonObject | None  # its entry, in the client's format
     patterns: tuple[str, ...] | None  # the lane's `tools`
     defers: bool  # more is left than the gateway's four tools, for a client that defers tools
 
@@ -37,7 +37,7 @@ class ServerCuts:
 
 
 @dataclass(frozen=True)
-class Trim:
+class LaneFilter:
     """None leaves that part as it is."""
 
     servers: ServerCuts

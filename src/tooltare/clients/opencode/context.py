@@ -5,13 +5,21 @@ import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from tooltare.clients.context import Builtin, Context, Instructions, Listed, Switch, field, tagged_skill
-from tooltare.clients.documents import strings_at, value_at
+from tooltare.clients.context import (
+    Builtin,
+    Instructions,
+    PromptSources,
+    SettingEdit,
+    SkillOrAgent,
+    field,
+    tagged_skill,
+)
 from tooltare.clients.opencode.setup import DIALECT, home, user_file
-from tooltare.clients.setup.model import Entry
+from tooltare.clients.setup.model import ServerEntry
+from tooltare.jsondata import strings_at, value_at
 
 
-class OpenCode(Context):
+class OpenCode(PromptSources):
     command = "opencode"
     model = "unknown"
     signs = (".opencode", "opencode.json", "opencode.jsonc")
@@ -38,7 +46,7 @@ class OpenCode(Context):
         )
         return [*own, *next(filter(None, found), []), *self.files(named)]
 
-    def listed(self) -> Iterator[Listed]:
+    def listed(self) -> Iterator[SkillOrAgent]:
         own = [home(), *(folder / ".opencode" for folder in self.folders)]
         others = [folder / name for folder in (Path.home(), *self.folders) for name in (".claude", ".agents")]
         for path, fields in self.headed([*others, *own], "skill*/*/SKILL.md"):
@@ -48,9 +56,9 @@ class OpenCode(Context):
             # One that can also be the primary agent is chosen by the user, which leaves no call.
             hidden = field(fields, "mode") != "subagent" or field(fields, "disable") == "true"
             description = field(fields, "description")
-            yield Listed("agent", path.stem, description, f"- {path.stem}: {description}\n", path, hidden=hidden)
+            yield SkillOrAgent("agent", path.stem, description, f"- {path.stem}: {description}\n", path, hidden=hidden)
 
-    def hides(self, item: Listed) -> bool:
+    def hides(self, item: SkillOrAgent) -> bool:
         rule = value_at(self.setup.settings, "permission", _TOOLS[item.kind])
         disabled = item.kind == "agent" and value_at(self.setup.settings, "agent", item.name, "disable") is True
         return disabled or "deny" in (rule, value_at(rule, item.name), value_at(rule, "*"))
@@ -58,17 +66,21 @@ class OpenCode(Context):
     def essential(self) -> set[str]:
         return {"general"}
 
-    def server_off(self, entry: Entry) -> Switch:
-        return Switch(entry.file, (*entry.keys, "enabled"), "set", False)
+    def server_off(self, entry: ServerEntry) -> SettingEdit:
+        return SettingEdit(entry.file, (*entry.keys, "enabled"), "set", False)
 
-    def tools_off(self, entry: Entry, tools: list[str]) -> Switch:
-        return Switch(user_file(), ("permission",), "set", {DIALECT.spell(entry.name, tool): "deny" for tool in tools})
+    def tools_off(self, entry: ServerEntry, tools: list[str]) -> SettingEdit:
+        return SettingEdit(
+            user_file(), ("permission",), "set", {DIALECT.spell(entry.name, tool): "deny" for tool in tools}
+        )
 
-    def builtin_off(self, builtin: Builtin) -> Switch:
-        return Switch(user_file(), ("permission", builtin.name), "set", "deny")
+    def builtin_off(self, builtin: Builtin) -> SettingEdit:
+        return SettingEdit(user_file(), ("permission", builtin.name), "set", "deny")
 
-    def listed_off(self, items: list[Listed]) -> Switch:
-        return Switch(user_file(), ("permission", _TOOLS[items[0].kind]), "set", {item.name: "deny" for item in items})
+    def listed_off(self, items: list[SkillOrAgent]) -> SettingEdit:
+        return SettingEdit(
+            user_file(), ("permission", _TOOLS[items[0].kind]), "set", {item.name: "deny" for item in items}
+        )
 
 
 _TOOLS = {"skill": "skill", "agent": "task"}

@@ -1,10 +1,10 @@
 """A lane in OpenCode. Only denies are written: the last rule that matches wins, so an allow would undo the user's."""
 
-from tooltare.catalog.names import RESERVED_SERVER
-from tooltare.clients.documents import value_at
-from tooltare.clients.launch.known import ClientDraft
-from tooltare.clients.launch.trim import ServerCuts, Trim, removed_builtins
+from tooltare.clients.launch.known import ClientLaunchBuilder
+from tooltare.clients.launch.trim import LaneFilter, ServerCuts, removed_builtins
 from tooltare.clients.opencode.setup import DIALECT
+from tooltare.jsondata import value_at
+from tooltare.tools.names import RESERVED_SERVER
 
 BUILTINS = {
     "files": ("read", "edit", "glob", "grep", "list", "lsp"),  # `edit` stands for `write` and `apply_patch` too
@@ -15,7 +15,7 @@ BUILTINS = {
 }
 
 
-def apply(draft: ClientDraft, trim: Trim) -> None:
+def apply(draft: ClientLaunchBuilder, trim: LaneFilter) -> None:
     _servers(draft, trim.servers)
     if trim.builtins is not None:
         wanted = ["edit" if name in ("write", "apply_patch") else name for name in trim.builtins]
@@ -33,12 +33,12 @@ def apply(draft: ClientDraft, trim: Trim) -> None:
         draft.notes.append("OpenCode can't drop its instruction files, so the lane's is added to them.")
 
 
-def _servers(draft: ClientDraft, cuts: ServerCuts) -> None:
+def _servers(draft: ClientLaunchBuilder, cuts: ServerCuts) -> None:
     draft.add({"mcp": {entry.name: {"enabled": False} for entry in cuts.dropped}})
     _deny(draft, [DIALECT.spell(kept.entry.name, tool) for kept in cuts.kept for tool in kept.removed])
     if cuts.gateway:
         draft.add({"mcp": {RESERVED_SERVER: cuts.gateway}})
 
 
-def _deny(draft: ClientDraft, names: list[str]) -> None:
+def _deny(draft: ClientLaunchBuilder, names: list[str]) -> None:
     draft.add({"permission": dict.fromkeys(names, "deny")})

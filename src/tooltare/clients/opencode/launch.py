@@ -5,13 +5,14 @@ import os
 import re
 from pathlib import Path
 
-from tooltare.clients.documents import merged, parse_document, table_at
 from tooltare.clients.launch.draft import DUMMY_KEY, PROMPT, Launch, without_proxy
-from tooltare.clients.launch.known import ClientDraft, Trust
-from tooltare.clients.launch.trim import Trim
+from tooltare.clients.launch.known import ClientLaunchBuilder, Trust
+from tooltare.clients.launch.trim import LaneFilter
 from tooltare.clients.opencode import lane, providers
+from tooltare.documents import parse_document
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
+from tooltare.jsondata import merged, object_at
 
 CONTENT = "OPENCODE_CONFIG_CONTENT"
 _REFERENCE = r"\{(?:env|file):"
@@ -20,7 +21,7 @@ _STRING = r'"(?:[^"\\]|\\.)*+"'
 _PARTS = re.compile(rf"(/\*.*?(?:\*/|\Z)|{_STRING}(?!\s*[,\]}}]))|//[^\r\n]*|{_STRING}", re.DOTALL)
 
 
-class OpenCodeDraft(ClientDraft):
+class OpenCodeDraft(ClientLaunchBuilder):
     CLIENT = "opencode"
     ELSEWHERE = ("--attach",)
     SWITCHES = ("--pure", "--auto", "--print-logs", "--thinking", "--fork", "--mini", "-c", "--continue", "-i")
@@ -72,7 +73,7 @@ class OpenCodeDraft(ClientDraft):
         if files:
             raise self.refuse_untrusted(files[0])
 
-    def trim(self, trim: Trim) -> None:
+    def trim(self, trim: LaneFilter) -> None:
         lane.apply(self, trim)
 
     def finish(self) -> Launch:
@@ -89,7 +90,7 @@ class OpenCodeDraft(ClientDraft):
 
     def _provider(self) -> str:
         settings = self.setup.settings
-        agent = table_at(settings, "agent", self.flags.last("--agent") or str(settings.get("default_agent", "build")))
+        agent = object_at(settings, "agent", self.flags.last("--agent") or str(settings.get("default_agent", "build")))
         return providers.chosen(self.flags.last("-m", "--model") or agent.get("model"), settings)
 
 

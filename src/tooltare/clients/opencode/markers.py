@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from tooltare.clients.markers import Markers
 from tooltare.clients.sections import BULLET, Section, named_entries, tagged
 from tooltare.clients.spelling import Owner, by_prefix, guess_servers
-from tooltare.wire.prompt import Prompt, Role, ToolResult
+from tooltare.models.prompt import Prompt, Role, ToolResult
 
 ENVIRONMENT = "Here is some useful information about the environment you are running in:\n<env>"
 SERVER = r'^ *<server name="(?P<source>[^"\n]+)">'

@@ -4,28 +4,30 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from tooltare.clients.documents import Table, parse_document, table_at, value_at
-from tooltare.clients.folders import from_variable, machine_wide, repository_roots, xdg_config
+from tooltare.clients.folders import from_variable, machine_wide, xdg_config
 from tooltare.clients.setup.globs import matches
 from tooltare.clients.setup.hooks import add_mentions
-from tooltare.clients.setup.model import Dialect, Effect, Hook, Source
-from tooltare.clients.setup.reader import Reader
+from tooltare.clients.setup.model import ConfigFormat, ConfigSource, Effect, Hook
+from tooltare.clients.setup.reader import ConfigReader
+from tooltare.documents import parse_document
+from tooltare.git import repository_roots
+from tooltare.jsondata import JsonObject, object_at, value_at
 
 NAMES = ("opencode.json", "opencode.jsonc")
 
 
-def _reshape(raw: Table) -> Table:
+def _reshape(raw: JsonObject) -> JsonObject:
     words = raw.get("command")
     command = {"command": words[0], "args": words[1:]} if isinstance(words, list) and words else {}
     return raw | command | {"env": raw.get("environment")}
 
 
-def _write(entry: Table, variables: list[str]) -> Table:
+def _write(entry: JsonObject, variables: list[str]) -> JsonObject:
     environment = {"environment": entry["env"]} if "env" in entry else {}
     return {"command": [entry["command"], *entry["args"]], **environment}
 
 
-DIALECT = Dialect(
+DIALECT = ConfigFormat(
     table=("mcp",),
     syntax=(r"\{env:([A-Za-z_]\w*)\}", r"\{file:[^}]*\}"),
     tool_prefix="{}_",
@@ -47,7 +49,7 @@ def user_file() -> Path:
     return next((home() / name for name in reversed(NAMES) if (home() / name).exists()), home() / NAMES[0])
 
 
-def read(reader: Reader) -> None:
+def read(reader: ConfigReader) -> None:
     own = [home(), Path.home() / ".opencode", from_variable("OPENCODE_CONFIG_DIR", home())]
     first = [*(home() / name for name in ("config.json", *NAMES)), from_variable("OPENCODE_CONFIG", user_file())]
     for file in dict.fromkeys(first):
@@ -64,17 +66,17 @@ def read(reader: Reader) -> None:
     for variable, key in (("OPENCODE_CONFIG_CONTENT", None), ("OPENCODE_PERMISSION", "permission")):
         with reader.noting_problems():
             document = parse_document(os.environ.get(variable, ""), Path(variable))
-            take(reader, Source(Path(variable), "named", {key: document} if key and document else document))
+            take(reader, ConfigSource(Path(variable), "named", {key: document} if key and document else document))
     managed = machine_wide(linux="opencode", macos="opencode", windows="opencode")
     for name in NAMES:
         take(reader, reader.source(managed / name, "managed"))
     for folder in dict.fromkeys(own):
-        _read_code(reader, Source(folder, "user", {}))
+        _read_code(reader, ConfigSource(folder, "user", {}))
     for folder in reader.folders:
-        _read_code(reader, Source(folder / ".opencode", "project", {}, folder, approved=False))
+        _read_code(reader, ConfigSource(folder / ".opencode", "project", {}, folder, approved=False))
 
 
-def take(reader: Reader, source: Source) -> None:
+def take(reader: ConfigReader, source: ConfigSource) -> None:
     reader.add_settings(source)
     _add_servers(reader, source)
     for key in ("plugin", "plugins"):
@@ -92,44 +94,45 @@ def take(reader: Reader, source: Source) -> None:
         # The last rule that matches wins. A project that nobody approved relaxes nothing.
         if action in ("allow", "ask") and source.approved:
             _except(reader, glob)
-    for agent, table in table_at(source.document, "agent").items():
+    for agent, table in object_at(source.document, "agent").items():
         for glob, _ in _permissions(table):
             if glob != "*":
                 reader.add_rule("conditional", f"agent.{agent}: {glob}", source.file, glob)
 
 
-def _add_servers(reader: Reader, source: Source) -> None:
+def _add_servers(reader: ConfigReader, source: ConfigSource) -> None:
     """It also takes the layout of its next version, where `mcp` holds `servers` and `timeout`."""
-    table = table_at(source.document, "mcp")
-    sections = [key for key in ("servers", "timeout") if not _is_entry(table_at(table, key))]
+    table = object_at(source.document, "mcp")
+    sections = [key for key in ("servers", "timeout") if not _is_entry(object_at(table, key))]
     if "servers" in sections:
         reader.add_servers(source, ("mcp", "servers"))
     flat = {name: raw for name, raw in table.items() if name not in sections}
     reader.add_servers(replace(source, document={"mcp": flat}) if table else source)
 
 
-def _is_entry(table: Table) -> bool:
+def _is_entry(table: JsonObject) -> bool:
     return any(not isinstance(table.get(key, {}), dict) for key in ("type", "enabled"))
 
 
 def _permissions(table: object) -> list[tuple[str, object]]:
     """Each glob with its action, in the order that OpenCode tries them."""
-    switches = {glob: "allow" if on else "deny" for glob, on in table_at(table, "tools").items()}
+    switches = {glob: "allow" if on else "deny" for glob, on in object_at(table, "tools").items()}
     permission = value_at(table, "permission")
-    actions = switches | ({"*": permission} if isinstance(permission, str) else table_at(permission))
+    actions = switches | ({"*": permission} if isinstance(permission, str) else object_at(permission))
     return [
-        (glob, value_at(action, "*") if list(table_at(action)) == ["*"] else action) for glob, action in actions.items()
+        (glob, value_at(action, "*") if list(object_at(action)) == ["*"] else action)
+        for glob, action in actions.items()
     ]
 
 
-def _except(reader: Reader, glob: str) -> None:
+def _except(reader: ConfigReader, glob: str) -> None:
     """Only an exception inside a deny is kept. One around it could have moved ahead of it when the files merged."""
     for index, rule in enumerate(reader.rules):
         if rule.effect == "deny" and any(matches(denied, glob) for denied in rule.globs):
             reader.rules[index] = replace(rule, unless=(*rule.unless, glob))
 
 
-def _read_code(reader: Reader, source: Source) -> None:
+def _read_code(reader: ConfigReader, source: ConfigSource) -> None:
     """Plugins and custom tools are code that OpenCode loads at its start; an agent's header may hold permissions."""
     for file in sorted(file for kind in ("plugin", "tool") for file in source.file.glob(f"{kind}*/*.[jt]s")):
         reader.hooks.append(Hook("plugin", "", str(file), file, source.scope, source.approved, {}))

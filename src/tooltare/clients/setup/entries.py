@@ -1,4 +1,4 @@
-"""One server's entry in a client's file, as an `Entry`. Clients differ mostly in what they call the same key."""
+"""One server's entry in a client's file, as an `ServerEntry`. Clients differ mostly in what they call the same key."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -8,12 +8,13 @@ from typing import Any
 
 import msgspec
 
-from tooltare.catalog.names import RESERVED_SERVER
-from tooltare.clients.documents import Keys, Table, strings_at, table_at, value_at
-from tooltare.clients.setup.model import Dialect, Entry, Source
+from tooltare.clients.setup.model import ConfigFormat, ConfigSource, ServerEntry
 from tooltare.clients.setup.references import places, rewritten
-from tooltare.config.settings import Server
+from tooltare.documents import Keys
 from tooltare.errors import TooltareError
+from tooltare.jsondata import JsonObject, object_at, strings_at, value_at
+from tooltare.settings import Server
+from tooltare.tools.names import RESERVED_SERVER
 
 _OUR_COMMAND = re.compile(r"""(?:^|[\s/\\"'])tooltare(?:\.exe|[@=]\S*)?["']?\s+serve\b""", re.IGNORECASE)
 _CLIENT_ONLY = {
@@ -29,9 +30,15 @@ _TRANSPORTS = {"", "auto", "stdio", "local", "remote", "sse", "http", "streamabl
 
 
 def read_entry(
-    name: str, raw: Table, keys: Keys, source: Source, dialect: Dialect, folder: Path, known: Mapping[str, str]
-) -> Entry:
-    entry = Entry(
+    name: str,
+    raw: JsonObject,
+    keys: Keys,
+    source: ConfigSource,
+    dialect: ConfigFormat,
+    folder: Path,
+    known: Mapping[str, str],
+) -> ServerEntry:
+    entry = ServerEntry(
         name,
         source.file,
         source.scope,
@@ -59,16 +66,16 @@ def read_entry(
     )
 
 
-def _first(raw: Table, *keys: str) -> Any:
+def _first(raw: JsonObject, *keys: str) -> Any:
     return next((raw[key] for key in keys if raw.get(key) not in (None, "")), None)
 
 
-def _tool_names(raw: Table, *keys: str) -> tuple[str, ...] | None:
+def _tool_names(raw: JsonObject, *keys: str) -> tuple[str, ...] | None:
     key = next((key for key in keys if raw.get(key) is not None), None)
     return None if key is None else tuple(name.partition("(")[0] for name in strings_at(raw, key))
 
 
-def _server(raw: Table, rewrite: Callable[[str, dict[str, str]], str]) -> Server:
+def _server(raw: JsonObject, rewrite: Callable[[str, dict[str, str]], str]) -> Server:
     def text(value: Any, literal: dict[str, str] | None = None) -> Any:
         """Numbers are often left unquoted. A value of any other wrong type is left for msgspec to name."""
         if isinstance(value, dict):
@@ -85,11 +92,11 @@ def _server(raw: Table, rewrite: Callable[[str, dict[str, str]], str]) -> Server
     if transport not in _TRANSPORTS:
         raise TooltareError(f"tooltare has no {transport!r} transport")
     url = _first(raw, "httpUrl", "url", "serverUrl")
-    fields: Table
+    fields: JsonObject
     if raw.get("command") and not (url and transport not in ("", "auto", "stdio", "local")):
         env = text(raw.get("env") or {})
         # An argument that refers to a variable of the entry's own `env` is for the server to expand.
-        own = {name: f"${{{name}}}" for name, value in table_at(env).items() if f"${{{name}" not in str(value)}
+        own = {name: f"${{{name}}}" for name, value in object_at(env).items() if f"${{{name}" not in str(value)}
         fields = {"command": text(raw["command"]), "args": text(raw.get("args") or [], own), "env": env}
         fields["cwd"] = text(_first(raw, "cwd", "working_dir"))
     elif url:
@@ -97,7 +104,7 @@ def _server(raw: Table, rewrite: Callable[[str, dict[str, str]], str]) -> Server
         fields["transport"] = "sse" if transport == "sse" else None
     else:
         raise TooltareError("it has neither a command nor a URL")
-    for key, references in table_at(raw, "references").items():
+    for key, references in object_at(raw, "references").items():
         if isinstance(fields.get(key), dict):
             fields[key] = references | fields[key]
     try:
@@ -106,8 +113,8 @@ def _server(raw: Table, rewrite: Callable[[str, dict[str, str]], str]) -> Server
         raise TooltareError(f"its entry is malformed: {str(error).replace('$.', '')}") from error
 
 
-def _oauth(raw: Table, text: Callable[[Any], Any]) -> Table | None:
-    written = table_at(raw, "oauth") or table_at(raw, "auth")
+def _oauth(raw: JsonObject, text: Callable[[Any], Any]) -> JsonObject | None:
+    written = object_at(raw, "oauth") or object_at(raw, "auth")
     scopes = strings_at(written, "scopes") or strings_at(written, "scope") or strings_at(raw, "scopes")
     fields = {
         "client_id": text(_first(written, "clientId", "client_id", "CLIENT_ID")),
@@ -122,7 +129,7 @@ def _is_relative(path: str | None) -> bool:
     return path is not None and not (Path(path).anchor or path.startswith(("$", "~")))
 
 
-def _placed(server: Server, source: Source, folder: Path) -> Server:
+def _placed(server: Server, source: ConfigSource, folder: Path) -> Server:
     """A project's server starts in the project, wherever the gateway does."""
     cwd = server.cwd
     if server.command and source.project and (cwd is None or _is_relative(cwd)):
@@ -140,7 +147,7 @@ def _patient(server: Server, seconds: object) -> Server:
     return msgspec.structs.replace(server, start_timeout=seconds) if longer else server
 
 
-def _tie(raw: Table, server: Server, source: Source) -> str:
+def _tie(raw: JsonObject, server: Server, source: ConfigSource) -> str:
     """Why a server that tooltare can start here would not mean the same in `tooltare.toml`."""
     if source.scope in ("plugin", "managed"):
         return "it belongs to a plugin" if source.scope == "plugin" else "an administrator manages it"

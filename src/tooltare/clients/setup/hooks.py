@@ -3,10 +3,10 @@
 import re
 from pathlib import Path
 
-from tooltare.clients.documents import Table, strings_at, tables_at
 from tooltare.clients.setup.globs import of_regex
-from tooltare.clients.setup.model import Effect, Hook, Rule, Source
-from tooltare.clients.setup.reader import Reader
+from tooltare.clients.setup.model import ConfigSource, Effect, Hook, Rule
+from tooltare.clients.setup.reader import ConfigReader
+from tooltare.jsondata import JsonObject, objects_at, strings_at
 
 _TOOL_EVENT = re.compile("tool(?!selection)|permission|mcp", re.IGNORECASE)
 _NAMES = re.compile(r"[\w|, -]+")
@@ -15,12 +15,12 @@ _BARE_NAME = re.compile(r"""(?<=["'])[\w-]+(?=["'])|\b[A-Za-z][A-Za-z0-9]*+[_-][
 _ROOT = re.compile(r"\$\{?\w+_(?:PROJECT_DIR|PLUGIN_ROOT)\}?")
 
 
-def add_hooks(reader: Reader, source: Source, events: Table, *, plain_is_exact: bool = True) -> None:
+def add_hooks(reader: ConfigReader, source: ConfigSource, events: JsonObject, *, plain_is_exact: bool = True) -> None:
     """`plain_is_exact`: a matcher of nothing but names and `|` is compared whole, not searched for."""
     for event in events:
-        for group in tables_at(events, event):
+        for group in objects_at(events, event):
             matcher = "|".join(strings_at(group, "matcher"))
-            handlers = tables_at(group, "hooks") if "hooks" in group else [group]
+            handlers = objects_at(group, "hooks") if "hooks" in group else [group]
             for handler in handlers:
                 command = " ".join(word for key in ("command", "args", "url") for word in strings_at(handler, key))
                 reader.hooks.append(Hook(event, matcher, command, source.file, source.scope, source.approved, handler))
@@ -35,7 +35,7 @@ def add_hooks(reader: Reader, source: Source, events: Table, *, plain_is_exact: 
                         _add_bare_mentions(reader, source.file, code)
 
 
-def add_mentions(reader: Reader, effect: Effect, file: Path, text: str) -> None:
+def add_mentions(reader: ConfigReader, effect: Effect, file: Path, text: str) -> None:
     """Code that sees every call may still pick tools by name, so each name in it counts as a rule."""
     marker = reader.dialect.tool_prefix.partition("{")[0]
     name = rf"\b{re.escape(marker)}[A-Za-z0-9][\w-]*" if marker else r"""(?<=["'`/^])[A-Za-z][A-Za-z0-9-]*_[\w-]*"""
@@ -43,7 +43,7 @@ def add_mentions(reader: Reader, effect: Effect, file: Path, text: str) -> None:
         reader.add_rule(effect, word, file, f"{word}*")
 
 
-def _add_bare_mentions(reader: Reader, file: Path, code: str) -> None:
+def _add_bare_mentions(reader: ConfigReader, file: Path, code: str) -> None:
     """An event for MCP calls alone gives the server's name and the tool's apart, so any name may be either."""
     any_server = reader.dialect.tool_prefix.format("*")
     for word in dict.fromkeys(_BARE_NAME.findall(code)):

@@ -11,20 +11,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from tooltare.clients.documents import Keys, Table
 from tooltare.clients.registry import Client
 from tooltare.clients.setup.references import LITERAL, Syntax
-from tooltare.config.settings import Server
+from tooltare.documents import Keys
+from tooltare.jsondata import JsonObject
+from tooltare.settings import Server
 
 # `local` is the user's own setting for one project; `project` comes with the repository; `named` is a file that the
 # user gave on a command line.
-type Scope = Literal["user", "local", "project", "plugin", "managed", "named"]
+type ConfigScope = Literal["user", "local", "project", "plugin", "managed", "named"]
 # `conditional` is a rule that `deny` can't express: it depends on arguments, on a mode or on the agent.
 type Effect = Literal["deny", "ask", "hook", "conditional"]
 
 
 @dataclass(frozen=True)
-class Dialect:
+class ConfigFormat:
     """How a client spells things, and its limits."""
 
     table: Keys = ("mcpServers",)  # where a file keeps its servers
@@ -41,10 +42,12 @@ class Dialect:
     gateway_keys: Mapping[str, object] = field(default_factory=dict)  # what the gateway's entry needs
     always_load: Mapping[str, object] = field(default_factory=dict)  # and what shows the four tools up front
     timeout_keys: tuple[str, ...] = ()
-    reshape: Callable[[Table], Table] = dict  # an entry's own keys, turned into the common ones
-    write: Callable[[Table, list[str]], Table] = lambda entry, _: entry  # the reverse, and variables to pass on
+    reshape: Callable[[JsonObject], JsonObject] = dict  # an entry's own keys, turned into the common ones
+    write: Callable[[JsonObject, list[str]], JsonObject] = lambda entry, _: (
+        entry
+    )  # the reverse, and variables to pass on
 
-    def loads(self, item: "Entry | Source") -> bool:
+    def loads(self, item: "ServerEntry | ConfigSource") -> bool:
         """Whether the client reads it as things stand. Whether tooltare may start it is another question."""
         return item.approved or not self.gated
 
@@ -59,23 +62,23 @@ class Dialect:
 
 
 @dataclass(frozen=True)
-class Source:
+class ConfigSource:
     file: Path
-    scope: Scope
-    document: Table
+    scope: ConfigScope
+    document: JsonObject
     project: Path | None = None
     approved: bool = True  # the user wrote it, or told the client to accept it
 
 
 @dataclass(frozen=True)
-class Entry:
+class ServerEntry:
     """One server in one file."""
 
     name: str
     file: Path
-    scope: Scope
+    scope: ConfigScope
     keys: Keys  # where it is in the file
-    raw: Table  # as written, with what it inherits from lower files where the client merges
+    raw: JsonObject  # as written, with what it inherits from lower files where the client merges
     server: Server | None  # None when tooltare can't start it
     obstacle: str = ""  # why it can't move behind the gateway
     enabled: bool = True
@@ -110,22 +113,22 @@ class Hook:
     matcher: str
     command: str
     file: Path
-    scope: Scope
+    scope: ConfigScope
     approved: bool
-    raw: Table
+    raw: JsonObject
 
 
 @dataclass(frozen=True)
-class Setup:
+class ClientConfig:
     client: Client
-    dialect: Dialect
+    dialect: ConfigFormat
     folder: Path
-    entries: tuple[Entry, ...]  # lowest precedence first
+    entries: tuple[ServerEntry, ...]  # lowest precedence first
     rules: tuple[Rule, ...]
     hooks: tuple[Hook, ...]
     files: tuple[Path, ...]
-    sources: tuple[Source, ...]  # its general settings, approved or not, lowest precedence first
-    settings: Table  # those that it loads, merged
+    sources: tuple[ConfigSource, ...]  # its general settings, approved or not, lowest precedence first
+    settings: JsonObject  # those that it loads, merged
     accepted: bool  # the user has told the client to trust this folder
     plugins: Mapping[str, Path]  # the enabled ones, with their folders
     projects: tuple[Path, ...]  # every project that the client remembers
@@ -133,9 +136,9 @@ class Setup:
     doubts: tuple[str, ...]  # those of the problems that may hide a rule
 
     @cached_property
-    def active(self) -> tuple[Entry, ...]:
+    def active(self) -> tuple[ServerEntry, ...]:
         """The enabled entry that wins under each name."""
-        winners: dict[str, Entry] = {}
+        winners: dict[str, ServerEntry] = {}
         for entry in self.entries:
             if self.dialect.loads(entry) or entry.name not in winners:
                 winners[entry.name] = entry

@@ -7,13 +7,13 @@ own entry. Denies can move with it, as patterns of tooltare's.
 import re
 from collections.abc import Collection, Iterable
 
-from tooltare.catalog.names import RESERVED_SERVER
-from tooltare.clients.documents import strings_at
 from tooltare.clients.setup.globs import after_prefix, matches
-from tooltare.clients.setup.model import Dialect, Entry, Rule, Setup
+from tooltare.clients.setup.model import ClientConfig, ConfigFormat, Rule, ServerEntry
+from tooltare.jsondata import strings_at
+from tooltare.tools.names import RESERVED_SERVER
 
 
-def protecting(setup: Setup, server: str, tools: Collection[str] | None = None) -> Rule | None:
+def protecting(setup: ClientConfig, server: str, tools: Collection[str] | None = None) -> Rule | None:
     """The first rule that keeps a server on its own entry. Without its `tools`, any that could match one does."""
     spelled = None if tools is None else [setup.dialect.spell_name(tool) for tool in tools]
     for rule in silenced_by_gateway(setup):
@@ -25,7 +25,7 @@ def protecting(setup: Setup, server: str, tools: Collection[str] | None = None) 
     return None
 
 
-def silenced_by_gateway(setup: Setup) -> list[Rule]:
+def silenced_by_gateway(setup: ClientConfig) -> list[Rule]:
     """One that takes in every tool of every server names none, and goes on applying to the gateway's."""
 
     def follows(rule: Rule) -> bool:
@@ -35,13 +35,13 @@ def silenced_by_gateway(setup: Setup) -> list[Rule]:
     return [rule for rule in setup.rules if rule.effect != "deny" and not follows(rule)]
 
 
-def called_by_hook(setup: Setup, server: str) -> bool:
+def called_by_hook(setup: ClientConfig, server: str) -> bool:
     """Such a hook fails without a word when its server is not there."""
     called = (name for hook in setup.hooks for name in strings_at(hook.raw, "server"))
     return setup.dialect.spell_name(server) in map(setup.dialect.spell_name, called)
 
 
-def denied(setup: Setup, entry: Entry, name: str | None = None) -> list[list[str]]:
+def denied(setup: ClientConfig, entry: ServerEntry, name: str | None = None) -> list[list[str]]:
     """An entry's filters and the client's denies, each as a list of patterns for it under `name`."""
     name = name or entry.name
     lists = [[f"{name}.{tool}" for tool in entry.without]]
@@ -50,7 +50,7 @@ def denied(setup: Setup, entry: Entry, name: str | None = None) -> list[list[str
     return lists + [patterns(rule, entry.name, name, setup.dialect) for rule in setup.rules if rule.effect == "deny"]
 
 
-def patterns(rule: Rule, server: str, name: str, dialect: Dialect) -> list[str]:
+def patterns(rule: Rule, server: str, name: str, dialect: ConfigFormat) -> list[str]:
     """What a rule matches of the client's `server`, as patterns for the same server under `name`."""
     globs, exceptions = _tool_globs(rule.globs, server, dialect), _tool_globs(rule.unless, server, dialect)
     if not globs or "*" in exceptions:
@@ -58,7 +58,7 @@ def patterns(rule: Rule, server: str, name: str, dialect: Dialect) -> list[str]:
     return [*(f"{name}.{_either_spelling(glob)}" for glob in globs), *(f"!{name}.{glob}" for glob in exceptions)]
 
 
-def blocking_gateway(setup: Setup) -> Rule | None:
+def blocking_gateway(setup: ClientConfig) -> Rule | None:
     """A deny that would take in the gateway's own tools."""
     denies = (rule for rule in setup.rules if rule.effect == "deny")
     everything = f"{RESERVED_SERVER}.*"
@@ -67,7 +67,7 @@ def blocking_gateway(setup: Setup) -> Rule | None:
     )
 
 
-def _tool_globs(globs: Iterable[str], server: str, dialect: Dialect) -> list[str]:
+def _tool_globs(globs: Iterable[str], server: str, dialect: ConfigFormat) -> list[str]:
     # A rest that spells out the client's prefix again is about some other server.
     marker = dialect.tool_prefix.partition("{")[0]
     rests = (rest for glob in globs for rest in after_prefix(glob, dialect.prefix(server)))
@@ -75,7 +75,7 @@ def _tool_globs(globs: Iterable[str], server: str, dialect: Dialect) -> list[str
     return ["*"] if "*" in found else found
 
 
-def _names_server(rule: Rule, server: str, dialect: Dialect) -> bool:
+def _names_server(rule: Rule, server: str, dialect: ConfigFormat) -> bool:
     """Whether it spells out the server, and so also covers tools that the server doesn't list today."""
     return any(glob.lstrip("*").startswith(dialect.prefix(server)) for glob in rule.globs)
 

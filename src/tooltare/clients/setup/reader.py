@@ -1,4 +1,4 @@
-"""Collecting a client's `Setup` from its files."""
+"""Collecting a client's `ClientConfig` from its files."""
 
 # ruff: noqa: PTH112, PTH113 - unlike Path's, these tests don't raise for a name that is too long or out of reach
 import os
@@ -9,32 +9,42 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
-from tooltare.clients.documents import Keys, Table, merged, read_document, table_at, value_at
-from tooltare.clients.folders import project_folders
 from tooltare.clients.registry import Client
 from tooltare.clients.setup.entries import read_entry
-from tooltare.clients.setup.model import Dialect, Effect, Entry, Hook, Rule, Scope, Setup, Source
+from tooltare.clients.setup.model import (
+    ClientConfig,
+    ConfigFormat,
+    ConfigScope,
+    ConfigSource,
+    Effect,
+    Hook,
+    Rule,
+    ServerEntry,
+)
+from tooltare.documents import Keys, read_document
 from tooltare.errors import TooltareError
+from tooltare.git import project_folders
+from tooltare.jsondata import JsonObject, merged, object_at, value_at
 
 MAX_TEXT_BYTES = 2**20  # more is a program that a hook runs, not a script that the user wrote
 _SERVERS_ALONE = (".mcp.json", "mcp.json", "mcp-config.json")
 
 
-def read_setup(client: Client, folder: Path | None = None, extra: Iterable[Source] = ()) -> Setup:
+def read_config(client: Client, folder: Path | None = None, extra: Iterable[ConfigSource] = ()) -> ClientConfig:
     """`extra` holds documents that the client takes on top of its files, such as those of its command line."""
-    reader = Reader(client, folder)
+    reader = ConfigReader(client, folder)
     reader.module.read(reader)
     for source in extra:
         reader.module.take(reader, source)
     return reader.setup()
 
 
-def read_everywhere(client: Client) -> tuple[Setup, list[Setup]]:
+def read_everywhere(client: Client) -> tuple[ClientConfig, list[ClientConfig]]:
     """The setup here, and in each other project that the client remembers."""
     shared: dict[object, Any] = {}
 
-    def read(folder: Path | None) -> Setup:
-        reader = Reader(client, folder, shared)
+    def read(folder: Path | None) -> ClientConfig:
+        reader = ConfigReader(client, folder, shared)
         reader.module.read(reader)
         return reader.setup()
 
@@ -46,29 +56,29 @@ def setup_module(client: Client) -> Any:
     return client.aspect("setup")
 
 
-class Reader:
+class ConfigReader:
     """What a client's module fills in. A file that can't be read is noted, and the others are still read."""
 
     def __init__(self, client: Client, folder: Path | None, shared: dict[object, Any] | None = None) -> None:
         self.client = client
         self.module = setup_module(client)
-        self.dialect: Dialect = self.module.DIALECT
+        self.dialect: ConfigFormat = self.module.DIALECT
         self.folder = (folder or Path.cwd()).resolve()
         self.folders = project_folders(self.folder)[::-1]  # outermost first
-        self.entries: list[Entry] = []
+        self.entries: list[ServerEntry] = []
         self.rules: list[Rule] = []
         self.hooks: list[Hook] = []
-        self.settings: Table = {}
+        self.settings: JsonObject = {}
         self.accepted = False
         self.plugins: dict[str, Path] = {}
         self.projects: list[Path] = []
         self._shared = {} if shared is None else shared
-        self._sources: list[Source] = []
+        self._sources: list[ConfigSource] = []
         self._files: list[Path] = []
         self._problems: dict[str, bool] = {}  # and whether each may hide a rule
 
-    def setup(self) -> Setup:
-        return Setup(
+    def setup(self) -> ClientConfig:
+        return ClientConfig(
             self.client,
             self.dialect,
             self.folder,
@@ -85,7 +95,7 @@ class Reader:
             tuple(problem for problem, doubt in self._problems.items() if doubt),
         )
 
-    def document(self, file: Path) -> Table:
+    def document(self, file: Path) -> JsonObject:
         """Empty when the file is missing."""
         if not os.path.isfile(file):
             return {}
@@ -116,40 +126,42 @@ class Reader:
         except TooltareError as error:
             self._problems[str(error)] = may_hide_rules
 
-    def source(self, file: Path, scope: Scope = "user") -> Source:
-        return Source(file, scope, self.document(file))
+    def source(self, file: Path, scope: ConfigScope = "user") -> ConfigSource:
+        return ConfigSource(file, scope, self.document(file))
 
-    def in_project(self, *names: str, approved: Callable[[Path], bool] = lambda _: False) -> Iterator[Source]:
+    def in_project(self, *names: str, approved: Callable[[Path], bool] = lambda _: False) -> Iterator[ConfigSource]:
         """The project's files of these names, outermost first."""
         for folder in self.folders:
             for name in names:
                 if document := self.document(folder / name):
-                    yield Source(folder / name, "project", document, folder, approved(folder))
+                    yield ConfigSource(folder / name, "project", document, folder, approved(folder))
 
-    def add_servers(self, source: Source, table: Keys | None = None, known: Mapping[str, str] | None = None) -> None:
+    def add_servers(
+        self, source: ConfigSource, table: Keys | None = None, known: Mapping[str, str] | None = None
+    ) -> None:
         table = self.dialect.table if table is None else table
         if not isinstance(value_at(source.document, *table) or {}, dict):
             self._problems[f"{source.file}: `{'.'.join(table)}` must map each server's name to its entry."] = False
-        for name, raw in table_at(source.document, *table).items():
+        for name, raw in object_at(source.document, *table).items():
             if isinstance(raw, dict):
                 self.add_server(source, name, raw, (*table, name), known)
 
     def add_server(
-        self, source: Source, name: str, raw: Table, keys: Keys, known: Mapping[str, str] | None = None
+        self, source: ConfigSource, name: str, raw: JsonObject, keys: Keys, known: Mapping[str, str] | None = None
     ) -> None:
         if self.dialect.merges:
             below = [e for e in self.entries if e.name == name and self.dialect.loads(e)]
             raw = merged(below[-1].raw, raw) if below else raw
         self.entries.append(read_entry(name, raw, keys, source, self.dialect, self.folder, known or {}))
 
-    def amend(self, chosen: Callable[[Entry], bool], **changes: Any) -> None:
+    def amend(self, chosen: Callable[[ServerEntry], bool], **changes: Any) -> None:
         self.entries = [replace(entry, **changes) if chosen(entry) else entry for entry in self.entries]
 
     def add_rule(self, effect: Effect, written: str, file: Path, *globs: str, unless: Iterable[str] = ()) -> None:
         if globs:
             self.rules.append(Rule(effect, written, file, globs, tuple(unless)))
 
-    def add_settings(self, source: Source) -> None:
+    def add_settings(self, source: ConfigSource) -> None:
         self._sources.append(source)
         if self.dialect.loads(source):
             self.settings = merged(self.settings, source.document)

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from tooltare.clients.documents import Table
 from tooltare.errors import TooltareError
+from tooltare.jsondata import JsonObject
 
 # Regular expressions. One that has no group refers to something that only the client can look up.
 type Syntax = tuple[str, ...]
@@ -47,10 +47,10 @@ def rewritten(text: str, syntax: Syntax, known: Mapping[str, str]) -> str:
     return re.sub("|".join((*syntax, r"\$\{")), reference, text)
 
 
-def passing(reference: str) -> Callable[[Table, list[str]], Table]:
+def passing(reference: str) -> Callable[[JsonObject, list[str]], JsonObject]:
     """How a client hands variables to a server when each must be named in `env`, by a `reference` to fill in."""
 
-    def write(entry: Table, variables: list[str]) -> Table:
+    def write(entry: JsonObject, variables: list[str]) -> JsonObject:
         env = {name: reference.format(name) for name in variables} | entry.get("env", {})
         return entry | ({"env": env} if env else {})
 

@@ -3,14 +3,14 @@
 import re
 from pathlib import Path
 
-from tooltare.clients.documents import table_at
 from tooltare.clients.folders import application_data
 from tooltare.clients.setup.hooks import add_hooks
-from tooltare.clients.setup.model import Dialect, Source
-from tooltare.clients.setup.reader import Reader
+from tooltare.clients.setup.model import ConfigFormat, ConfigSource
+from tooltare.clients.setup.reader import ConfigReader
 from tooltare.clients.setup.references import ANY, passing
+from tooltare.jsondata import object_at
 
-DIALECT = Dialect(
+DIALECT = ConfigFormat(
     table=("servers",),
     syntax=ANY,
     tool_prefix="{}/",
@@ -26,7 +26,7 @@ def user_file() -> Path:
     return next((profile for profile in profiles if profile.is_dir()), profiles[0]) / "mcp.json"
 
 
-def read(reader: Reader) -> None:
+def read(reader: ConfigReader) -> None:
     if user_file().parent.is_dir():
         for source in (reader.source(Path.home() / ".copilot/mcp-config.json"), *reader.in_project(".mcp.json")):
             reader.add_servers(source, ("mcpServers",))
@@ -43,11 +43,11 @@ def read(reader: Reader) -> None:
         reader.add_rule("hook", rule.written, rule.file, *globs)
 
 
-def take(reader: Reader, source: Source) -> None:
+def take(reader: ConfigReader, source: ConfigSource) -> None:
     if source.file.name != "settings.json":
         reader.add_servers(source)
-        add_hooks(reader, source, table_at(source.document, "hooks"))
+        add_hooks(reader, source, object_at(source.document, "hooks"))
     reader.add_servers(source, ("mcp", "servers"))
-    for tool, eligible in table_at(source.document, "chat.tools.eligibleForAutoApproval").items():
+    for tool, eligible in object_at(source.document, "chat.tools.eligibleForAutoApproval").items():
         if eligible is False:
             reader.add_rule("ask", tool, source.file, tool if "/" in tool else f"*/{tool}")

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from tooltare.clients.context import Context, Instructions, field, front_matter
+from tooltare.clients.context import Instructions, PromptSources, field, front_matter
 
 
-class Windsurf(Context):
+class Windsurf(PromptSources):
     signs = (".windsurf", ".windsurfrules", ".devin")
 
     def instructions(self) -> Iterable[Instructions]:

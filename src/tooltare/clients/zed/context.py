@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from tooltare.clients.context import Context, Instructions
+from tooltare.clients.context import Instructions, PromptSources
 
 
-class Zed(Context):
+class Zed(PromptSources):
     signs = (".zed", ".rules")
 
     def instructions(self) -> Iterable[Instructions]:

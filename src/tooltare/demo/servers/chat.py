@@ -2,9 +2,9 @@
 
 from typing import Annotated
 
-from tooltare.catalog.tool import Risk
 from tooltare.demo.servers.kit import Database, SampleServer, about, row, rows
-from tooltare.protocol.messages import Json
+from tooltare.jsondata import JsonObject
+from tooltare.tools.tool import Risk
 
 Channel = Annotated[str, about("The name of a channel, without the leading #.")]
 Limit = Annotated[int, about("The most messages to return, newest first.")]
@@ -23,13 +23,13 @@ server = SampleServer("chat", _fill)
 
 
 @server.tool(Risk.READ)
-def list_channels(database: Database) -> list[Json]:
+def list_channels(database: Database) -> list[JsonObject]:
     """List the chat channels with their topics."""
     return rows(database, "SELECT * FROM channels")
 
 
 @server.tool(Risk.READ)
-def read_channel(database: Database, channel: Channel, limit: Limit = 50) -> list[Json]:
+def read_channel(database: Database, channel: Channel, limit: Limit = 50) -> list[JsonObject]:
     """Read the recent messages of a channel, replies included."""
     return rows(database, "SELECT * FROM messages WHERE channel = ? ORDER BY id DESC LIMIT ?", channel, limit)
 
@@ -37,7 +37,7 @@ def read_channel(database: Database, channel: Channel, limit: Limit = 50) -> lis
 @server.tool(Risk.READ)
 def search_messages(
     database: Database, words: Annotated[str, about("Text to find, in any letter case.")], limit: Limit = 20
-) -> list[Json]:
+) -> list[JsonObject]:
     """Search the messages of every channel."""
     query = "SELECT * FROM messages WHERE instr(lower(text), lower(?)) ORDER BY id DESC LIMIT ?"
     return rows(database, query, words, limit)
@@ -49,13 +49,13 @@ def post_message(
     channel: Channel,
     text: Annotated[str, about("What to say. Everyone in the channel will see it.")],
     reply_to: MessageId | None = None,
-) -> Json:
+) -> JsonObject:
     """Send a message to a channel, or reply in a thread."""
     row(database, "SELECT name FROM channels WHERE name = ?", channel)
     return row(database, "INSERT INTO messages VALUES (NULL, ?, ?, ?) RETURNING id", channel, text, reply_to)
 
 
 @server.tool(Risk.DESTRUCTIVE)
-def delete_message(database: Database, message_id: MessageId) -> Json:
+def delete_message(database: Database, message_id: MessageId) -> JsonObject:
     """Delete a message for everyone."""
     return row(database, "DELETE FROM messages WHERE id = ? RETURNING id", message_id)

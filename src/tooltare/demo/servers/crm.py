@@ -4,9 +4,9 @@ import hashlib
 import random
 from typing import Annotated, Literal, get_args
 
-from tooltare.catalog.tool import Risk
 from tooltare.demo.servers.kit import Database, SampleServer, about, row, rows
-from tooltare.protocol.messages import Json
+from tooltare.jsondata import JsonObject
+from tooltare.tools.tool import Risk
 
 DEALS = 4000
 ACCOUNTS = 200
@@ -40,7 +40,7 @@ def list_deals(
     database: Database,
     stage: Annotated[Stage | None, about("Only the deals at this stage of the pipeline.")] = None,
     account_id: AccountId | None = None,
-) -> list[Json]:
+) -> list[JsonObject]:
     """List sales deals, unpaged. Each is {id, account, stage, amount, closes}."""
     query = "SELECT * FROM deals WHERE stage = coalesce(?, stage) AND account = coalesce(?, account)"
     return rows(database, query, stage, account_id)
@@ -49,13 +49,13 @@ def list_deals(
 @server.tool(Risk.READ)
 def list_accounts(
     database: Database, region: Annotated[Region | None, about("Only the accounts in this sales region.")] = None
-) -> list[Json]:
+) -> list[JsonObject]:
     """List customer accounts. Each is {id, name, region}."""
     return rows(database, "SELECT * FROM accounts WHERE region = coalesce(?, region)", region)
 
 
 @server.tool(Risk.READ)
-def get_account(database: Database, account_id: AccountId) -> Json:
+def get_account(database: Database, account_id: AccountId) -> JsonObject:
     """Get one customer account, with the notes that are attached to it."""
     notes = rows(database, "SELECT id, text FROM notes WHERE account = ?", account_id)
     return row(database, "SELECT * FROM accounts WHERE id = ?", account_id) | {"notes": notes}
@@ -64,7 +64,7 @@ def get_account(database: Database, account_id: AccountId) -> Json:
 @server.tool(Risk.WRITE)
 def add_note(
     database: Database, account_id: AccountId, text: Annotated[str, about("The note, of any length.")]
-) -> Json:
+) -> JsonObject:
     """Attach a note to a customer account. Returns {id, sha256}, the digest being that of the stored text."""
     row(database, "SELECT id FROM accounts WHERE id = ?", account_id)
     note = row(database, "INSERT INTO notes VALUES (NULL, ?, ?) RETURNING id, text", account_id, text)
@@ -78,7 +78,7 @@ def create_deal(
     amount: Amount,
     closes: Annotated[str, about("The day on which it is expected to close, as YYYY-MM-DD.")],
     stage: Annotated[Stage, about("Where in the pipeline it starts.")] = "lead",
-) -> Json:
+) -> JsonObject:
     """Open a new sales deal for an account."""
     return row(database, "INSERT INTO deals VALUES (NULL, ?, ?, ?, ?) RETURNING *", account_id, stage, amount, closes)
 
@@ -89,13 +89,13 @@ def update_deal(
     deal_id: DealId,
     stage: Annotated[Stage | None, about("The stage to move it to.")] = None,
     amount: Amount | None = None,
-) -> Json:
+) -> JsonObject:
     """Change the stage or the amount of a deal. What is left out stays as it is."""
     change = "UPDATE deals SET stage = coalesce(?, stage), amount = coalesce(?, amount) WHERE id = ? RETURNING *"
     return row(database, change, stage, amount, deal_id)
 
 
 @server.tool(Risk.DESTRUCTIVE)
-def delete_deal(database: Database, deal_id: DealId) -> Json:
+def delete_deal(database: Database, deal_id: DealId) -> JsonObject:
     """Delete a deal and its history. To record a loss, move it to the stage 'lost' instead."""
     return row(database, "DELETE FROM deals WHERE id = ? RETURNING id", deal_id)

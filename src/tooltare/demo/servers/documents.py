@@ -4,9 +4,9 @@ import hashlib
 import random
 from typing import Annotated, Literal
 
-from tooltare.catalog.tool import Risk
 from tooltare.demo.servers.kit import Database, SampleServer, about, row, rows
-from tooltare.protocol.messages import Json
+from tooltare.jsondata import JsonObject
+from tooltare.tools.tool import Risk
 
 TRANSCRIPT_CHARS = 200_000
 DocumentId = Annotated[str, about("The id of a document, as list_documents and search_documents give it.")]
@@ -45,7 +45,7 @@ server = SampleServer("documents", _fill)
 
 
 @server.tool(Risk.READ)
-def list_documents(database: Database, folder: Folder = "", limit: Limit = 50) -> list[Json]:
+def list_documents(database: Database, folder: Folder = "", limit: Limit = 50) -> list[JsonObject]:
     """List documents with their id, title, folder and length. Their text is not included."""
     return rows(database, f"{_SUMMARY} WHERE ?1 IN ('', folder) LIMIT ?2", folder, limit)
 
@@ -53,13 +53,13 @@ def list_documents(database: Database, folder: Folder = "", limit: Limit = 50) -
 @server.tool(Risk.READ)
 def search_documents(
     database: Database, words: Annotated[str, about("Text to find in a title or a body.")], limit: Limit = 20
-) -> list[Json]:
+) -> list[JsonObject]:
     """Find the documents whose title or text contains some words, in any letter case."""
     return rows(database, f"{_SUMMARY} WHERE instr(lower(title || ' ' || text), lower(?)) LIMIT ?", words, limit)
 
 
 @server.tool(Risk.READ)
-def read_document(database: Database, document_id: DocumentId) -> Json:
+def read_document(database: Database, document_id: DocumentId) -> JsonObject:
     """Read the whole text of a document, such as a meeting transcript. Returns {title, text, sha256}."""
     document = row(database, "SELECT title, text FROM documents WHERE id = ?", document_id)
     return document | {"sha256": hashlib.sha256(document["text"].encode()).hexdigest()}
@@ -72,7 +72,7 @@ def create_document(
     title: Annotated[str, about("The title that lists and searches show.")],
     text: Annotated[str, about("The body, as plain text or Markdown.")],
     folder: Annotated[str, about("The folder to file it in.")] = "drafts",
-) -> Json:
+) -> JsonObject:
     """Create a new document. Fails if the id is taken."""
     return row(database, "INSERT INTO documents VALUES (?, ?, ?, ?) RETURNING id", document_id, title, folder, text)
 
@@ -83,13 +83,13 @@ def share_document(
     document_id: DocumentId,
     team: Annotated[str, about("The team that gets access.")],
     role: Annotated[Literal["viewer", "commenter", "editor"], about("What the team may do.")] = "viewer",
-) -> Json:
+) -> JsonObject:
     """Give a team access to a document, or change the access that it has."""
     row(database, "SELECT id FROM documents WHERE id = ?", document_id)
     return row(database, "INSERT OR REPLACE INTO shares VALUES (?, ?, ?) RETURNING *", document_id, team, role)
 
 
 @server.tool(Risk.DESTRUCTIVE)
-def delete_document(database: Database, document_id: DocumentId) -> Json:
+def delete_document(database: Database, document_id: DocumentId) -> JsonObject:
     """Delete a document for good. There is no bin to restore it from."""
     return row(database, "DELETE FROM documents WHERE id = ? RETURNING id", document_id)

@@ -9,14 +9,15 @@ from typing import Any
 
 import msgspec
 
-from tooltare.catalog.tool import Risk
-from tooltare.protocol.caller import Caller
-from tooltare.protocol.exchange import Suspended
-from tooltare.protocol.messages import INVALID_PARAMS, Json, RpcError
-from tooltare.protocol.result import ToolResult
-from tooltare.protocol.session import Session, method_not_found
-from tooltare.protocol.stdio import Stdio
-from tooltare.protocol.subscriptions import Listener
+from tooltare.gateway.protocol.caller import Caller
+from tooltare.gateway.protocol.exchange import Suspended
+from tooltare.gateway.protocol.messages import INVALID_PARAMS, RpcError
+from tooltare.gateway.protocol.result import ToolResult
+from tooltare.gateway.protocol.session import ClientSession, method_not_found
+from tooltare.gateway.protocol.stdio import Stdio
+from tooltare.gateway.protocol.subscriptions import Listener
+from tooltare.jsondata import JsonObject
+from tooltare.tools.tool import Risk
 from tooltare.version import VERSION
 
 type Database = sqlite3.Connection
@@ -26,11 +27,11 @@ def about(description: str) -> msgspec.Meta:
     return msgspec.Meta(description=description)
 
 
-def rows(database: Database, query: str, *values: object) -> list[Json]:
+def rows(database: Database, query: str, *values: object) -> list[JsonObject]:
     return [dict(row) for row in database.execute(query, values)]
 
 
-def row(database: Database, query: str, *values: object) -> Json:
+def row(database: Database, query: str, *values: object) -> JsonObject:
     if not (found := rows(database, query, *values)):
         raise LookupError("Not found.")
     return found[0]
@@ -38,10 +39,10 @@ def row(database: Database, query: str, *values: object) -> Json:
 
 class SampleServer:
     def __init__(self, name: str, fill: Callable[[Database], None]) -> None:
-        self.info: Json = {"name": name, "version": VERSION}
+        self.info: JsonObject = {"name": name, "version": VERSION}
         self.listeners: set[Listener] = set()
         self._fill = fill
-        self._definitions: list[Json] = []
+        self._definitions: list[JsonObject] = []
         self._tools: dict[str, tuple[Callable[..., object], type[msgspec.Struct]]] = {}
 
     def tool[F: Callable[..., object]](self, risk: Risk) -> Callable[[F], F]:
@@ -67,14 +68,14 @@ class SampleServer:
                 if not rows(self._database, "SELECT name FROM sqlite_master"):
                     self._fill(self._database)
             stdio = Stdio()
-            await stdio.open(Session(self, stdio.send, Suspended()).receive)
+            await stdio.open(ClientSession(self, stdio.send, Suspended()).receive)
             await stdio.ended.wait()
             await stdio.close()
 
-    async def describe(self) -> Json:
+    async def describe(self) -> JsonObject:
         return {"capabilities": {"tools": {}}}
 
-    async def handle(self, method: str, params: Json, caller: Caller) -> Mapping[str, Any]:
+    async def handle(self, method: str, params: JsonObject, caller: Caller) -> Mapping[str, Any]:
         if method == "tools/list":
             return {"tools": self._definitions}
         if method != "tools/call":

@@ -3,9 +3,9 @@
 from itertools import product
 from typing import Annotated, Literal
 
-from tooltare.catalog.tool import Risk
 from tooltare.demo.servers.kit import Database, SampleServer, about, row, rows
-from tooltare.protocol.messages import Json
+from tooltare.jsondata import JsonObject
+from tooltare.tools.tool import Risk
 
 Status = Literal["open", "in_progress", "closed"]
 Priority = Literal["low", "normal", "urgent"]
@@ -29,14 +29,14 @@ def list_issues(
     status: Annotated[Status | None, about("Only the issues with this status.")] = None,
     words: Annotated[str, about("Only the issues whose title contains this text.")] = "",
     limit: Annotated[int, about("The most issues to return, newest first.")] = 50,
-) -> list[Json]:
+) -> list[JsonObject]:
     """List or search issues and bug reports, without their comments."""
     query = "SELECT * FROM issues WHERE status = coalesce(?, status) AND instr(lower(title), lower(?))"
     return rows(database, f"{query} ORDER BY id DESC LIMIT ?", status, words, limit)
 
 
 @server.tool(Risk.READ)
-def get_issue(database: Database, issue_id: IssueId) -> Json:
+def get_issue(database: Database, issue_id: IssueId) -> JsonObject:
     """Get one issue with all its comments, oldest first."""
     comments = rows(database, "SELECT id, text FROM comments WHERE issue = ?", issue_id)
     return row(database, "SELECT * FROM issues WHERE id = ?", issue_id) | {"comments": comments}
@@ -48,7 +48,7 @@ def create_issue(
     title: Title,
     body: Annotated[str, about("Steps to reproduce, and anything else that helps, in Markdown.")] = "",
     priority: Annotated[Priority, about("How soon it must be looked at.")] = "normal",
-) -> Json:
+) -> JsonObject:
     """File a new issue: a bug report or a feature request."""
     return row(database, "INSERT INTO issues VALUES (NULL, ?, ?, 'open', ?) RETURNING *", title, body, priority)
 
@@ -60,7 +60,7 @@ def update_issue(
     title: Title | None = None,
     status: Annotated[Status | None, about("The new status. Use 'closed' to resolve the issue.")] = None,
     priority: Annotated[Priority | None, about("The new priority.")] = None,
-) -> Json:
+) -> JsonObject:
     """Rename, close, reopen or reprioritise an issue. What is left out stays as it is."""
     change = "title = coalesce(?, title), status = coalesce(?, status), priority = coalesce(?, priority)"
     return row(database, f"UPDATE issues SET {change} WHERE id = ? RETURNING *", title, status, priority, issue_id)
@@ -69,13 +69,13 @@ def update_issue(
 @server.tool(Risk.WRITE)
 def add_comment(
     database: Database, issue_id: IssueId, text: Annotated[str, about("The comment, in Markdown.")]
-) -> Json:
+) -> JsonObject:
     """Add a comment to an issue."""
     row(database, "SELECT id FROM issues WHERE id = ?", issue_id)
     return row(database, "INSERT INTO comments VALUES (NULL, ?, ?) RETURNING id", issue_id, text)
 
 
 @server.tool(Risk.DESTRUCTIVE)
-def delete_issue(database: Database, issue_id: IssueId) -> Json:
+def delete_issue(database: Database, issue_id: IssueId) -> JsonObject:
     """Delete an issue for good. To keep its history, close it instead."""
     return row(database, "DELETE FROM issues WHERE id = ? RETURNING id", issue_id)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, shown
 from tooltare.doctor.servers import GATEWAY, Served
-from tooltare.usage.tally import plain_name
+from tooltare.history.tally import plain_name
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     for server in exam.servers:
         if server.error and not _only_for_us(exam, server):
             said = f"It {server.error.rstrip('.')}."
@@ -17,7 +17,7 @@ def find(exam: Exam) -> Iterator[Finding]:
             yield Finding(server.name, 0, said, f"Repair or remove its entry in {shown(server.entry.file)}.")
 
 
-def _only_for_us(exam: Exam, server: Served) -> bool:
+def _only_for_us(exam: CheckContext, server: Served) -> bool:
     """The client holds its own logins, and may be started with variables that this shell lacks."""
     if exam.setup.client == GATEWAY:
         return False

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from tooltare.clients.transcripts import Session, Turn
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding
 from tooltare.measure.bill import BASE_CATEGORIES
 
@@ -15,7 +15,7 @@ LEAST_BREAKS = 2
 OFTEN = 0.05
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     breaks = [found for session in exam.use.sessions for found in _breaks(session)]
     turns = sum(max(len(session.main_turns) - 1, 0) for session in exam.use.sessions)
     for cause, count in Counter(cause for cause, _ in breaks).items():

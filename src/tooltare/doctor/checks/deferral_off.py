@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from tooltare.clients.context import NoDeferral
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding
 from tooltare.text import plural
 
 UNEXPLAINED = NoDeferral("no setting turns it off, so the provider may refuse it, or the client may be an old one")
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     context = exam.context
     if not context.search_tokens or not (exam.servers or context.no_deferral()) or exam.prices.defers:
         return

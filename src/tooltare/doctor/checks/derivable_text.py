@@ -7,12 +7,13 @@ from functools import partial
 from itertools import groupby
 from pathlib import Path
 
-from tooltare.clients.documents import Table, read_document, strings_at, table_at
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.cuts import cutting, saving
-from tooltare.doctor.exam import Exam
-from tooltare.doctor.finding import Finding, Remedy, shown
+from tooltare.doctor.finding import Finding, Fix, shown
 from tooltare.doctor.markdown import Block, emptied_headings, line_ranges, lines_of
+from tooltare.documents import read_document
 from tooltare.errors import TooltareError
+from tooltare.jsondata import JsonObject, object_at, strings_at
 
 LEAST_ENTRIES = 6  # a few commands or folders are a guide; more are an inventory
 MOST_WORDS = 8  # after an entry. More is an explanation, which the repository does not hold
@@ -21,7 +22,7 @@ _FIRST = re.compile(r"[\s|*+`-]*([@\w][\w@/.-]*)")
 _RUN = re.compile(r".{0,6}?\b(?:(?:npm|pnpm|yarn|bun)(?: run)?|make|just) ([\w:.-]+)")
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     files = {file: blocks for file, blocks in exam.instructions.items() if exam.context.in_project(file.path)}
     if not files:
         return
@@ -45,7 +46,7 @@ def find(exam: Exam) -> Iterator[Finding]:
                     saving(exam, file, removed),
                     f"The agent can read this {what} from the repository: {line_ranges(found)}.",
                     "Remove it. Keep any remark in it that the files don't show.",
-                    Remedy(partial(cutting, file, removed), mechanical=False),
+                    Fix(partial(cutting, file, removed), mechanical=False),
                 )
 
 
@@ -78,21 +79,21 @@ def _names(patterns: tuple[re.Pattern[str], ...], names: set[str], line: str) ->
     return any(re.sub(r"(?<=.)@.*", "", entry[1]).lower() in names and _bare(line, entry) for entry in entries)
 
 
-def _declared(exam: Exam, root: Path) -> tuple[set[str], set[str]]:
+def _declared(exam: CheckContext, root: Path) -> tuple[set[str], set[str]]:
     """The names of the project's dependencies and of its scripts."""
     node, python, rust = (_manifest(root / name) for name in ("package.json", "pyproject.toml", "Cargo.toml"))
-    tables = [table_at(node, key) for key in ("dependencies", "devDependencies", "peerDependencies")]
-    tables += [table_at(python, "tool", "poetry", "dependencies"), table_at(rust, "dependencies")]
-    groups = table_at(python, "project", "optional-dependencies") | table_at(python, "dependency-groups")
+    tables = [object_at(node, key) for key in ("dependencies", "devDependencies", "peerDependencies")]
+    tables += [object_at(python, "tool", "poetry", "dependencies"), object_at(rust, "dependencies")]
+    groups = object_at(python, "project", "optional-dependencies") | object_at(python, "dependency-groups")
     required = [*strings_at(python, "project", "dependencies"), *(r for key in groups for r in strings_at(groups, key))]
     required += lines_of(exam.context.text(root / "requirements.txt") + exam.context.text(root / "go.mod"))
     dependencies = [name for table in tables for name in table] + [m[1] for r in required if (m := _FIRST.match(r))]
     recipes = "\n".join(exam.context.text(root / name) for name in ("Makefile", "justfile"))
-    scripts = [*table_at(node, "scripts"), *re.findall(r"(?m)^([\w.-]+):(?!=)", recipes)]
+    scripts = [*object_at(node, "scripts"), *re.findall(r"(?m)^([\w.-]+):(?!=)", recipes)]
     return {name.lower() for name in dependencies}, {name.lower() for name in scripts}
 
 
-def _manifest(path: Path) -> Table:
+def _manifest(path: Path) -> JsonObject:
     with suppress(TooltareError):  # the project's own tools report a broken one
         return read_document(path)
     return {}

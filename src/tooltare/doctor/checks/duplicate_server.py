@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from tooltare.clients.setup.model import Entry
+from tooltare.clients.setup.model import ServerEntry
 from tooltare.clients.setup.protection import denied, protecting
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, shown
 from tooltare.doctor.servers import Served, identity
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     reported: set[str] = set()
     ranked = sorted(exam.servers, key=lambda s: (-exam.server_calls(s.name), s.entry.scope != "project"))
     for kept, spare in combinations(ranked, 2):
@@ -25,13 +25,13 @@ def find(exam: Exam) -> Iterator[Finding]:
                 yield Finding(winner.name, 0, f"The same entry is in {places}. One is loaded.", "Keep one of the two.")
 
 
-def _same(one: Entry, other: Entry) -> bool:
+def _same(one: ServerEntry, other: ServerEntry) -> bool:
     if not (one.server and other.server) or (one.server.cwd or "") != (other.server.cwd or ""):
         return False
     return identity(one.server) == identity(other.server)
 
 
-def _twins(exam: Exam, kept: Served, spare: Served) -> Finding:
+def _twins(exam: CheckContext, kept: Served, spare: Served) -> Finding:
     # With its twin left on, turning off an entry that a rule guards would leave the tools unguarded.
     guarded = protecting(exam.setup, spare.name) or any(denied(exam.setup, spare.entry))
     covered = {tool.name for tool in kept.tools} >= {tool.name for tool in spare.tools}

@@ -6,9 +6,9 @@ from functools import partial
 from itertools import combinations, groupby
 
 from tooltare.clients.context import Instructions
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.cuts import cutting, saving
-from tooltare.doctor.exam import Exam
-from tooltare.doctor.finding import Finding, Remedy, shown
+from tooltare.doctor.finding import Finding, Fix, shown
 from tooltare.doctor.markdown import Block, emptied_headings, line_ranges
 from tooltare.doctor.ownership import is_local, is_personal
 
@@ -17,7 +17,7 @@ LEAST_CHARS = 40  # shorter runs, such as a rule line or "Be brief.", repeat by 
 _QUALIFYING = re.compile(r"\W*(?:never|don.?t|do not|avoid|forbidden|only|when|if|unless|except|deprecated)\b", re.I)
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     senses = {file: _senses(blocks) for file, blocks in exam.instructions.items()}
     for first, second in combinations(senses, 2):
         if not _repeated(senses[second], senses[first]):
@@ -30,7 +30,7 @@ def find(exam: Exam) -> Iterator[Finding]:
             yield Finding(shown(spare.path), saving(exam, spare, removed), said, *_fix(exam, kept, spare, removed))
 
 
-def _dispensability(exam: Exam, file: Instructions) -> int:
+def _dispensability(exam: CheckContext, file: Instructions) -> int:
     """A local file's copy goes first, and a checked-in file's never."""
     return 2 if is_local(exam.context, file.path) else int(is_personal(exam.context, file.path))
 
@@ -67,16 +67,16 @@ def _repeated(senses: dict[Block, tuple[str, ...]], others: dict[Block, tuple[st
     return [block for run in runs if sum(len(block.gist) for block in run) >= LEAST_CHARS for block in run]
 
 
-def _fix(exam: Exam, kept: Instructions, spare: Instructions, removed: list[Block]) -> tuple[str, Remedy | None]:
+def _fix(exam: CheckContext, kept: Instructions, spare: Instructions, removed: list[Block]) -> tuple[str, Fix | None]:
     if not _dispensability(exam, spare):
         return "Both files are shared. Agree on one place for the text.", None
     safe = _loads_with(exam, kept, spare)
     caveat = "" if safe else ", unless it is needed where that file does not load"
     words = f"Keep it in {shown(kept.path)} and remove it from {shown(spare.path)}{caveat}."
-    return words, Remedy(partial(cutting, spare, removed), mechanical=safe)
+    return words, Fix(partial(cutting, spare, removed), mechanical=safe)
 
 
-def _loads_with(exam: Exam, kept: Instructions, spare: Instructions) -> bool:
+def _loads_with(exam: CheckContext, kept: Instructions, spare: Instructions) -> bool:
     """Whether every session that reads `spare` reads `kept` too: in any client, and from any folder."""
     if spare.path.name not in exam.context.signs or not is_local(exam.context, spare.path):
         return False

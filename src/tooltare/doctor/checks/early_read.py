@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, shown
 
 FIRST_TURNS = 5
@@ -14,7 +14,7 @@ LEAST_TOKENS = 200
 DOCUMENTS = (".md", ".mdx", ".mdc", ".txt", ".rst", ".adoc", ".org")
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     sessions = [session for session in exam.here.sessions if session.turns]
     sizes: dict[Path, list[int]] = defaultdict(list)
     for session in sessions:

@@ -3,14 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding
 
 LEAST_FAILURES = 3
 FAILING_SHARE = 0.3
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     calls = [call for call in exam.current_calls if call.server]
     made = Counter(call.name for call in calls)
     for name, failed in Counter(call.name for call in calls if call.failed).items():

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding
-from tooltare.usage.recordings import BYTES_PER_TOKEN
+from tooltare.history.recordings import BYTES_PER_TOKEN
 
 LEAST_CALLS = 3
 LEAST_SHARE = 0.2
@@ -13,7 +13,7 @@ HEAVY_TOKENS = 2000
 HEAVY_BUILTIN_TOKENS = 5000  # reading whole source files is an agent's ordinary work
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     sizes: dict[tuple[str, bool], list[int]] = defaultdict(list)
     for call in exam.current_calls:
         if not call.subagent and call.result_bytes:

@@ -3,20 +3,20 @@
 import json
 from collections.abc import Iterator
 
-from tooltare.catalog.prose import summary
-from tooltare.catalog.schema import without_unused_defs
-from tooltare.catalog.tool import Tool
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, some
 from tooltare.doctor.servers import GATEWAY, Served
 from tooltare.text import plural
+from tooltare.tools.prose import summary
+from tooltare.tools.schema import without_unused_defs
+from tooltare.tools.tool import Tool
 
 WORDY_CHARS = 1500
 SUMMARY_CHARS = 200
 LEAST_TOKENS = 200
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     for server in exam.servers:
         if exam.setup.client != GATEWAY:  # which makes this cut by itself
             yield from _unused_definitions(exam, server)
@@ -25,7 +25,7 @@ def find(exam: Exam) -> Iterator[Finding]:
                 yield _wordy(exam, server, tool)
 
 
-def _unused_definitions(exam: Exam, server: Served) -> Iterator[Finding]:
+def _unused_definitions(exam: CheckContext, server: Served) -> Iterator[Finding]:
     lean = {tool: without_unused_defs(tool.input_schema) for tool in server.tools}
     savings = {
         tool: exam.prices.schema(tool) - exam.prices.schema(tool, tool.definition | {"inputSchema": schema})
@@ -43,7 +43,7 @@ def _unused_definitions(exam: Exam, server: Served) -> Iterator[Finding]:
         )
 
 
-def _wordy(exam: Exam, server: Served, tool: Tool) -> Finding:
+def _wordy(exam: CheckContext, server: Served, tool: Tool) -> Finding:
     short = summary(tool.description, SUMMARY_CHARS)
     saving = exam.prices.schema(tool) - exam.prices.schema(tool, tool.definition | {"description": short})
     standing = saving if exam.prices.loaded(server, tool) else 0

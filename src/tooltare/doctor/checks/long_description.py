@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, shown
 
 LONG_CHARS = 600
 ENOUGH_CHARS = 250  # two sentences: what it does, and when to use it
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     for item in exam.listed:
         if item.path and not item.plugin and len(item.description) > LONG_CHARS:
             shorter = item.entry[: max(item.entry.find(item.description[:ENOUGH_CHARS]), 0) + ENOUGH_CHARS]

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, shown
 from tooltare.doctor.markdown import lines_of
 
 LONG_LINES = 200
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     for file in exam.instructions:
         if len(lines := lines_of(file.text.rstrip())) > LONG_LINES:
             tokens = exam.count(file.text)

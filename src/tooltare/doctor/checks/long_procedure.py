@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from tooltare.adopt.edits.change import Change
-from tooltare.clients.context import Instructions, Listed, unix_lines
+from tooltare.clients.context import Instructions, SkillOrAgent, unix_lines
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.cuts import cutting, saving
-from tooltare.doctor.exam import Exam
-from tooltare.doctor.finding import Finding, Remedy, shown
+from tooltare.doctor.finding import Finding, Fix, shown
 from tooltare.doctor.markdown import STEP, Block, line_ranges, lines_of, sections_of
 from tooltare.doctor.ownership import is_personal, is_shared
+from tooltare.edits.change import Change
 
 LEAST_STEPS = 8
 LEAST_CHARS = 600
@@ -23,7 +23,7 @@ _STANDING = re.compile(r"rule|principle|convention|guideline|standard|style|poli
 _DESCRIBING = re.compile(r"(?!.*(?:how to|steps)).*\b(?:order|architecture|overview|features|notes|gotchas)\W*$", re.I)
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     for file, blocks in exam.instructions.items():
         for section in sections_of(blocks):
             title = section[0].title
@@ -39,7 +39,7 @@ def find(exam: Exam) -> Iterator[Finding]:
                 yield _finding(exam, file, procedure, title, steps)
 
 
-def _finding(exam: Exam, file: Instructions, blocks: list[Block], title: str, steps: int) -> Finding:
+def _finding(exam: CheckContext, file: Instructions, blocks: list[Block], title: str, steps: int) -> Finding:
     name = "-".join(re.findall(r"[a-z0-9]+", title.lower()))[:60].strip("-") or "procedure"
     description = f"{title}: the steps to follow. Use it before starting on that task."
     whole = Block("text", blocks[0].start, blocks[-1].end, "")
@@ -49,14 +49,14 @@ def _finding(exam: Exam, file: Instructions, blocks: list[Block], title: str, st
     skill = root / exam.context.skills_folder / name / "SKILL.md"
     tokens = (
         saving(exam, file, [whole])
-        - exam.price(Listed("skill", name, entry=exam.context.skill_entry(name, description)))
+        - exam.price(SkillOrAgent("skill", name, entry=exam.context.skill_entry(name, description)))
         - exam.price_of_folder(skill)
     )
     # A private file's text must not move to a folder that is checked in.
     shared = is_shared(exam.context, file.path)
     if not exam.context.skills_folder or skill.exists() or not (shared or personal) or any(b.imports for b in blocks):
         return Finding(subject, tokens, said, "Move it into a skill.")
-    remedy = Remedy(partial(_moving, file, whole, skill, description), mechanical=False)
+    remedy = Fix(partial(_moving, file, whole, skill, description), mechanical=False)
     return Finding(subject, tokens, said, f"Move it into {shown(skill)}.", remedy)
 
 

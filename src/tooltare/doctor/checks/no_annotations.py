@@ -3,12 +3,12 @@
 import json
 from collections.abc import Iterator
 
-from tooltare.catalog.rules import Rules
-from tooltare.catalog.tool import Tool
-from tooltare.clients.documents import table_at
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding
-from tooltare.doctor.likeness import words_of
+from tooltare.doctor.similarity import words_of
+from tooltare.jsondata import object_at
+from tooltare.tools.rules import Rules
+from tooltare.tools.tool import Tool
 
 READING = {"get", "list", "search", "read", "find", "describe", "show", "view", "lookup"}
 CHANGING = {
@@ -28,11 +28,11 @@ CHANGING = {
 }
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     risk = exam.settings.risk
     ruled = [Rules(patterns) for patterns in (risk.read, risk.write, risk.destructive)]
     for server in exam.servers:
-        hints = {hint for tool in server.tools for hint in table_at(tool.definition, "annotations")}
+        hints = {hint for tool in server.tools for hint in object_at(tool.definition, "annotations")}
         reviewed = any(rules.matches(tool.server, tool.name, tool.id) for rules in ruled for tool in server.tools)
         if server.tools and not hints & {"readOnlyHint", "destructiveHint"} and not reviewed:
             reading = [tool.id for tool in server.tools if _sounds_harmless(tool)]

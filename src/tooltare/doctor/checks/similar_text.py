@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from tooltare.clients.context import Instructions
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, shown
-from tooltare.doctor.likeness import alike
 from tooltare.doctor.markdown import Block, line_ranges
+from tooltare.doctor.similarity import alike
 
 LEAST_CHARS = 80
 SAME_WORDS = 0.7
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     blocks = [(file, b) for file, blocks in exam.instructions.items() for b in blocks if len(b.gist) >= LEAST_CHARS]
     gists = {file: {block.gist for block in blocks} for file, blocks in exam.instructions.items()}
     pairs: dict[tuple[Instructions, Instructions], dict[Block, Block]] = defaultdict(dict)

@@ -3,19 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tooltare.catalog.tool import Tool
-from tooltare.clients.documents import table_at
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, some
-from tooltare.doctor.likeness import alike, overlap, words_of
 from tooltare.doctor.servers import identity
+from tooltare.doctor.similarity import alike, overlap, words_of
+from tooltare.jsondata import object_at
 from tooltare.text import plural
+from tooltare.tools.tool import Tool
 
 SAME_WORDS = 0.7
 SAME_PARAMETERS = 0.6
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     servers = {server.name: server for server in exam.servers}
     started = {name: server.entry.server and identity(server.entry.server) for name, server in servers.items()}
     tools = [tool for server in exam.servers for tool in server.tools]
@@ -37,7 +37,7 @@ def find(exam: Exam) -> Iterator[Finding]:
 
 def _interchangeable(one: Tool, other: Tool) -> bool:
     """One server's tools often share a template and differ in the very word that matters."""
-    parameters = overlap(*(set(table_at(tool.input_schema, "properties")) for tool in (one, other)))
+    parameters = overlap(*(set(object_at(tool.input_schema, "properties")) for tool in (one, other)))
     if one.server == other.server:
         return parameters == 1 and words_of(one.description) == words_of(other.description)
     return parameters >= SAME_PARAMETERS and bool(set(words_of(one.name)) & set(words_of(other.name)))

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from statistics import median
 
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, shown
 from tooltare.text import plural
 
 SLOW_SECONDS = 1
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     runs: dict[str, list[float]] = defaultdict(list)
     for session in exam.use.sessions:
         for run in session.hooks:

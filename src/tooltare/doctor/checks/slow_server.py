@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding
-from tooltare.doctor.starts import SLOW_SECONDS
+from tooltare.doctor.servers import SLOW_SECONDS
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     for server in exam.servers:
         if server.seconds >= SLOW_SECONDS:
             yield Finding(

@@ -30,15 +30,15 @@ from tooltare.doctor.checks import (
     unused_tools,
     user_only_skill,
 )
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding
 from tooltare.doctor.servers import GATEWAY
-from tooltare.measure.pricing import tools_basis
+from tooltare.models.tool_costs import tools_basis
 
 
 @dataclass(frozen=True)
 class Check:
-    find: Callable[[Exam], Iterable[Finding]]
+    find: Callable[[CheckContext], Iterable[Finding]]
     common: bool = False  # a fault of the server or the file itself, reported once however many clients have it
     gateway: bool = False  # it also applies to the servers in tooltare's own config
 
@@ -72,7 +72,7 @@ CHECKS = {
 }
 
 
-def findings_of(exam: Exam) -> list[Finding]:
+def findings_of(exam: CheckContext) -> list[Finding]:
     client = exam.setup.client
     return [
         replace(

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, shown
 
 
-def find(kind: str, exam: Exam) -> Iterator[Finding]:
+def find(kind: str, exam: CheckContext) -> Iterator[Finding]:
     for item in exam.listed:
         if item.kind == kind and item.path and not item.plugin and exam.is_unused(item):
             yield exam.switching(

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, some
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     for plugin, root in exam.setup.plugins.items():
         known = [item for item in exam.known if item.plugin == plugin]
         listed = [item for item in exam.listed if item.plugin == plugin]

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, shown
 from tooltare.text import plural
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     for server in exam.servers:
         if not server.tools or exam.server_calls(server.name) or server.entry.scope == "plugin":
             continue

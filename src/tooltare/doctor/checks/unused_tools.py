@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from tooltare.doctor.exam import Exam
+from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, some
 
 # Below this, having a tool on the day it is needed is worth more than its place in the prompt.
 LEAST_TOKENS = 500
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     for server in exam.servers:
         hooked = exam.hooked_tools(server.name)
         idle = [t for t in server.tools if t.name not in hooked and not exam.use.tool_calls(server.name, t.name)]

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from tooltare.adopt.edits.change import Change
-from tooltare.doctor.exam import Exam
-from tooltare.doctor.finding import Finding, Remedy, shown
+from tooltare.doctor.context import CheckContext
+from tooltare.doctor.finding import Finding, Fix, shown
 from tooltare.doctor.markdown import lines_of
 from tooltare.doctor.ownership import is_personal
+from tooltare.edits.change import Change
 from tooltare.text import plural
 
 
-def find(exam: Exam) -> Iterator[Finding]:
+def find(exam: CheckContext) -> Iterator[Finding]:
     key = exam.context.user_only_key
     for skill in exam.listed if key else ():
         typed = exam.use.typings(skill.name)
@@ -27,7 +27,7 @@ def find(exam: Exam) -> Iterator[Finding]:
         if not is_personal(exam.context, skill.path):
             yield exam.switching(skill.name, exam.price(skill), said, exam.context.listed_off([skill]), fix)
         else:
-            yield Finding(skill.name, exam.price(skill), said, fix, Remedy(partial(_changes, skill.path, key), True))
+            yield Finding(skill.name, exam.price(skill), said, fix, Fix(partial(_changes, skill.path, key), True))
 
 
 def _changes(path: Path, key: str) -> list[Change]:

@@ -1,1 +1,0 @@
-"""Load any config; import, install, launch and undo."""

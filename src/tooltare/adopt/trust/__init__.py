@@ -1,1 +1,0 @@
-"""What of a cloned project may be started."""

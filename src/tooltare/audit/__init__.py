@@ -1,0 +1,1 @@
+"""What MCP servers and lanes cost."""

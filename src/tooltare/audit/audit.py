@@ -1,0 +1,208 @@
+"""The bill of MCP servers: what each tool costs when its definition is sent, and what the gateway costs instead."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tooltare.audit.inventory import Inventory, ServerSource
+from tooltare.clients.setup.protection import protecting
+from tooltare.errors import TooltareError
+from tooltare.files import read_bytes, write_atomic
+from tooltare.gateway.listing import listed_tools
+from tooltare.gateway.scope import Scope
+from tooltare.gateway.upstream.probe import ProbeResult
+from tooltare.jsondata import as_object, as_string
+from tooltare.models.model import Basis, Model
+from tooltare.models.tool_costs import price_tools, tools_basis
+from tooltare.settings import Settings
+from tooltare.tools.catalog import Catalog
+from tooltare.tools.names import suffix
+from tooltare.tools.tool import Listing
+from tooltare.version import VERSION
+
+
+@dataclass(frozen=True)
+class ToolBill:
+    name: str
+    tokens: int
+    description: str = ""
+
+
+@dataclass(frozen=True)
+class ServerBill:
+    name: str
+    tools: tuple[ToolBill, ...] = ()
+    error: str | None = None
+    instructions_tokens: int = 0  # apart from `tokens`, since only some clients send them
+
+    @property
+    def tokens(self) -> int:
+        return sum(tool.tokens for tool in self.tools)
+
+
+@dataclass(frozen=True)
+class ClientBill:
+    name: str
+    title: str
+    servers: tuple[str, ...]
+    tools: int
+    tokens: int
+    gateway_tokens: int  # with the servers that would stay on their own entries
+    tool_cap: int | None = None
+    defers: bool = False  # it sends only names until a tool is needed, so it pays far less than `tokens`
+
+    @property
+    def over_cap(self) -> bool:
+        return self.tool_cap is not None and self.tools > self.tool_cap
+
+
+@dataclass(frozen=True)
+class Audit:
+    model: str
+    basis: Basis
+    servers: tuple[ServerBill, ...]  # each once, however many clients have it
+    gateway_tokens: int
+    ceiling: int | None = None
+    clients: tuple[ClientBill, ...] = ()
+    lane: str | None = None
+
+    @property
+    def total_tokens(self) -> int:
+        return sum(server.tokens for server in self.servers)
+
+    def to_json(self) -> dict[str, Any]:
+        servers = [
+            {
+                "name": server.name,
+                "tokens": server.tokens,
+                "error": server.error,
+                "instructions_tokens": server.instructions_tokens,
+                "tools": [{"name": tool.name, "tokens": tool.tokens} for tool in server.tools],
+            }
+            for server in self.servers
+        ]
+        return {
+            "model": self.model,
+            "basis": self.basis,
+            "total_tokens": self.total_tokens,
+            "gateway_tokens": self.gateway_tokens,
+            "ceiling": self.ceiling,
+            "lane": self.lane,
+            "servers": servers,
+            "clients": [asdict(client) | {"over_cap": client.over_cap} for client in self.clients],
+        }
+
+
+def audit_of(inventory: Inventory, surveys: Iterable[ProbeResult], model: Model, ceiling: int | None = None) -> Audit:
+    """Bill the tools that could reach a model: those that are denied, or outside the lane, are left out."""
+    by_name = {survey.name: survey for survey in surveys}
+    listings = {name: survey.listing for name, survey in by_name.items() if survey.listing}
+    views = [(holder, _kept(holder, listings, inventory.lane)) for holder in inventory.holders]
+    kept = {
+        name: _union(listing, [view[name] for _, view in views if name in view]) for name, listing in listings.items()
+    }
+    servers = [
+        _server(kept[name], model) if name in kept else ServerBill(name, error=survey.error)
+        for name, survey in by_name.items()
+    ]
+    servers += [ServerBill(name, error=reason) for name, reason in inventory.unstarted.items()]
+    return Audit(
+        model.name,
+        tools_basis(model),
+        tuple(servers),
+        _gateway(inventory.settings, list(kept.values()), inventory.lane, model),
+        ceiling or model.ceiling,
+        tuple(_client(holder, view, inventory.lane, model) for holder, view in views if holder.setup),
+        inventory.lane,
+    )
+
+
+def _kept(holder: ServerSource, listings: Mapping[str, Listing], lane: str | None) -> dict[str, Listing]:
+    """A holder's listings, under its own names for them, with only the tools that it would offer."""
+    own = {key: replace(listings[key], server=name) for name, key in holder.keys.items() if key in listings}
+    tools = list(filter(Scope(holder.settings, lane).admits, Catalog.of(own.values()).tools))
+    return {
+        key: replace(listing, tools=tuple(tool.definition for tool in tools if tool.server == listing.server))
+        for key, listing in own.items()
+    }
+
+
+def _union(listing: Listing, views: Sequence[Listing]) -> Listing:
+    return replace(listing, tools=tuple({tool["name"]: tool for view in views for tool in view.tools}.values()))
+
+
+def _server(listing: Listing, model: Model) -> ServerBill:
+    prices = zip(listing.tools, price_tools(listing.tools, model), strict=True)
+    tools = tuple(ToolBill(tool["name"], tokens, as_string(tool.get("description"))) for tool, tokens in prices)
+    return ServerBill(listing.server, tools, instructions_tokens=model.count(listing.instructions))
+
+
+def _client(holder: ServerSource, view: Mapping[str, Listing], lane: str | None, model: Model) -> ClientBill:
+    setup = holder.setup
+    assert setup
+    prices = {listing.server: price_tools(listing.tools, model) for listing in view.values()}
+    # `install` leaves these on their own entries, so they are paid for beside the gateway.
+    staying = {entry.name for entry in setup.active if entry.obstacle} | {
+        listing.server
+        for listing in view.values()
+        if protecting(setup, listing.server, [tool["name"] for tool in listing.tools])
+    }
+    moved = [listing for listing in view.values() if listing.server not in staying]
+    behind = msgspec.structs.replace(
+        holder.settings, servers={n: s for n, s in holder.settings.servers.items() if n not in staying}
+    )
+    return ClientBill(
+        setup.client.name,
+        setup.client.title,
+        tuple(holder.keys.values()),
+        sum(map(len, prices.values())),
+        sum(map(sum, prices.values())),
+        _gateway(behind, moved, lane, model) + sum(sum(prices.get(name, ())) for name in staying),
+        setup.dialect.tool_cap,
+        setup.dialect.defers,
+    )
+
+
+def _gateway(settings: Settings, listings: list[Listing], lane: str | None, model: Model) -> int:
+    return sum(price_tools(listed_tools(settings, listings, lane), model))
+
+
+# MERGED: Saving servers' tool lists, one JSON file for each, for benchmarks to replay.
+
+
+def save_catalogues(folder: Path, listings: Iterable[Listing]) -> list[Path]:
+    """A server's command and address are left out, since they can hold secrets."""
+    files: dict[Path, Listing] = {}
+    for listing in listings:
+        stem = re.sub(r"[^\w-]", "_", listing.server)
+        # Some file systems can't tell names apart by case.
+        taken = any(path.stem.lower() == stem.lower() for path in files)
+        files[folder / f"{stem}{suffix(listing.server) if taken else ''}.json"] = listing
+    for path in files:
+        if path.exists() and not _is_catalogue(path):
+            raise TooltareError(f"{path} exists and is not a catalogue. Save into another folder.")
+    for path, listing in files.items():
+        catalogue = {
+            "server": listing.server,
+            "source": f"tooltare {VERSION} audit",
+            "license": None,
+            "instructions": listing.instructions or None,
+            "tools": listing.tools,
+        }
+        try:
+            write_atomic(path, json.dumps(catalogue).encode() + b"\n")
+        except OSError as error:
+            raise TooltareError(f"Can't write {path}: {error.strerror}.") from error
+    return list(files)
+
+
+def _is_catalogue(path: Path) -> bool:
+    try:
+        return {"server", "source", "tools"} <= as_object(json.loads(read_bytes(path))).keys()
+    except ValueError:
+        return False

@@ -1,0 +1,102 @@
+"""What one client's gateway must not reach.
+
+This is worked out each time the gateway starts, so it covers rules that were written after `install`, rules of
+projects that `install` never saw, and servers that were imported later from other clients.
+"""
+
+import logging
+import os
+import re
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tooltare.clients.registry import CLIENTS, Client
+from tooltare.clients.setup.model import ClientConfig, ServerEntry
+from tooltare.clients.setup.protection import patterns, protecting, silenced_by_gateway
+from tooltare.clients.setup.reader import read_config
+from tooltare.config.identity import same_server, same_target
+from tooltare.config.variables import referenced
+from tooltare.edits.steps import installs, read_steps
+from tooltare.errors import TooltareError
+from tooltare.settings import Server, Settings
+from tooltare.tools.rules import union
+
+logger = logging.getLogger(__name__)
+
+# `run` tells an installed gateway of the rules on the client's command line, which are in no file: a pattern a line.
+DENY_VARIABLE = "TOOLTARE_DENY"
+_CLASH_SUFFIX = re.compile(rf"-(?:{'|'.join(client.name for client in CLIENTS)})(?:-\d+)?$")
+
+
+def guarded(settings: Settings, client: Client, folder: Path) -> Settings:
+    setup = readable(read_config(client, folder))
+    moved = moved_by_install(client)
+    for name in moved.keys() & settings.servers.keys():
+        if rule := protecting(setup, moved[name], ()):
+            logger.warning("%s can't see calls to %s behind the gateway, so those it matches are refused.", rule, name)
+    servers, told = settings.servers, os.environ.get(DENY_VARIABLE, "").splitlines()
+    deny = union(settings.deny, in_place(servers, setup, setup.entries, moved), refused(servers, setup, moved), told)
+    return replace(settings, deny=deny, servers=isolated(servers, setup))
+
+
+def isolated(servers: Mapping[str, Server], setup: ClientConfig) -> dict[str, Server]:
+    """The gateway is given every server's variables. Where the client kept them apart, so does the gateway."""
+    gateways = (entry.server for entry in setup.entries if entry.is_gateway and entry.server)
+    given = {name for server in (*servers.values(), *gateways) for name in referenced(server)}
+    private = {name for name in given if re.match(setup.dialect.withholds, name)}
+    return {
+        name: replace(server, unset_env=(*server.unset_env, *sorted(private - referenced(server))))
+        for name, server in servers.items()
+    }
+
+
+def readable(setup: ClientConfig) -> ClientConfig:
+    if setup.doubts:
+        raise TooltareError(f"{setup.doubts[0]} It may hold rules of {setup.client.title}'s, so mend it first.")
+    return setup
+
+
+def moved_by_install(client: Client) -> dict[str, str]:
+    """The servers that left a client's own entries, each with the name that it had there."""
+    return {name: own for step in installs(client.name, read_steps()) for name, own in (step.moved or {}).items()}
+
+
+def refused(servers: Mapping[str, Server], setup: ClientConfig, moved: Mapping[str, str]) -> tuple[str, ...]:
+    """The tools that the client denies, and those that an ask rule or a hook would match, listed today or not."""
+    rules = [*(rule for rule in setup.rules if rule.effect == "deny"), *silenced_by_gateway(setup)]
+    matched = (
+        patterns(rule, own, name, setup.dialect)
+        for name in servers
+        for own in names_in_client(name, servers, moved)
+        for rule in rules
+    )
+    return union(*filter(None, matched))
+
+
+def in_place(
+    servers: Mapping[str, Server], setup: ClientConfig, staying: Iterable[ServerEntry], moved: Mapping[str, str]
+) -> list[str]:
+    """The servers for which the client still has an entry, in use or switched off."""
+    entries = [entry for entry in staying if not entry.is_gateway and setup.dialect.loads(entry)]
+
+    def has(entry: ServerEntry, name: str, server: Server) -> bool:
+        named = entry.name in names_in_client(name, servers, moved)
+        if name in moved:  # only an entry that has taken its place
+            return entry.enabled and (named or bool(entry.server and same_server(server, entry.server)))
+        return named or bool(entry.server and same_target(server, entry.server))
+
+    return [name for name, server in servers.items() if any(has(entry, name, server) for entry in entries)]
+
+
+def names_in_client(name: str, servers: Mapping[str, Server], moved: Mapping[str, str]) -> list[str]:
+    """What a client's rules may call a server.
+
+    One that the client never had also answers to its name before a clash, and to those of the client's own copies of
+    the same program, since it would otherwise be a way round their rules.
+    """
+    if name in moved:
+        return [moved[name]]
+    copies = (own for other, own in moved.items() if other in servers and same_target(servers[other], servers[name]))
+    return list(dict.fromkeys((name, _CLASH_SUFFIX.sub("", name), *copies)))

@@ -1,0 +1,183 @@
+"""One MCP endpoint. Whoever reaches it has already been let in."""
+
+import asyncio
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Protocol
+
+from aiohttp import web
+from mcp.shared import inbound
+
+from tooltare.gateway.protocol import eras
+from tooltare.gateway.protocol.exchange import Suspended
+from tooltare.gateway.protocol.http_sessions import HttpSession, Outbox, Sessions
+from tooltare.gateway.protocol.messages import (
+    INVALID_REQUEST,
+    MAX_CLIENT_BYTES,
+    METHOD_NOT_FOUND,
+    OVERLOADED,
+    Message,
+    RequestId,
+    RpcError,
+    Unreadable,
+    decode_from_client,
+    encode,
+)
+from tooltare.gateway.protocol.session import MAX_IN_FLIGHT, ClientSession, Service
+from tooltare.jsondata import JsonObject, as_object
+
+SESSION_HEADER = "Mcp-Session-Id"
+MAX_CLIENT_NAMES = 256
+_MODERN_STATUS = {METHOD_NOT_FOUND: 404} | dict.fromkeys(eras.MODERN_ERRORS, 400)
+
+
+class HttpService(Service, Protocol):
+    async def input_schema(self, name: str) -> JsonObject | None:
+        """A listed tool's schema, which says what its `Mcp-Param-*` headers must hold."""
+
+
+class Rejection(Exception):
+    def __init__(self, status: int, error: RpcError, request_id: RequestId | None = None) -> None:
+        self.response = json_response(error.reply(request_id), status)
+
+
+def rejection(status: int, message: str, request_id: RequestId | None = None) -> Rejection:
+    return Rejection(status, RpcError(OVERLOADED if status in (429, 503) else INVALID_REQUEST, message), request_id)
+
+
+def json_response(message: JsonObject, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
+    return web.Response(body=encode(message), status=status, content_type="application/json", headers=headers)
+
+
+class Endpoint:
+    def __init__(self, new_service: Callable[[], HttpService]) -> None:
+        self._new_service = new_service
+        # Modern requests have no session, so those of one client name share a service.
+        self._modern_service = lru_cache(MAX_CLIENT_NAMES)(lambda _name: new_service())
+        self._sessions, self._suspended = Sessions(), Suspended()
+        self._modern: set[ClientSession] = set()
+        self._in_flight = 0
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        """Raises Rejection."""
+        if request.method == "POST":
+            return await self._post(request)
+        if request.method not in ("GET", "DELETE") or SESSION_HEADER not in request.headers:
+            return web.Response(status=405, headers={"Allow": "POST"})
+        session = self._session_of(request, None)
+        if request.method == "DELETE":
+            self._sessions.remove(session)
+            return web.Response()
+        if session.stream:
+            session.stream.end()
+        stream = session.stream = Outbox()
+        try:
+            return await stream.stream(request, {})
+        finally:
+            if session.stream is stream:
+                session.stream = None
+
+    async def close(self, seconds: float) -> None:
+        """Give the requests in flight this long, then cancel the rest."""
+        legacy = list(self._sessions.by_id.values())
+        sessions = [*self._modern, *(entry.session for entry in legacy)]
+        await asyncio.gather(*(session.drain(seconds) for session in sessions))
+        for session in sessions:
+            session.abort(RpcError(OVERLOADED, "The server is shutting down. The request may have run."))
+        for entry in legacy:
+            self._sessions.remove(entry)
+        self._suspended.clear()
+
+    async def _post(self, request: web.Request) -> web.StreamResponse:
+        message = await _read(request)
+        version = request.headers.get(inbound.MCP_PROTOCOL_VERSION_HEADER)
+        modern = eras.VERSION in as_object((message.params or {}).get("_meta")) or version not in (None, *eras.LEGACY)
+        if message.method is None or message.id is None:
+            if not modern:
+                self._session_of(request, None).session.receive(message)
+            return web.Response(status=202)
+        if self._in_flight >= MAX_IN_FLIGHT:
+            raise rejection(429, f"{MAX_IN_FLIGHT} requests are in flight, which is the limit.", message.id)
+        self._in_flight += 1
+        try:
+            return await (self._modern_request(request, message) if modern else self._legacy_request(request, message))
+        finally:
+            self._in_flight -= 1
+
+    async def _modern_request(self, request: web.Request, message: Message) -> web.StreamResponse:
+        params = message.params or {}
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        if len(headers) < len(request.headers) and (
+            twice := inbound.find_duplicated_routing_header(request.headers.items())
+        ):
+            raise Rejection(400, RpcError(eras.HEADER_MISMATCH, f"The {twice} header is given twice."), message.id)
+        _accept(
+            inbound.classify_inbound_request({"method": message.method, "params": params}, headers=headers), message
+        )
+        service = self._modern_service(str(as_object(params["_meta"].get(eras.CLIENT_INFO)).get("name"))[:200])
+        if message.method == "tools/call" and (schema := await service.input_schema(str(params.get("name")))):
+            _accept(
+                inbound.validate_mcp_param_headers(schema, as_object(params.get("arguments")), request.headers), message
+            )
+        outbox = Outbox()
+        session = ClientSession(service, outbox.send, self._suspended)
+        self._modern.add(session)
+        try:
+            session.receive(message)
+            if reply := await outbox.sole_reply():
+                return json_response(reply, _MODERN_STATUS.get(as_object(reply.get("error")).get("code", 0), 200))
+            return await outbox.stream(request, {})
+        finally:
+            self._modern.remove(session)
+            session.close()  # in this era, a closed stream is the cancellation
+
+    async def _legacy_request(self, request: web.Request, message: Message) -> web.StreamResponse:
+        headers = {}
+        if message.method == "initialize":
+            session = HttpSession(self._new_service(), self._suspended)
+            try:
+                self._sessions.add(session)
+            except RpcError as error:
+                raise Rejection(503, error, message.id) from None
+            headers[SESSION_HEADER] = session.id
+        else:
+            session = self._session_of(request, message.id)
+        outbox = Outbox(overflow=session.send)
+        session.session.receive(message, outbox.send)
+        exchange = None if message.id is None else session.session.in_flight.get(message.id)
+        if not outbox.ended and exchange and exchange.task:
+            exchange.task.add_done_callback(outbox.end)  # a cancelled request has no reply to end its stream
+        try:
+            if reply := await outbox.sole_reply():
+                return json_response(reply, headers=headers)
+            return await outbox.stream(request, headers)
+        finally:
+            outbox.end()
+
+    def _session_of(self, request: web.Request, request_id: RequestId | None) -> HttpSession:
+        if SESSION_HEADER not in request.headers:
+            raise rejection(400, f"Send `initialize` first, then its {SESSION_HEADER} header.", request_id)
+        if not (session := self._sessions.find(request.headers[SESSION_HEADER])):
+            raise rejection(404, "This session has ended. Send `initialize` again.", request_id)
+        return session
+
+
+async def _read(request: web.Request) -> Message:
+    if request.content_type != "application/json":
+        raise rejection(415, "Send Content-Type: application/json.")
+    try:
+        if (request.content_length or 0) > MAX_CLIENT_BYTES:
+            raise Rejection(413, Unreadable.too_large(MAX_CLIENT_BYTES))
+        message = decode_from_client(await request.read())
+    except web.HTTPRequestEntityTooLarge:
+        raise Rejection(413, Unreadable.too_large(MAX_CLIENT_BYTES)) from None
+    except Unreadable as fault:
+        raise Rejection(400, fault, fault.request_id) from None
+    if message.method is None and message.result is None and message.error is None:
+        raise rejection(400, "A message needs a method, a result or an error.", message.id)
+    return message
+
+
+def _accept(verdict: object, message: Message) -> None:
+    if isinstance(verdict, inbound.InboundLadderRejection):
+        raise Rejection(400, RpcError(verdict.code, verdict.message, verdict.data), message.id)

@@ -1,0 +1,131 @@
+"""The calls of one script: how many run at once, and what became of each."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Any, Literal
+
+from tooltare.errors import TooltareError
+from tooltare.gateway.protocol.result import ToolResult
+from tooltare.gateway.sandbox.arguments import Parameters
+from tooltare.gateway.sandbox.messages import Call, CallReply
+from tooltare.tools.catalog import Catalog
+from tooltare.tools.prose import compact_json
+from tooltare.tools.signature import signature
+from tooltare.tools.tool import Risk, Tool
+
+# MERGED: What a script has changed, in few words. A value is kept whole or not at all, since masking comes later.
+
+VALUE_CHARS = 60
+ANSWER_CHARS = 160
+WRITES_WITH_ANSWERS = 20
+
+
+class Write:
+    def __init__(self, tool: str, arguments: Mapping[str, Any]) -> None:
+        texts = {name: compact_json(value) for name, value in arguments.items()}
+        shown = (f"{name}={text if len(text) <= VALUE_CHARS else '...'}" for name, text in texts.items())
+        self.call = f"{tool}({', '.join(shown)})"
+        self.state: Literal["done", "error", "no answer yet, so it may have happened"]
+        self.state = "no answer yet, so it may have happened"
+        self.answer = ""
+
+    def answered(self, result: ToolResult) -> None:
+        self.state = "error" if result.is_error else "done"
+        if result.size < 10 * ANSWER_CHARS and len(result.text) <= ANSWER_CHARS and "\n" not in result.text:
+            self.answer = result.text
+
+
+def listed(heading: str, writes: Sequence[Write]) -> str:
+    """A short answer often holds the id of what was made."""
+    brief = len(writes) > WRITES_WITH_ANSWERS
+    lines = (f"{w.call}: {w.state}" + ("" if brief or not w.answer else f", {w.answer}") for w in writes)
+    return "\n  ".join([heading, *lines])
+
+
+type Gate = Callable[[str, dict[str, Any]], Awaitable[ToolResult]]
+
+# After a failure, how long a write under way gets to finish, so that the error can say whether it happened.
+WRITE_GRACE_SECONDS = 2
+
+
+class Calls:
+    def __init__(self, catalog: Catalog, ceiling: Risk, gate: Gate, limit: int, reply: Callable[[CallReply], None]):
+        self.writes: list[Write] = []  # those that were sent
+        self.latest: dict[str, ToolResult] = {}  # the last good result of each tool
+        self.result_bytes = 0
+        self.held_chars = 0  # of the arguments of unanswered calls
+        self._catalog = catalog
+        self._ceiling = ceiling
+        self._gate = gate
+        self._reply = reply
+        self._slots = asyncio.Semaphore(limit)
+        self._parameters: dict[Tool, Parameters] = {}
+        self._tasks: dict[asyncio.Task[None], Call] = {}
+        self._failed = False
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._tasks)
+
+    def start(self, call: Call, chars: int) -> None:
+        def forget(task: asyncio.Task[None]) -> None:
+            del self._tasks[task]
+            self.held_chars -= chars
+
+        task = asyncio.create_task(self._answer(call))
+        self._tasks[task] = call
+        self.held_chars += chars
+        task.add_done_callback(forget)
+
+    def cancel(self, number: int) -> None:
+        for task, call in self._tasks.items():
+            if call.number == number:
+                task.cancel()
+
+    async def settle(self, *, failed: bool) -> list[Write]:
+        """Wait for the writes that the script left behind, and return those that went wrong.
+
+        After a failure, those not yet sent never are.
+        """
+        seen = {write for write in self.writes if write.state == "error"}
+        self._failed = failed
+        self._reply = lambda _: None
+        for task, call in self._tasks.items():
+            if not self._writes(self._catalog.by_id.get(call.tool)):
+                task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=WRITE_GRACE_SECONDS if failed else None)
+        return [write for write in self.writes if write.state == "error" and write not in seen]
+
+    def abandon(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    def _writes(self, tool: Tool | None) -> bool:
+        return tool is not None and Risk.READ < tool.risk <= self._ceiling
+
+    async def _answer(self, call: Call) -> None:
+        async with self._slots:
+            if self._failed:
+                return
+            result = await self._result(call)
+        self.result_bytes += result.size
+        self._reply(CallReply(call.number, {key: memoryview(value) for key, value in result.fields.items()}))
+
+    async def _result(self, call: Call) -> ToolResult:
+        if not (tool := self._catalog.by_id.get(call.tool)):
+            return ToolResult.saying(f"There is no tool {call.tool}.", is_error=True)
+        if tool not in self._parameters:
+            self._parameters[tool] = Parameters.of(tool)
+        try:
+            arguments = self._parameters[tool].bind(call.positional, call.keywords)
+        except TooltareError as error:
+            return ToolResult.saying(f"{error}\n{signature(tool)}", is_error=True)
+        if write := self._writes(tool) and Write(tool.id, arguments):
+            self.writes.append(write)
+        result = await self._gate(tool.id, arguments)
+        if write:
+            write.answered(result)
+        if not result.is_error:
+            self.latest[tool.id] = result
+        return result

@@ -1,0 +1,162 @@
+"""One script's run, from the gateway's side."""
+
+import asyncio
+from dataclasses import dataclass
+from typing import Literal
+
+import msgspec
+
+from tooltare.gateway.protocol.result import ToolResult
+from tooltare.gateway.sandbox import check, failure
+from tooltare.gateway.sandbox.calls import Calls, Gate, listed
+from tooltare.gateway.sandbox.messages import (
+    Call,
+    Cancel,
+    Ending,
+    Event,
+    Finished,
+    Job,
+    Planned,
+    Raised,
+    Report,
+    Verdict,
+)
+from tooltare.gateway.sandbox.process import WorkerLostError, WorkerProcess
+from tooltare.settings import ScriptSettings
+from tooltare.tools.catalog import Catalog
+from tooltare.tools.tool import Risk
+
+# The worker keeps the script's time. This much more covers its start on a slow disk; past that, it has hung.
+SILENCE_SECONDS = 60
+FLOOD_SAMPLE_CHARS = 1000
+SILENT = "The script ran and printed nothing."
+
+_events = msgspec.json.Decoder(list[Event]).decode
+
+
+@dataclass(frozen=True)
+class ScriptOutcome:
+    result: ToolResult  # neither masked nor shortened
+    failure: Literal["refused", "failed"] | None = None  # a refused script called no tool
+
+
+class _RefusedError(Exception):
+    pass
+
+
+class _FailedError(Exception):
+    pass
+
+
+class Run:
+    def __init__(self, worker: WorkerProcess, settings: ScriptSettings, catalog: Catalog, ceiling: Risk, gate: Gate):
+        self.worker_is_free = False
+        self.calls = Calls(catalog, ceiling, gate, settings.max_concurrent_calls, worker.send)
+        self._worker = worker
+        self._settings = settings
+        self._catalog = catalog
+        self._ceiling = ceiling
+        self._stdout: list[str] = []
+        self._stderr: list[str] = []
+        self._planned = False
+        self._faults: list[tuple[int, str]] = []
+        self._call_count = 0
+        self._last: Finished | Raised | None = None
+
+    async def outcome(self, job: Job) -> ScriptOutcome:
+        try:
+            self._worker.send(job)
+            result = self._result(job.code, await self._follow())
+            if unseen := await self.calls.settle(failed=False):
+                note = listed("These writes were never awaited, and failed:", unseen)
+                result = result.replace(content=[*result.content, {"type": "text", "text": note}])
+            return ScriptOutcome(result)
+        except _RefusedError as refusal:
+            return ScriptOutcome(ToolResult.saying(str(refusal), is_error=True), "refused")
+        except _FailedError as error:
+            if not self.worker_is_free:
+                self._worker.dismiss()
+            await self.calls.settle(failed=True)
+            aftermath = failure.aftermath(self.calls, "".join(self._stdout + self._stderr))
+            return ScriptOutcome(ToolResult.saying("\n".join([str(error), *aftermath]), is_error=True), "failed")
+        finally:
+            self.calls.abandon()
+
+    async def _follow(self) -> Ending:
+        while True:
+            report = await self._next_report()
+            self._stdout.append(report.stdout)
+            self._stderr.append(report.stderr)
+            self.worker_is_free = report.ending is not None and report.ending.cause == "done"
+            try:
+                events = _events(report.events)
+            except (msgspec.DecodeError, RecursionError) as error:
+                raise _stopped(f"It sent something that can't be read ({error}).") from error
+            for event in events:
+                self._handle(event, len(report.events) // len(events))
+            if report.ending:
+                return report.ending
+
+    async def _next_report(self) -> Report:
+        receiving = asyncio.ensure_future(self._worker.receive())
+        try:
+            while not receiving.done():
+                was_busy = self.calls.busy
+                await asyncio.wait([receiving], timeout=self._settings.timeout + SILENCE_SECONDS)
+                if not (receiving.done() or was_busy):
+                    raise _stopped("Its worker process no longer answers.")
+            return receiving.result()
+        except WorkerLostError as error:
+            guess = "" if error.said else f" {failure.CRASH_CAUSE}"
+            raise _stopped(f"Its worker process ended ({error}).{guess}") from error
+        finally:
+            receiving.cancel()
+
+    def _handle(self, event: Event, chars: int) -> None:
+        match event:
+            case Planned(uses):
+                self._faults += check.faults(uses, self._catalog, self._ceiling)
+                self._planned = True
+                if uses:
+                    self._worker.send(Verdict(may_run=not self._faults))
+            case Call():
+                self._planned = True
+                self._call_count += 1
+                if self._call_count > (limit := self._settings.max_calls):
+                    raise _stopped(f"It passed the limit of {limit:,} calls (scripts.max_calls). Split the work.")
+                if self.calls.held_chars + chars > self._settings.memory_mb * 2**20:
+                    raise _stopped(failure.out_of_memory(self._settings))
+                self.calls.start(event, chars)
+            case Cancel(number):
+                self.calls.cancel(number)
+            case Finished() | Raised():
+                self._last = event
+
+    def _result(self, code: str, ending: Ending) -> ToolResult:
+        last = self._last
+        if self._faults and not self._call_count:
+            raise _RefusedError(failure.refusal(code, self._faults))
+        if ending.cause != "done" or last is None:
+            raise self._cut_short(ending)
+        if isinstance(last, Raised) and not self._planned:
+            raise _RefusedError(failure.unreadable(code, last))
+        own_text = last.text if isinstance(last, Raised) else last.value
+        if sum(map(len, [own_text, *self._stdout, *self._stderr])) > self._settings.max_output_chars:
+            raise self._cut_short(Ending("output"))
+        if isinstance(last, Raised):
+            raise _FailedError(failure.exception(code, last, self._catalog, self._settings))
+        printed = "".join(self._stdout)
+        gap = "\n" if printed and last.value and not printed.endswith("\n") else ""
+        texts = filter(None, [printed + gap + last.value, "".join(self._stderr)])
+        blocks = [*({"type": "text", "text": text} for text in texts), *last.media]
+        return ToolResult.of({"content": blocks}) if blocks else ToolResult.saying(SILENT)
+
+    def _cut_short(self, ending: Ending) -> _FailedError:
+        if ending.cause == "output":
+            first_lines = "".join(self._stdout + self._stderr)[:FLOOD_SAMPLE_CHARS].rpartition("\n")[0]
+            self._stdout, self._stderr = [first_lines and f"{first_lines}\n..."], []
+        return _stopped(failure.cut_short(ending, self._settings))
+
+
+def _stopped(cause: str) -> _FailedError:
+    return _FailedError(f"The script was stopped. {cause}")

@@ -1,0 +1,129 @@
+"""Runs scripts, each in a worker process of its own for as long as it runs."""
+
+import asyncio
+import re
+import tempfile
+import textwrap
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from pathlib import Path
+
+from tooltare import files, paths
+from tooltare.gateway.protocol.result import ToolResult
+from tooltare.gateway.sandbox.calls import Gate
+from tooltare.gateway.sandbox.messages import Job
+from tooltare.gateway.sandbox.process import WorkerProcess
+from tooltare.gateway.sandbox.run import Run, ScriptOutcome
+from tooltare.settings import ScriptSettings
+from tooltare.tasks import Tasks
+from tooltare.tools.catalog import Catalog
+from tooltare.tools.tool import Risk
+
+__all__ = ["Sandbox", "ScriptOutcome"]
+
+MAX_RUNNING = 16  # further scripts wait their turn
+MAX_CODE_CHARS = 1_000_000
+RETIRE_AFTER_BYTES = 32 * 2**20  # a worker does not give back the memory that large results took
+SPARE_SECONDS = 5  # starting a worker costs as much as a hundred scripts, and scripts that overlap come in bursts
+
+_FENCED = re.compile(r"\s*```(?:python3?|py)?[ \t]*(\r?\n.*\n)\s*```\s*", re.DOTALL)
+_INDENTED = re.compile(r"\s*[ \t]\S")
+
+
+class Sandbox:
+    """Starts nothing until the first script, and from then on keeps one worker ready."""
+
+    def __init__(self, settings: ScriptSettings) -> None:
+        self._settings = settings
+        self._turns = asyncio.Semaphore(MAX_RUNNING)
+        self._workers: set[WorkerProcess] = set()
+        self._ready: dict[WorkerProcess, asyncio.TimerHandle] = {}  # the last one in is the next one out
+        self._chores = Tasks()
+        self._cleanup = ExitStack()
+        self._closed = False
+
+    async def run(
+        self, code: str, catalog: Catalog, ceiling: Risk, call: Gate, literals: Mapping[str, str] | None = None
+    ) -> ScriptOutcome:
+        """Cancelling this kills the script. `literals` maps text in the script's strings to what it stands for."""
+        if len(code) > MAX_CODE_CHARS:
+            return _refused(f"It is over the limit of {MAX_CODE_CHARS:,} characters. Get bulk data from tools.")
+        names = {server: [tool.function for tool in tools] for server, tools in catalog.servers.items()}
+        job = Job(_unwrapped(code), names, dict(literals or {}))
+        async with self._turns:
+            try:
+                worker = await self._take()
+            except OSError as error:
+                return _refused(f"Its worker process could not start: {error}.")
+            run = Run(worker, self._settings, catalog, ceiling, call)
+            try:
+                return await run.outcome(job)
+            finally:
+                self._release(worker, run.worker_is_free and run.calls.result_bytes < RETIRE_AFTER_BYTES)
+
+    async def close(self) -> None:
+        self._closed = True
+        await self._chores.finish()
+        await asyncio.gather(*(worker.stop() for worker in self._workers))
+        self._workers.clear()
+        self._cleanup.close()
+
+    async def _take(self) -> WorkerProcess:
+        while self._ready:
+            worker, expiry = self._ready.popitem()
+            expiry.cancel()
+            if worker.is_alive:
+                return worker
+            await self._stop(worker)
+        return await self._start()
+
+    async def _start(self) -> WorkerProcess:
+        worker = await WorkerProcess.start(self._settings, self._folder)
+        self._workers.add(worker)
+        return worker
+
+    async def _stop(self, worker: WorkerProcess) -> None:
+        await worker.stop()
+        self._workers.discard(worker)
+
+    def _release(self, worker: WorkerProcess, reusable: bool) -> None:
+        if reusable:
+            self._ready[worker] = asyncio.get_running_loop().call_later(SPARE_SECONDS, self._expire, worker)
+        else:
+            self._retire(worker)
+
+    def _expire(self, worker: WorkerProcess) -> None:
+        if len(self._ready) > 1 and not self._closed:
+            del self._ready[worker]
+            self._retire(worker)
+
+    def _retire(self, worker: WorkerProcess) -> None:
+        worker.dismiss()
+        self._chores.spawn(self._replace(worker))
+
+    async def _replace(self, worker: WorkerProcess) -> None:
+        await self._stop(worker)
+        if not (self._workers or self._closed):
+            with suppress(OSError):
+                self._release(await self._start(), reusable=True)
+
+    @cached_property
+    def _folder(self) -> Path:
+        """Where the engine unpacks itself: the cache, or for this run only if that can't be written."""
+        with suppress(OSError):
+            folder = files.private_dir(paths.cache_dir() / "sandbox")
+            tempfile.TemporaryFile(dir=folder).close()
+            return folder
+        return Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+
+
+def _refused(cause: str) -> ScriptOutcome:
+    return ScriptOutcome(ToolResult.saying(f"The script was not run. {cause}", is_error=True), "refused")
+
+
+def _unwrapped(code: str) -> str:
+    """Without a Markdown fence or a common indent, each line keeping its number."""
+    if fenced := _FENCED.fullmatch(code):
+        code = fenced[1]
+    return textwrap.dedent(code) if _INDENTED.match(code) else code

@@ -1,0 +1,178 @@
+"""The worker process: it runs one script after another, each in a fresh interpreter.
+
+It ends as soon as its input does, whatever the script is doing. It also ends when a script passes the limit on time
+or output, since a running interpreter can't be interrupted.
+"""
+
+import binascii
+import contextlib
+import gc
+import marshal
+import os
+import queue
+import sys
+import threading
+from functools import cache, partial
+from importlib import resources
+from pathlib import Path
+from typing import BinaryIO, NoReturn
+
+import msgspec
+
+from tooltare.gateway.protocol.result import ToolResult
+from tooltare.gateway.sandbox.data import data_of
+from tooltare.gateway.sandbox.engine import Engine, EngineError
+from tooltare.gateway.sandbox.messages import LENGTH, Ending, Job, Order, Report, Verdict, framed
+from tooltare.processes import workers
+from tooltare.settings import ScriptSettings
+
+MARSHAL_VERSION = 4  # one that the interpreter inside reads, whichever Python runs out here
+PIECE_BYTES = 3 * 2**20  # the engine makes several copies of whatever crosses at once
+CLOCK_TICK_SECONDS = 0.05
+
+type Piece = tuple[str, bool]  # base64, and whether it ends a value
+
+
+class Interpreter:
+    """One script's life, in a thread of its own. It starts before the script is known."""
+
+    def __init__(self, engine: Engine, settings: ScriptSettings, outgoing: BinaryIO) -> None:
+        self._settings = settings
+        self._outgoing = outgoing
+        self._lock = threading.Condition()
+        self._pieces: queue.SimpleQueue[Piece] = queue.SimpleQueue()
+        self._begun = threading.Event()
+        self._ended = threading.Event()
+        self._waiting_for_tools = False
+        self._printed: tuple[list[str], list[str]] = ([], [])
+        self._printed_chars = 0
+        threading.Thread(target=self._run, args=[engine], daemon=True).start()
+
+    def begin(self, job: Job) -> None:
+        self.give(job)
+        self._begun.set()
+        threading.Thread(target=self._keep_time, daemon=True).start()
+
+    def give(self, message: Order) -> None:
+        data = memoryview(_marshalled(message))
+        for start in range(0, len(data), PIECE_BYTES):
+            piece = binascii.b2a_base64(data[start : start + PIECE_BYTES], newline=False).decode()
+            self._pieces.put((piece, start + PIECE_BYTES >= len(data)))
+
+    def _run(self, engine: Engine) -> None:
+        try:
+            engine.run(self._exchange, self._finish, partial(self._print, 0), partial(self._print, 1))
+        except EngineError as error:
+            self._begun.wait()
+            self._stop(Ending("engine", str(error)))
+
+    def _finish(self, events: str, printed_chars: int) -> None:
+        """The gateway need not wait while the interpreter is taken down, only for printed text still on its way."""
+        with self._lock:
+            self._lock.wait_for(lambda: self._printed_chars >= printed_chars)
+            self._report(events, Ending("done"))
+            self._ended.set()
+
+    def _keep_time(self) -> None:
+        """Counting ticks, and not reading a clock, leaves out the time for which the machine slept."""
+        seconds = -CLOCK_TICK_SECONDS
+        while not self._ended.wait(CLOCK_TICK_SECONDS):
+            seconds += 0 if self._waiting_for_tools else CLOCK_TICK_SECONDS
+            if seconds > self._settings.timeout:
+                self._stop(Ending("time"))
+
+    def _exchange(self, events: str, timeout: float | None, for_tools: bool) -> list[Piece]:
+        if events != "[]":
+            self._report(events)
+        pieces: list[Piece] = []
+        self._waiting_for_tools = for_tools
+        with contextlib.suppress(queue.Empty):
+            pieces.append(self._pieces.get(timeout=timeout))
+            room = PIECE_BYTES
+            while (room := room - len(pieces[-1][0])) > 0:
+                pieces.append(self._pieces.get_nowait())
+        self._waiting_for_tools = False
+        return pieces
+
+    def _print(self, stream: int, data: bytes) -> None:
+        text = data.decode(errors="replace")
+        with self._lock:
+            self._printed[stream].append(text)
+            self._printed_chars += len(text)
+            self._lock.notify()
+            if self._printed_chars > self._settings.max_output_chars:
+                self._stop(Ending("output"))
+
+    def _report(self, events: str = "[]", ending: Ending | None = None) -> None:
+        with self._lock:
+            (stdout, stderr), self._printed = self._printed, ([], [])
+            if not self._ended.is_set():
+                self._outgoing.write(framed(Report(events, "".join(stdout), "".join(stderr), ending)))
+                self._outgoing.flush()
+
+    def _stop(self, ending: Ending) -> None:
+        with self._lock:
+            if not self._ended.is_set():
+                try:
+                    self._report(ending=ending)
+                finally:
+                    os._exit(0)
+
+
+def _serve(engine: Engine, settings: ScriptSettings, incoming: BinaryIO, outgoing: BinaryIO) -> None:
+    decode = msgspec.msgpack.Decoder(Order).decode
+    current = spare = Interpreter(engine, settings, outgoing)
+    while header := incoming.read(LENGTH.size):
+        message = decode(incoming.read(*LENGTH.unpack(header)))
+        if isinstance(message, Job):
+            current = spare
+            current.begin(message)
+            spare = Interpreter(engine, settings, outgoing)
+        else:
+            current.give(message)
+
+
+def _marshalled(message: Order) -> bytes:
+    if isinstance(message, Verdict):
+        return marshal.dumps(message.may_run, MARSHAL_VERSION)
+    if isinstance(message, Job):
+        zones = _zones() if "zoneinfo" in message.code else {}
+        return marshal.dumps(msgspec.structs.asdict(message) | {"zones": zones}, MARSHAL_VERSION)
+    result = ToolResult({key: msgspec.Raw(value) for key, value in message.fields.items()})
+    gc.disable()
+    try:
+        value = result.text if result.is_error and result.text else data_of(result)
+        return marshal.dumps((message.number, result.is_error, value), MARSHAL_VERSION)
+    except (ValueError, RecursionError):
+        return marshal.dumps((message.number, True, "The tool ran, but its result is nested too deeply to be read."))
+    finally:
+        gc.enable()
+
+
+@cache
+def _zones() -> dict[str, bytes]:
+    package = resources.files("tzdata")
+    names = (package / "zones").read_text("utf-8").split()
+    return {name: package.joinpath("zoneinfo", *name.split("/")).read_bytes() for name in names}
+
+
+def main() -> NoReturn:
+    settings = msgspec.json.decode(sys.argv[1], type=ScriptSettings)
+    # A script's raw writes reach this process's own descriptors, so the channel moves off them.
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    incoming, outgoing = os.fdopen(workers.take_input(), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(nowhere, 1)
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a script can crash the engine, with its data in memory
+    engine = Engine(settings.memory_mb, Path(sys.argv[2]))
+    os.dup2(nowhere, 2)  # until here, the gateway reads it to learn why a start failed
+    try:
+        _serve(engine, settings, incoming, outgoing)
+    finally:
+        os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""Keeping one server's card up to date, in memory and on disk."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from tooltare.errors import TooltareError, UpstreamError
+from tooltare.gateway.protocol.messages import RpcError
+from tooltare.gateway.upstream.manifest import LISTS, ServerManifest, read_card, write_card
+from tooltare.gateway.upstream.session import ServerSession
+from tooltare.tasks import Tasks
+
+NEW_CARD = "card"
+# A running server lists at once. One that doesn't keeps the list it had.
+FETCH_SECONDS = 10
+# Between fetches in a row, so that a server which announces a change at every listing can't spin a core.
+PAUSE_SECONDS = 0.1
+
+
+class Lists:
+    """`tell` gets `NEW_CARD`, and each change notification of the server once the card reflects it."""
+
+    def __init__(
+        self,
+        file: Callable[[], Path],
+        link: Callable[[], ServerSession | None],
+        tasks: Tasks,
+        tell: Callable[[str], None],
+    ) -> None:
+        self._file, self._link, self._tasks, self._tell = file, link, tasks, tell
+        self.fetching: dict[str, asyncio.Task[None]] = {}  # the newest fetch of each kind
+        self._unbegun: set[str] = set()
+        self._to_announce: dict[str, str] = {}
+        self._missed: set[str] = set()
+
+    @cached_property
+    def card(self) -> ServerManifest | None:
+        try:
+            return read_card(self._file())
+        except (TooltareError, OSError):  # a variable is not set, or the working folder is gone
+            return None
+
+    def started(self, card: ServerManifest) -> None:
+        """Take a new start's card, which has only tools. The other lists follow, so that no call waits for them."""
+        earlier = self.card.lists if self.card else {}
+        self._keep(replace(card, lists={kind: earlier[kind] for kind in card.kinds if kind in earlier} | card.lists))
+        missed, self._missed = self._missed, set()
+        for kind in missed | (set(card.kinds) - {"tools"}):
+            self.fetch(kind)
+
+    def changed(self, method: str, *, announce: bool) -> None:
+        for kind, (_, capability) in LISTS.items():
+            if method == f"notifications/{capability}/list_changed":
+                if self._link() is None:  # it is starting, and its first list may be older than this
+                    self._missed.add(kind)
+                elif announce and kind == capability:
+                    self._to_announce[kind] = method
+                self.fetch(kind)
+
+    def fetch(self, kind: str) -> None:
+        """List again, if the server is running. Any number of requests before it begins are one fetch."""
+        if self._link() and kind not in self._unbegun:
+            self._unbegun.add(kind)
+            self.fetching[kind] = self._tasks.spawn(self._fetch(kind, self.fetching.get(kind)))
+
+    async def fetched(self, *kinds: str, seconds: float = FETCH_SECONDS) -> None:
+        if pending := [self.fetching[kind] for kind in kinds if kind in self.fetching]:
+            await asyncio.wait(pending, timeout=seconds)
+
+    async def _fetch(self, kind: str, earlier: asyncio.Task[None] | None) -> None:
+        if earlier:
+            await asyncio.wait([earlier])
+            await asyncio.sleep(PAUSE_SECONDS)
+        self._unbegun.remove(kind)
+        announcement, entries = self._to_announce.pop(kind, None), None
+        if link := self._link():
+            with suppress(RpcError, UpstreamError, TimeoutError):
+                entries = await asyncio.wait_for(link.list_all(kind), FETCH_SECONDS)
+        if self.card and (kind not in self.card.lists or entries not in (None, self.card.lists[kind])):
+            self._keep(replace(self.card, lists=self.card.lists | {kind: entries or []}))
+        if self.fetching[kind] is asyncio.current_task():
+            del self.fetching[kind]
+        if announcement:
+            self._tell(announcement)
+
+    def _keep(self, card: ServerManifest) -> None:
+        self.card = card
+        with suppress(OSError):  # without it, the next start is only slower
+            write_card(self._file(), card)
+        self._tell(NEW_CARD)

@@ -1,0 +1,54 @@
+"""Listing servers outside a gateway: each is started, listed and stopped, or read from the cache."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from tooltare.errors import UpstreamError
+from tooltare.gateway.protocol.connection import NOBODY
+from tooltare.gateway.upstream.client_context import ClientContext
+from tooltare.gateway.upstream.manifest import LISTS
+from tooltare.gateway.upstream.upstream import Upstream
+from tooltare.settings import Server
+from tooltare.tools.tool import Listing
+
+# Starting many more at once than there are cores only makes each of them slower.
+MAX_STARTING = 32
+
+
+@dataclass(frozen=True)
+class ProbeResult:
+    name: str
+    listing: Listing | None
+    error: str | None  # a clause that follows the server's name
+    seconds: float  # from its start to its tool list, when it last ran
+
+
+def listing_of(upstream: Upstream) -> Listing | None:
+    card = upstream.card
+    return Listing(upstream.name, tuple(card.lists.get("tools", ())), card.instructions) if card else None
+
+
+async def survey(
+    servers: Mapping[str, Server], *, cached: bool, on_done: Callable[[ProbeResult], None] | None = None
+) -> list[ProbeResult]:
+    """With `cached`, only the servers without a fresh list on disk are started."""
+    room = asyncio.Semaphore(MAX_STARTING)
+
+    async def one(name: str, server: Server) -> ProbeResult:
+        upstream = Upstream(name, server, ClientContext())
+        try:
+            if not (cached and upstream.card and upstream.card.fresh):
+                async with room:
+                    await upstream.ready(NOBODY)
+                await upstream.lists.fetched(*LISTS)
+            found = ProbeResult(name, listing_of(upstream), None, upstream.card.seconds if upstream.card else 0)
+        except UpstreamError as error:
+            found = ProbeResult(name, None, str(error), 0)
+        finally:
+            await upstream.close()
+        if on_done:
+            on_done(found)
+        return found
+
+    return await asyncio.gather(*(one(name, server) for name, server in servers.items()))

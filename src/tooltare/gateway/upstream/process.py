@@ -1,0 +1,157 @@
+"""A local server: a child process that speaks on its stdin and stdout."""
+
+import asyncio
+import re
+import sys
+from contextlib import suppress
+from typing import cast
+from weakref import WeakValueDictionary
+
+from tooltare.errors import NotSentError, UpstreamError
+from tooltare.gateway.protocol.connection import Receiver
+from tooltare.gateway.protocol.messages import MAX_SERVER_BYTES, Unreadable, decode_from_server, encode
+from tooltare.gateway.protocol.stdio import LineSplitter
+from tooltare.gateway.upstream.command import Command, batch_line
+from tooltare.jsondata import JsonObject
+from tooltare.processes.tree import Family
+
+# MERGED: The end of a server's stderr. It is quoted to the model and in logs, so the server's credentials are taken
+# out.
+
+QUOTED_CHARS = 1500
+QUOTED_LINES = 12
+# More than is quoted, so that a credential is whole when it is looked for.
+KEPT_BYTES = 8192
+# A shorter value, such as `true`, would hide ordinary words.
+SHORTEST_SECRET = 8
+_SECRET_NAME = r"[\w-]*(?:key|token|secret|passw|credential|authorization)[\w-]*"
+_SECRET_ARGUMENT = re.compile(rf"(?:^|[\0?&])-*{_SECRET_NAME}(?:[=\0]|:\s*)(?:bearer )?([^\0&]+)", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s]+@")
+_HIDDEN = "<hidden>"
+
+
+class Stderr:
+    def __init__(self, command: Command) -> None:
+        self._command = command
+        self._end = b""
+
+    def feed(self, data: bytes) -> None:
+        self._end = (self._end + data[-KEPT_BYTES:])[-KEPT_BYTES:]
+
+    @property
+    def last_words(self) -> str:
+        """A sentence to follow a fault, or nothing."""
+        text = _URL_PASSWORD.sub(rf"\1{_HIDDEN}@", self._end.decode(errors="replace"))
+        for secret in sorted(_secrets(self._command), key=len, reverse=True):
+            text = text.replace(secret, _HIDDEN)
+        lines = text[-QUOTED_CHARS:].strip().splitlines()[-QUOTED_LINES:]
+        return ". Its stderr ends:\n" + "\n".join(f"  {line}" for line in lines) if lines else ""
+
+
+def _secrets(command: Command) -> set[str]:
+    named = (value for name, value in command.environment.items() if re.fullmatch(_SECRET_NAME, name, re.IGNORECASE))
+    values = (*named, *_SECRET_ARGUMENT.findall("\0".join(command.words[1:])))
+    return {value.strip() for value in values if len(value.strip()) >= SHORTEST_SECRET}
+
+
+# Output can trail the exit, and the exit can trail the end of output.
+LAST_WORDS_SECONDS = 0.2
+# Servers exit when their stdin closes. One that needs longer gets SIGTERM, and a grace period after that.
+EXIT_SECONDS = 0.5
+
+# Starting a process blocks the loop for milliseconds. Taking turns lets calls through between any two starts.
+_TURNS: WeakValueDictionary[asyncio.AbstractEventLoop, asyncio.Lock] = WeakValueDictionary()
+
+
+class Process(asyncio.SubprocessProtocol):
+    def __init__(self, command: Command, receiver: Receiver) -> None:
+        self._command, self._receiver = command, receiver
+        self._lines = LineSplitter(MAX_SERVER_BYTES, self._line, self._unreadable)
+        self.stderr = Stderr(command)
+        self._answered = False  # until it has, a failure waits for the exit code and the last of stderr
+        self._exited = asyncio.Event()
+        self._family: Family | None = None
+        self._transport: asyncio.SubprocessTransport | None = None
+
+    async def start(self) -> None:
+        loop, command = asyncio.get_running_loop(), self._command
+        program = command.words[0]
+        try:
+            async with _TURNS.setdefault(loop, asyncio.Lock()):
+                family = self._family = Family()
+                options = {"env": command.environment | family.environment, "cwd": command.folder, **family.options}
+                if sys.platform == "win32" and program.lower().endswith((".cmd", ".bat")):
+                    self._transport, _ = await loop.subprocess_shell(lambda: self, batch_line(command.words), **options)
+                else:
+                    self._transport, _ = await loop.subprocess_exec(lambda: self, *command.words, **options)
+                family.adopt(self._transport.get_pid())
+        except (OSError, ValueError) as error:
+            raise UpstreamError(f"can't start {program}: {getattr(error, 'strerror', None) or error}") from error
+        self._stdin = cast("asyncio.WriteTransport", self._transport.get_pipe_transport(0))
+
+    def send(self, message: JsonObject) -> None:
+        if not (self._exited.is_set() or self._stdin.is_closing()):
+            self._stdin.writelines((encode(message), b"\n"))
+        elif self._answered and "method" in message and "id" in message:
+            self._receiver.failed(message["id"], NotSentError("has exited"))
+            self._report()
+
+    async def close(self) -> None:
+        family, self._family = self._family, None
+        if self._transport:
+            self._stdin.close()
+            await self._wait_for_exit()
+        if family:
+            await asyncio.to_thread(family.end)
+        if self._transport:
+            await self._wait_for_exit()
+            self._transport.close()
+
+    def pipe_data_received(self, fd: int, data: bytes) -> None:
+        if fd == 1:
+            self._lines.feed(data)
+        else:
+            self.stderr.feed(data)
+
+    def pipe_connection_lost(self, fd: int, exc: Exception | None) -> None:
+        if fd == 1:
+            self._lines.finish()
+        if fd != 2:
+            asyncio.get_running_loop().call_later(LAST_WORDS_SECONDS, self._report)
+
+    def process_exited(self) -> None:
+        self._exited.set()
+        asyncio.get_running_loop().call_later(LAST_WORDS_SECONDS, self._report)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._report()
+
+    async def _wait_for_exit(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._exited.wait(), EXIT_SECONDS)
+
+    def _report(self) -> None:
+        code = self._transport.get_returncode() if self._transport else None
+        if code is None:
+            cause = "closed its connection"
+        else:
+            cause = f"was killed by signal {-code}" if code < 0 else f"exited with code {code}"
+        self._receiver.closed(UpstreamError(cause + self.stderr.last_words))
+
+    def _line(self, line: bytes) -> None:
+        # Anything else on stdout is noise, and a banner without a line end may precede a message.
+        if (start := line.find(b"{")) < 0:
+            return
+        try:
+            message = decode_from_server(line[start:])
+        except Unreadable as fault:
+            if b'"jsonrpc"' in line and b'"method"' not in line[:200]:
+                self._unreadable(fault)
+        else:
+            if message.method is None or b'"jsonrpc"' in line:
+                self._answered = True
+                self._receiver.received(message)
+
+    def _unreadable(self, fault: Unreadable) -> None:
+        if fault.request_id is not None:
+            self._receiver.failed(fault.request_id, UpstreamError(f"sent a reply that can't be read. {fault.message}"))

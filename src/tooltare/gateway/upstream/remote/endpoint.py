@@ -1,0 +1,128 @@
+"""One HTTP exchange with a server: its headers, its login, its redirects, and the answer as bytes."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import asynccontextmanager, suppress
+
+import httpx2
+
+from tooltare.errors import UpstreamError
+from tooltare.gateway.protocol.messages import MAX_SERVER_BYTES
+from tooltare.gateway.upstream.remote.address import Address, Route, origin, stays_home, web_url
+from tooltare.gateway.upstream.remote.credentials import AuthChallenge, Credentials
+from tooltare.gateway.upstream.remote.faults import NETWORK_ERRORS, Dropped, network_fault
+from tooltare.settings import Server
+from tooltare.sse import Event, EventReader, TooLarge
+from tooltare.version import VERSION
+
+type Headers = Mapping[str, str | bytes]
+
+# Connecting allows for one retry of a DNS query. A tool may take any time to answer.
+_TIMEOUTS = {"timeout": httpx2.Timeout(None, connect=15, write=60).as_dict()}
+# A stream normally ends right after its reply, and only a connection that was read to its end can be used again.
+DRAIN_SECONDS = 0.25
+MAX_REDIRECTS = 5
+# Another process's newer token may itself be out of date by the time it is tried.
+MAX_TOKENS = 3
+_DEFAULTS = {"user-agent": f"tooltare/{VERSION}", "accept-encoding": "gzip"}
+_POST = {"accept": "application/json, text/event-stream", "content-type": "application/json"}
+_GET = {"accept": "text/event-stream", "cache-control": "no-cache"}
+
+
+class HttpResponse:
+    def __init__(self, response: httpx2.Response) -> None:
+        self.status, self.headers = response.status_code, response.headers
+        self.ok = response.is_success
+        self.streams = response.headers.get("content-type", "").lower().startswith("text/event-stream")
+        self._chunks = response.aiter_bytes()
+
+    async def body(self) -> bytes:
+        parts, size = [], 0
+        while (chunk := await self._next()) is not None:
+            parts.append(chunk)
+            if (size := size + len(chunk)) > MAX_SERVER_BYTES:
+                raise TooLarge(MAX_SERVER_BYTES)
+        return b"".join(parts)
+
+    async def events(self, reader: EventReader) -> Iterator[Event] | None:
+        """The events that the next bytes complete, or None at the end of the stream."""
+        chunk = await self._next()
+        return None if chunk is None else reader.feed(chunk)
+
+    async def drain(self) -> None:
+        with suppress(TimeoutError, Dropped):
+            async with asyncio.timeout(DRAIN_SECONDS):
+                while await self._next() is not None:
+                    pass
+
+    async def _next(self) -> bytes | None:
+        try:
+            return await anext(self._chunks, None)
+        except NETWORK_ERRORS:
+            raise Dropped from None
+
+
+class RemoteEndpoint:
+    def __init__(self, name: str, server: Server) -> None:
+        address = Address.of(server)
+        self.url = address.url
+        self._headers: Headers = _DEFAULTS | {key: value.encode() for key, value in address.headers.items()}
+        self._route = Route(server)
+        self._where = self._route.describe(self.url)
+        self._credentials = Credentials(name, server)
+
+    @asynccontextmanager
+    async def open(
+        self, method: str, headers: Headers, body: bytes | None = None, url: httpx2.URL | None = None
+    ) -> AsyncIterator[HttpResponse]:
+        """Raises `NeverRan` only when no connection was made."""
+        headers = {**self._headers, **(_GET if body is None else _POST), **headers}
+        response = await self._authorized(method, url or self.url, headers, body)
+        try:
+            answer = HttpResponse(response)
+            yield answer
+            await answer.drain()
+        finally:
+            await response.aclose()
+
+    async def close(self) -> None:
+        await self._route.aclose()
+
+    async def _authorized(self, method: str, url: httpx2.URL, headers: Headers, body: bytes | None) -> httpx2.Response:
+        """A request that was turned away at the door has not run, so it is sent again with a newer token."""
+        token = await self._credentials.token()
+        tried = 0
+        while True:
+            bearer = {"authorization": f"Bearer {token}"} if token else {}
+            response = await self._redirected(method, url, {**headers, **bearer}, body)
+            rejection = AuthChallenge.of(response.status_code, response.headers.get("www-authenticate", ""))
+            if rejection is None:
+                return response
+            await response.aclose()
+            if (tried := tried + 1) == MAX_TOKENS:
+                raise self._credentials.refusal(rejection)
+            token = await self._credentials.replace(token, rejection)
+
+    async def _redirected(self, method: str, url: httpx2.URL, headers: Headers, body: bytes | None) -> httpx2.Response:
+        # 302 and 303 can mean that a POST was acted on.
+        followed = (301, 302, 303, 307, 308) if body is None else (301, 307, 308)
+        for _ in range(MAX_REDIRECTS + 1):
+            raw = [
+                (key.encode(), value.encode() if isinstance(value, str) else value) for key, value in headers.items()
+            ]
+            request = httpx2.Request(method, url, headers=raw, content=body, extensions=_TIMEOUTS)
+            try:
+                response = await self._route.handle_async_request(request)
+            except NETWORK_ERRORS as error:
+                raise network_fault(error, self._where) from None
+            if not response.has_redirect_location:
+                return response
+            await response.aclose()
+            target = web_url(response.headers["location"], url)
+            if target is None or response.status_code not in followed or not stays_home(url, target):
+                where = origin(target) if target else "an invalid address"
+                raise UpstreamError(
+                    f"redirects to {where} (HTTP {response.status_code}): set `url` to the final address"
+                )
+            url = target
+        raise UpstreamError("redirects in a loop: check its `url`")

@@ -1,0 +1,328 @@
+"""One configured server, kept available: started when needed, restarted after a crash, and stopped."""
+
+import asyncio
+import logging
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+from functools import cache, cached_property
+
+from msgspec.structs import replace
+
+from tooltare.config.variables import expand_server
+from tooltare.errors import LoginRequired, NotSentError, TooltareError, UpstreamError
+from tooltare.gateway.protocol import eras
+from tooltare.gateway.protocol.caller import Caller
+from tooltare.gateway.protocol.messages import METHOD_NOT_FOUND, RpcError
+from tooltare.gateway.protocol.result import Fields
+from tooltare.gateway.upstream.client_context import ClientContext
+from tooltare.gateway.upstream.lists import Lists
+from tooltare.gateway.upstream.manifest import LISTS, ServerManifest, card_file
+from tooltare.gateway.upstream.session import UNSURE, ServerSession
+from tooltare.jsondata import JsonObject
+from tooltare.settings import Server
+from tooltare.tasks import Tasks
+
+# MERGED: How long a server that keeps failing is left alone.
+
+FIRST_SECONDS = 0.25
+LONGEST_SECONDS = 30
+# A call sits out a pause this short. A longer one is the model's to know of.
+PATIENCE_SECONDS = 2
+
+
+class Backoff:
+    """The first failure costs no pause. Each one in a row after it doubles the pause."""
+
+    def __init__(self, *, remote: bool) -> None:
+        # Trying a remote server costs one request, and a login in another terminal must take effect at once.
+        self._longest = PATIENCE_SECONDS if remote else LONGEST_SECONDS
+        self._next_pause = 0.0
+        self._until = 0.0
+
+    @property
+    def remaining(self) -> float:
+        return max(0, self._until - time.monotonic())
+
+    def failed(self) -> None:
+        self._until = time.monotonic() + self._next_pause
+        self._next_pause = min(2 * self._next_pause or FIRST_SECONDS, self._longest)
+
+    def reset(self) -> None:
+        self._next_pause = self._until = 0
+
+    def check(self, cause: str | None) -> None:
+        if self.remaining > PATIENCE_SECONDS:
+            raise UpstreamError(f"keeps failing, and can be tried again in {self.remaining:.0f} s. It {cause}")
+
+
+# MERGED: Taking a server from nothing to its first tool list, within its `start_timeout`.
+
+
+async def start(
+    new_link: Callable[[], ServerSession], dispose: Callable[[ServerSession], None], *, modern_first: bool
+) -> tuple[ServerSession, ServerManifest]:
+    """Raises Broken. A link that did not work out is handed to `dispose`."""
+    link, began = new_link(), time.monotonic()
+    seconds, greeting = link.server.start_timeout, None
+    try:
+        async with asyncio.timeout(seconds):
+            greeting = await link.open(modern_first=modern_first)
+            tools = await _tools(link)
+    except BaseException as error:
+        exited_at_probe = modern_first and greeting is None and link.server.command and link.connection.fault
+        words = link.last_words
+        dispose(link)
+        if isinstance(error, TimeoutError):
+            raise UpstreamError(f"did not start within its start_timeout of {seconds:g} s{words}") from None
+        if isinstance(error, RpcError):
+            raise UpstreamError(f"could not list its tools: {error}") from error
+        if (
+            isinstance(error, UpstreamError) and exited_at_probe
+        ):  # some legacy servers exit unless `initialize` is first
+            return await start(new_link, dispose, modern_first=False)
+        raise
+    facts = (greeting.refused_probe, greeting.capabilities, greeting.instructions)
+    return link, ServerManifest(time.time(), time.monotonic() - began, *facts, {"tools": tools})
+
+
+async def _tools(link: ServerSession) -> list[JsonObject]:
+    # A server that announces nothing at all has most likely forgotten to.
+    if link.greeting.capabilities and "tools" not in link.greeting.capabilities:
+        return []
+    try:
+        return await link.list_all("tools")
+    except RpcError as error:
+        if error.code != METHOD_NOT_FOUND:
+            raise
+        return []
+
+
+FAILED = "failed"
+
+# Gets `FAILED`, `NEW_CARD` and the server's change notifications.
+type Watcher = Callable[[Upstream, str, JsonObject], None]
+
+
+class Upstream:
+    def __init__(self, name: str, server: Server, audience: ClientContext, watcher: Watcher = lambda *_: None) -> None:
+        self.name, self.settings, self._audience, self._watcher = name, server, audience, watcher
+        self.error: str | None = None  # why it last failed, until it runs again
+        self.needs_user = False  # whether it is waiting for a login
+        self.started_at = 0.0  # when the last start began
+        self.starting: dict[bool, asyncio.Task[ServerSession | UpstreamError]] = {}
+        self._links: dict[bool, ServerSession] = {}
+        self._work, self._closing = Tasks(), Tasks()
+        self.lists = Lists(
+            cache(lambda: card_file(name, self._expanded, audience.owner)),  # the working folder may be deleted later
+            lambda: next(iter(self._links.values()), None),
+            self._work,
+            lambda event: watcher(self, event, {}),
+        )
+        self._subscriptions: Counter[str] = Counter()
+        self._backoff = Backoff(remote=server.url is not None)
+        self._in_use = 0
+        self._used = self._closed = False
+        self._idle_timer: asyncio.TimerHandle | None = None
+
+    @property
+    def card(self) -> ServerManifest | None:
+        """The live lists once the server has run, and until then those on disk."""
+        return self.lists.card
+
+    @property
+    def running(self) -> bool:
+        return bool(self._links)
+
+    def look(self) -> None:
+        """Start it in the background for its lists. One that had a card is stopped again, unless it is called."""
+        if not (self._links or self.starting or self._backoff.remaining or self._closed):
+            self._start_for(self._audience.client)
+
+    async def ready(self, caller: Caller) -> ServerSession:
+        """A connection whose tool list is in `card`. Raises Broken."""
+        self._used = True
+        slot = self._slot(caller)
+        if (link := self._links.get(slot)) is None:
+            if self._closed:
+                raise UpstreamError("was stopped")
+            if slot not in self.starting:
+                self._backoff.check(self.error)
+                self._start_for(caller)
+            outcome = await asyncio.shield(self.starting[slot])
+            if isinstance(outcome, UpstreamError):
+                raise UpstreamError(str(outcome))
+            link = outcome
+        if self.lists.fetching:
+            await self.lists.fetched("tools")
+        return link
+
+    async def request(self, link: ServerSession, method: str, params: JsonObject, caller: Caller) -> Fields:
+        self._in_use += 1
+        try:
+            if self.settings.call_timeout is None:
+                result = await link.request(method, params, caller)
+            else:
+                result = await asyncio.wait_for(link.request(method, params, caller), self.settings.call_timeout)
+        except TimeoutError:
+            raise UpstreamError(f"did not answer within its call_timeout of {self.settings.call_timeout:g} s") from None
+        finally:
+            self._in_use -= 1
+            if self.settings.idle_timeout:
+                self._stop_when_idle(self.settings.idle_timeout)
+        self._backoff.reset()
+        return result
+
+    async def ask(self, method: str, params: JsonObject, caller: Caller) -> Fields:
+        """One request, on a new connection if the present one turns out to be dead before it ran."""
+        try:
+            return await self.request(await self.ready(caller), method, params, caller)
+        except NotSentError:
+            return await self.request(await self.ready(caller), method, params, caller)
+
+    async def subscribe(self, uri: str) -> None:
+        """Hear of a resource's updates, across restarts too, until as many `unsubscribe` calls."""
+        await self.ready(self._audience.client)
+        self._subscriptions[uri] += 1
+        try:
+            if following := self._follow():
+                await asyncio.wait([following])
+        except asyncio.CancelledError:
+            self.unsubscribe(uri)
+            raise
+
+    def unsubscribe(self, uri: str) -> None:
+        self._subscriptions -= Counter([uri])
+        self._follow()
+
+    def roots_changed(self) -> None:
+        for link in self._links.values():
+            link.roots_changed()
+
+    async def close(self) -> None:
+        self._closed = True
+        await self._work.cancel()
+        self._stop()
+        await self._closing.finish()
+
+    @cached_property
+    def _expanded(self) -> Server:
+        return expand_server(self.settings, os.environ)
+
+    def _slot(self, caller: Caller) -> bool:
+        """A process is started once. A remote server gets a connection for each era that clients use."""
+        return caller.peer.modern and self.settings.url is not None
+
+    def _start_for(self, caller: Caller) -> None:
+        self.started_at, slot = time.monotonic(), self._slot(caller)
+        self.starting[slot] = self._work.spawn(self._start(slot, modern=caller.peer.modern))
+
+    async def _start(self, slot: bool, *, modern: bool) -> ServerSession | UpstreamError:
+        known = self.card
+        skips_probe = bool(known and known.fresh and known.legacy_only)
+        try:
+            await asyncio.sleep(self._backoff.remaining)
+            link, card = await start(self._new_link, self._dispose, modern_first=modern and not skips_probe)
+        except UpstreamError as error:
+            self._failed(error)
+            return UpstreamError(self.error)
+        finally:
+            del self.starting[slot]
+        self.error, self._links[slot] = None, link
+        self.lists.started(replace(card, legacy_only=card.legacy_only or skips_probe))
+        self._follow()
+        if link.connection.fault:  # it ended right after its list
+            self._lost(link)
+        elif known and not self._used:
+            self._work.spawn(self._stop_unless_used())
+        elif self.settings.idle_timeout:
+            self._stop_when_idle(self.settings.idle_timeout)
+        return link
+
+    def _new_link(self) -> ServerSession:
+        try:
+            return ServerSession(self.name, self._expanded, self._audience, self._changed, self._lost)
+        except TooltareError as error:
+            raise UpstreamError(f"can't start: {error}") from error
+
+    def _follow(self) -> asyncio.Task[None] | None:
+        """A server may announce a list change in one era only. A resource's updates are wanted just once."""
+        links = list(self._links.values())
+        for link in links[1:]:
+            self._work.spawn(link.follow(()))
+        return self._work.spawn(links[0].follow(set(self._subscriptions))) if links else None
+
+    def _changed(self, method: str, params: JsonObject) -> None:
+        if method in eras.LIST_CHANGES:
+            self.lists.changed(method, announce=UNSURE not in params)
+        else:
+            self._watcher(self, method, params)
+
+    def _lost(self, link: ServerSession) -> None:
+        for slot in [slot for slot, live in self._links.items() if live is link]:
+            del self._links[slot]
+            self._failed(link.connection.fault)
+            self._dispose(link)
+            self._follow()
+
+    def _failed(self, error: UpstreamError | None) -> None:
+        self.error = str(error).rstrip(".")
+        self._backoff.failed()
+        self._watcher(self, FAILED, {})
+        if isinstance(error, LoginRequired) and not self.needs_user:
+            self.needs_user = True
+            self._work.spawn(self._look_when_mended(error))
+
+    async def _look_when_mended(self, error: LoginRequired) -> None:
+        """Nothing waits for a server that has failed, and a client that has none of its tools would never call it."""
+        await error.mended()
+        self.needs_user, self.error = False, None
+        self._backoff.reset()
+        self.look()
+
+    def _dispose(self, link: ServerSession) -> None:
+        self._closing.spawn(link.close())
+
+    def _stop(self) -> None:
+        if self._idle_timer:
+            self._idle_timer.cancel()
+        while self._links:
+            self._dispose(self._links.popitem()[1])
+
+    async def _stop_unless_used(self) -> None:
+        await self.lists.fetched(*LISTS)
+        if not self._used:
+            self._stop()
+
+    def _stop_when_idle(self, seconds: float) -> None:
+        def stop() -> None:
+            if not self._in_use and not self._subscriptions:
+                self._stop()
+
+        if self._idle_timer:
+            self._idle_timer.cancel()
+        self._idle_timer = asyncio.get_running_loop().call_later(seconds, stop)
+
+
+# MERGED: The servers of one principal. Every lane of that principal shares them, and so their state.
+
+logger = logging.getLogger(__name__)
+
+
+class Pool:
+    def __init__(self, servers: Mapping[str, Server], audience: ClientContext) -> None:
+        self.audience = audience
+        self.upstreams = {name: Upstream(name, server, audience, self._changed) for name, server in servers.items()}
+        self.watchers: list[Watcher] = []
+        self.warns = True  # off where the caller shows each server's fault itself
+
+    async def close(self) -> None:
+        self.watchers.clear()
+        await asyncio.gather(*(upstream.close() for upstream in self.upstreams.values()))
+
+    def _changed(self, upstream: Upstream, event: str, params: JsonObject) -> None:
+        if event == FAILED and self.warns:
+            logger.warning("%s %s", upstream.name, upstream.error)
+        for watcher in self.watchers:
+            watcher(upstream, event, params)

@@ -1,0 +1,64 @@
+"""How often the model's tool calls failed, and its searches led nowhere."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import pairwise
+
+from tooltare.clients.transcripts import ToolCall
+from tooltare.history.runs import Run
+from tooltare.store.calls import Outcome
+
+ERRORS: tuple[Outcome, ...] = ("unknown_tool", "bad_arguments", "refused", "server_error", "tool_error")
+Z_95 = 1.96
+
+
+@dataclass(frozen=True)
+class Reliability:
+    calls: int  # that the model made and that ended: a script is one, and a search is none
+    errors: dict[str, int]
+    error_rate: float | None
+    error_interval: tuple[float, float] | None  # 95%
+    calls_in_scripts: int
+    searches: int
+    searches_without_call: int  # followed by another search, or by nothing
+    failed_requests: int  # that the provider refused or never answered
+
+
+def in_script(call: ToolCall) -> bool:
+    return call.logged is not None and call.logged.kind == "call" and call.logged.script is not None
+
+
+def reliability_of(runs: Iterable[Run]) -> Reliability:
+    outcomes: Counter[Outcome | None] = Counter()
+    scripted = searches = fruitless = failed_requests = 0
+    for run in runs:
+        own = [call for call in run.calls if not in_script(call)]
+        outcomes.update(_outcome(call) for call in own)
+        kinds = [call.logged.kind for call in own if call.logged]
+        scripted += len(run.calls) - len(own)
+        searches += kinds.count("search")
+        fruitless += sum(pair == ("search", "search") for pair in pairwise([*kinds, "search"]))
+        failed_requests += len(run.failures)
+    errors: dict[str, int] = {kind: outcomes[kind] for kind in ERRORS}
+    failed = sum(errors.values())
+    calls = failed + outcomes["ok"]
+    rate, interval = (failed / calls, _wilson(failed, calls)) if calls else (None, None)
+    return Reliability(calls, errors, rate, interval, scripted, searches, fruitless, failed_requests)
+
+
+def _outcome(call: ToolCall) -> Outcome | None:
+    """From the source that saw most. A transcript says only that a call failed."""
+    if call.logged:
+        return None if call.logged.kind == "search" else call.logged.outcome
+    if call.recorded and call.recorded.outcome not in ("ok", None):
+        return call.recorded.outcome
+    if call.failed:
+        return "tool_error"
+    return call.recorded.outcome if call.recorded else "ok"
+
+
+def _wilson(failed: int, calls: int) -> tuple[float, float]:
+    centre, spread = failed + Z_95**2 / 2, Z_95 * math.sqrt(failed * (calls - failed) / calls + Z_95**2 / 4)
+    return max((centre - spread) / (calls + Z_95**2), 0), min((centre + spread) / (calls + Z_95**2), 1)

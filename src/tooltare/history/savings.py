@@ -1,0 +1,255 @@
+"""What the gateway saved, net of what it added. A negative figure is a cost.
+
+A session is replayed turn by turn. What a call kept out of the window, or put into it, stays so until a compaction.
+A turn that only served the gateway is charged whole. Turns that a script made needless earn nothing.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Literal, cast, get_args
+
+import msgspec
+
+from tooltare.clients.registry import CLIENTS
+from tooltare.clients.setup.model import ConfigFormat
+from tooltare.clients.transcripts import ToolCall
+from tooltare.history.cost import cost
+from tooltare.history.recordings import BYTES_PER_TOKEN
+from tooltare.history.reliability import in_script
+from tooltare.history.runs import Bases, Run, Step
+from tooltare.history.windows import ceiling_of
+from tooltare.jsondata import JsonObject, as_string
+from tooltare.models.model import DEFAULT_MODEL, model_named
+from tooltare.models.tool_costs import price_tools
+from tooltare.store.calls import Call, GatewaySession
+from tooltare.tools.names import RESERVED_SERVER, identifier
+
+# MERGED: What a client would have sent without the gateway.
+
+type ToolList = Callable[[str], list[JsonObject]]  # by digest
+type Named = list[tuple[tuple[str, str], JsonObject]]  # each definition with its server and its own name
+
+# For a session that left only the gateway's log.
+USUAL_MODELS = {"codex": "gpt-5", "gemini": "gemini"}
+# Past its limit this client shows a short preview and leaves the rest in a file. The others cut a result to fit.
+PREVIEW_BYTES = {"claude": 2_000}
+
+
+@dataclass(frozen=True)
+class Baseline:
+    client: str
+    standing: int  # the tokens of each request that the gateway's tool list saves; negative when it costs
+    load: Callable[[str, str], int]  # the tokens of a definition that the client would have fetched on first use
+    output_cut: int | None
+
+    def shown(self, result_bytes: int) -> int:
+        cut = self.output_cut
+        return PREVIEW_BYTES.get(self.client, cut) if cut and result_bytes > cut else result_bytes
+
+
+class Baselines:
+    """Many sessions share their tool lists, which are priced once."""
+
+    def __init__(self, tool_list: ToolList, bases: Bases) -> None:
+        self._tool_list, self._bases = cache(tool_list), bases
+        self._of = cache(self._baseline)
+
+    def of(self, run: Run, gateway: GatewaySession) -> Baseline | None:
+        if not (gateway.listed_digest and gateway.served_digest):
+            return None
+        model = steps[-1].model if (steps := run.main) else USUAL_MODELS.get(run.client, DEFAULT_MODEL)
+        defers = _dialect(run.client).defers and self._deferral_is_on(run, model)
+        return self._of(run.client, model, gateway.listed_digest, gateway.served_digest, gateway.mode, defers)
+
+    def _deferral_is_on(self, run: Run, model: str) -> bool:
+        if run.client == "codex":
+            return model_named(model).family == "openai"
+        # A recording shows deferral that the user has turned off. A lane may have turned it off by itself.
+        turn = next((step.recorded for step in run.main if step.recorded), None)
+        return (
+            bool(run.lane) or not turn or any(e.category == "deferred_listing" for e in self._bases[turn.base_digest])
+        )
+
+    def _baseline(self, client: str, model_name: str, listed: str, served: str, mode: str, defers: bool) -> Baseline:
+        model, dialect = model_named(model_name), _dialect(client)
+        given = [
+            ((RESERVED_SERVER, as_string(tool.get("name"))), tool)
+            for tool in self._tool_list(listed)[: dialect.tool_cap]
+        ]
+        own = [(_split(as_string(tool.get("name"))), tool) for tool in self._tool_list(served)[: dialect.tool_cap]]
+        by_name = {(identifier(name[0]), identifier(name[1])): (name, tool) for name, tool in own}
+
+        def whole(tools: Named) -> int:
+            return sum(price_tools([tool | {"name": dialect.spell(*name)} for name, tool in tools], model))
+
+        def names(tools: Named) -> int:
+            lines = (dialect.prefix(name[0]) if client == "codex" else dialect.spell(*name) for name, _ in tools)
+            return model.count("\n".join(dict.fromkeys(lines)))
+
+        @cache
+        def load(server: str, tool: str) -> int:
+            found = by_name.get((identifier(server), identifier(tool)))
+            return whole([found]) if found and defers and mode != "direct" else 0
+
+        # The four tools of search mode are always loaded. Directly listed ones are deferred like any others.
+        without = names(own) if defers else whole(own)
+        paid = names(given) if defers and mode == "direct" else whole(given)
+        return Baseline(client, without - paid, load, dialect.output_cut)
+
+
+def _split(name: str) -> tuple[str, str]:
+    server, _, tool = name.partition("__")
+    return server, tool
+
+
+@cache
+def _dialect(name: str) -> ConfigFormat:
+    """An unknown client is taken to send every schema and every result whole."""
+    setup = next((client.aspect("setup") for client in CLIENTS if client.name == name), None)
+    return cast(ConfigFormat, setup.DIALECT) if setup else ConfigFormat()
+
+
+type Line = Literal["standing", "loaded_definitions", "results", "searches", "scripts", "detours", "extra_turns"]
+
+LINES: tuple[Line, ...] = get_args(Line.__value__)
+# No more can be kept out of a window than would have fitted in it. This stands in for an unknown ceiling.
+USUAL_CEILING = 200_000
+_REJECTED = ("unknown_tool", "bad_arguments", "refused")
+
+
+@dataclass(frozen=True)
+class Savings:
+    basis: str
+    sessions: int
+    window_tokens: dict[str, int]  # by line, at the end of the mean session
+    net_window_tokens: int
+    sessions_with_turns: int  # the figures below are over these
+    input_tokens: dict[str, int]  # by line, over all their turns
+    net_input_tokens: int
+    extra_turns: int
+    net_usd: float | None
+
+
+class _Replay:
+    def __init__(self, baseline: Baseline, room: int) -> None:
+        self._baseline, self._room = baseline, room
+        self._loaded: set[tuple[str, str]] = set()
+        self._finished: set[str | None] = {None}  # the scripts that ran to their end
+        self._fetched: set[tuple[str, str, int, int]] = set()
+        self._cached = 0  # of the difference, what the turn before already held
+        self.window: dict[Line, float] = dict.fromkeys(LINES, 0) | {"standing": baseline.standing}
+        self.input: dict[Line, float] = dict.fromkeys(LINES, 0)
+        self.extra_turns = 0
+        self.usd: float | None = 0
+
+    def call(self, call: Call) -> None:
+        spent = (call.sent_bytes + call.shown_bytes) / BYTES_PER_TOKEN
+        if call.kind != "call":
+            self.window["searches" if call.kind == "search" else "scripts"] -= spent
+            if call.outcome == "ok":
+                self._finished.add(call.script)
+        elif _is_detour(call):
+            self.window["detours"] -= 0 if call.script else spent
+        elif call.script in self._finished:
+            self.window["results"] = min(self.window["results"] + self._kept_out(call), self._room)
+            if (call.server, call.tool) not in self._loaded:
+                self._loaded.add((call.server, call.tool))
+                self.window["loaded_definitions"] += self._baseline.load(call.server, call.tool)
+
+    def _kept_out(self, call: Call) -> float:
+        """A script fetches again what the one before it had. A model that had read it would not."""
+        likeness = (call.server, call.tool, call.sent_bytes, call.result_bytes)
+        if call.script and likeness in self._fetched:
+            return 0
+        self._fetched.add(likeness)
+        return (self._baseline.shown(call.result_bytes) - self._baseline.shown(call.shown_bytes)) / BYTES_PER_TOKEN
+
+    def turn(self, step: Step, *, extra: bool) -> None:
+        if step.compacted:
+            self.window = dict.fromkeys(LINES, 0) | {"standing": self._baseline.standing}
+            self._loaded.clear()
+            self._fetched.clear()
+            self._cached = self._baseline.standing
+        paid = cost(step.model, step.time, step.reported) if step.reported else None
+        if extra:
+            self.extra_turns += 1
+            self.input["extra_turns"] -= step.tokens
+            without: float | None = 0
+        else:
+            for line, tokens in self.window.items():
+                self.input[line] += tokens
+            without = self._cost_without(step)
+        self.usd = None if self.usd is None or paid is None or without is None else self.usd + without - paid
+
+    def _cost_without(self, step: Step) -> float | None:
+        """The difference is billed as the rest of this turn was: at the cached price where the cache was read."""
+        if not (usage := step.reported):
+            return None
+        difference = round(sum(self.window.values()))
+        read = self._cached if usage.cache_read else 0
+        written = difference - read if usage.cache_write else 0
+        self._cached = difference
+        larger = msgspec.structs.replace(
+            usage,
+            input=usage.input + difference,
+            cache_read=usage.cache_read + read,
+            cache_write=usage.cache_write + written,
+            cache_write_1h=usage.cache_write_1h + (written if usage.cache_write_1h else 0),
+        )
+        return cost(step.model, step.time, larger)
+
+
+def savings_of(runs: Iterable[Run], baselines: Baselines, ceiling: int | None) -> Savings | None:
+    """None when no session had a gateway. `ceiling` is the user's own figure."""
+    served = ((run, baselines.of(run, run.gateway)) for run in runs if run.gateway)
+    replays = [(run, _replay(run, baseline, ceiling)) for run, baseline in served if baseline]
+    if not replays:
+        return None
+    followed = [replay for run, replay in replays if run.main]
+    window: dict[str, int] = {
+        line: round(sum(replay.window[line] for _, replay in replays) / len(replays)) for line in LINES
+    }
+    sent: dict[str, int] = {line: round(sum(replay.input[line] for replay in followed)) for line in LINES}
+    prices = [replay.usd for replay in followed if replay.usd is not None]
+    return Savings(
+        basis="estimated",
+        sessions=len(replays),
+        window_tokens=window,
+        net_window_tokens=sum(window.values()),
+        sessions_with_turns=len(followed),
+        input_tokens=sent,
+        net_input_tokens=sum(sent.values()),
+        extra_turns=sum(replay.extra_turns for replay in followed),
+        net_usd=sum(prices) if prices and len(prices) == len(followed) else None,
+    )
+
+
+def _replay(run: Run, baseline: Baseline, ceiling: int | None) -> _Replay:
+    steps = run.main
+    ceiling = ceiling or (ceiling_of(steps) if steps else None) or USUAL_CEILING
+    used = max((step.tokens for step in steps), default=0)
+    replay = _Replay(baseline, max(ceiling - used - baseline.standing, 0))
+    calls = [call for call in run.calls if not call.subagent]
+    done = 0
+    for step, end in zip([None, *steps], [*(step.time for step in steps), float("inf")], strict=True):
+        start = done
+        while done < len(calls) and calls[done].time < end:
+            done += 1
+        if step:
+            replay.turn(step, extra=_only_served_gateway(calls[start:done]))
+        for call in calls[start:done]:
+            if call.logged:
+                replay.call(call.logged)
+    return replay
+
+
+def _only_served_gateway(calls: Sequence[ToolCall]) -> bool:
+    own = [call.logged for call in calls if not in_script(call)]
+    return bool(own) and all(call and (call.kind == "search" or _is_detour(call)) for call in own)
+
+
+def _is_detour(call: Call) -> bool:
+    """Reading a shortened result back, a call that the gateway turned away, or a script that failed."""
+    failed = call.outcome != "ok" if call.kind == "script" else call.outcome in _REJECTED
+    return failed or call.server == RESERVED_SERVER

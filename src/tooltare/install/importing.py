@@ -1,0 +1,122 @@
+"""Merging clients' servers into the user's `tooltare.toml`."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import chain, count
+from pathlib import Path
+
+import msgspec
+
+from tooltare import paths
+from tooltare.clients.registry import CLIENTS
+from tooltare.clients.setup.model import ClientConfig, ServerEntry
+from tooltare.clients.setup.named import read_named
+from tooltare.clients.setup.protection import denied
+from tooltare.clients.setup.reader import read_everywhere
+from tooltare.config.identity import same_server
+from tooltare.config.load import user_settings
+from tooltare.config.parse import parse_settings
+from tooltare.config.trust import may_start
+from tooltare.documents import Keys, read_document
+from tooltare.edits.change import Change, text_of
+from tooltare.edits.editing import edited
+from tooltare.launch.eligibility import untrusted
+from tooltare.redact import hidden
+from tooltare.settings import Server, Settings
+from tooltare.tools.names import RESERVED_SERVER, identifier
+from tooltare.tools.rules import union
+
+
+@dataclass(frozen=True)
+class Found:
+    setup: ClientConfig
+    entry: ServerEntry
+
+
+@dataclass(frozen=True)
+class ImportOutcome:
+    setup: ClientConfig
+    entry: ServerEntry
+    name: str | None  # in `tooltare.toml`; None when it is left out
+    reason: str = ""  # why it is left out
+    new: bool = False
+
+
+@dataclass(frozen=True)
+class Import:
+    change: Change
+    settings: Settings  # the user's, after the change
+    outcomes: tuple[ImportOutcome, ...]
+
+
+def found_in(setup: ClientConfig) -> list[Found]:
+    return [Found(setup, entry) for entry in setup.entries if not entry.is_gateway]
+
+
+def found_in_files(files: Iterable[Path]) -> list[Found]:
+    return [found for file in files for found in found_in(read_named(file, read_document(file)))]
+
+
+def found_on_machine() -> tuple[list[Found], list[str]]:
+    """Every client's servers here, those that the user set for other projects, and the files that can't be read."""
+    found: list[Found] = []
+    problems: list[str] = []
+    for client in CLIENTS:
+        here, others = read_everywhere(client)
+        for setup in (here, *others):
+            own = [item for item in found_in(setup) if setup is here or item.entry.scope == "local"]
+            # A file that can't be read may hold a deny, so the servers that it could apply to wait for it.
+            found += [] if setup.doubts else own
+            for problem in setup.problems if own or setup is here else ():
+                whose = f"{client.title}'s" if problem in setup.doubts else "Its"
+                problems.append(f"{problem} {whose} servers are not imported until it is mended.")
+    return found, list(dict.fromkeys(problems))
+
+
+def plan_import(found: Iterable[Found]) -> Import:
+    before = user_settings()
+    servers = dict(before.servers)
+    outcomes = []
+    # The user's own servers come first, so that they keep their names and stand for a project's copy.
+    for item in sorted(found, key=lambda item: bool(item.entry.server and item.entry.server.project)):
+        outcomes.append(outcome := _place(item, servers))
+        if outcome.name and outcome.new and item.entry.server:
+            servers[outcome.name] = item.entry.server
+    added = {name: msgspec.to_builtins(server) for name, server in servers.items() if name not in before.servers}
+    changes = _rules(before, outcomes) | {("servers", name): table for name, table in added.items()}
+    path = paths.config_file()
+    private = any(msgspec.json.encode(hidden(table)) != msgspec.json.encode(table) for table in added.values())
+    change = Change.of(path, lambda text: edited(text, path, changes), private=private)
+    return Import(change, parse_settings(text_of(change.after, path), path), tuple(outcomes))
+
+
+def _place(found: Found, servers: Mapping[str, Server]) -> ImportOutcome:
+    setup, entry, server = found.setup, found.entry, found.entry.server
+    if not entry.enabled:
+        return ImportOutcome(setup, entry, None, "it is switched off")
+    if server is None or entry.obstacle:
+        return ImportOutcome(setup, entry, None, entry.obstacle)
+    twins = [name for name, kept in servers.items() if same_server(kept, server)]
+    if twins:
+        return ImportOutcome(setup, entry, entry.name if entry.name in twins else twins[0])
+    if not may_start(entry):
+        return ImportOutcome(setup, entry, None, untrusted(entry))
+    taken = {identifier(name) for name in (*servers, RESERVED_SERVER)}
+    free = next(name for name in _names(found, server) if identifier(name) not in taken)
+    return ImportOutcome(setup, entry, free, new=True)
+
+
+def _names(found: Found, server: Server) -> Iterator[str]:
+    """Its own name, then that name with its project's or client's."""
+    origin = Path(server.project).name if server.project else found.setup.client.name
+    name, origin = (re.sub(r"[^\w.-]+", "-", word.strip()) or "server" for word in (found.entry.name, origin))
+    return chain((name, f"{name}-{origin}"), (f"{name}-{origin}-{number}" for number in count(2)))
+
+
+def _rules(before: Settings, outcomes: list[ImportOutcome]) -> dict[Keys, object]:
+    placed = [outcome for outcome in outcomes if outcome.name]
+    deny = union(before.deny, *(patterns for o in placed for patterns in denied(o.setup, o.entry, o.name)))
+    pin = union(before.pin, [f"{outcome.name}.*" for outcome in placed if outcome.entry.pinned and outcome.new])
+    lists = (("deny", deny, before.deny), ("pin", pin, before.pin))
+    return {(key,): list(new) for key, new, old in lists if new != union(old)}

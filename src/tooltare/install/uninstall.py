@@ -1,0 +1,51 @@
+"""Giving a client its own entries back. `tooltare.toml` stays as it is, since other clients may use it."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+from tooltare import paths
+from tooltare.clients.registry import Client
+from tooltare.clients.setup.reader import read_config
+from tooltare.documents import REMOVE
+from tooltare.edits.change import Change
+from tooltare.edits.editing import edited
+from tooltare.edits.journal import changes_of, kept_note, taken_back
+from tooltare.edits.steps import installs, read_steps
+from tooltare.tools.names import RESERVED_SERVER
+
+
+@dataclass(frozen=True)
+class Uninstall:
+    changes: tuple[Change, ...]
+    notes: tuple[str, ...]
+
+
+def plan_uninstall(client: Client) -> Uninstall:
+    steps = installs(client.name, read_steps())
+    changes: dict[Path, Change] = {}
+    notes = []
+
+    def so_far(path: Path) -> Change:
+        return changes.get(path) or Change.of(path, str)
+
+    for step in reversed(steps):
+        for index, made in reversed(list(enumerate(changes_of(step)))):
+            if made.path.name == paths.CONFIG_NAME:
+                continue
+            change, copy = so_far(made.path), step.copy(index, "before")
+            reverse, clashes = taken_back(made, change.after, copy)
+            changes[made.path] = replace(change, after=reverse.after)
+            # The gateway's entry goes below, whatever the user has made of it.
+            if clashes := [place for place in clashes if RESERVED_SERVER not in place.split(".")]:
+                notes.append(kept_note(made, clashes, copy))
+    for entry in read_config(client).entries:
+        ours = entry.file in changes or entry.scope in ("user", "local")
+        if entry.is_gateway and ours and entry.keys[-1] == entry.name:
+            changes[entry.file] = so_far(entry.file).then(
+                partial(edited, path=entry.file, changes={entry.keys: REMOVE})
+            )
+    needed = tuple(change for change in changes.values() if change.before != change.after)
+    if needed and not steps:
+        notes.append(f"The journal has no install for {client.title}, so there are no entries to put back.")
+    return Uninstall(needed, tuple(notes))

@@ -1,1 +1,0 @@
-"""Dry runs: a real client against a loopback endpoint that answers by itself."""

@@ -1,0 +1,115 @@
+"""What a model's name says: its family, its tokenizer and its context window."""
+
+import re
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import Literal
+
+from tooltare.models.vocabulary import Vocabulary, bundled_vocabulary, claude_vocabulary, file_vocabulary
+
+type Basis = Literal["reported", "counted", "estimated"]
+type Family = Literal["claude", "openai", "gemini", "other"]
+
+DEFAULT_MODEL = "claude-sonnet-4-6"
+NEW_CLAUDE_VOCABULARY = (4, 7)
+# A bare alias such as `opus` most likely means the newest model.
+NEWEST_CLAUDE = (5, 0)
+_CLAUDE = re.compile(r"claude|\b(?:opus|sonnet|haiku)(?:$|\[|-\d)")
+_OPENAI = re.compile(r"(?:^|[/.:_-])(?:gpt-?(?:\d|oss)|chatgpt|o[134](?:$|-)|codex-mini|computer-use)")
+_VERSION = re.compile(r"(?<![\d.])(\d)(?:[.-](\d{1,2}))?(?!\d)")
+# The first match wins, so a distilled model's base comes before its teacher.
+OPEN_VOCABULARIES = (
+    (r"qwen|qwq", "qwen3"),
+    (r"code-?llama", "codellama"),
+    (r"llama-?2|tinyllama|vicuna", "llama2"),
+    (r"llama-?3|distill-llama", "llama3"),
+    (r"deepseek", "deepseek_v3"),
+    (r"glm", "glm4"),
+    (r"kimi", "kimi_k2"),
+    (r"phi-?4", "phi4"),
+    (r"olmo", "olmo2"),
+    (r"mixtral|mistral[-:]7b", "mistral_v1"),
+    (r"stral\b", "mistral_v3"),
+)
+STAND_IN = "o200k_base"
+# The price list has no window for these. The figure is the one that Gemini CLI works to.
+_GEMINI_PRO = re.compile(r"gemini-(?:2\.5|3|3\.1)-pro(?:$|-preview)")
+PROVIDERS: dict[Family, str] = {"claude": "anthropic", "openai": "openai", "gemini": "google"}
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    family: Family
+    version: tuple[int, int]  # (0, 0) where the name gives none
+    vocabulary: Vocabulary
+    own_vocabulary: bool = True  # False when another model's stands in
+
+    def count(self, text: str) -> int:
+        """The tokens of plain text, with no message frame."""
+        return self.vocabulary.count(text)
+
+    @property
+    def basis(self) -> Basis:
+        """What a count of plain text is."""
+        return "counted" if self.own_vocabulary else "estimated"
+
+    @property
+    def is_open(self) -> bool:
+        """Whether anyone can serve it."""
+        return self.family == "other" or "oss" in self.name.lower()
+
+    @property
+    def ceiling(self) -> int | None:
+        """The context window. An open model's is whatever its server was started with, so it is not known."""
+        return None if self.is_open else _window(PROVIDERS[self.family], self.name.lower())
+
+
+def model_named(name: str = DEFAULT_MODEL, tokenizer: Path | None = None) -> Model:
+    """The model behind a name as any provider or router spells it. `tokenizer` is a local `tokenizer.json`."""
+    model = _known(name)
+    if not tokenizer:
+        return model
+    return replace(
+        model, vocabulary=file_vocabulary(tokenizer), own_vocabulary=model.is_open or model.family == "gemini"
+    )
+
+
+def _known(name: str) -> Model:
+    word = name.lower()
+    for pattern, vocabulary in OPEN_VOCABULARIES:
+        if re.search(pattern, word):
+            return Model(name, "other", (0, 0), bundled_vocabulary(vocabulary))
+    if found := _CLAUDE.search(word):
+        named = _version(word[found.start() :])
+        version = named or NEWEST_CLAUDE
+        generation = "4.7" if version >= NEW_CLAUDE_VOCABULARY else "3.0"
+        return Model(name, "claude", version, claude_vocabulary(generation), own_vocabulary=(named or (0, 0)) >= (3, 0))
+    if found := _OPENAI.search(word):
+        old = re.search(r"gpt-?(?:3\.?5|4)(?:$|-)", word)
+        version = _version(word[found.start() :]) or (0, 0)
+        return Model(name, "openai", version, bundled_vocabulary("cl100k_base" if old else "o200k_base"))
+    family: Family = "gemini" if "gemini" in word else "other"
+    return Model(name, family, (0, 0), bundled_vocabulary(STAND_IN), own_vocabulary=False)
+
+
+def _version(word: str) -> tuple[int, int] | None:
+    found = _VERSION.search(word)
+    return (int(found[1]), int(found[2] or 0)) if found else None
+
+
+@cache
+def _window(provider: str, name: str) -> int | None:
+    if name.endswith("[1m]"):
+        return 1_000_000
+    if _GEMINI_PRO.search(name):
+        return 1_048_576
+    from genai_prices.data_snapshot import get_snapshot
+
+    # Routers and clouds wrap the name: `anthropic/claude-…`, `us.anthropic.claude-…-v1:0`, `claude-…@20250929`.
+    bare = re.sub(r"^.*/|^(?:[\w-]+\.)*(?:anthropic|openai)\.|-v\d+(?::\d+)?$|@.*$", "", name)
+    try:
+        return get_snapshot().find_provider_model(bare, None, provider, None)[1].context_window
+    except LookupError:
+        return None

@@ -1,0 +1,20 @@
+"""The table of renderings."""
+
+from tooltare.models.model import Family, Model
+from tooltare.models.prompt import Prompt
+from tooltare.models.rendering.claude import ClaudeRendering
+from tooltare.models.rendering.gemini import GeminiRendering
+from tooltare.models.rendering.openai import OpenAIRendering
+from tooltare.models.rendering.template import Rendering
+
+RENDERINGS: dict[Family, type[Rendering]] = {
+    "claude": ClaudeRendering,
+    "openai": OpenAIRendering,
+    "gemini": GeminiRendering,
+    "other": Rendering,
+}
+
+
+def rendering_for(model: Model, prompt: Prompt) -> Rendering:
+    """The model decides, not the API: a router turns any API's request into the model's own."""
+    return RENDERINGS[model.family](model, prompt)

@@ -1,0 +1,49 @@
+"""The usage and tool calls in a model's reply, streamed or plain, of any API."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+from tooltare.jsondata import JsonObject, as_object, as_objects, as_string
+from tooltare.models import anthropic, chat, gemini, responses
+from tooltare.models.fields import error_of
+from tooltare.models.prompt import Reply
+
+
+def read_reply(data: bytes) -> Reply:
+    """Read a decompressed reply. One that was cut short gives what it holds, and a foreign one gives nothing."""
+    return reply_of(_events(data.decode(errors="replace")))
+
+
+def reply_of(events: list[JsonObject]) -> Reply:
+    """The reply that these parsed events, or this one whole body, make up."""
+    reader = next(filter(None, map(_reader, events)), None)
+    reply = reader(events) if reader else Reply()
+    return replace(reply, error=reply.error or next(filter(None, map(error_of, events)), None))
+
+
+def _reader(event: JsonObject) -> Callable[[list[JsonObject]], Reply] | None:
+    kind, inner = as_string(event.get("type")), as_object(event.get("response")) or event
+    if "choices" in event:
+        return chat.read_reply
+    if "candidates" in inner or "usageMetadata" in inner:
+        return gemini.read_reply
+    if kind.startswith("response.") or "output" in event or event.get("object") == "response":
+        return responses.read_reply
+    return anthropic.read_reply if kind.startswith(("message", "content_block")) else None
+
+
+def _events(text: str) -> list[JsonObject]:
+    if text.lstrip().startswith(("{", "[")):
+        return _parsed(text)
+    events = re.split(r"\n\n", re.sub(r"\r\n?", "\n", text))
+    return [found for event in events for found in _parsed("\n".join(re.findall(r"^data:(.*)", event, re.M)))]
+
+
+def _parsed(text: str) -> list[JsonObject]:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):  # `[DONE]`, a comment, or the end of a broken stream
+        return []
+    return as_objects(value if isinstance(value, list) else [value])

@@ -1,1 +1,0 @@
-"""The server side of Streamable HTTP, for both eras on one endpoint."""

@@ -1,0 +1,49 @@
+"""A copy of one request and its reply, as it crosses the pipe to the worker."""
+
+import struct
+
+import msgspec
+
+FRAME = struct.Struct("!I")  # the length that precedes each message to the worker
+# Providers refuse requests over 32 MB. A larger body is relayed, but no copy of it is kept.
+MAX_BODY_BYTES = 64 * 2**20
+
+# Each in order of preference.
+SESSION_HEADERS = ("x-claude-code-session-id", "session-id", "session_id", "x-session-id")
+AGENT_HEADERS = ("x-claude-code-agent-id", "thread-id")
+KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
+
+
+class Body(msgspec.Struct, frozen=True):
+    data: bytes
+    encoding: str = ""  # its `Content-Encoding`
+
+
+class CapturedExchange(msgspec.Struct, frozen=True, kw_only=True):
+    time: float
+    path: str  # without the query, where Gemini allows a key
+    session: str = ""
+    agent: str = ""
+    keys: tuple[str, ...] = ()  # to strike from kept bodies, where an error or a tool may have echoed them
+    request: Body
+    status: int
+    reply: Body
+
+
+class Origin(msgspec.Struct, frozen=True, kw_only=True):
+    """What is known of a recording before its first request."""
+
+    client: str | None = None  # set when the client was started by `record`
+    lane: str | None = None
+    project: str | None = None
+    servers: tuple[str, ...] = ()  # MCP servers' names, for clients whose tool names don't show where they end
+    ceiling: int | None = None  # of a model whose name does not give one
+    keep_bodies: bool = False
+    keep_days: int
+
+
+class WorkerNote(msgspec.Struct, frozen=True):
+    """The worker's answer: a line about a turn that it stored, or about one that it could not."""
+
+    stored: bool
+    text: str

@@ -1,0 +1,82 @@
+"""The retention limit, and deleting what was recorded."""
+
+import json
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tooltare import paths
+from tooltare.errors import TooltareError
+from tooltare.files import write_atomic
+from tooltare.jsondata import JsonObject, as_objects
+from tooltare.store.calls import forget_calls
+from tooltare.store.database import open_store, store_path
+from tooltare.store.turns import forget_turns
+
+# MERGED: The text that `--keep-bodies` leaves on disk, without the keys.
+
+STRUCK = "(removed)"
+# A shorter key is a placeholder such as `EMPTY`, and striking it would damage ordinary text.
+MIN_KEY_CHARS = 8
+# Where routers, and the providers' own MCP connectors, take credentials in a body.
+_KEY_FIELDS = ("api_key", "authorization", "authorization_token", "headers", "extra_headers")
+
+
+def bodies_dir() -> Path:
+    return paths.state_dir() / "bodies"
+
+
+def keep_bodies(number: int, started: float, request: JsonObject, reply: bytes, keys: Iterable[str]) -> None:
+    """Write a turn's request, in the form that `measure` reads, and its reply. Changes `request`."""
+    for holder in (request, *as_objects(request.get("mcp_servers")), *as_objects(request.get("tools"))):
+        holder.update({field: STRUCK for field in _KEY_FIELDS if field in holder})
+    stem = f"{time.strftime('%Y%m%d-%H%M%S', time.localtime(started))}-{number:06}"
+    text = json.dumps(request, ensure_ascii=False).encode(errors="backslashreplace")
+    for name, data in (("request.json", text), ("reply.txt", reply)):
+        for key in keys:
+            if len(key) >= MIN_KEY_CHARS:
+                data = data.replace(key.encode(), STRUCK.encode())
+        write_atomic(bodies_dir() / f"{stem}.{name}", data, durable=False)
+
+
+DAY_SECONDS = 86_400
+
+
+@dataclass(frozen=True)
+class Forgotten:
+    turns: int = 0
+    calls: int = 0
+    bodies: int = 0
+
+
+def expire(keep_days: int) -> None:
+    """Apply the retention limit."""
+    forget(before=time.time() - keep_days * DAY_SECONDS)
+
+
+def forget(*, before: float) -> Forgotten:
+    bodies = _forget_bodies(before)
+    if not store_path().exists():
+        return Forgotten(bodies=bodies)
+    with open_store() as store:
+        gone = Forgotten(forget_turns(store, before=before), forget_calls(store, before=before), bodies)
+        store.commit()
+        if gone.turns or gone.calls:
+            # The store zeroes what it deletes, but the write-ahead log holds old pages while a gateway has it open.
+            store.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    return gone
+
+
+def _forget_bodies(before: float) -> int:
+    count = 0
+    for path in bodies_dir().glob("*"):
+        try:
+            if path.stat().st_mtime < before:
+                path.unlink()
+                count += 1
+        except FileNotFoundError:
+            continue  # another process is applying the limit too
+        except OSError as error:
+            raise TooltareError(f"Can't delete {path}: {error.strerror}.") from error
+    return count

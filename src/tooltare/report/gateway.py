@@ -1,0 +1,63 @@
+"""The terminal view of `status`."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from tooltare.gateway.health import Health
+from tooltare.report.terminal import console, plain, table
+from tooltare.store.calls import Call
+from tooltare.tools.names import identifier
+
+_STYLES = {"ok": "green", "starting": "yellow", "failed": "red"}
+
+
+def print_health(health: Health) -> None:
+    out = console()
+    grid = table("Server", "State", ">Read", ">Write", ">Destructive", ">Start")
+    for server in health.servers:
+        start = "" if server.seconds is None else f"{server.seconds:.1f} s"
+        state = plain(server.state, _STYLES[server.state])
+        grid.add_row(plain(server.name), state, *map(plain, server.risks.values()), start)
+    out.print(grid)
+    lines = [f"{server.name} {server.error}" for server in health.servers if server.error]
+    if any(server.state == "starting" for server in health.servers):
+        lines.append("To wait for the servers that are still starting, run `tooltare status --wait`.")
+    lines += health.warnings
+    lines.append(f"Mode: {health.mode}" + (f", in the lane {health.lane}." if health.lane else ", with no lane."))
+    lines.append(f"Search: {health.search.mode}" + (f" ({health.search.reason})." if health.search.reason else "."))
+    out.print(plain("\n" + "\n".join(lines)), soft_wrap=True)
+
+
+# MERGED: The terminal view of the gateway's log. A script's own lines are not indented, so they can be run as they
+# stand.
+
+MAX_CALLS_SHOWN = 20
+
+
+def log_lines(calls: Sequence[Call]) -> Iterator[str]:
+    made: dict[str | None, list[Call]] = defaultdict(list)
+    for call in calls:
+        if call.kind == "call":
+            made[call.script].append(call)
+    for call in calls:
+        when = time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(call.time))
+        if call.kind == "script":
+            own = made[call.script]
+            yield f"{when}  {_figures(call)}  script {call.script} through {call.tool}"
+            yield from (f"{'':19}  {_figures(inner)}    {_name(inner)}" for inner in own[:MAX_CALLS_SHOWN])
+            if len(own) > MAX_CALLS_SHOWN:
+                yield f"{'':19}  and {len(own) - MAX_CALLS_SHOWN:,} more calls"
+            ceiling = call.tool.removeprefix("call_tool_")
+            yield f"# To run it again: tooltare log {call.script} | tooltare script --ceiling {ceiling} -"
+            yield f"{(call.code or '').rstrip()}\n"
+        elif call.script is None:
+            yield f"{when}  {_figures(call)}  {_name(call)}"
+
+
+def _figures(call: Call) -> str:
+    return f"{call.outcome:13} {call.seconds * 1000:>8,.0f} ms {call.result_bytes:>11,} B"
+
+
+def _name(call: Call) -> str:
+    return f"{identifier(call.server)}.{identifier(call.tool)}" if call.server else call.tool or "(unknown name)"

@@ -1,0 +1,200 @@
+"""Each answer of a summary as a few sentences and a table."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+from tooltare.clients.registry import title_of
+from tooltare.history.base import Unused
+from tooltare.history.reliability import Reliability
+from tooltare.history.savings import Savings
+from tooltare.history.summary import Side, Totals
+from tooltare.history.windows import Weight, Window
+from tooltare.report.breakdown import TITLES, homeless
+from tooltare.report.view import Cell, Section, dollars, known, percent, signed
+from tooltare.text import plural
+
+ERROR_TITLES = {
+    "unknown_tool": "Unknown tool",
+    "bad_arguments": "Bad arguments",
+    "refused": "Refused",
+    "server_error": "Server error",
+    "tool_error": "The tool's own, or other",
+}
+SAVING_TITLES = {
+    "standing": "Tool list (standing)",
+    "loaded_definitions": "Definitions not loaded",
+    "results": "Results kept out",
+    "searches": "Searches",
+    "scripts": "Scripts and their output",
+    "detours": "Read-backs, rejected calls",
+    "extra_turns": "Extra turns",
+}
+
+
+def when(time: float) -> str:
+    return f"{datetime.fromtimestamp(time):%Y-%m-%d %H:%M}"
+
+
+def outlook(window: Window) -> str:
+    """How one session's window filled, in a sentence or two."""
+    first, last = window.tokens[0], window.tokens[-1]
+    words = f"{first:,} to {last:,} tokens ({window.basis}) in {plural(len(window.tokens), 'turn')}."
+    if window.turns_left is not None:
+        words += f" At {window.growth:+,} a turn, about {plural(window.turns_left, 'turn')} before the ceiling."
+    elif not window.ceiling:
+        words += " The ceiling is unknown: give it with --ceiling."
+    if floors := [f"{compaction.floor:,}" for compaction in window.compactions]:
+        words += f" Floor after each compaction: {'; '.join(floors)}."
+    return words
+
+
+def sessions(windows: Sequence[Window]) -> Section:
+    rows = tuple(
+        (
+            when(window.started),
+            title_of(window.client) + (f" ({window.lane})" if window.lane else ""),
+            len(window.tokens),
+            window.tokens[0],
+            window.tokens[-1],
+            known(window.turns_left),
+            known(window.compactions[-1].floor if window.compactions else None),
+        )
+        for window in windows
+    )
+    headers = ("Started", "Client", ">Turns", ">First", ">Last", ">Turns left", ">Floor")
+    return Section("Sessions", (), headers, rows)
+
+
+def results(weights: Sequence[Weight]) -> Section:
+    rows = tuple((weight.tool, weight.calls, weight.tokens, weight.largest, weight.basis) for weight in weights)
+    return Section("Heaviest tool results", (), ("Tool", ">Results", ">Tokens", ">Largest", "Basis"), rows)
+
+
+def unused(tools: Sequence[Unused]) -> Section:
+    rows = tuple((_source(t.category, t.source), t.name, t.tokens, t.turns, t.paid_tokens) for t in tools)
+    paid = sum(tool.paid_tokens for tool in tools)
+    lines = (
+        (f"{plural(len(tools), 'tool')} took {paid:,} input tokens in all, cached or not (estimated).",)
+        if tools
+        else ()
+    )
+    return Section("Paid for and never called", lines, ("Source", "Tool", ">Tokens", ">Turns", ">Paid"), rows)
+
+
+def _source(category: str, source: str) -> str:
+    return source if category == "mcp_tools" else homeless(title_of(source))
+
+
+def cache(totals: Totals) -> Section:
+    lines = []
+    if totals.reported_turns and not totals.cache_read_tokens:
+        lines.append("The provider reported no input as read from its cache.")
+    elif totals.cache.hit_rate is not None:
+        read, whole = totals.cache_read_tokens, totals.input_tokens
+        lines.append(f"Hit rate {totals.cache.hit_rate:.1%}: {read:,} of {whole:,} input tokens (reported).")
+    rows = tuple(
+        (
+            ": ".join(filter(None, (_source(c.category, c.source), c.name))),
+            TITLES.get(c.category, "Model"),
+            c.change,
+            c.times,
+            c.tokens,
+        )
+        for c in totals.cache.breaks
+    )
+    if not rows and "recording" in totals.sources:
+        lines.append("No recorded request broke the prefix.")
+    return Section(
+        "Cache", tuple(lines), ("What broke the prefix", "Category", "Change", ">Times", ">Tokens lost"), rows
+    )
+
+
+def reliability(found: Reliability) -> Section:
+    lines = []
+    if found.calls:
+        lines.append(f"{sum(found.errors.values()):,} of {plural(found.calls, 'tool call')} failed: {_rate(found)}.")
+    if found.calls_in_scripts:
+        lines.append(f"Scripts made {plural(found.calls_in_scripts, 'more call')}.")
+    if found.searches:
+        lines.append(f"Searches that led to no call: {found.searches_without_call:,} of {found.searches:,}.")
+    if found.failed_requests:
+        lines.append(f"The provider refused or never answered {plural(found.failed_requests, 'request')}.")
+    rows = tuple((ERROR_TITLES[kind], n, percent(n / found.calls)) for kind, n in found.errors.items() if n)
+    return Section("Reliability", tuple(lines), ("Error", ">Calls", ">Rate"), rows)
+
+
+def _rate(found: Reliability) -> str:
+    low, high = found.error_interval or (0, 1)
+    return f"{found.error_rate:.1%} (95% interval {low:.1%} to {high:.1%})"
+
+
+def money(totals: Totals) -> Section:
+    rows = tuple(
+        (m.model, m.turns, m.input_tokens, m.cache_read_tokens, m.output_tokens, dollars(m.usd)) for m in totals.models
+    )
+    lines = ["Reported usage at list prices, with cached tokens at the cached price."] if rows else []
+    if any(spend.usd is None for spend in totals.models):
+        lines.append("A model with no known price has no cost here.")
+    if missing := totals.turns - totals.reported_turns:
+        lines.append(f"Left out: {plural(missing, 'turn')} for which the provider reported no usage.")
+    return Section("Money", tuple(lines), ("Model", ">Turns", ">Input", ">Cached", ">Output", ">Cost"), rows)
+
+
+def savings(saved: Savings | None) -> Section:
+    title = "Net saving from the gateway"
+    if not saved:
+        return Section(title)
+    lines = [
+        f"Estimated for {plural(saved.sessions, 'session')}, against what the client would have sent by itself.",
+        f"Window: {_net(saved.net_window_tokens, f'{abs(saved.net_window_tokens):,} tokens')} by the end of a session.",
+    ]
+    headers: tuple[str, ...] = ("Saved (+) or added (-)", ">Window")
+    if saved.sessions_with_turns:
+        headers += (">Input, all turns",)
+        over = f"over {plural(saved.sessions_with_turns, 'session')} with {plural(saved.extra_turns, 'extra turn')}"
+        lines.append(f"Input: {_net(saved.net_input_tokens, f'{abs(saved.net_input_tokens):,} tokens')}, {over}.")
+    else:
+        lines.append("Extra turns and money need a recording or a transcript, so they are left out.")
+    if saved.net_usd is not None:
+        lines.append(f"Money: {_net(saved.net_usd, dollars(abs(saved.net_usd)).text)}.")
+    rows = tuple(
+        (name, signed(saved.window_tokens[line]), signed(saved.input_tokens[line]))[: len(headers)]
+        for line, name in SAVING_TITLES.items()
+        if line == "standing" or saved.window_tokens[line] or saved.input_tokens[line]
+    )
+    return Section(title, tuple(lines), headers, rows, whole=True)
+
+
+def _net(amount: float, words: str) -> str:
+    return f"{words} saved" if amount > 0 else f"no saving, {words} more" if amount else "no saving"
+
+
+def comparison(sides: Sequence[Side]) -> Section:
+    def per_turn(amount: float | None, totals: Totals) -> float | None:
+        return amount / totals.reported_turns if amount is not None and totals.reported_turns else None
+
+    measures: dict[str, Callable[[Totals], Cell]] = {
+        "Sessions": lambda t: t.sessions,
+        "Turns": lambda t: t.turns,
+        "Base, median": lambda t: known(t.median_base_tokens),
+        "First request, median": lambda t: known(t.median_first_turn_tokens),
+        "Input per turn": lambda t: known(round(t.input_tokens / t.reported_turns) if t.reported_turns else None),
+        "Cache hit rate": lambda t: percent(t.cache.hit_rate),
+        "Cost per turn": lambda t: dollars(per_turn(t.usd, t) if all(m.usd is not None for m in t.models) else None),
+        "Tool calls": lambda t: t.reliability.calls,
+        "Error rate": lambda t: percent(t.reliability.error_rate),
+        **{f"Errors: {name.lower()}": _errors_of(kind) for kind, name in ERROR_TITLES.items()},
+        "Searches": lambda t: t.reliability.searches,
+        "Searches with no call": lambda t: t.reliability.searches_without_call,
+    }
+    rows = tuple((name, *(measure(side.totals) for side in sides)) for name, measure in measures.items() if sides)
+    lines = [f"No session matches {side.label!r}." for side in sides if not side.totals.sessions]
+    if len(intervals := [found for side in sides if (found := side.totals.reliability.error_interval)]) == 2:
+        overlap = max(low for low, _ in intervals) <= min(high for _, high in intervals)
+        verdict = "overlap, so these samples don't tell them apart" if overlap else "don't overlap"
+        lines.append(f"The error rates' 95% intervals {verdict}.")
+    return Section("Side by side", tuple(lines), ("Measure", *(f">{side.label}" for side in sides)), rows, whole=True)
+
+
+def _errors_of(kind: str) -> Callable[[Totals], Cell]:
+    return lambda totals: totals.reliability.errors[kind]

@@ -1,1 +1,0 @@
-"""Tokenizers, and what is known of each model."""

@@ -1,0 +1,44 @@
+from tooltare.models import vocabulary
+from tooltare.models.vocabulary import Counts
+
+LONG = "word " * 100
+
+
+def spy(seen):
+    return lambda text: seen.append(text) or len(text)
+
+
+def test_a_text_is_counted_once():
+    seen = []
+    count = Counts(spy(seen))
+    assert [count("ab"), count("abc"), count("ab")] == [2, 3, 2]
+    assert seen == ["ab", "abc"]
+
+
+def test_only_long_texts_last_to_the_next_run(tmp_path):
+    first, seen = Counts(len, tmp_path / "counts"), []
+    first(LONG), first("a password")
+    first.save()
+    second = Counts(spy(seen), tmp_path / "counts")
+    assert (second(LONG), second("a password"), seen) == (500, 10, ["a password"])
+    assert b"word" not in (tmp_path / "counts").read_bytes()
+
+
+def test_the_file_keeps_the_newest_counts(tmp_path, monkeypatch):
+    monkeypatch.setattr(vocabulary, "MAX_ON_DISK", 2)
+    first, seen = Counts(len, tmp_path / "counts"), []
+    for end in "abc":
+        first(LONG + end)
+    first.save()
+    second = Counts(spy(seen), tmp_path / "counts")
+    for end in "abc":
+        second(LONG + end)
+    assert seen == [LONG + "a"]
+
+
+def test_a_damaged_or_unwritable_cache_changes_no_count(tmp_path):
+    (tmp_path / "damaged").write_bytes(b"x" * 7)
+    for file in (tmp_path / "damaged", tmp_path / "damaged" / "below a file"):
+        count = Counts(len, file)
+        assert count(LONG) == 500
+        count.save()
