@@ -4,24 +4,24 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tooltare.cli import counting, options
+from tooltare.cli import options
 
 if TYPE_CHECKING:
     from tooltare.gateway.upstream.probe import ProbeResult
     from tooltare.settings import Server
 
 
-def arguments(parser: ArgumentParser) -> None:
+def audit_arguments(parser: ArgumentParser) -> None:
     options.add_config(parser)
     options.add_lane(parser)
-    counting.add_counting(parser, "count for this model (default: claude-sonnet-4-6)")
-    parser.add_argument("--timeout", type=counting.positive, metavar="SECONDS", help="how long a server has to start")
+    options.add_counting(parser, "count for this model (default: claude-sonnet-4-6)")
+    parser.add_argument("--timeout", type=options.positive, metavar="SECONDS", help="how long a server has to start")
     parser.add_argument("--save", type=Path, metavar="DIR", help="also write each server's tool list into this folder")
     options.add_json(parser)
     options.add_html(parser)
 
 
-def run(args: Namespace) -> int:
+def run_audit(args: Namespace) -> int:
     from tooltare.audit.audit import audit_of, save_catalogues
     from tooltare.audit.inventory import take_inventory
     from tooltare.cli.output import progress, show_json
@@ -47,7 +47,7 @@ def run(args: Namespace) -> int:
     if args.max_tokens is not None and (missing := [server.name for server in audit.servers if server.error]):
         progress(f"tooltare: the limit can't be checked without the tools of {', '.join(missing)}.")
         return 1
-    return counting.check_limit(audit.total_tokens, args.max_tokens)
+    return options.check_limit(audit.total_tokens, args.max_tokens)
 
 
 def _survey(servers: "dict[str, Server]", timeout: int | None) -> "list[ProbeResult]":

@@ -1,16 +1,18 @@
+"""`tooltare demo`: run the whole loop on the bundled sample servers."""
+
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from tooltare.errors import TooltareError
 
 
-def arguments(parser: ArgumentParser) -> None:
+def demo_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--keep", type=Path, metavar="DIR", help="leave the config and the sample data in this new folder"
     )
 
 
-def run(args: Namespace) -> int:
+def run_demo(args: Namespace) -> int:
     import os
     import tempfile
 

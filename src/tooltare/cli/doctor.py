@@ -6,10 +6,8 @@ from contextlib import nullcontext, redirect_stdout
 from functools import partial
 from typing import TYPE_CHECKING
 
-from tooltare.cli.options import add_config, add_json
-from tooltare.cli.output import confirm, progress, show, show_json
-from tooltare.cli.review import show_changes
-from tooltare.cli.sessions import add_sessions
+from tooltare.cli.options import add_config, add_json, add_sessions
+from tooltare.cli.output import confirm, progress, show, show_changes, show_json
 from tooltare.errors import TooltareError
 from tooltare.text import plural
 
@@ -19,7 +17,7 @@ if TYPE_CHECKING:
     from tooltare.edits.change import Change
 
 
-def arguments(parser: ArgumentParser) -> None:
+def doctor_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--fix", action="store_true", help="show each fix as a diff, ask, and measure it")
     parser.add_argument("--time-hooks", action="store_true", help="run your hooks with a sample event, after asking")
     parser.add_argument(
@@ -30,7 +28,7 @@ def arguments(parser: ArgumentParser) -> None:
     add_json(parser)
 
 
-def run(args: Namespace) -> int:
+def run_doctor(args: Namespace) -> int:
     from tooltare.clients.registry import client_named
     from tooltare.doctor.run import DoctorRun
 

@@ -1,13 +1,13 @@
-"""`tooltare install`"""
+"""`tooltare install`, `uninstall` and `undo`: edit a client's config, and revert the edit."""
 
 import sys
+import time
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tooltare.cli.options import add_yes
-from tooltare.cli.output import show
-from tooltare.cli.review import agreed, surveyed
+from tooltare.cli.output import agreed, show, surveyed
 from tooltare.clients.registry import CLIENTS, client_named
 from tooltare.text import plural
 
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from tooltare.install.plan import Install, InstallInputs
 
 
-def arguments(parser: ArgumentParser) -> None:
+def install_arguments(parser: ArgumentParser) -> None:
     names = ", ".join(client.name for client in CLIENTS if client.name != "mcpproxy")
     parser.add_argument("client", metavar="CLIENT", help=names)
     parser.add_argument(
@@ -25,7 +25,7 @@ def arguments(parser: ArgumentParser) -> None:
     add_yes(parser)
 
 
-def run(args: Namespace) -> int:
+def run_install(args: Namespace) -> int:
     from tooltare.edits.journal import apply
     from tooltare.install.plan import plan_install, prospect_of
     from tooltare.models.model import model_named
@@ -85,3 +85,49 @@ def _show_cost(prospect: "InstallInputs", plan: "Install", basis: str) -> None:
     if dialect.tool_cap and listed.tools > dialect.tool_cap:
         show(f"{title} takes at most {dialect.tool_cap} tools. Use search mode or a lane.")
     show("")
+
+
+def uninstall_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("client", metavar="CLIENT", help="as for `install`")
+    add_yes(parser)
+
+
+def run_uninstall(args: Namespace) -> int:
+    from tooltare.edits.journal import apply
+    from tooltare.install.uninstall import plan_uninstall
+
+    client = client_named(args.client)
+    plan = plan_uninstall(client)
+    for note in plan.notes:
+        show(note)
+    if not plan.changes:
+        show(f"The gateway is not installed in {client.title}.")
+        return 0
+    if not agreed(plan.changes, f"Take the gateway out of {client.title}?", args.yes):
+        return 1
+    apply(f"uninstall {client.name}", plan.changes, client=client.name)
+    show(f"Uninstalled. Restart {client.title} to use its own entries. tooltare.toml is unchanged.")
+    return 0
+
+
+def undo_arguments(parser: ArgumentParser) -> None:
+    add_yes(parser)
+
+
+def run_undo(args: Namespace) -> int:
+    from tooltare.edits.journal import reversal, revert
+    from tooltare.edits.steps import read_steps
+
+    steps = read_steps()
+    if not steps:
+        show("There is nothing to undo.")
+        return 0
+    step = steps[-1]
+    what = f"`{step.label}` of {time.strftime('%Y-%m-%d %H:%M', time.localtime(step.time))}"
+    changes, _ = reversal(step)
+    if not agreed(changes, f"Undo {what}?", args.yes or not sys.stdin.isatty()):
+        return 1
+    for note in revert(step):
+        show(note)
+    show(f"Undid {what}.")
+    return 0

@@ -1,5 +1,6 @@
-"""`tooltare lanes list|show|suggest`"""
+"""`tooltare lanes list|show|suggest`, and `tooltare run`, which starts a client with only one lane's tools."""
 
+import os
 import sys
 import time
 from argparse import ArgumentParser, Namespace
@@ -7,17 +8,19 @@ from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tooltare.cli.options import add_config, add_json, add_yes
+from tooltare.cli import options
+from tooltare.cli.options import add_config, add_json, add_sessions, add_yes
 from tooltare.cli.output import progress, show, show_json
-from tooltare.cli.sessions import add_sessions
 from tooltare.errors import TooltareError
 
 if TYPE_CHECKING:
     from tooltare.clients.transcripts import Session
     from tooltare.settings import Lane
 
+RUN_EXAMPLE = "`tooltare run --lane coding -- claude`"
 
-def arguments(parser: ArgumentParser) -> None:
+
+def lanes_arguments(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
     listing = actions.add_parser("list", help="list the lanes in the config")
     showing = actions.add_parser("show", help="start a lane's servers, and list and price its tools")
@@ -37,7 +40,7 @@ def arguments(parser: ArgumentParser) -> None:
         add_json(action)
 
 
-def run(args: Namespace) -> int:
+def run_lanes(args: Namespace) -> int:
     return {"list": _list, "show": _show, "suggest": _suggest}[args.action](args)
 
 
@@ -122,7 +125,7 @@ def _write(args: Namespace, lane: "Lane") -> bool:
     import msgspec
 
     from tooltare import paths
-    from tooltare.cli.review import agreed
+    from tooltare.cli.output import agreed
     from tooltare.documents import is_toml, read_document
     from tooltare.edits.change import Change
     from tooltare.edits.editing import edited
@@ -140,3 +143,30 @@ def _write(args: Namespace, lane: "Lane") -> bool:
     apply(f"lanes suggest {args.name}", [change])
     show(f"Use it with `tooltare run --lane {args.name} -- CLIENT`. `tooltare undo` takes it out again.")
     return True
+
+
+def run_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options] -- CLIENT [ARG...]"
+    options.add_lane(parser)
+    parser.add_argument("--print", action="store_true", help="show the launch, and don't start the client")
+    options.add_config(parser)
+
+
+def run_run(args: Namespace) -> int:
+    import asyncio
+
+    from tooltare.cli.output import progress, show
+    from tooltare.launch.launcher import described, with_lane
+    from tooltare.launch.process import attached
+
+    if not args.client_command:
+        raise TooltareError(f"Name the client after `--`, as in {RUN_EXAMPLE}.")
+    if not (lane := args.lane or os.environ.get("TOOLTARE_LANE")):
+        raise TooltareError(f"Name a lane, as in {RUN_EXAMPLE}. `tooltare lanes list` shows yours.")
+    with with_lane(args.client_command, lane, args.config) as launch:
+        for note in launch.notes:
+            progress(f"tooltare: {note}")
+        if args.print:
+            show(described(launch))
+            return 0
+        return asyncio.run(attached(launch))

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tooltare.cli import counting, options
+from tooltare.cli import options
 from tooltare.errors import TooltareError
 
 if TYPE_CHECKING:
@@ -15,22 +15,22 @@ USAGE = "Name a saved request (`tooltare measure FILE`) or a client (`tooltare m
 MAX_PROBLEMS = 20
 
 
-def arguments(parser: ArgumentParser) -> None:
+def measure_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] FILE...\n       %(prog)s [options] -- CLIENT [ARG...]"
     files = "a request body, JSON Lines of them, a HAR file, a transcript, a folder of these, or - for stdin"
     parser.add_argument("files", nargs="*", metavar="FILE", help=files)
     parser.add_argument("--compare", action="store_true", help="show what changed from the first FILE to the second")
-    parser.add_argument("--request", type=counting.positive, metavar="N", help="show this request, not the heaviest")
+    parser.add_argument("--request", type=options.positive, metavar="N", help="show this request, not the heaviest")
     parser.add_argument("--lane", help="measure the client without this lane and with it")
     parser.add_argument("--hooks", action="store_true", help="test whether Claude Code's hooks fire under these flags")
-    parser.add_argument("--reserve", type=counting.count, metavar="N", help="tokens kept for the reply")
-    counting.add_counting(parser, "recount for this model")
+    parser.add_argument("--reserve", type=options.count, metavar="N", help="tokens kept for the reply")
+    options.add_counting(parser, "recount for this model")
     options.add_config(parser)
     options.add_json(parser)
     options.add_html(parser)
 
 
-def run(args: Namespace) -> int:
+def run_measure(args: Namespace) -> int:
     from tooltare.measure.choose import CountOptions
 
     _check(args)
@@ -39,7 +39,7 @@ def run(args: Namespace) -> int:
     terms = CountOptions(args.model, args.tokenizer, args.ceiling, args.reserve)
     choices = _clients(args, terms) if args.client_command else _files(args, terms)
     _show(args, choices[-1], choices[0] if len(choices) == 2 else None)
-    return counting.check_limit(choices[-1].bill.total_tokens, args.max_tokens)
+    return options.check_limit(choices[-1].bill.total_tokens, args.max_tokens)
 
 
 def _check(args: Namespace) -> None:

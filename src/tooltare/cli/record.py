@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tooltare.cli import counting, options
+from tooltare.cli import options
 from tooltare.errors import TooltareError
 
 if TYPE_CHECKING:
@@ -13,18 +13,18 @@ if TYPE_CHECKING:
 DEFAULT_ADDRESS = "127.0.0.1:8787"
 
 
-def arguments(parser: ArgumentParser) -> None:
+def record_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] -- CLIENT [ARG...]\n       %(prog)s [options] --upstream URL"
     parser.add_argument("--upstream", metavar="URL", help="the model's base URL (default: the one the client has)")
     listen = f"a loopback address (default: {DEFAULT_ADDRESS}, or any free port for a client)"
     parser.add_argument("--listen", metavar="HOST:PORT", help=listen)
     parser.add_argument("--lane", help="start the client with this lane, or with no client, file the turns under it")
     parser.add_argument("--keep-bodies", action="store_true", help="also keep the text of requests and replies")
-    parser.add_argument("--ceiling", type=counting.positive, metavar="N", help="the context window, if not the model's")
+    parser.add_argument("--ceiling", type=options.positive, metavar="N", help="the context window, if not the model's")
     options.add_config(parser)
 
 
-def run(args: Namespace) -> int:
+def run_record(args: Namespace) -> int:
     import asyncio
 
     from msgspec.structs import replace

@@ -1,3 +1,5 @@
+"""`tooltare serve`: run the gateway. A client waits for this start, so every import that can wait does."""
+
 import os
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
@@ -10,7 +12,7 @@ if TYPE_CHECKING:
     from tooltare.gateway.runtime import Runtime
 
 
-def arguments(parser: ArgumentParser) -> None:
+def serve_arguments(parser: ArgumentParser) -> None:
     options.add_config(parser)
     options.add_lane(parser)
     parser.add_argument("--mode", choices=("search", "direct"), help="four tools, or every tool listed as it is")
@@ -24,7 +26,7 @@ def arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--unlogged", action="store_true", help="write nothing to the log (or TOOLTARE_UNLOGGED=1)")
 
 
-def run(args: Namespace) -> int:
+def run_serve(args: Namespace) -> int:
     from tooltare.gateway import loop
 
     if args.no_auth and not args.http:

@@ -1,30 +1,136 @@
-"""What `search`, `call`, `script` and `stubs` share: a gateway in this process, and its result on the terminal."""
+"""`tooltare search`, `call`, `script`, `stubs` and `status`: use a gateway in this process from the terminal."""
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Awaitable, Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tooltare.cli import options
 from tooltare.errors import TooltareError
+from tooltare.text import plural, printable
 
 if TYPE_CHECKING:
     from tooltare.gateway.gateway import Gateway
+    from tooltare.gateway.health import Health
     from tooltare.gateway.protocol.result import ToolResult
 
 CLIENT = "shell"
 
 
-def add_scope(parser: ArgumentParser) -> None:
+def search_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("query", metavar="QUERY", nargs="+", help="a task, a server's name, or exact tool names")
+    parser.add_argument("--explain", action="store_true", help="show why each hit ranked where it did")
+    _add_scope(parser)
+    options.add_json(parser)
+
+
+def run_search(args: Namespace) -> int:
+    from tooltare.cli.output import show, show_json
+
+    async def search(gateway: "Gateway") -> None:
+        visit = gateway.visit(CLIENT)
+        text, tools = await gateway.retrieval.answer(" ".join(args.query), visit, explain=args.explain)
+        if args.json:
+            show_json({"text": text, "tools": [{"name": tool.id, "risk": tool.risk.label} for tool in tools]})
+        else:
+            show(text)
+
+    _with_gateway(args, search)
+    return 0
+
+
+def call_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("name", metavar="NAME", help="the tool, as server.tool")
+    parser.add_argument(
+        "args", metavar="ARGS", nargs="?", default="{}", help="a JSON object, or - to read it from stdin"
+    )
+    _add_scope(parser)
+    _add_max_risk(parser)
+    options.add_json(parser)
+
+
+def run_call(args: Namespace) -> int:
+    import sys
+
+    from tooltare.files import decode
+    from tooltare.gateway.arguments import read_arguments
+
+    try:
+        sent = read_arguments(decode(sys.stdin.buffer.read(), "stdin") if args.args == "-" else args.args)
+    except TooltareError as error:
+        raise TooltareError(f"""{error}. Write ARGS like '{{"path": "notes.txt"}}'.""") from error
+    return _call_through(args, {"name": printable(args.name), "args": sent})
+
+
+def script_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a Python script, or - to read it from stdin")
+    _add_scope(parser)
+    _add_max_risk(parser)
+    options.add_json(parser)
+
+
+def run_script(args: Namespace) -> int:
+    import sys
+
+    from tooltare.files import decode, read_text
+
+    code = decode(sys.stdin.buffer.read(), "stdin") if args.file == "-" else read_text(Path(args.file))
+    if not code.strip():
+        raise TooltareError(f"{args.file} is empty. Write a script such as `print(await server.tool(x=1))`.")
+    return _call_through(args, {"code": code})
+
+
+def stubs_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("folder", metavar="DIR", type=Path, help="where to write the `servers` package")
+    _add_scope(parser)
+
+
+def run_stubs(args: Namespace) -> int:
+    from tooltare.cli.output import progress
+    from tooltare.gateway.sandbox.stubs import write_stubs
+
+    async def write(gateway: "Gateway") -> None:
+        tools = (await gateway.catalog()).tools
+        write_stubs(gateway.scripts.catalog, args.folder)
+        for line in gateway.stock.missing():
+            progress(f"Left out: {line}")
+        progress(f"Wrote stubs for {plural(len(tools), 'tool')} to {args.folder}.")
+
+    _with_gateway(args, write)
+    return 0
+
+
+def status_arguments(parser: ArgumentParser) -> None:
+    words = "wait for every server, then fetch the search model and index all tools; exit 1 if that fails"
+    parser.add_argument("--wait", action="store_true", help=words)
+    _add_scope(parser)
+    options.add_json(parser)
+
+
+def run_status(args: Namespace) -> int:
+    from tooltare.cli.output import progress, show_json
+    from tooltare.gateway.health import check_health
+    from tooltare.report.gateway import print_health
+
+    async def check(gateway: "Gateway") -> "Health":
+        return await check_health(gateway, wait=args.wait, say=progress)
+
+    health = _with_gateway(args, check)
+    (show_json if args.json else print_health)(health)
+    return int(health.search.failed or any(server.state == "failed" for server in health.servers))
+
+
+def _add_scope(parser: ArgumentParser) -> None:
     options.add_config(parser)
     options.add_lane(parser)
 
 
-def add_ceiling(parser: ArgumentParser) -> None:
+def _add_max_risk(parser: ArgumentParser) -> None:
     words = "the riskiest kind of tool that may run (default: destructive)"
     parser.add_argument("--ceiling", choices=("read", "write", "destructive"), default="destructive", help=words)
 
 
-def with_gateway[T](args: Namespace, work: Callable[["Gateway"], Awaitable[T]]) -> T:
+def _with_gateway[T](args: Namespace, work: Callable[["Gateway"], Awaitable[T]]) -> T:
     from tooltare.cli.output import progress
     from tooltare.config.load import load_settings
     from tooltare.gateway import loop
@@ -46,12 +152,12 @@ def with_gateway[T](args: Namespace, work: Callable[["Gateway"], Awaitable[T]]) 
     return loop.run(main())
 
 
-def call_through(args: Namespace, sent: dict[str, object]) -> int:
+def _call_through(args: Namespace, sent: dict[str, object]) -> int:
     """Send this to the call tool that `--ceiling` names, and print what the model would get."""
     from tooltare.tools.tool import Risk
 
     ceiling = Risk[args.ceiling.upper()]
-    result = with_gateway(args, lambda gateway: gateway.call_through(ceiling, sent, gateway.visit(CLIENT)))
+    result = _with_gateway(args, lambda gateway: gateway.call_through(ceiling, sent, gateway.visit(CLIENT)))
     _print(result, as_json=args.json)
     return int(result.is_error)
 
