@@ -18,6 +18,8 @@ from tooltare.text import plural
 
 @dataclass(frozen=True)
 class Recording:
+    """One run of the proxy. `say` prints a line for the user."""
+
     upstream: ModelServer
     listener: socket.socket
     origin: Origin
@@ -53,7 +55,7 @@ class Recording:
             elif not note.stored:
                 problems[note.text] = None
 
-        async with start_worker(self.origin, tell) as clerk, relaying(self.upstream, self.listener, clerk.keep):
+        async with start_worker(self.origin, tell) as worker, relaying(self.upstream, self.listener, worker.keep):
             yield
         for problem in problems:
             self.say(problem)

@@ -11,8 +11,10 @@ from tooltare.network import is_loopback, listen_address, url_of
 
 @dataclass(frozen=True)
 class ModelServer:
+    """The base URL that the relay forwards to."""
+
     url: URL
-    # Someone who types the proxy's address into an agent often repeats the upstream's `/v1` after it.
+    # The user typed this URL, so they may also repeat its path, such as `/v1`, after the proxy's address.
     typed: bool = False
 
     @classmethod
@@ -27,7 +29,7 @@ class ModelServer:
         return cls(url, typed)
 
     def __str__(self) -> str:
-        """Without a password or a query, which may hold a key."""
+        """The URL without its password and query, which may hold a key."""
         return f"{self.url.origin()}{self.url.raw_path.rstrip('/')}"
 
     def target(self, path: str, query: str) -> URL:
@@ -46,7 +48,7 @@ class ModelServer:
 
 
 def listener_for(upstream: ModelServer, address: str) -> socket.socket:
-    """The proxy's socket. It is open before a client starts, so that none is ever pointed at a dead port."""
+    """The proxy's socket. It is opened before the client starts, so that no client is pointed at a dead port."""
     host, port = listen_address(address)
     if not is_loopback(host):
         raise TooltareError(f"The proxy carries keys in clear, so it listens on loopback only. Use 127.0.0.1:{port}.")

@@ -17,15 +17,15 @@ from tooltare.files import MAX_FILE_BYTES
 from tooltare.jsondata import JsonObject
 from tooltare.models.request import api_of, read_prompt
 
-# MERGED: The shortest replies that each model API's clients accept.
-
-TEXT = "done"
+_TEXT = "done"
 # Gemini CLI asks a small model how hard the task is. A high score selects the model that real work gets.
-ROUTING = json.dumps({"complexity_reasoning": "dry run", "complexity_score": 90})
+_ROUTING = json.dumps({"complexity_reasoning": "dry run", "complexity_score": 90})
 
 
 @dataclass(frozen=True)
 class CannedReply:
+    """The shortest reply that an API's clients accept."""
+
     whole: JsonObject  # for a request that is not streamed
     events: list[JsonObject | str]
 
@@ -33,21 +33,21 @@ class CannedReply:
         return "".join(map(_event, self.events))
 
 
-def answerer(path: str) -> Callable[[JsonObject], CannedReply] | None:
-    """What answers a request to this path, or None if it is not a request to a model."""
+def _reply_builder(path: str) -> Callable[[JsonObject], CannedReply] | None:
+    """The function that builds a reply for this path, or None if the path is not a model API's."""
     return next((answer for endings, answer in _APIS if path.endswith(endings)), None)
 
 
 def anthropic(body: JsonObject, call: tuple[str, JsonObject] | None = None) -> CannedReply:
-    """With `call`, a tool's name and arguments, the model seems to ask for that tool."""
+    """A reply in Anthropic's API. With `call`, a tool's name and arguments, the reply calls that tool."""
     block: JsonObject
     opening: JsonObject
     if call:
         block = {"type": "tool_use", "id": "toolu_dry_run", "name": call[0], "input": call[1]}
         opening, delta = block | {"input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(call[1])}
     else:
-        block = {"type": "text", "text": TEXT}
-        opening, delta = block | {"text": ""}, {"type": "text_delta", "text": TEXT}
+        block = {"type": "text", "text": _TEXT}
+        opening, delta = block | {"text": ""}, {"type": "text_delta", "text": _TEXT}
     usage = {"input_tokens": 0, "output_tokens": 0}
     message = {"id": "msg_dry_run", "type": "message", "role": "assistant", "model": body.get("model"), "usage": usage}
     stop = {"stop_reason": "tool_use" if call else "end_turn", "stop_sequence": None}
@@ -65,7 +65,7 @@ def anthropic(body: JsonObject, call: tuple[str, JsonObject] | None = None) -> C
 
 
 def _responses(body: JsonObject) -> CannedReply:
-    content = [{"type": "output_text", "text": TEXT, "annotations": []}]
+    content = [{"type": "output_text", "text": _TEXT, "annotations": []}]
     item = {"id": "msg_dry_run", "type": "message", "role": "assistant", "status": "completed", "content": content}
     opened: JsonObject = {
         "id": "resp_dry_run",
@@ -83,7 +83,7 @@ def _responses(body: JsonObject) -> CannedReply:
             {"type": "response.created", "response": opened},
             {"type": "response.output_item.added", "output_index": 0, "item": item | {"content": []}},
             {"type": "response.content_part.added", **place, "part": content[0] | {"text": ""}},
-            {"type": "response.output_text.delta", **place, "delta": TEXT},
+            {"type": "response.output_text.delta", **place, "delta": _TEXT},
             {"type": "response.output_item.done", "output_index": 0, "item": item},
             {"type": "response.completed", "response": whole},
         ],
@@ -93,7 +93,7 @@ def _responses(body: JsonObject) -> CannedReply:
 def _chat(body: JsonObject) -> CannedReply:
     usage = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
     common = {"id": "chatcmpl-dry-run", "created": 0, "model": body.get("model"), "usage": usage}
-    choice, message = {"index": 0, "finish_reason": "stop"}, {"role": "assistant", "content": TEXT}
+    choice, message = {"index": 0, "finish_reason": "stop"}, {"role": "assistant", "content": _TEXT}
     return CannedReply(
         common | {"object": "chat.completion", "choices": [choice | {"message": message}]},
         [common | {"object": "chat.completion.chunk", "choices": [choice | {"delta": message}]}, "[DONE]"],
@@ -101,7 +101,7 @@ def _chat(body: JsonObject) -> CannedReply:
 
 
 def _gemini(body: JsonObject) -> CannedReply:
-    text = ROUTING if "complexity_score" in json.dumps(body.get("generationConfig")) else TEXT
+    text = _ROUTING if "complexity_score" in json.dumps(body.get("generationConfig")) else _TEXT
     whole = {"candidates": [{"content": {"role": "model", "parts": [{"text": text}]}, "finishReason": "STOP"}]}
     return CannedReply(whole, [whole])
 
@@ -119,13 +119,13 @@ _APIS: tuple[tuple[tuple[str, ...], Callable[[JsonObject], CannedReply]], ...] =
     (("/chat/completions",), _chat),
     ((":generateContent", ":streamGenerateContent"), _gemini),
 )
-
-
 _COUNTING = ("/count_tokens", "/count-tokens", "/count-tokens:rawPredict", ":countTokens")
 
 
 @dataclass(frozen=True)
 class CapturedRequest:
+    """A request to a model that the dry endpoint received."""
+
     path: str
     body: JsonObject
     size: int
@@ -143,8 +143,10 @@ def main_request(requests: Sequence[CapturedRequest]) -> CapturedRequest | None:
 
 
 class DryEndpoint:
+    """Answers every request to a model with a canned reply, and keeps the request."""
+
     def __init__(self, script: Callable[[CapturedRequest], CannedReply | None] = lambda _: None) -> None:
-        """`script` may give an answer of its own in place of the word "done"."""
+        """`script` may return a reply to send in place of the word "done"."""
         self.requests: list[CapturedRequest] = []
         self.strays: list[str] = []  # paths of the requests that were not understood
         self.answered = asyncio.Event()  # the agent's first turn has arrived
@@ -180,7 +182,7 @@ class DryEndpoint:
             body = {}
         if path.endswith(_COUNTING):
             return _count(body, path)
-        answer = answerer(path)
+        answer = _reply_builder(path)
         if answer is None or api_of(body, path) is None:
             if incoming.method == "POST":
                 self.strays.append(path)

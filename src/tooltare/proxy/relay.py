@@ -35,7 +35,7 @@ MAX_HEADER_BYTES = 2**17
 # Large enough that reading a long request never has to pause.
 BUFFER_BYTES = 2**20
 
-_ONE_HOP = frozenset(
+_HOP_BY_HOP = frozenset(
     ("connection", "keep-alive", "proxy-authorization", "proxy-connection", "te", "trailer", "transfer-encoding")
 ) | {"upgrade", "host", "expect"}
 _ADDED_BY_AIOHTTP = (hdrs.ACCEPT, hdrs.ACCEPT_ENCODING, hdrs.USER_AGENT, hdrs.CONTENT_TYPE)
@@ -44,7 +44,7 @@ _SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
 
 
 class _Copy:
-    """Keeps what passes, up to the limit."""
+    """A copy of a body that is streamed through, up to `MAX_BODY_BYTES`."""
 
     def __init__(self) -> None:
         self.chunks: list[bytes] = []
@@ -63,6 +63,8 @@ class _Copy:
 
 
 class _Relay:
+    """The handler that forwards each request to the model server and streams its reply back."""
+
     def __init__(
         self, upstream: ModelServer, session: aiohttp.ClientSession, keep: Callable[[CapturedExchange], None]
     ) -> None:
@@ -73,22 +75,22 @@ class _Relay:
             return refusal
         if request.headers.get(hdrs.EXPECT, "").lower() == "100-continue" and request.transport:
             request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-        started, asked, answered = time.time(), _Copy(), _Copy()
-        asked.encoding = request.headers.get(hdrs.CONTENT_ENCODING, "")
+        started, sent, received = time.time(), _Copy(), _Copy()
+        sent.encoding = request.headers.get(hdrs.CONTENT_ENCODING, "")
         status = 0
         try:
             try:
-                reply = await self._send(request, asked)
+                reply = await self._send(request, sent)
             except (aiohttp.ClientError, TimeoutError) as error:
                 status = 502
                 return _error(status, f"no reply from {self._upstream}: {_cause(error)}")
             async with reply:
-                status, answered.encoding = reply.status, reply.headers.get(hdrs.CONTENT_ENCODING, "")
-                return await _stream(request, reply, answered)
+                status, received.encoding = reply.status, reply.headers.get(hdrs.CONTENT_ENCODING, "")
+                return await _stream(request, reply, received)
         finally:
             # Also when the client hung up: the provider has billed the turn all the same.
-            if request.method == hdrs.METH_POST and 0 < asked.size <= MAX_BODY_BYTES:
-                self._keep(_exchange(request, started, asked, status, answered))
+            if request.method == hdrs.METH_POST and 0 < sent.size <= MAX_BODY_BYTES:
+                self._keep(_exchange(request, started, sent, status, received))
 
     async def _send(self, request: web.BaseRequest, copy: _Copy) -> aiohttp.ClientResponse:
         headers, url = _end_to_end(request.headers), self._upstream.url
@@ -129,11 +131,11 @@ async def _stream(request: web.BaseRequest, reply: aiohttp.ClientResponse, copy:
 
 
 def _end_to_end(headers: CIMultiDictProxy[str]) -> CIMultiDict[str]:
-    dropped = _ONE_HOP | {name.strip() for name in headers.get(hdrs.CONNECTION, "").lower().split(",")}
+    dropped = _HOP_BY_HOP | {name.strip() for name in headers.get(hdrs.CONNECTION, "").lower().split(",")}
     return CIMultiDict((name, value) for name, value in headers.items() if name.lower() not in dropped)
 
 
-def _exchange(request: web.BaseRequest, started: float, asked: _Copy, status: int, answered: _Copy) -> CapturedExchange:
+def _exchange(request: web.BaseRequest, started: float, sent: _Copy, status: int, received: _Copy) -> CapturedExchange:
     def values(names: tuple[str, ...]) -> list[str]:
         return [value.encode(errors="replace").decode() for value in map(request.headers.get, names) if value]
 
@@ -143,25 +145,25 @@ def _exchange(request: web.BaseRequest, started: float, asked: _Copy, status: in
         session=next(iter(values(SESSION_HEADERS)), ""),
         agent=next(iter(values(AGENT_HEADERS)), ""),
         keys=(*(value.rpartition(" ")[2] for value in values(KEY_HEADERS)), request.query.get("key", "")),
-        request=asked.body(),
+        request=sent.body(),
         status=status,
-        reply=answered.body(),
+        reply=received.body(),
     )
 
 
 def _cause(error: Exception) -> str:
-    """Other errors quote the URL, which may hold a key."""
+    """Only a connection error is quoted. The others hold the URL, which may hold a key."""
     return str(error) if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
 
 
 def _error(status: int, message: str) -> web.Response:
-    """In a shape that the SDKs of all the providers show to their user."""
+    """An error reply in a shape that the SDKs of all the providers show to their user."""
     detail = {"type": "api_error", "code": status, "message": f"tooltare record: {message}."}
     return web.json_response({"type": "error", "error": detail}, status=status)
 
 
 def _tls(upstream: ModelServer) -> ssl.SSLContext | bool:
-    """The system's certificates, and the company one that clients built on Node are told to trust."""
+    """The system's certificates, and the extra ones that `NODE_EXTRA_CA_CERTS` gives to clients built on Node."""
     if upstream.url.scheme != "https":
         return True
     context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
