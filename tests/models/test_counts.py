@@ -1,5 +1,5 @@
 from tooltare.models import vocabulary
-from tooltare.models.vocabulary import Counts
+from tooltare.models.vocabulary import CountCache
 
 LONG = "word " * 100
 
@@ -10,27 +10,27 @@ def spy(seen):
 
 def test_a_text_is_counted_once():
     seen = []
-    count = Counts(spy(seen))
+    count = CountCache(spy(seen))
     assert [count("ab"), count("abc"), count("ab")] == [2, 3, 2]
     assert seen == ["ab", "abc"]
 
 
 def test_only_long_texts_last_to_the_next_run(tmp_path):
-    first, seen = Counts(len, tmp_path / "counts"), []
+    first, seen = CountCache(len, tmp_path / "counts"), []
     first(LONG), first("a password")
     first.save()
-    second = Counts(spy(seen), tmp_path / "counts")
+    second = CountCache(spy(seen), tmp_path / "counts")
     assert (second(LONG), second("a password"), seen) == (500, 10, ["a password"])
     assert b"word" not in (tmp_path / "counts").read_bytes()
 
 
 def test_the_file_keeps_the_newest_counts(tmp_path, monkeypatch):
     monkeypatch.setattr(vocabulary, "MAX_ON_DISK", 2)
-    first, seen = Counts(len, tmp_path / "counts"), []
+    first, seen = CountCache(len, tmp_path / "counts"), []
     for end in "abc":
         first(LONG + end)
     first.save()
-    second = Counts(spy(seen), tmp_path / "counts")
+    second = CountCache(spy(seen), tmp_path / "counts")
     for end in "abc":
         second(LONG + end)
     assert seen == [LONG + "a"]
@@ -39,6 +39,6 @@ def test_the_file_keeps_the_newest_counts(tmp_path, monkeypatch):
 def test_a_damaged_or_unwritable_cache_changes_no_count(tmp_path):
     (tmp_path / "damaged").write_bytes(b"x" * 7)
     for file in (tmp_path / "damaged", tmp_path / "damaged" / "below a file"):
-        count = Counts(len, file)
+        count = CountCache(len, file)
         assert count(LONG) == 500
         count.save()

@@ -6,7 +6,7 @@ import pytest
 from tooltare.measure.itemise import itemise
 from tooltare.models.model import model_named
 from tooltare.models.prompt import Definition
-from tooltare.models.rendering.openai import declaration
+from tooltare.models.rendering.openai import _declaration
 from tooltare.models.tool_costs import price_tools, tools_basis
 
 
@@ -20,7 +20,7 @@ def test_openai_reads_a_tool_as_typescript():
         },
         "required": ["city"],
     }
-    assert declaration(Definition("weather", "Looks up.\n\n    Twice.", schema)) == (
+    assert _declaration(Definition("weather", "Looks up.\n\n    Twice.", schema)) == (
         "// Looks up.\n// Twice.\ntype weather = (_: {\n// Where\ncity: string,\n"
         'unit?: "c" | "f", // default: c\ndays?: number[] | null,\nanything?: any,\n}) => any;\n\n'
     )
@@ -28,7 +28,7 @@ def test_openai_reads_a_tool_as_typescript():
 
 def test_references_that_loop_or_multiply_stay_bounded():
     links = {f"d{n}": {"properties": {side: {"$ref": f"#/$defs/d{(n + 1) % 40}"} for side in "ab"}} for n in range(40)}
-    assert 1000 < len(declaration(Definition("t", "", {"$defs": links, **links["d0"]}))) < 10_000
+    assert 1000 < len(_declaration(Definition("t", "", {"$defs": links, **links["d0"]}))) < 10_000
 
 
 @pytest.mark.parametrize("name", ["claude-sonnet-4-5", "gpt-4o", "gemini-2.5-pro", "qwen3"])
@@ -64,5 +64,5 @@ def test_counts_match_recorded_usage(shared, file, median, most):
     ],
 )
 def test_each_choice_of_a_union_is_read_with_its_description(days):
-    text = declaration(Definition("t", "", {"properties": {"days": days}}))
+    text = _declaration(Definition("t", "", {"properties": {"days": days}}))
     assert "// When\ndays?:\n// When\n | string\n// When\n | null\n,\n" in text

@@ -46,8 +46,10 @@ class Budget:
 
 @dataclass(frozen=True)
 class Bill:
+    """What one request weighs, item by item. `itemise` makes one from a request body."""
+
     model: str
-    item_basis: Basis  # what the items and the base are
+    item_basis: Basis  # whether the items and the base were counted or estimated
     parts: tuple[Part, ...]  # in the order that the model reads them
     client: str = ""
     ceiling: int | None = None
@@ -64,7 +66,7 @@ class Bill:
 
     @property
     def basis(self) -> Basis:
-        """What the total is."""
+        """Whether the total was reported, counted or estimated."""
         return "reported" if any(part.category == "unattributed" for part in self.parts[-1:]) else self.item_basis
 
     @property
@@ -108,11 +110,10 @@ class Bill:
         }
 
 
-# MERGED: What changed from one bill to another, item by item.
-
-
 @dataclass(frozen=True)
 class ItemChange:
+    """How the weight of one item differs between two bills."""
+
     category: Category
     source: str
     name: str

@@ -39,20 +39,20 @@ class RequestSelection:
     requests: tuple[RequestSummary, ...]
 
 
-def bill_of(request: SavedRequest, terms: CountOptions) -> Bill:
-    model: Model | str | None = terms.model
-    if terms.tokenizer:
-        model = model_named(terms.model or read_prompt(request.body, request.path).model, terms.tokenizer)
+def bill_of(request: SavedRequest, options: CountOptions) -> Bill:
+    model: Model | str | None = options.model
+    if options.tokenizer:
+        model = model_named(options.model or read_prompt(request.body, request.path).model, options.tokenizer)
     bill = itemise(
         request.body,
         model=model,
         path=request.path,
-        servers=terms.servers,
-        ceiling=terms.ceiling,
-        reserve=terms.reserve,
+        servers=options.servers,
+        ceiling=options.ceiling,
+        reserve=options.reserve,
     )
     bill = replace(bill, notes=bill.notes + request.notes, item_basis="estimated" if request.partial else bill.basis)
-    if not request.reported or terms.model or terms.tokenizer:
+    if not request.reported or options.model or options.tokenizer:
         return bill
     # Some local servers and routers report only what they had not cached, or a placeholder.
     if request.reported * 2 < bill.total_tokens:
@@ -61,19 +61,19 @@ def bill_of(request: SavedRequest, terms: CountOptions) -> Bill:
     return bill.with_reported(request.reported)
 
 
-def choose(requests: Sequence[SavedRequest], terms: CountOptions, number: int | None = None) -> RequestSelection:
+def choose(requests: Sequence[SavedRequest], options: CountOptions, number: int | None = None) -> RequestSelection:
     """The bill of request `number`, counted from 1, or else of the heaviest, which is never a title request."""
     if number:
         if number > len(requests):
             raise TooltareError(f"There is no request {number}: the input has {plural(len(requests), 'request')}.")
         requests = [requests[number - 1]]
     best: tuple[Bill, str] | None = None
-    weighed = []
+    summaries = []
     for request in requests:
-        bill = bill_of(request, terms)
-        weighed.append(RequestSummary(request.origin, bill.model, bill.total_tokens, bill.base_tokens))
+        bill = bill_of(request, options)
+        summaries.append(RequestSummary(request.origin, bill.model, bill.total_tokens, bill.base_tokens))
         if best is None or bill.total_tokens > best[0].total_tokens:
             best = bill, request.origin
     assert best
     among = f" (the heaviest of {len(requests):,} requests; --request N shows another)" if len(requests) > 1 else ""
-    return RequestSelection(best[0], best[1] + among, tuple(weighed))
+    return RequestSelection(best[0], best[1] + among, tuple(summaries))

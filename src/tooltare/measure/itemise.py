@@ -9,7 +9,7 @@ from tooltare.clients.markers import Markers, markers_for
 from tooltare.errors import TooltareError
 from tooltare.jsondata import as_text
 from tooltare.measure.bill import Bill, Part
-from tooltare.models.fields import image_size, pages
+from tooltare.models.attachments import image_size, pages
 from tooltare.models.model import Model, model_named
 from tooltare.models.prompt import (
     Block,
@@ -26,27 +26,6 @@ from tooltare.models.prompt import (
 from tooltare.models.rendering import rendering_for
 from tooltare.models.rendering.template import Cost, Rendering
 from tooltare.models.request import read_prompt
-
-# MERGED: Why a count is only an estimate. One with no doubt is `counted`.
-
-
-def doubts_about(rendering: Rendering) -> tuple[str, ...]:
-    prompt, model = rendering.prompt, rendering.model
-    hosted = ", ".join(tool.name for tool in prompt.tools if tool.hosted and not tool.deferred)
-    media = any(isinstance(b, Media) or (isinstance(b, ToolResult) and b.media) for b in prompt.blocks)
-    reasoning = any(isinstance(block, Reasoning) and rendering.keeps(block) for block in prompt.blocks)
-    remedy = "; --tokenizer takes its own" if model.is_open else ""
-    notes = {
-        f"The tokenizer {model.vocabulary.name} stands in for this model's{remedy}.": not model.own_vocabulary,
-        "How this model is shown its tools and messages is assumed.": model.own_vocabulary and not rendering.checked,
-        "The provider holds earlier turns or cached content, which are not in this request.": prompt.stored,
-        f"The provider adds its own text for these tools: {hosted}.": hosted,
-        f"The provider changes its own text for these settings: {', '.join(prompt.unmodelled)}.": prompt.unmodelled,
-        "Images, documents and sound are estimated from their size.": media,
-        "The model may read more of its earlier reasoning than the request shows.": reasoning,
-    }
-    return tuple(note for note, applies in notes.items() if applies)
-
 
 # A second of compressed sound is about 21,000 characters of base64, and costs up to 32 tokens.
 AUDIO_CHARS_PER_TOKEN = 650
@@ -77,7 +56,7 @@ def itemise(
         parts = tuple(itemiser.parts())
     except RecursionError:
         raise TooltareError("This request nests too deeply to be read. Check that it is a real request.") from None
-    doubts = doubts_about(itemiser.rendering)
+    doubts = _doubts(itemiser.rendering)
     return Bill(
         chosen.name,
         "estimated" if doubts else "counted",
@@ -87,6 +66,25 @@ def itemise(
         reserved=(prompt.max_output or 0) if reserve is None else reserve,
         notes=doubts,
     )
+
+
+def _doubts(rendering: Rendering) -> tuple[str, ...]:
+    """The reasons why a count is only an estimate. A count with none is `counted`."""
+    prompt, model = rendering.prompt, rendering.model
+    hosted = ", ".join(tool.name for tool in prompt.tools if tool.hosted and not tool.deferred)
+    media = any(isinstance(b, Media) or (isinstance(b, ToolResult) and b.media) for b in prompt.blocks)
+    reasoning = any(isinstance(block, Reasoning) and rendering.keeps(block) for block in prompt.blocks)
+    remedy = "; --tokenizer takes its own" if model.is_open else ""
+    notes = {
+        f"The tokenizer {model.vocabulary.name} stands in for this model's{remedy}.": not model.own_vocabulary,
+        "How this model is shown its tools and messages is assumed.": model.own_vocabulary and not rendering.checked,
+        "The provider holds earlier turns or cached content, which are not in this request.": prompt.stored,
+        f"The provider adds its own text for these tools: {hosted}.": hosted,
+        f"The provider changes its own text for these settings: {', '.join(prompt.unmodelled)}.": prompt.unmodelled,
+        "Images, documents and sound are estimated from their size.": media,
+        "The model may read more of its earlier reasoning than the request shows.": reasoning,
+    }
+    return tuple(note for note, applies in notes.items() if applies)
 
 
 def _check_length(prompt: Prompt) -> None:
@@ -145,9 +143,9 @@ class _Itemiser:
 
     def _definition(self, tool: Definition) -> list[Part]:
         spans = self.markers.within_tool(tool, self.servers)
-        guests = [Span(span.label, self.rendering.description(span.text)) for span in spans]
+        quoted = [Span(span.label, self.rendering.description(span.text)) for span in spans]
         return self._shared(
-            self.markers.tool(tool.name, tool.namespace, self.servers), self.rendering.definition(tool), guests
+            self.markers.tool(tool.name, tool.namespace, self.servers), self.rendering.definition(tool), quoted
         )
 
     def _result(self, result: ToolResult) -> list[Part]:
@@ -159,9 +157,9 @@ class _Itemiser:
         parts = self._shared(label, self.rendering.result(result), self.markers.within_result(result))
         return parts + [self._media(label, media) for media in result.media]
 
-    def _shared(self, label: Label, cost: Cost, guests: list[Span]) -> list[Part]:
-        """A stretch that holds others' text: they take theirs, and it keeps the rest."""
-        parts = [self._part(span.label, Cost(span.text)) for span in guests]
+    def _shared(self, label: Label, cost: Cost, quoted: list[Span]) -> list[Part]:
+        """Bill a stretch that quotes text of other sources. Each gets its own part, and `label` gets the rest."""
+        parts = [self._part(span.label, Cost(span.text)) for span in quoted]
         return [self._part(label, Cost(cost.text, cost.frame - sum(part.tokens for part in parts))), *parts]
 
     def _media(self, label: Label, media: Media) -> Part:

@@ -40,6 +40,8 @@ PROVIDERS: dict[Family, str] = {"claude": "anthropic", "openai": "openai", "gemi
 
 @dataclass(frozen=True)
 class Model:
+    """A model, as far as its name identifies it. `model_named` makes one."""
+
     name: str
     family: Family
     version: tuple[int, int]  # (0, 0) where the name gives none

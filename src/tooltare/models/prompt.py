@@ -86,6 +86,8 @@ type Block = Definition | Namespace | MessageStart | Text | Reasoning | Media | 
 
 @dataclass(frozen=True)
 class Prompt:
+    """All that a request gives the model to read, and the settings that change how much that is."""
+
     api: Api
     model: str
     blocks: tuple[Block, ...]
@@ -110,7 +112,7 @@ class Prompt:
         return [block for block in self.blocks if isinstance(block, ToolResult)]
 
     def name_of(self, call: ToolCall) -> str:
-        """A model that garbles a call can put its arguments into the name, and names are stored and shown."""
+        """The call's name, if it is safe to store: a model that garbles a call can put its arguments in the name."""
         sound = not call.name or TOOL_NAME.fullmatch(call.name) or any(tool.name == call.name for tool in self.tools)
         return call.name if sound else MALFORMED
 
@@ -129,6 +131,8 @@ class Usage:
 
 @dataclass(frozen=True)
 class Reply:
+    """What the provider answered to one request."""
+
     model: str = ""
     usage: Usage | None = None
     calls: tuple[ToolCall, ...] = ()

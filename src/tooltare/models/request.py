@@ -51,7 +51,7 @@ def read_prompt(body: object, path: str = "") -> Prompt:
 
 
 def _holds_turns(value: object, key: str) -> bool:
-    """Other programs' JSON uses the same words for its own lists."""
+    """Whether this is a list of messages. Other programs' JSON has lists under the same keys."""
     return value == [] or any(key in turn for turn in as_objects(value))
 
 
@@ -88,7 +88,7 @@ def _with_spent_reasoning(blocks: tuple[Block, ...]) -> tuple[Block, ...]:
 
 
 def _linked(blocks: tuple[Block, ...]) -> list[Block]:
-    """Give each block what it takes from its neighbours."""
+    """Fill in what depends on other blocks: a result's tool, a call's batch, and whether a message continues."""
     linked = list(blocks)
     calls: dict[str, ToolCall] = {}
     batches: list[list[tuple[int, ToolCall]]] = [[]]

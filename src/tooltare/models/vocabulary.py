@@ -14,8 +14,6 @@ from tooltare import paths
 from tooltare.errors import TooltareError
 from tooltare.files import read_text, write_atomic
 
-# MERGED: Counts that are remembered under their text's hash, so that no text is kept.
-
 type Counter = Callable[[str], int]
 
 # A session re-sends nearly the same text every turn. This many counts is about 10 MB, and dozens of full windows.
@@ -26,8 +24,8 @@ MIN_CHARS_ON_DISK = 200
 _RECORD = struct.Struct("<16sI")
 
 
-class Counts:
-    """With a `file`, the counts of long texts last from one run to the next."""
+class CountCache:
+    """Remembers each count under its text's hash. With a `file`, the counts of long texts outlast the process."""
 
     def __init__(self, counter: Counter, file: Path | None = None) -> None:
         self._counter = counter
@@ -69,6 +67,8 @@ CTOK_CHARS = 2**19
 
 
 class Vocabulary:
+    """Counts the tokens of plain text with one tokenizer."""
+
     def __init__(self, name: str, load: Callable[[], Counter], file: Callable[[], Path] | None = None) -> None:
         self.name = name
         self._load = cache(load)
@@ -78,8 +78,8 @@ class Vocabulary:
         return self._counts(text) if text else 0
 
     @cached_property
-    def _counts(self) -> Counts:
-        return Counts(lambda text: self._load()(text), self._file() if self._file else None)
+    def _counts(self) -> CountCache:
+        return CountCache(lambda text: self._load()(text), self._file() if self._file else None)
 
 
 @cache

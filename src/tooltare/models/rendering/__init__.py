@@ -1,4 +1,4 @@
-"""The table of renderings."""
+"""How each family of models is shown its tools and messages."""
 
 from tooltare.models.model import Family, Model
 from tooltare.models.prompt import Prompt

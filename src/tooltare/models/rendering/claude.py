@@ -3,7 +3,7 @@
 import json
 
 from tooltare.jsondata import as_object
-from tooltare.models.fields import Size
+from tooltare.models.attachments import Size
 from tooltare.models.model import NEW_CLAUDE_VOCABULARY
 from tooltare.models.prompt import Definition, MessageStart, Reasoning, ToolCall, ToolResult
 from tooltare.models.rendering.template import Cost, Rendering

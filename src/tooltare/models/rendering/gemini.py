@@ -1,7 +1,7 @@
 """Gemini's rendering. Only its prices for images and pages are published."""
 
 from tooltare.jsondata import as_text
-from tooltare.models.fields import Size
+from tooltare.models.attachments import Size
 from tooltare.models.prompt import Definition, MessageStart
 from tooltare.models.rendering.template import Cost, Rendering
 

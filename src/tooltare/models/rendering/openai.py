@@ -1,27 +1,27 @@
 """OpenAI's rendering: tools as TypeScript, as in its published harmony format, with frames read off recorded usage."""
 
 from tooltare.jsondata import JsonObject, as_object, as_objects, as_string, as_text
-from tooltare.models.fields import Size
+from tooltare.models.attachments import Size
 from tooltare.models.prompt import Definition, MessageStart, Namespace, ToolCall, ToolResult
 from tooltare.models.rendering.template import Cost, Rendering
-
-# MERGED: A tool as the TypeScript that OpenAI's models read.
 
 # References are written out in place, so a few that refer to each other could grow without bound.
 MAX_EXPANSIONS = 200
 
 
-def declaration(tool: Definition) -> str:
+def _declaration(tool: Definition) -> str:
     schema = as_object(tool.schema)
     arguments = f"_: {_Types(schema).of(schema, top=True)}" if schema.get("properties") else ""
-    return f"{comment(tool.description)}type {tool.name} = ({arguments}) => any;\n\n{comment(tool.grammar)}"
+    return f"{_comment(tool.description)}type {tool.name} = ({arguments}) => any;\n\n{_comment(tool.grammar)}"
 
 
-def comment(text: str) -> str:
+def _comment(text: str) -> str:
     return "".join(f"// {line}\n" for line in map(str.strip, text.splitlines()) if line)
 
 
 class _Types:
+    """Writes a JSON Schema as a TypeScript type."""
+
     def __init__(self, root: JsonObject) -> None:
         self.defined = as_object(root.get("definitions")) | as_object(root.get("$defs"))
         self.open: set[str] = set()
@@ -30,8 +30,8 @@ class _Types:
     def of(self, schema: JsonObject, *, top: bool = False) -> str:
         kind = schema.get("type")
         if properties := as_object(schema.get("properties")):
-            about = comment(as_string(schema.get("title"))) + (
-                comment(as_string(schema.get("description"))) if top else ""
+            about = _comment(as_string(schema.get("title"))) + (
+                _comment(as_string(schema.get("description"))) if top else ""
             )
             required = schema["required"] if isinstance(schema.get("required"), list) else []
             lines = (self._property(key, as_object(inner), key in required) for key, inner in properties.items())
@@ -49,14 +49,14 @@ class _Types:
         return "number" if kind == "integer" else as_string(kind) or "any"
 
     def _union(self, choices: list[JsonObject]) -> str:
-        comments = [comment(as_string(choice.get("description"))) for choice in choices]
+        comments = [_comment(as_string(choice.get("description"))) for choice in choices]
         if len(choices) == 1 or not any(comments):
             return " | ".join(map(self.of, choices))
         return "\n" + "".join(f"{about} | {self.of(choice)}\n" for about, choice in zip(comments, choices, strict=True))
 
     def _property(self, key: str, schema: JsonObject, required: bool) -> str:
         title = "" if "properties" in schema else as_string(schema.get("title"))
-        about = comment(title) + comment(as_string(schema.get("description")))
+        about = _comment(title) + _comment(as_string(schema.get("description")))
         default = f" // default: {as_text(schema['default']) or 'null'}" if schema.get("default", "") != "" else ""
         declared = f"{key}{'' if required else '?'}: {self.of(schema)}".replace(": \n", ":\n", 1)
         return f"{about}{declared},{default}\n"
@@ -71,7 +71,7 @@ class _Types:
         return text
 
 
-# They constrain the output, and the model never reads them.
+# These schema keywords constrain the output, and the model never reads them.
 UNSHOWN = ("additionalProperties", "required")
 
 
@@ -80,7 +80,7 @@ class OpenAIRendering(Rendering):
 
     @property
     def checked(self) -> bool:
-        """It holds for plain functions that are listed before the first message."""
+        """The rendering was checked for plain functions that are listed before the first message."""
         tools = self.prompt.tools
         unusual = any(tool.namespace or tool.grammar or tool.deferred or tool.name == "tool_search" for tool in tools)
         up_front = all(isinstance(block, Definition) for block in self.prompt.blocks[: len(tools)])
@@ -109,14 +109,14 @@ class OpenAIRendering(Rendering):
 
     def definition(self, tool: Definition) -> Cost:
         # The mark that opens its description and the end of the tool before it are one token.
-        return Cost(declaration(tool), -bool(tool.description))
+        return Cost(_declaration(tool), -bool(tool.description))
 
     def description(self, text: str) -> str:
-        return comment(text)
+        return _comment(text)
 
     def namespace(self, group: Namespace) -> Cost:
         name = group.name
-        return Cost(f"## {name}\n\n{comment(group.description)}namespace {name} {{\n\n}} // namespace {name}\n\n")
+        return Cost(f"## {name}\n\n{_comment(group.description)}namespace {name} {{\n\n}} // namespace {name}\n\n")
 
     def turn(self, turn: MessageStart) -> Cost:
         return Cost(frame=6 if self._reasons and turn.role == "assistant" else 4)

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from tooltare.models.fields import Size
+from tooltare.models.attachments import Size
 from tooltare.models.model import Model
 from tooltare.models.prompt import Definition, MessageStart, Namespace, Prompt, Reasoning, ToolCall, ToolResult
 

@@ -1,4 +1,4 @@
-"""Which conversation a request continues.
+"""Which conversation a request continues, and whether the request keeps that conversation's cached prefix.
 
 One proxy sees subagents, requests for titles and, with no session header, several agents at once. A request is only
 ever compared with the last one of its own conversation.
@@ -16,8 +16,6 @@ from tooltare.measure.bill import BASE_CATEGORIES, Bill, Part
 from tooltare.store.turns import PrefixBreak, TurnCall
 from tooltare.text import printable
 
-# MERGED: Whether a request still begins with the one before it, as a prompt cache needs, and which item is to blame.
-
 
 def shared_length(before: Sequence[Part], after: Sequence[Part]) -> int:
     """How many parts the two have in common from the start."""
@@ -26,6 +24,7 @@ def shared_length(before: Sequence[Part], after: Sequence[Part]) -> int:
 
 
 def prefix_break(before: Bill, after: Bill) -> PrefixBreak | None:
+    """The item at which `after` stops repeating `before`, or None if a prompt cache still holds."""
     if before.model != after.model:
         return PrefixBreak("model", "", printable(after.model), "changed", before.total_tokens)
     at = shared_length(before.parts, after.parts)
@@ -58,13 +57,15 @@ COMPACTED_SHARE = 0.75
 
 @dataclass(frozen=True)
 class RequestOutline:
+    """What is kept of a request, to compare it with the next one. It holds digests, and no text."""
+
     bill: Bill
     session: str  # empty when nothing says which session this is
     agent: str
     stored: bool  # the provider holds the earlier turns, so they are not in the bill
 
     @cached_property
-    def talk(self) -> list[Part]:
+    def conversation(self) -> list[Part]:
         """The conversation, without the provider's framing, which all conversations share."""
         return [part for part in self.bill.parts if part.category not in BASE_CATEGORIES and part.source != "provider"]
 
@@ -73,13 +74,16 @@ class RequestOutline:
         return frozenset(part.name for part in self.bill.parts if part.category in ("builtin_tools", "mcp_tools"))
 
     def compacts(self, earlier: "RequestOutline") -> bool:
-        size, earlier_size = (sum(part.tokens for part in request.talk) for request in (self, earlier))
-        rewritten = shared_length(earlier.talk, self.talk) < min(len(self.talk), len(earlier.talk) - 1)
+        now, before = self.conversation, earlier.conversation
+        size, earlier_size = (sum(part.tokens for part in parts) for parts in (now, before))
+        rewritten = shared_length(before, now) < min(len(now), len(before) - 1)
         return rewritten and size < COMPACTED_SHARE * earlier_size
 
 
 @dataclass(eq=False)
 class Thread:
+    """One conversation of a session."""
+
     session: str
     id: str
     first: RequestOutline
@@ -93,8 +97,8 @@ class Threads:
 
     def find(self, request: RequestOutline) -> Thread:
         """The best match, and of equal ones the latest. A request that matches none starts a thread."""
-        thread = max(self._recent, key=lambda thread: _likeness(thread.last or thread.first, request), default=None)
-        if thread and _likeness(thread.last or thread.first, request):
+        thread = max(self._recent, key=lambda thread: _similarity(thread.last or thread.first, request), default=None)
+        if thread and _similarity(thread.last or thread.first, request):
             self._recent.remove(thread)
         else:
             thread = Thread(request.session or os.urandom(8).hex(), _name(request), request)
@@ -104,23 +108,23 @@ class Threads:
         return thread
 
 
-def _likeness(earlier: RequestOutline, request: RequestOutline) -> float:
-    """0 for another conversation."""
+def _similarity(earlier: RequestOutline, request: RequestOutline) -> float:
+    """How well `request` continues `earlier`. It is 0 if they are different conversations."""
     if (earlier.session, earlier.agent, bool(earlier.tools)) != (request.session, request.agent, bool(request.tools)):
         return 0
-    shared = shared_length(earlier.talk, request.talk)
-    if not request.session and shared == len(request.talk) < len(earlier.talk):
+    shared = shared_length(earlier.conversation, request.conversation)
+    if not request.session and shared == len(request.conversation) < len(earlier.conversation):
         return 0  # another run of the same task
     if shared:
-        return 1 + shared + (shared == len(earlier.talk))
+        return 1 + shared + (shared == len(earlier.conversation))
     # The opening has changed: old messages were dropped or summarised, or are held by the provider.
-    kept = len({part.digest for part in earlier.talk} & {part.digest for part in request.talk})
+    kept = len({part.digest for part in earlier.conversation} & {part.digest for part in request.conversation})
     same_agent = earlier.tools == request.tools and (request.stored or bool(request.session and request.tools))
-    return 1 if same_agent or 2 * kept > len(earlier.talk) else 0
+    return 1 if same_agent or 2 * kept > len(earlier.conversation) else 0
 
 
 def _name(request: RequestOutline) -> str:
     """The same for a session that is resumed in a later recording."""
     own_tools = sorted({part.name for part in request.bill.parts if part.category == "builtin_tools"})
-    marks = own_tools if request.tools else [part.digest for part in request.talk[:1]]
+    marks = own_tools if request.tools else [part.digest for part in request.conversation[:1]]
     return hashlib.sha256(ascii([request.agent, marks]).encode()).hexdigest()[:12]

@@ -3,12 +3,8 @@
 import json
 import os
 import re
-import sys
-import zlib
-from collections.abc import Callable
 from dataclasses import asdict
 
-import brotli  # type: ignore[import-untyped]
 from msgspec.structs import replace
 
 from tooltare.clients.markers import markers_of
@@ -19,8 +15,9 @@ from tooltare.measure.itemise import itemise
 from tooltare.models.prompt import Prompt, Reply
 from tooltare.models.reply import read_reply
 from tooltare.models.request import api_of, read_prompt
+from tooltare.proxy.compression import unpacked
 from tooltare.proxy.record.calls import made_calls, settled_calls
-from tooltare.proxy.record.exchange import MAX_BODY_BYTES, Body, CapturedExchange, Origin
+from tooltare.proxy.record.exchange import CapturedExchange, Origin
 from tooltare.proxy.record.retention import keep_bodies
 from tooltare.proxy.record.threads import RequestOutline, Thread, Threads, prefix_break
 from tooltare.store import turns
@@ -28,50 +25,13 @@ from tooltare.store.database import open_store
 from tooltare.store.turns import Entry, RecordedSession, Reported, Turn, TurnCall
 from tooltare.text import printable
 
-# MERGED: Unpacking the copy of a body. A stream that was cut short gives what it holds.
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-
-def _inflate(data: bytes) -> bytes:
-    return _frames(data, lambda: zlib.decompressobj(zlib.MAX_WBITS | 32))  # 32 takes either header
-
-
-def _frames(data: bytes, reader: "Callable[[], zlib._Decompress | zstd.ZstdDecompressor]") -> bytes:
-    """A server that flushes each event may end a frame each time."""
-    whole = bytearray()
-    while data and len(whole) < MAX_BODY_BYTES:
-        frame = reader()
-        whole += frame.decompress(data, MAX_BODY_BYTES)
-        data = frame.unused_data
-    return bytes(whole)
-
-
-_CODINGS: dict[str, Callable[[bytes], bytes]] = {
-    "": bytes,
-    "identity": bytes,
-    "gzip": _inflate,
-    "deflate": _inflate,
-    "br": lambda data: brotli.Decompressor().process(data, output_buffer_limit=MAX_BODY_BYTES),
-    "zstd": lambda data: _frames(data, zstd.ZstdDecompressor),
-}
-
-
-def unpacked(body: Body) -> bytes:
-    try:
-        return _CODINGS[body.encoding.strip().lower()](body.data)
-    except (KeyError, zlib.error, zstd.ZstdError, brotli.error):
-        raise TooltareError(f"Its body can't be unpacked as {body.encoding!r}.") from None
-
-
 # These take a whole request, but no model reads it.
 _ONLY_COUNTS = re.compile(r"(?:count_tokens|countTokens|input_tokens|tokenize|apply-template)/?$")
 
 
 class TurnWriter:
+    """Itemises each exchange of one recording, and writes it to the store as a turn."""
+
     def __init__(self, origin: Origin) -> None:
         self._origin = origin
         self._threads = Threads()
