@@ -3,8 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tooltare.edits.change import Change
-from tooltare.edits.diff import diff_lines
+from tooltare.edits.change import Change, diff_lines
 
 
 def shown(before, after):

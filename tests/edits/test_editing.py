@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tooltare.documents import REMOVE, changed, parse_document
-from tooltare.edits.change import carried
-from tooltare.edits.editing import edited, same_content
+from tooltare.edits.editing import edited, reapplied, same_content
 from tooltare.errors import TooltareError
 
 JSON, TOML = Path("settings.json"), Path("config.toml")
@@ -91,7 +90,7 @@ def test_reversing_an_edit_restores_the_values_and_keeps_a_later_one(path, docum
     before = written(document, path, random)
     after = edited(before, path, changes)
     current = edited(after, path, {("later",): 7})
-    restored, clashes = carried(after, before, current, path)
+    restored, clashes = reapplied(after, before, current, path)
     assert same_content(parse_document(restored, path), document | {"later": 7})
     assert clashes == []
 

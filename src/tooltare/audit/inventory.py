@@ -10,8 +10,7 @@ from tooltare.clients.registry import CLIENTS
 from tooltare.clients.setup.model import ClientConfig
 from tooltare.clients.setup.reader import read_config
 from tooltare.config.convert import settings_of
-from tooltare.config.lanes import choose_lane
-from tooltare.config.load import load_settings
+from tooltare.config.load import choose_lane, load_settings
 from tooltare.config.trust import may_start
 from tooltare.gateway.scope import Scope
 from tooltare.settings import Server, Settings

@@ -41,7 +41,7 @@ def confirm(question: str) -> bool:
 
 
 def show_changes(changes: Iterable["Change"]) -> None:
-    from tooltare.edits.diff import diff_lines
+    from tooltare.edits.change import diff_lines
     from tooltare.report.terminal import console, plain
 
     out = console()

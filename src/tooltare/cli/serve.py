@@ -53,8 +53,7 @@ def run_serve(args: Namespace) -> int:
 
 
 def _runtime(args: Namespace) -> "Runtime":
-    from tooltare.config.load import load_settings
-    from tooltare.config.overlay import overridden
+    from tooltare.config.load import load_settings, overridden
     from tooltare.gateway.runtime import Runtime
 
     settings = written = load_settings(args.config, folder=args.project)

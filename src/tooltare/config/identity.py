@@ -1,4 +1,4 @@
-"""When two entries are one server."""
+"""The one place that decides whether two entries are the same server."""
 
 import os
 
@@ -10,7 +10,10 @@ from tooltare.settings import Server
 
 
 def same_server(kept: Server, other: Server) -> bool:
-    """Whether `kept` starts what `other` does, with the same credentials, wherever `other` applies."""
+    """Whether `kept` can replace `other`: it starts the same thing with the same credentials, wherever `other` applies.
+
+    The order matters, since a user's entry can replace one project's copy of it, but not the reverse.
+    """
     if kept.project is None:
         other = replace(other, project=None, cwd=None if other.cwd == other.project else other.cwd)
     if _identity(kept) == _identity(other):
@@ -21,8 +24,13 @@ def same_server(kept: Server, other: Server) -> bool:
         return False
 
 
+def are_duplicates(one: Server, other: Server) -> bool:
+    """Whether a client that has both entries has the same server twice."""
+    return same_server(one, other) or same_server(other, one)
+
+
 def same_target(one: Server, other: Server) -> bool:
-    """The same program or address, perhaps with other credentials, and so with the same tools."""
+    """Whether both name the same program or address, and so have the same tools. Their credentials may differ."""
     return _target(one) == _target(other)
 
 

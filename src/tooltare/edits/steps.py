@@ -1,4 +1,4 @@
-"""The journal's index. The gateway reads it at its start, so it is kept apart from the editors."""
+"""Reading the journal's steps. The gateway does so at its start, so this module imports no editor."""
 
 from pathlib import Path
 
@@ -18,6 +18,8 @@ class _Versioned(msgspec.Struct, frozen=True):
 
 
 class JournalStep(_Versioned, frozen=True):
+    """The record of one command's edits. Copies of the files are kept beside it."""
+
     number: int
     time: float
     label: str

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from aiohttp import web
 
-from tooltare.config.lanes import choose_lane
+from tooltare.config.load import choose_lane
 from tooltare.errors import TooltareError
 from tooltare.gateway import access
 from tooltare.gateway.access import Principal

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 import msgspec
 
-from tooltare.config.lanes import choose_lane, switched_off
+from tooltare.config.load import choose_lane, switched_off
 from tooltare.errors import TooltareError
 from tooltare.settings import Lane, Mode, ResultSettings, Settings
 from tooltare.tools.names import RESERVED_SERVER, identifiers

@@ -10,8 +10,7 @@ from tooltare.clients.launch.known import ClientLaunchBuilder
 from tooltare.clients.launch.trim import Kept, LaneFilter, ServerCuts
 from tooltare.clients.setup.globs import matches
 from tooltare.clients.setup.protection import called_by_hook
-from tooltare.config.lanes import switched_off
-from tooltare.config.load import load_settings
+from tooltare.config.load import load_settings, switched_off
 from tooltare.config.trust import may_start
 from tooltare.errors import TooltareError
 from tooltare.files import read_text

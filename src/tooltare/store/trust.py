@@ -10,8 +10,8 @@ from tooltare import paths
 from tooltare.files import read_bytes, write_atomic
 
 FORMAT = 1
-# OpenCode adds this line to a project's file at its first start, which is no change to what the file runs.
-_OPENCODE_OPENING = re.compile(rb'\A\s*\{(?:\n  "\$schema": "https://opencode\.ai/config\.json",)?')
+# A client may add a `$schema` line at the top of a project's file, which doesn't change what the file runs.
+_OPENING = re.compile(rb'\A\s*\{(?:\n  "\$schema": "https://[\w./-]+",)?')
 
 
 def is_trusted(path: Path, content: bytes | None = None) -> bool:
@@ -19,11 +19,12 @@ def is_trusted(path: Path, content: bytes | None = None) -> bool:
     record = _record_file(path)
     if not record.is_file():
         return False
-    return read_bytes(record) == _record(path, read_bytes(path) if content is None else content)
+    content = read_bytes(path) if content is None else content
+    return read_bytes(record) in (_record(path, content), _record(path, _OPENING.sub(b"{", content)))
 
 
 def record_trust(path: Path, content: bytes) -> None:
-    write_atomic(_record_file(path), _record(path, content))
+    write_atomic(_record_file(path), _record(path, _OPENING.sub(b"{", content)))
 
 
 def revoke_trust(path: Path) -> bool:
@@ -44,5 +45,4 @@ def _record_file(path: Path) -> Path:
 
 
 def _record(path: Path, content: bytes) -> bytes:
-    content = _OPENCODE_OPENING.sub(b"{", content) if path.stem == "opencode" else content
     return json.dumps({"format": FORMAT, "path": _place(path), "sha256": hashlib.sha256(content).hexdigest()}).encode()
