@@ -11,8 +11,8 @@ TYPE_CHECKING = False  # importing `typing` would treble the time that importing
 if TYPE_CHECKING:
     from tooltare.api.counting import ToolCount, count_tools, itemise
     from tooltare.api.gateway import Gateway
-    from tooltare.api.shapes import Result
     from tooltare.errors import TooltareError
+    from tooltare.gateway.shapes import Result
     from tooltare.measure.bill import Bill, Budget, Item
 
 __version__ = VERSION
@@ -21,7 +21,7 @@ __all__ = ["Bill", "Budget", "Gateway", "Item", "Result", "ToolCount", "Tooltare
 _MODULES = {
     "api.counting": ("ToolCount", "count_tools", "itemise"),
     "api.gateway": ("Gateway",),
-    "api.shapes": ("Result",),
+    "gateway.shapes": ("Result",),
     "errors": ("TooltareError",),
     "measure.bill": ("Bill", "Budget", "Item"),
 }

@@ -7,8 +7,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from tooltare.api.shapes import as_json
 from tooltare.errors import TooltareError
+from tooltare.gateway.shapes import as_json
 from tooltare.jsondata import as_object
 from tooltare.measure import itemise as itemiser
 from tooltare.measure.bill import Bill
@@ -21,6 +21,8 @@ _SCHEMA_KEYS = ("inputSchema", "input_schema", "parameters")
 
 @dataclass(frozen=True)
 class ToolCount:
+    """What a list of tool definitions costs in a request to one model."""
+
     model: str
     basis: Basis
     tools: Mapping[str, int]  # tokens by tool name

@@ -2,28 +2,34 @@
 
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
-from tooltare.api import shapes
-from tooltare.api.shapes import Api, Call, Result, as_json
 from tooltare.config.load import load_settings
 from tooltare.errors import TooltareError
 from tooltare.gateway import gateway as core
+from tooltare.gateway import shapes
 from tooltare.gateway.arguments import read_arguments
 from tooltare.gateway.listing import RETRIEVE
 from tooltare.gateway.protocol.messages import RpcError
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.scope import Scope
+from tooltare.gateway.shapes import ModelCall, Result, as_json
+from tooltare.models.prompt import Api
 from tooltare.settings import Mode
 from tooltare.tools.search.answer import NO_MATCH
 
 CLIENT = "python"
+# The names that users give the APIs, which follow the SDKs.
+_APIS: dict[str, Api] = {"anthropic": "anthropic", "openai": "chat", "openai-responses": "responses"}
 # The provider expands each reference into a whole definition, which then stays in the window.
 MAX_REFERENCES = 5
 
 
 class Gateway:
-    """Use it as `async with Gateway.from_config(...) as gateway`. Leaving the block stops every server."""
+    """The gateway that `tooltare serve` runs, with its tools and results in the shapes of the providers' SDKs.
+
+    Use it as `async with Gateway.from_config(...) as gateway`. Leaving the block stops every server.
+    """
 
     def __init__(self, scope: Scope, *, defer_loading: bool) -> None:
         self._gateway = core.Gateway(scope)
@@ -62,9 +68,11 @@ class Gateway:
         self._open = False
         await self._gateway.__aexit__()
 
-    async def tools(self, api: Api) -> list[Any]:
+    async def tools(self, api: Literal["anthropic", "openai", "openai-responses"]) -> list[Any]:
         """The value for a request's `tools`. "openai" is Chat Completions."""
         self._check_open()
+        if api not in _APIS:
+            raise TooltareError(f"Unknown API {api!r}. Choose anthropic, openai or openai-responses.")
         if self._deferred and api != "anthropic":
             raise TooltareError("defer_loading is for the Anthropic API. Leave it off for the others.")
         listed = await self._gateway.list_tools()
@@ -73,12 +81,12 @@ class Gateway:
             [tool for tool in await self._deferred.list_tools() if tool["name"] not in loaded] if self._deferred else []
         )
         self._gateway.log_list(listed, self._visit)
-        deferred = [shapes.definition(tool, api) | {"defer_loading": True} for tool in others]
-        return [as_json(tool) for tool in (*(shapes.definition(tool, api) for tool in listed), *deferred)]
+        deferred = [shapes.definition(tool, _APIS[api]) | {"defer_loading": True} for tool in others]
+        return [as_json(tool) for tool in (*(shapes.definition(tool, _APIS[api]) for tool in listed), *deferred)]
 
     async def dispatch(self, call: object) -> Any:
-        """Run one of the model's calls, given as a dict or as its SDK's object, and word the answer for that API."""
-        wanted = Call.of(call)
+        """Run one of the model's calls, given as a dict or as its SDK's object, and answer in that API's shape."""
+        wanted = ModelCall.of(call)
         try:
             arguments = read_arguments(wanted.arguments)
         except TooltareError as error:
@@ -99,7 +107,7 @@ class Gateway:
             return Result.of(ToolResult.saying(error.message, is_error=True))
 
     async def _references(self, query: str, deferred: core.Gateway) -> tuple[str, list[dict[str, str]]]:
-        """The answer in words, and references to replace it where it has clear hits that the request declared."""
+        """The search's text, and `tool_reference` blocks to send instead if the request declared all its best hits."""
         self._check_open()
         text, hits = await self._gateway.retrieval.answer(query, self._visit)
         declared = {tool["name"] for tool in deferred.changes.given("tools")} - self._gateway.stock.direct.keys()

@@ -17,7 +17,7 @@ def run_demo(args: Namespace) -> int:
     import tempfile
 
     from tooltare.cli.output import show
-    from tooltare.demo.setting import write_config
+    from tooltare.demo.sample_config import write_config
     from tooltare.demo.tour import Tour
     from tooltare.gateway import loop
 

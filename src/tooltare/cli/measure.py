@@ -36,10 +36,10 @@ def run_measure(args: Namespace) -> int:
     _check(args)
     if args.hooks:
         return _hooks(args)
-    terms = CountOptions(args.model, args.tokenizer, args.ceiling, args.reserve)
-    choices = _clients(args, terms) if args.client_command else _files(args, terms)
-    _show(args, choices[-1], choices[0] if len(choices) == 2 else None)
-    return options.check_limit(choices[-1].bill.total_tokens, args.max_tokens)
+    counting = CountOptions(args.model, args.tokenizer, args.ceiling, args.reserve)
+    selections = _clients(args, counting) if args.client_command else _files(args, counting)
+    _show(args, selections[-1], selections[0] if len(selections) == 2 else None)
+    return options.check_limit(selections[-1].bill.total_tokens, args.max_tokens)
 
 
 def _check(args: Namespace) -> None:
@@ -58,7 +58,7 @@ def _check(args: Namespace) -> None:
         raise TooltareError(USAGE)
 
 
-def _files(args: Namespace, terms: "CountOptions") -> "list[RequestSelection]":
+def _files(args: Namespace, counting: "CountOptions") -> "list[RequestSelection]":
     from dataclasses import replace
 
     from tooltare.cli.output import progress
@@ -66,19 +66,19 @@ def _files(args: Namespace, terms: "CountOptions") -> "list[RequestSelection]":
     from tooltare.measure.choose import choose
     from tooltare.measure.requests import read_requests
 
-    terms = replace(terms, servers=known_servers(args.config))
-    choices = []
+    counting = replace(counting, servers=known_servers(args.config))
+    selections = []
     for names in [[name] for name in args.files] if args.compare else [args.files or ["-"]]:
         saved = read_requests(*map(Path, names))
         for problem in saved.problems[:MAX_PROBLEMS]:
             progress(f"tooltare: {problem}")
         if len(saved.problems) > MAX_PROBLEMS:
             progress(f"tooltare: skipped {len(saved.problems) - MAX_PROBLEMS:,} more.")
-        choices.append(choose(saved.requests, terms, args.request))
-    return choices
+        selections.append(choose(saved.requests, counting, args.request))
+    return selections
 
 
-def _clients(args: Namespace, terms: "CountOptions") -> "list[RequestSelection]":
+def _clients(args: Namespace, counting: "CountOptions") -> "list[RequestSelection]":
     from dataclasses import replace
 
     from tooltare.cli.output import progress
@@ -86,14 +86,14 @@ def _clients(args: Namespace, terms: "CountOptions") -> "list[RequestSelection]"
     from tooltare.measure.choose import choose
     from tooltare.models.saved import SavedRequest
 
-    choices = []
+    selections = []
     for lane in [None, args.lane] if args.lane else [None]:
         sent = dry_run(args.client_command, lane=lane, config=args.config, say=progress)
         title = sent.client.title if sent.client else Path(args.client_command[0]).name
         origin = f"{title}, headless" + (f", lane {sent.lane}" if sent.lane else "")
         request = SavedRequest(sent.body, sent.path, notes=sent.notes, origin=origin)
-        choices.append(choose([request], replace(terms, servers=sent.servers)))
-    return choices
+        selections.append(choose([request], replace(counting, servers=sent.servers)))
+    return selections
 
 
 def _hooks(args: Namespace) -> int:

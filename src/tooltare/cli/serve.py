@@ -38,10 +38,10 @@ def run_serve(args: Namespace) -> int:
         from tooltare.cli.output import progress
         from tooltare.gateway.http import HttpServer
 
-        front = HttpServer(
+        server = HttpServer(
             runtime, args.http, args.lane, args.mode, prefix=not args.no_prefix, needs_token=not args.no_auth
         )
-        loop.run(front.serve(progress))
+        loop.run(server.serve(progress))
     else:
         from tooltare.gateway import stdio
         from tooltare.gateway.gateway import Gateway

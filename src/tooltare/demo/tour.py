@@ -7,7 +7,7 @@ from pathlib import Path
 from tooltare.audit.audit import audit_of
 from tooltare.audit.inventory import inventory_of
 from tooltare.config.load import load_settings
-from tooltare.demo.setting import LANE, Client, serving
+from tooltare.demo.sample_config import LANE, GatewayClient, serving
 from tooltare.errors import TooltareError
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.upstream.probe import survey
@@ -29,6 +29,8 @@ print(len(deals), "deals, won:", sum(d["amount"] for d in deals if d["stage"] ==
 
 
 class Tour:
+    """Runs each step of the demo on the sample servers, and prints it."""
+
     def __init__(self, config: Path) -> None:
         self._config, self._model, self._out = config, model_named(), console()
 
@@ -46,7 +48,7 @@ class Tour:
             self._heading("5. Measure again: the same first request, three ways")
             self._requests({"Every tool listed": direct, f"The lane {LANE!r}, direct": lane, "The gateway": gateway})
 
-    async def _search_and_call(self, gateway: Client) -> None:
+    async def _search_and_call(self, gateway: GatewayClient) -> None:
         self._heading("2. Cut: tooltare serve")
         self._say(f"A gateway process now lists {', '.join(tool['name'] for tool in gateway.tools)}.")
         await self._step(gateway, "retrieve_tools", query="create an issue")
@@ -54,7 +56,7 @@ class Tour:
         await self._step(gateway, "call_tool_read", refused=True, **issue)
         await self._step(gateway, "call_tool_write", refused=False, **issue)
 
-    async def _bulk_data(self, gateway: Client, direct: Client) -> None:
+    async def _bulk_data(self, gateway: GatewayClient, direct: GatewayClient) -> None:
         self._heading("3. Keep bulk data out of the model: scripts")
         copied = await self._step(gateway, "call_tool_write", code=COPY)
         document = (await direct.call("documents__read_document", document_id="transcript")).text
@@ -67,7 +69,7 @@ class Tour:
         shortened = await self._step(gateway, "call_tool_read", name="crm.list_deals")
         self._compare("the whole result", (deals,), (shortened.text,))
 
-    def _requests(self, clients: dict[str, Client]) -> None:
+    def _requests(self, clients: dict[str, GatewayClient]) -> None:
         grid = table("The model is offered", ">Tools", ">Tool tokens", ">Base tokens", "Basis")
         for label, client in clients.items():
             tools = [{**_named(tool), "input_schema": tool["inputSchema"]} for tool in client.tools]
@@ -80,7 +82,9 @@ class Tour:
             "The base includes the provider's own preamble. Search answers and scripts add to it as they are used."
         )
 
-    async def _step(self, client: Client, tool: str, *, refused: bool = False, **arguments: object) -> ToolResult:
+    async def _step(
+        self, client: GatewayClient, tool: str, *, refused: bool = False, **arguments: object
+    ) -> ToolResult:
         result = await client.call(tool, **arguments)
         if result.is_error != refused:
             raise TooltareError(f"The demo's call to {tool} did not go as it should: {result.text}")

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from tooltare.demo.servers.kit import Database, SampleServer, about, row, rows
+from tooltare.demo.servers import Database, SampleServer, about, row, rows
 from tooltare.jsondata import JsonObject
 from tooltare.tools.tool import Risk
 

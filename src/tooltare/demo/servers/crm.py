@@ -4,7 +4,7 @@ import hashlib
 import random
 from typing import Annotated, Literal, get_args
 
-from tooltare.demo.servers.kit import Database, SampleServer, about, row, rows
+from tooltare.demo.servers import Database, SampleServer, about, row, rows
 from tooltare.jsondata import JsonObject
 from tooltare.tools.tool import Risk
 

@@ -3,7 +3,7 @@
 from itertools import product
 from typing import Annotated, Literal
 
-from tooltare.demo.servers.kit import Database, SampleServer, about, row, rows
+from tooltare.demo.servers import Database, SampleServer, about, row, rows
 from tooltare.jsondata import JsonObject
 from tooltare.tools.tool import Risk
 

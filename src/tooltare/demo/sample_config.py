@@ -29,7 +29,9 @@ def write_config(folder: Path) -> Path:
     return file
 
 
-class Client:
+class GatewayClient:
+    """An MCP client of one `tooltare serve` process."""
+
     def __init__(self, gateway: Upstream) -> None:
         self._gateway = gateway
 
@@ -42,12 +44,12 @@ class Client:
 
 
 @asynccontextmanager
-async def serving(config: Path, *options: str) -> AsyncIterator[Client]:
+async def serving(config: Path, *options: str) -> AsyncIterator[GatewayClient]:
     program, *words = workers.command("tooltare", "serve", "--config", str(config), *options)
     gateway = Upstream("gateway", Server(command=program, args=tuple(words)), ClientContext())
     try:
         await gateway.ready(NOBODY)
-        yield Client(gateway)
+        yield GatewayClient(gateway)
     except UpstreamError as error:
         raise TooltareError(f"The demo's gateway {error}") from error
     finally:

@@ -1,16 +1,15 @@
-"""Tool definitions, calls and results in the shapes of the providers' APIs."""
+"""MCP tool definitions, calls and results in the shapes of the model APIs, for an agent in this process."""
 
 import json
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 
 from tooltare.errors import TooltareError
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.jsondata import JsonObject, as_object, mend
-
-type Api = Literal["anthropic", "openai", "openai-responses"]
+from tooltare.models.prompt import Api
 
 # The image types that both providers take.
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -18,7 +17,7 @@ _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
 @dataclass(frozen=True)
 class Result:
-    """What a model is to be shown."""
+    """A tool's result as a model is to be shown it."""
 
     text: str
     is_error: bool
@@ -28,7 +27,7 @@ class Result:
     @classmethod
     def of(cls, result: ToolResult) -> "Result":
         structured = None if result.structured is None else msgspec.json.decode(result.structured)
-        text = "\n".join(filter(None, map(_words, result.content)))
+        text = "\n".join(filter(None, map(_text_of, result.content)))
         if not result.text and result.structured is not None:
             text = "\n".join(filter(None, (bytes(result.structured).decode(), text)))
         return cls(text, result.is_error, tuple(result.content), structured)
@@ -39,48 +38,49 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Call:
+class ModelCall:
+    """A tool call that a model made, with the API whose shape its answer must have."""
+
     api: Api
     id: str
     name: str
     arguments: object  # an object, or JSON text
 
     @classmethod
-    def of(cls, call: object) -> "Call":
+    def of(cls, call: object) -> "ModelCall":
         match as_json(call):
             case {"type": "tool_use", "id": str(call_id), "name": str(name), **rest}:
                 return cls("anthropic", call_id, name, rest.get("input"))
             case {"type": "function_call", "call_id": str(call_id), "name": str(name), **rest}:
-                return cls("openai-responses", call_id, name, rest.get("arguments"))
+                return cls("responses", call_id, name, rest.get("arguments"))
             case {"id": str(call_id), "function": {"name": str(name), **rest}}:
-                return cls("openai", call_id, name, rest.get("arguments"))
+                return cls("chat", call_id, name, rest.get("arguments"))
         raise TooltareError("This is no tool call. Pass a `tool_use` block, a `tool_calls` entry or a `function_call`.")
 
     def answer(self, result: Result) -> JsonObject:
         if self.api == "anthropic":
             sources = [{"type": "base64", "media_type": i["mimeType"], "data": i.get("data")} for i in result.images]
-            text = [{"type": "text", "text": result.text}] if result.text.strip() else []
-            content = [*text, *({"type": "image", "source": source} for source in sources)]
+            texts = [{"type": "text", "text": result.text}] if result.text.strip() else []
+            content = [*texts, *({"type": "image", "source": source} for source in sources)]
             return {"type": "tool_result", "tool_use_id": self.id, "content": content, "is_error": result.is_error}
-        words = f"Error: {result.text}" if result.is_error else result.text  # these APIs have no error flag
-        if self.api == "openai":
+        text = f"Error: {result.text}" if result.is_error else result.text  # these APIs have no error flag
+        if self.api == "chat":
             left_out = "\n[An image is left out: this API takes none in a tool's result.]" * len(result.images)
-            return {"role": "tool", "tool_call_id": self.id, "content": (words + left_out).lstrip("\n")}
+            return {"role": "tool", "tool_call_id": self.id, "content": (text + left_out).lstrip("\n")}
         urls = [f"data:{image['mimeType']};base64,{image.get('data')}" for image in result.images]
-        parts = [{"type": "input_text", "text": words}, *({"type": "input_image", "image_url": url} for url in urls)]
-        return {"type": "function_call_output", "call_id": self.id, "output": parts if urls else words}
+        parts = [{"type": "input_text", "text": text}, *({"type": "input_image", "image_url": url} for url in urls)]
+        return {"type": "function_call_output", "call_id": self.id, "output": parts if urls else text}
 
 
 def definition(tool: JsonObject, api: Api) -> JsonObject:
+    """An MCP tool as an entry of a request's `tools`."""
     named = {"name": tool["name"], "description": tool.get("description", "")}
     if api == "anthropic":
         return named | {"input_schema": tool["inputSchema"]}
     function = named | {"parameters": {"properties": {}} | tool["inputSchema"]}
-    if api == "openai":
+    if api == "chat":
         return {"type": "function", "function": function}
-    if api == "openai-responses":
-        return {"type": "function", **function, "strict": False}  # strict mode would close the open `args` object
-    raise TooltareError(f"Unknown API {api!r}. Choose anthropic, openai or openai-responses.")
+    return {"type": "function", **function, "strict": False}  # strict mode would close the open `args` object
 
 
 def as_json(value: object) -> JsonObject:
@@ -95,7 +95,7 @@ def as_json(value: object) -> JsonObject:
 
 
 def sendable(arguments: object) -> JsonObject:
-    """As a client's message would have arrived: the SDKs keep half an emoji, which no server can be sent."""
+    """The arguments with lone surrogates replaced: an SDK keeps half an emoji, which can't be sent as UTF-8."""
     return as_object(json.loads(mend(json.dumps(as_json(arguments)).encode())))
 
 
@@ -103,7 +103,7 @@ def _is_image(block: JsonObject) -> bool:
     return block.get("type") == "image" and block.get("mimeType") in _IMAGE_TYPES
 
 
-def _words(block: JsonObject) -> str:
+def _text_of(block: JsonObject) -> str:
     """A block as text. Binary data is named, and never written out as base64."""
     resource = as_object(block.get("resource"))
     if isinstance(text := block.get("text", resource.get("text")), str):
