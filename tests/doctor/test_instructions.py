@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tests.doctor import planted
 from tests.doctor.planted import CONVENTIONS, write
-from tooltare.doctor.markdown import blocks_of, lines_of, without
+from tooltare.markdown import blocks_of, lines_of, without
 
 RULE = "Never push to the main branch without a green build and a review."
 

@@ -10,7 +10,6 @@ from tooltare.clients.context import Instructions, PromptSources, SettingEdit, S
 from tooltare.clients.setup.model import ClientConfig
 from tooltare.clients.transcripts import Kind, ToolCall
 from tooltare.doctor.finding import Finding, Fix, shown, some
-from tooltare.doctor.markdown import Block, blocks_of
 from tooltare.doctor.ownership import is_shared
 from tooltare.doctor.prices import BaseRequest, Prices
 from tooltare.doctor.servers import GATEWAY, Served
@@ -20,6 +19,7 @@ from tooltare.edits.editing import edited
 from tooltare.errors import TooltareError
 from tooltare.history.tally import Evidence, Tally, plain_name
 from tooltare.jsondata import value_at
+from tooltare.markdown import Block, blocks_of
 from tooltare.models.model import model_named
 from tooltare.settings import Settings
 from tooltare.tools.tool import Tool

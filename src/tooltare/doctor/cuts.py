@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from tooltare.clients.context import Instructions
 from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import shown
-from tooltare.doctor.markdown import Block, without
 from tooltare.edits.change import Change
 from tooltare.errors import TooltareError
+from tooltare.markdown import Block, without
 
 
 def saving(exam: CheckContext, file: Instructions, removed: Sequence[Block]) -> int:

@@ -10,10 +10,10 @@ from pathlib import Path
 from tooltare.doctor.context import CheckContext
 from tooltare.doctor.cuts import cutting, saving
 from tooltare.doctor.finding import Finding, Fix, shown
-from tooltare.doctor.markdown import Block, emptied_headings, line_ranges, lines_of
 from tooltare.documents import read_document
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject, object_at, strings_at
+from tooltare.markdown import Block, emptied_headings, line_ranges, lines_of
 
 LEAST_ENTRIES = 6  # a few commands or folders are a guide; more are an inventory
 MOST_WORDS = 8  # after an entry. More is an explanation, which the repository does not hold

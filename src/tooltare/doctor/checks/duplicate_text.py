@@ -9,8 +9,8 @@ from tooltare.clients.context import Instructions
 from tooltare.doctor.context import CheckContext
 from tooltare.doctor.cuts import cutting, saving
 from tooltare.doctor.finding import Finding, Fix, shown
-from tooltare.doctor.markdown import Block, emptied_headings, line_ranges
 from tooltare.doctor.ownership import is_local, is_personal
+from tooltare.markdown import Block, emptied_headings, imports_in, line_ranges
 
 LEAST_CHARS = 40  # shorter runs, such as a rule line or "Be brief.", repeat by chance
 # A heading or a label that changes what the text under it asks for.
@@ -23,8 +23,8 @@ def find(exam: CheckContext) -> Iterator[Finding]:
         if not _repeated(senses[second], senses[first]):
             continue
         kept, spare = sorted((first, second), key=partial(_dispensability, exam))
-        repeated, gists = _repeated(senses[spare], senses[kept]), {block.gist for block in senses[kept]}
-        removed = repeated + [b for b in emptied_headings(exam.instructions[spare], repeated) if b.gist in gists]
+        repeated, texts = _repeated(senses[spare], senses[kept]), {block.normalized for block in senses[kept]}
+        removed = repeated + [b for b in emptied_headings(exam.instructions[spare], repeated) if b.normalized in texts]
         if removed:
             said = f"The text of {line_ranges(removed)} is also in {shown(kept.path)}."
             yield Finding(shown(spare.path), saving(exam, spare, removed), said, *_fix(exam, kept, spare, removed))
@@ -44,19 +44,19 @@ def _senses(blocks: list[Block]) -> dict[Block, tuple[str, ...]]:
             leads = [lead for lead in leads if lead.level < block.level] + [block]
         qualifiers = [lead.title.lower() for lead in leads if _QUALIFYING.match(lead.title)]
         # Commands don't say what they are for.
-        purpose = [before.gist] if block.kind == "code" and before and before.level > 1 else []
-        senses[block] = (block.gist, *qualifiers, *purpose)
+        purpose = [before.normalized] if block.kind == "code" and before and before.level > 1 else []
+        senses[block] = (block.normalized, *qualifiers, *purpose)
     return senses
 
 
 def _is_label(block: Block) -> bool:
     """A paragraph that serves as a heading."""
-    return block.kind == "text" and bool(re.fullmatch(r"(\*\*|__)[^*_]+\1", block.gist))
+    return block.kind == "text" and bool(re.fullmatch(r"(\*\*|__)[^*_]+\1", block.normalized))
 
 
 def _repeated(senses: dict[Block, tuple[str, ...]], others: dict[Block, tuple[str, ...]]) -> list[Block]:
     known = set(others.values())
-    same = {block for block, sense in senses.items() if sense in known and not block.imports}
+    same = {block for block, sense in senses.items() if sense in known and not imports_in(block.text)}
     rest_goes = True  # all up to the next heading or label
     for block in reversed(senses):
         if _is_label(block) and not rest_goes:
@@ -64,7 +64,7 @@ def _repeated(senses: dict[Block, tuple[str, ...]], others: dict[Block, tuple[st
         rest_goes = block.kind == "heading" or _is_label(block) or (rest_goes and block in same)
     body = (block for block in senses if block.kind != "heading")
     runs = (list(run) for repeated, run in groupby(body, same.__contains__) if repeated)
-    return [block for run in runs if sum(len(block.gist) for block in run) >= LEAST_CHARS for block in run]
+    return [block for run in runs if sum(len(block.normalized) for block in run) >= LEAST_CHARS for block in run]
 
 
 def _fix(exam: CheckContext, kept: Instructions, spare: Instructions, removed: list[Block]) -> tuple[str, Fix | None]:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, shown
-from tooltare.doctor.markdown import lines_of
+from tooltare.markdown import lines_of
 
 LONG_LINES = 200
 

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from tooltare.clients.context import Instructions, SkillOrAgent, unix_lines
+from tooltare.clients.context import Instructions, SkillOrAgent
 from tooltare.doctor.context import CheckContext
 from tooltare.doctor.cuts import cutting, saving
 from tooltare.doctor.finding import Finding, Fix, shown
-from tooltare.doctor.markdown import STEP, Block, line_ranges, lines_of, sections_of
 from tooltare.doctor.ownership import is_personal, is_shared
 from tooltare.edits.change import Change
+from tooltare.markdown import NUMBERED_ITEM, Block, imports_in, line_ranges, lines_of, sections_of, unix_lines
 
 LEAST_STEPS = 8
 LEAST_CHARS = 600
@@ -29,7 +29,7 @@ def find(exam: CheckContext) -> Iterator[Finding]:
             title = section[0].title
             own = next((section[:at] for at, block in enumerate(section) if at and block.kind == "heading"), section)
             headed = sum(b.level == section[0].level + 1 and bool(_STEP_HEADING.match(b.text)) for b in section)
-            steps = max(headed, sum(bool(STEP.match(line)) for block in own for line in lines_of(block.text)))
+            steps = max(headed, sum(bool(NUMBERED_ITEM.match(line)) for block in own for line in lines_of(block.text)))
             procedure = section if headed == steps else own
             if (
                 steps >= LEAST_STEPS
@@ -54,7 +54,12 @@ def _finding(exam: CheckContext, file: Instructions, blocks: list[Block], title:
     )
     # A private file's text must not move to a folder that is checked in.
     shared = is_shared(exam.context, file.path)
-    if not exam.context.skills_folder or skill.exists() or not (shared or personal) or any(b.imports for b in blocks):
+    if (
+        not exam.context.skills_folder
+        or skill.exists()
+        or not (shared or personal)
+        or any(imports_in(b.text) for b in blocks)
+    ):
         return Finding(subject, tokens, said, "Move it into a skill.")
     remedy = Fix(partial(_moving, file, whole, skill, description), mechanical=False)
     return Finding(subject, tokens, said, f"Move it into {shown(skill)}.", remedy)

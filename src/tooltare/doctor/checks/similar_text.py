@@ -6,20 +6,22 @@ from collections.abc import Iterator
 from tooltare.clients.context import Instructions
 from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, shown
-from tooltare.doctor.markdown import Block, line_ranges
 from tooltare.doctor.similarity import alike
+from tooltare.markdown import Block, line_ranges
 
 LEAST_CHARS = 80
 SAME_WORDS = 0.7
 
 
 def find(exam: CheckContext) -> Iterator[Finding]:
-    blocks = [(file, b) for file, blocks in exam.instructions.items() for b in blocks if len(b.gist) >= LEAST_CHARS]
-    gists = {file: {block.gist for block in blocks} for file, blocks in exam.instructions.items()}
+    blocks = [
+        (file, b) for file, blocks in exam.instructions.items() for b in blocks if len(b.normalized) >= LEAST_CHARS
+    ]
+    texts = {file: {block.normalized for block in blocks} for file, blocks in exam.instructions.items()}
     pairs: dict[tuple[Instructions, Instructions], dict[Block, Block]] = defaultdict(dict)
-    for first, second in alike([block.gist for _, block in blocks], SAME_WORDS):
+    for first, second in alike([block.normalized for _, block in blocks], SAME_WORDS):
         (one_file, one), (other_file, other) = blocks[first], blocks[second]
-        if other.gist not in gists[one_file]:
+        if other.normalized not in texts[one_file]:
             pairs[one_file, other_file][other] = one
     for (one_file, other_file), found in pairs.items():
         yield Finding(

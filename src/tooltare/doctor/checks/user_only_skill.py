@@ -1,15 +1,14 @@
 """Skills that only the user ever invokes. The model need not be told of them."""
 
-import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, Fix, shown
-from tooltare.doctor.markdown import lines_of
 from tooltare.doctor.ownership import is_personal
 from tooltare.edits.change import Change
+from tooltare.markdown import with_front_matter_line
 from tooltare.text import plural
 
 
@@ -31,13 +30,4 @@ def find(exam: CheckContext) -> Iterator[Finding]:
 
 
 def _changes(path: Path, key: str) -> list[Change]:
-    def edit(text: str) -> str:
-        newline = found[0] if (found := re.search(r"\r\n?|\n", text)) else "\n"
-        line, lines = f"{key}: true{newline}", lines_of(text)
-        rules = [at for at, one in enumerate(lines) if one.rstrip() == "---"]
-        if len(rules) < 2 or rules[0] != 0:
-            return f"---{newline}{line}---{newline}{text}"
-        header = (one for one in lines[: rules[1]] if not one.startswith(f"{key}:"))
-        return "".join((*header, line, *lines[rules[1] :]))
-
-    return [Change.of(path, edit)]
+    return [Change.of(path, lambda text: with_front_matter_line(text, key, "true"))]
