@@ -24,6 +24,12 @@ def project_folders(folder: Path) -> list[Path]:
     return found
 
 
+def project_root(folder: Path) -> Path:
+    """The root of the repository around `folder`, or `folder` itself where there is none."""
+    folders = project_folders(folder)
+    return folders[-1] if folders and os.path.lexists(folders[-1] / ".git") else folder
+
+
 def repository_roots(folder: Path) -> list[Path]:
     """The root of the repository around `folder`. For a linked worktree, its main checkout comes first."""
     roots = [root for root in project_folders(folder) if os.path.lexists(root / ".git")]

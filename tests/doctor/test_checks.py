@@ -10,8 +10,7 @@ from tests.history import transcripts
 from tests.history.transcripts import ago, claude
 from tooltare import paths
 from tooltare.doctor import servers
-from tooltare.doctor.checks import slow_server
-from tooltare.doctor.checks.table import CHECKS
+from tooltare.doctor.checks import CHECKS, slow_server
 
 
 def sessions(steps=(("Bash", {}),), count=12, apart=2, client=claude, **details):
@@ -26,7 +25,7 @@ def user_servers(home, **entries):
 def test_every_check_finds_its_planted_fault(sick, findings, monkeypatch):
     monkeypatch.setattr(slow_server, "SLOW_SECONDS", 1e-6)
     found = findings()
-    assert list(planted.FAULTS) == list(CHECKS)
+    assert set(planted.FAULTS) == set(CHECKS)
     assert set(planted.FAULTS.items()) - set(found) == set()
     weights = [finding.tokens for finding in found.values()]
     assert weights == sorted(weights, reverse=True)
@@ -103,7 +102,7 @@ def test_a_deferred_server_costs_its_names_and_a_loaded_one_its_schemas(home, fi
     user_servers(home, wiki=entry)
     monkeypatch.setenv("ENABLE_TOOL_SEARCH", "false")
     assert 0 < 8 * deferred < loaded == findings("unused-server")["wiki"].tokens
-    assert findings("deferral-off")["tool search"].remedy is None
+    assert findings("deferral-off")["tool search"].fix is None
 
 
 def test_a_server_is_priced_with_the_tools_that_only_the_client_was_offered(home, findings):
@@ -120,8 +119,7 @@ def test_the_last_server_with_resources_takes_the_clients_tools_for_them_along(h
     sessions(tools=[{"name": name, "input_schema": {}} for name in ("mcp__wiki__x", "ListMcpResourcesTool")])
 
     def price(**resources):
-        monkeypatch.setattr(servers, "_fresh_card", lambda name, _: name)
-        monkeypatch.setattr(servers, "_resources", resources.get)
+        monkeypatch.setattr(servers, "_resource_count", lambda name, _: resources.get(name))
         return findings("unused-server")["wiki"].tokens
 
     assert price(wiki=3) > price(wiki=3, crm=1) == price()
@@ -147,9 +145,9 @@ def test_what_works_without_a_call_is_never_unused(sick, home, findings):
 def test_a_twin_that_a_rule_guards_is_not_turned_off(home, findings):
     entry = server(home, "db", [tool("drop_table")])
     user_servers(home, first=entry, second=entry)
-    assert findings("duplicate-server")["second"].remedy.mechanical
+    assert findings("duplicate-server")["second"].fix.mechanical
     write(home / ".claude/settings.json", {"permissions": {"ask": ["mcp__second__drop_table"]}})
-    assert findings("duplicate-server")["second"].remedy is None
+    assert findings("duplicate-server")["second"].fix is None
 
 
 def test_one_program_with_two_accounts_is_no_duplicate(home, findings):
@@ -178,14 +176,14 @@ def test_servers_behind_the_gateway_are_judged_by_the_calls_through_it(home, fin
     os.utime(write(paths.config_file(), "".join(tables)), (ago(60), ago(60)))
     sessions([("mcp__tooltare__call_tool_read", {"name": "crm.get_crm"})])
     (finding,) = findings("unused-server").values()
-    assert (finding.subject, finding.clients, finding.remedy.mechanical) == ("wiki", ("tooltare",), False)
+    assert (finding.subject, finding.clients, finding.fix.mechanical) == ("wiki", ("tooltare",), False)
     claude([("mcp__tooltare__call_tool_read", {"code": "..."})], ago(1))
     assert findings("unused-server") == {}
 
 
 def test_reviewed_risk_rules_end_the_finding_on_annotations(home, findings):
     user_servers(home, wiki=server(home, "wiki", [tool(n, annotated=False) for n in ("read_page", "find_and_delete")]))
-    fix = findings("no-annotations")["wiki"].fix
+    fix = findings("no-annotations")["wiki"].advice
     assert fix.endswith('read = ["wiki.read_page"]')
     write(paths.config_file(), fix.partition("\n")[2])
     assert findings("no-annotations") == {}
@@ -196,7 +194,7 @@ def test_a_wordy_tool_gets_a_descriptions_entry_and_its_saving(home, findings):
     user_servers(home, mind=server(home, "mind", [wordy]) | {"alwaysLoad": True})
     finding = findings("heavy-schema")["mind.think_aloud"]
     assert finding.tokens > 400
-    assert '[descriptions]\n"mind.think_aloud" = "Think a problem through.' in finding.fix
+    assert '[descriptions]\n"mind.think_aloud" = "Think a problem through.' in finding.advice
 
 
 @pytest.mark.parametrize(("read", "found"), [(0, ["prompt prefix"]), (9000, [])])

@@ -68,12 +68,12 @@ def test_a_plain_run_changes_nothing_and_runs_no_hook(sick, home, project, docto
 
 def test_yes_loses_no_text_and_one_undo_restores_every_byte(sick, home, project, doctor):
     before = snapshot(home, project)
-    (treatment,) = doctor("--fix", "--yes")["treatments"]
-    assert {fix["check"] for fix in treatment["fixes"] if fix["state"] == "skipped"} == {
+    (report,) = doctor("--fix", "--yes")["treatments"]
+    assert {fix["check"] for fix in report["fixes"] if fix["state"] == "skipped"} == {
         "derivable-text",
         "long-procedure",
     }
-    assert {fix["state"] for fix in treatment["fixes"]} == {"skipped", "unmeasured"}
+    assert {fix["state"] for fix in report["fixes"]} == {"skipped", "unmeasured"}
     changed = {path.name for path, data in snapshot(home, project).items() if before.get(path) != data}
     assert changed == {"settings.json", "SKILL.md", "CLAUDE.local.md"}
     assert "Bash(rm *)" in json.loads((home / ".claude/settings.json").read_bytes())["permissions"]["deny"]
@@ -92,9 +92,9 @@ def test_each_fix_is_shown_as_a_diff_and_needs_a_yes(duplicated, doctor):
 
 def test_a_fix_is_kept_with_what_was_measured(duplicated, doctor, monkeypatch):
     client_sending(monkeypatch, lambda: duplicated.read_text("utf-8"))
-    (treatment,) = doctor("--fix", "--yes")["treatments"]
-    (fix,) = treatment["fixes"]
-    assert (fix["state"], fix["measured"]) == ("kept", treatment["before"] - treatment["after"])
+    (report,) = doctor("--fix", "--yes")["treatments"]
+    (fix,) = report["fixes"]
+    assert (fix["state"], fix["measured"]) == ("kept", report["before"] - report["after"])
     assert fix["measured"] > 50
 
 
@@ -155,8 +155,8 @@ def test_a_blanket_rule_is_never_replaced_by_a_narrower_one(home, doctor):
     config = write(home / ".config/opencode/opencode.json", {"permission": "ask"})
     for day in range(12):
         transcripts.opencode([("bash", {})], ago(day + 1))
-    (treatment,) = doctor("--fix", "--yes")["treatments"]
-    assert {fix["state"] for fix in treatment["fixes"]} == {"failed"}
+    (report,) = doctor("--fix", "--yes")["treatments"]
+    assert {fix["state"] for fix in report["fixes"]} == {"failed"}
     assert json.loads(config.read_bytes()) == {"permission": "ask"}
 
 

@@ -12,14 +12,14 @@ RULE = "Never push to the main branch without a green build and a review."
 
 
 def after(finding):
-    return finding.remedy.changes()[-1].after
+    return finding.fix.changes()[-1].after
 
 
 def test_a_duplicate_leaves_the_local_file_and_takes_its_empty_heading_along(project, findings):
     write(project / "CLAUDE.md", CONVENTIONS)
     write(project / "CLAUDE.local.md", f"# Mine\n\nPort 5544.\n\n{CONVENTIONS.replace('- ', '* ')}\n## Last\n\nKeep.\n")
     finding = findings("duplicate-text")["CLAUDE.local.md"]
-    assert (after(finding), finding.remedy.mechanical) == (b"# Mine\n\nPort 5544.\n\n## Last\n\nKeep.\n", True)
+    assert (after(finding), finding.fix.mechanical) == (b"# Mine\n\nPort 5544.\n\n## Last\n\nKeep.\n", True)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
@@ -49,13 +49,13 @@ def test_a_checked_in_file_is_never_cut_whatever_its_name(home, project, finding
             subprocess.run(["git", *words], cwd=folder, check=True)
     if git == "is missing":
         monkeypatch.setenv("PATH", "")
-    assert {finding.remedy for finding in findings("duplicate-text").values()} == {None}
+    assert {finding.fix for finding in findings("duplicate-text").values()} == {None}
 
 
 def test_the_users_global_copy_goes_only_when_asked_since_other_projects_need_it(home, project, findings):
     write(project / "CLAUDE.md", CONVENTIONS)
     write(home / ".claude/CLAUDE.md", CONVENTIONS)
-    assert not findings("duplicate-text")["~/.claude/CLAUDE.md"].remedy.mechanical
+    assert not findings("duplicate-text")["~/.claude/CLAUDE.md"].fix.mechanical
 
 
 @pytest.mark.parametrize(
@@ -97,14 +97,14 @@ def test_a_copy_is_not_removed_unasked_for_one_that_loads_only_in_a_subfolder(pr
     (project / ".git").mkdir(exist_ok=True)
     write(project / "CLAUDE.local.md", CONVENTIONS)
     monkeypatch.chdir(write(project / "web/CLAUDE.md", CONVENTIONS).parent)
-    assert [finding.remedy.mechanical for finding in findings("duplicate-text").values()] == [False]
+    assert [finding.fix.mechanical for finding in findings("duplicate-text").values()] == [False]
 
 
 def test_a_copy_is_not_removed_unasked_for_one_that_only_another_client_loads(home, project, findings):
     write(home / ".config/opencode/opencode.json", {"instructions": ["CLAUDE.local.md"]})
     write(project / "AGENTS.md", CONVENTIONS)
     write(project / "CLAUDE.local.md", CONVENTIONS)
-    assert [finding.remedy.mechanical for finding in findings("duplicate-text").values()] == [False]
+    assert [finding.fix.mechanical for finding in findings("duplicate-text").values()] == [False]
 
 
 def test_an_excluded_file_does_not_stand_in_for_the_local_one(home, project, findings):
@@ -120,14 +120,14 @@ def test_a_worktree_inside_its_repository_loads_the_same_file_twice(project, fin
         write(folder / "CLAUDE.md", CONVENTIONS)
     write(tree / ".git", "gitdir: elsewhere")
     monkeypatch.chdir(tree)
-    assert [finding.remedy for finding in findings("duplicate-text").values()] == [None]
+    assert [finding.fix for finding in findings("duplicate-text").values()] == [None]
 
 
 def test_a_procedure_moves_into_a_skill_word_for_word(project, findings):
     planted.repository(project, "CLAUDE.md")
     finding = findings("long-procedure")["CLAUDE.md: Releasing"]
-    skill, rest = finding.remedy.changes()
-    assert (skill.path, finding.remedy.mechanical) == (project / ".claude/skills/releasing/SKILL.md", False)
+    skill, rest = finding.fix.changes()
+    assert (skill.path, finding.fix.mechanical) == (project / ".claude/skills/releasing/SKILL.md", False)
     assert all(step.encode() in skill.after and step.encode() not in rest.after for step in planted.RELEASE)
 
 
@@ -144,7 +144,7 @@ def test_trees_dependencies_and_scripts_are_found_and_never_cut_unasked(project,
     planted.repository(project, "CLAUDE.md")
     found = findings("derivable-text")
     assert set(found) == {f"CLAUDE.md: {what}" for what in ("directory tree", "dependency list", "script list")}
-    assert not any(finding.remedy.mechanical for finding in found.values())
+    assert not any(finding.fix.mechanical for finding in found.values())
 
 
 PIECES = ["# A\n", "\n", "- b\n", "  c\n", "1. d\n", "```\n", "e:\n", "<!-- f\n", "-->\n", "---\n", "g\r\n", "h"]

@@ -72,13 +72,13 @@ def settings_and_instructions(rig):
 
 def check_fixes(rig, answers, *words):
     before = settings_and_instructions(rig)
-    (treatment,) = doctor(rig, "--fix", *words, answers=answers)["treatments"]
-    print(json.dumps(treatment))
-    tried = [fix for fix in treatment["fixes"] if fix["state"] != "skipped"]
+    (report,) = doctor(rig, "--fix", *words, answers=answers)["treatments"]
+    print(json.dumps(report))
+    tried = [fix for fix in report["fixes"] if fix["state"] != "skipped"]
     assert tried
     assert [fix for fix in tried if fix["state"] != "kept"] == []
     assert [fix for fix in tried if abs(fix["predicted"] - fix["measured"]) > 0.1 * fix["measured"]] == []
-    return before, 1 - treatment["after"] / treatment["before"]
+    return before, 1 - report["after"] / report["before"]
 
 
 def check_undo(rig, before):

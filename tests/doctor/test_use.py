@@ -105,5 +105,5 @@ def test_a_tool_that_a_server_has_just_gained_is_not_unused(home, findings):
     for day in range(12):
         names = [f"mcp__wiki__{name}" for name in ("read_page", *old, *([new] if day < 2 else []))]
         claude([(names[0], {})], ago(day + 1), offered={"tools": names})
-    (change,) = findings("unused-tools")["wiki"].remedy.changes()
+    (change,) = findings("unused-tools")["wiki"].fix.changes()
     assert json.loads(change.after)["permissions"]["deny"] == [f"mcp__wiki__{name}" for name in old]

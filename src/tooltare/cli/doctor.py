@@ -13,7 +13,6 @@ from tooltare.text import plural
 
 if TYPE_CHECKING:
     from tooltare.doctor.finding import Finding
-    from tooltare.doctor.run import DoctorRun
     from tooltare.edits.change import Change
 
 
@@ -36,23 +35,26 @@ def run_doctor(args: Namespace) -> int:
         raise TooltareError("--yes answers the questions of --fix or --time-hooks. Add one of them.")
     if sys.stderr.isatty():
         progress("Reading sessions and listing servers...")
-    visit = DoctorRun(args.days, args.client and client_named(args.client), args.config)
+    run = DoctorRun(args.days, args.client and client_named(args.client), args.config)
     if args.time_hooks:
-        _time_hooks(visit, args.yes)
-    findings = visit.findings()
+        from tooltare.doctor.checks.slow_hook import time_hooks
+
+        configs = [run.sources(client).setup for client in run.clients]
+        run.timed_hooks |= time_hooks(configs, lambda question: args.yes or confirm(question), progress)
+    findings = run.findings()
     report: dict[str, object] = {"findings": [finding.to_json() for finding in findings]}
     if not args.json:
         from tooltare.doctor.view import print_findings
 
-        print_findings(visit, findings)
+        print_findings(run, findings)
     if args.fix:
         from tooltare.doctor.fixing import Fixer
-        from tooltare.doctor.view import print_treatments
+        from tooltare.doctor.view import print_fix_reports
 
         with redirect_stdout(sys.stderr) if args.json else nullcontext():
-            fixing = Fixer(visit, partial(_decide, args.yes), progress, unattended=args.yes)
-            report["treatments"] = treatments = list(fixing.run())
-            print_treatments(treatments)
+            fixer = Fixer(run, partial(_decide, args.yes), progress, unattended=args.yes)
+            report["treatments"] = reports = list(fixer.run())
+            print_fix_reports(reports)
     if args.json:
         show_json(report)
     return 0
@@ -63,22 +65,3 @@ def _decide(yes: bool, finding: "Finding", changes: list["Change"]) -> bool:
     show_changes(changes)
     sys.stdout.flush()
     return yes or confirm("Make this change?")
-
-
-def _time_hooks(visit: "DoctorRun", yes: bool) -> None:
-    from tooltare.doctor.hook_timing import time_hook, timeable
-
-    setups = [visit.context(client).setup for client in visit.clients]
-    hooks = {hook.command: (setup, hook) for setup in setups for hook in timeable(setup)}
-    if not hooks:
-        progress("There is no trusted command hook to time.")
-        return
-    for _, hook in hooks.values():
-        progress(f"{hook.event}: {hook.command}")
-    if yes or confirm(f"Run {plural(len(hooks), 'hook')} once with a sample event? Each does what it always does."):
-        for command, (setup, hook) in hooks.items():
-            try:
-                visit.timed_hooks[command] = time_hook(setup, hook)
-                progress(f"{visit.timed_hooks[command]:.2f} s  {command}")
-            except TooltareError as error:
-                progress(str(error))

@@ -1,164 +1,176 @@
-"""All that the checks know of one client."""
+"""What the checks are given: all that is known of one client, or of the servers behind the gateway."""
 
-import json
-from collections.abc import Callable, Mapping
+import os
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 from tooltare.clients.context import Instructions, PromptSources, SettingEdit, SkillOrAgent
-from tooltare.clients.setup.model import ClientConfig
+from tooltare.clients.setup.model import ClientConfig, ServerEntry
+from tooltare.clients.setup.protection import denied, protecting
 from tooltare.clients.transcripts import Kind, ToolCall
-from tooltare.doctor.finding import Finding, Fix, shown, some
-from tooltare.doctor.ownership import is_shared
-from tooltare.doctor.prices import BaseRequest, Prices
-from tooltare.doctor.servers import GATEWAY, Served
-from tooltare.documents import REMOVE, Keys, parse_document
-from tooltare.edits.change import Change
-from tooltare.edits.editing import edited
-from tooltare.errors import TooltareError
+from tooltare.doctor.finding import Finding, Fix, describe_edit, edit_setting
+from tooltare.doctor.prices import BaseRequest, Prices, ToolPrices
+from tooltare.doctor.servers import ListedServer
 from tooltare.history.tally import Evidence, Tally, plain_name
-from tooltare.jsondata import value_at
-from tooltare.markdown import Block, blocks_of
-from tooltare.models.model import model_named
+from tooltare.markdown import Block, blocks_of, without
+from tooltare.models.model import DEFAULT_MODEL, model_named
+from tooltare.paths import find_program
 from tooltare.settings import Settings
 from tooltare.tools.tool import Tool
 
-# MERGED: A client's switch, in words and as an edit.
-
-
-def wording(switch: SettingEdit) -> str:
-    key, place = ".".join(switch.keys), shown(switch.file)
-    if switch.action == "unset":
-        return f"Remove {key} from {place}."
-    if isinstance(switch.value, list):
-        items = some([_json(item) for item in switch.value], 3)
-        return (
-            f"Add {items} to {key} in {place}." if switch.action == "add" else f"Take {items} out of {key} in {place}."
-        )
-    settings = [f"{'.'.join(keys)} = {_json(value)}" for keys, value in _leaves(switch).items()]
-    return f"Set {some(settings, 2)} in {place}."
-
-
-def change_of(switch: SettingEdit) -> Change:
-    def edit(text: str) -> str:
-        document = parse_document(text, switch.file)
-        values = _leaves(switch)
-        for keys in values:
-            # Replacing a plain value with a table would drop a rule, such as OpenCode's `"permission": "ask"`.
-            if not all(isinstance(value_at(document, *keys[:n]), dict | None) for n in range(1, len(keys))):
-                raise _by_hand(switch)
-        if isinstance(switch.value, list):
-            present = value_at(document, *switch.keys) or []
-            if not isinstance(present, list):
-                raise _by_hand(switch)
-            added = [item for item in switch.value if switch.action == "add" and item not in present]
-            values = {switch.keys: [i for i in present if switch.action == "add" or i not in switch.value] + added}
-        return edited(text, switch.file, values)
-
-    return Change.of(switch.file, edit)
-
-
-def _leaves(switch: SettingEdit) -> dict[Keys, object]:
-    """A table is set key by key, so that the other keys in it stay."""
-
-    def walk(keys: Keys, value: object) -> dict[Keys, object]:
-        if not isinstance(value, dict):
-            return {keys: value}
-        return {path: leaf for key, item in value.items() for path, leaf in walk((*keys, key), item).items()}
-
-    return walk(switch.keys, REMOVE if switch.action == "unset" else switch.value)
-
-
-def _by_hand(switch: SettingEdit) -> TooltareError:
-    return TooltareError(f"{shown(switch.file)} writes `{'.'.join(switch.keys)}` in another form. Edit it by hand.")
-
-
-def _json(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False)
+GIT_SECONDS = 10
+_YES, _NO = 0, 1  # any other exit code of git is a failure to tell
 
 
 @dataclass(frozen=True)
-class CheckContext:
-    context: PromptSources
+class ServerCheckContext:
+    """MCP servers and the sessions that could use them. This class as it stands describes the gateway's servers."""
+
+    name: str  # the client's, or the gateway's
+    root: Path  # of the project
     settings: Settings  # tooltare's own
-    servers: tuple[Served, ...]
-    use: Tally  # in every project, since a switch in the user's own files holds in all of them
-    since: float
-    request: Callable[[], BaseRequest | None]
-    installed: Callable[[Path], float]  # when a file last changed, before any fix of this run
+    servers: tuple[ListedServer, ...]
+    use: Tally  # in every project, since a setting in the user's own files holds in all of them
+    modified_at: Callable[[Path], float]  # when a file last changed, before any fix of this run
+
+    @cached_property
+    def project_use(self) -> Tally:
+        return self.use.within(self.root)
+
+    @cached_property
+    def prices(self) -> ToolPrices:
+        model = model_named((self.use.latest and self.use.latest.model) or DEFAULT_MODEL)
+        return ToolPrices(model, defers=self.settings.mode == "search")
+
+    @cached_property
+    def current_calls(self) -> list[ToolCall]:
+        """The calls to MCP tools that are still there."""
+        tools = {plain_name(server.name, tool.name) for server in self.servers for tool in server.tools}
+        return [call for call in self.use.calls if call.server and plain_name(call.server, call.tool) in tools]
+
+    def server_evidence(self, server: ListedServer) -> Evidence:
+        """A session's own record names only the gateway, so each session since the config last changed counts."""
+        entry = server.entry
+        sessions = self.project_use if entry.server and entry.server.project else self.use
+        return Evidence.of(()) if self.use.blind else sessions.begun_after(self.modified_at(entry.file))
+
+    def tool_evidence(self, server: ListedServer, tool: Tool) -> Evidence:
+        return self.server_evidence(server)
+
+    def server_calls(self, server: str) -> int:
+        """A hook can call a tool, which leaves no call in a transcript."""
+        return self.use.server_calls(server) + len(self.hooked_tools(server))
+
+    def hooked_tools(self, server: str) -> set[str]:
+        return set()
+
+    def is_guarded(self, entry: ServerEntry) -> bool:
+        """Whether one of the client's rules or hooks names the server."""
+        return False
+
+    def server_off(self, entry: ServerEntry) -> SettingEdit | None:
+        return SettingEdit(entry.file, (*entry.keys, "enabled"), "set", False) if entry.scope == "user" else None
+
+    def tools_off(self, entry: ServerEntry, tools: list[str]) -> SettingEdit | None:
+        return None
+
+    def is_shared(self, path: Path) -> bool:
+        """Whether others may rely on a file. Several clients may rely on the gateway's config."""
+        return True
+
+    def setting_finding(
+        self,
+        subject: str,
+        tokens: int,
+        evidence: str,
+        setting: SettingEdit | None,
+        otherwise: str = "",
+        *,
+        mechanical: bool = True,
+    ) -> Finding:
+        """A finding that a setting fixes, or that has the advice `otherwise` where there is no such setting."""
+        if not setting:
+            return Finding(subject, tokens, evidence, otherwise)
+        fix = Fix(partial(edit_setting, setting), mechanical and not self.is_shared(setting.file))
+        return Finding(subject, tokens, evidence, describe_edit(setting), fix)
+
+
+@dataclass(frozen=True)
+class CheckContext(ServerCheckContext):
+    """All that the checks know of one client: its servers, settings, instruction files, skills and sessions."""
+
+    sources: PromptSources
+    since: float  # the start of the period whose sessions count
+    request: Callable[[], BaseRequest | None]  # the latest that the client is known to have sent
     timed_hooks: Mapping[str, float]  # seconds, by command
 
     @property
-    def setup(self) -> ClientConfig:
-        return self.context.setup
-
-    @cached_property
-    def here(self) -> Tally:
-        return self.use.within(self.context.root)
+    def config(self) -> ClientConfig:
+        return self.sources.setup
 
     @cached_property
     def prices(self) -> Prices:
         request, latest = self.request(), self.use.latest
-        names = (request.model if request else "", latest.model if latest else "", self.context.configured_model())
-        model = model_named(next(filter(None, names), self.context.model or "unknown"))
-        settings = {source.file for source in self.setup.sources} & set(self.setup.files)
-        configured = max(map(self.installed, settings), default=0)
-        return Prices(self.context, model, request, configured)
+        names = (request.model if request else "", latest.model if latest else "", self.sources.configured_model())
+        model = model_named(next(filter(None, names), self.sources.model or "unknown"))
+        settings = {source.file for source in self.config.sources} & set(self.config.files)
+        return Prices(self.sources, model, request, max(map(self.modified_at, settings), default=0))
 
     @cached_property
     def instructions(self) -> dict[Instructions, list[Block]]:
-        files = {file.path.resolve(): file for file in self.context.instructions()}
+        files = {file.path.resolve(): file for file in self.sources.instructions()}
         return {file: blocks_of(file.text) for file in files.values()}
 
     @cached_property
     def known(self) -> list[SkillOrAgent]:
         """The skills and agents that have a file. Of two with one name, the client keeps the later."""
-        return list({(item.kind, item.name): item for item in self.context.listed()}.values())
+        return list({(item.kind, item.name): item for item in self.sources.listed()}.values())
 
     @cached_property
     def listed(self) -> list[SkillOrAgent]:
-        return [item for item in self.known if not item.hidden and not self.context.hides(item)]
+        return [item for item in self.known if not item.hidden and not self.sources.hides(item)]
 
     @cached_property
     def relied_on(self) -> set[str]:
-        return self.context.relied_on()
+        return self.sources.relied_on()
 
     @cached_property
     def current_calls(self) -> list[ToolCall]:
         """The calls to built-in tools, and to MCP tools that are still there."""
-        tools = {plain_name(server.name, tool.name) for server in self.servers for tool in server.tools}
-        builtin = self.setup.client != GATEWAY
-        return [c for c in self.use.calls if (plain_name(c.server, c.tool) in tools if c.server else builtin)]
+        return [call for call in self.use.calls if not call.server] + super().current_calls
 
     def count(self, text: str) -> int:
         return self.prices.model.count(text)
 
+    def tokens_saved(self, file: Instructions, removed: Sequence[Block]) -> int:
+        """What removing these blocks saves. The client's own heading for a file goes when nothing is left of it."""
+        rest = without(file.text, removed)
+        whole = 0 if rest.strip() else self.prices.seen("instructions", source=str(file.path))
+        return whole or self.count(file.text) - self.count(rest)
+
     def price(self, item: SkillOrAgent) -> int:
-        return self.prices.listed(item, self.installed(item.path) if item.path else 0)
+        return self.prices.listed(item, self.modified_at(item.path) if item.path else 0)
 
     def price_of_folder(self, skill: Path) -> int:
         """What a skill's folder costs, if no other skill that is listed is in it."""
         others = (item.path.parents[1] for item in self.listed if item.path and item.path != skill)
-        return 0 if skill.parents[1] in others else self.count(self.context.folder_entry(skill.parents[1]))
+        return 0 if skill.parents[1] in others else self.count(self.sources.folder_entry(skill.parents[1]))
 
     def evidence(self, kind: Kind, name: str, path: Path | None, *, local: bool = False) -> Evidence:
         """The sessions that had something which is defined in `path`."""
-        sessions = self.here if local or self.context.in_project(path) else self.use
-        return sessions.offering(kind, name, self.installed(path) if path else 0)
+        sessions = self.project_use if local or self.sources.in_project(path) else self.use
+        return sessions.offering(kind, name, self.modified_at(path) if path else 0)
 
-    def server_evidence(self, server: Served) -> Evidence:
-        entry = server.entry
-        if self.setup.client == GATEWAY:  # a session's own record names only the gateway
-            sessions = self.here if entry.server and entry.server.project else self.use
-            return Evidence.of(()) if self.use.blind else sessions.begun_after(self.installed(entry.file))
-        return self.evidence("server", entry.name, entry.file, local=entry.scope == "local")
+    def server_evidence(self, server: ListedServer) -> Evidence:
+        return self.evidence("server", server.name, server.entry.file, local=server.entry.scope == "local")
 
-    def tool_evidence(self, server: Served, tool: Tool) -> Evidence:
+    def tool_evidence(self, server: ListedServer, tool: Tool) -> Evidence:
         """A new version of a server brings tools that the earlier sessions did not have."""
         entry = server.entry
-        if self.setup.client == GATEWAY:
-            return self.server_evidence(server)
         return self.evidence("tool", f"{entry.name}.{tool.name}", entry.file, local=entry.scope == "local")
 
     def is_unused(self, item: SkillOrAgent) -> bool:
@@ -169,27 +181,50 @@ class CheckContext:
         used = self.use.starts(item.kind, item.name, item.path) or self.use.typings(item.name)
         return bool(used) or item.last_used > self.since or item.name in self.relied_on
 
-    def server_calls(self, server: str) -> int:
-        """A hook can call a tool, which leaves no call in a transcript."""
-        return self.use.server_calls(server) + len(self.hooked_tools(server))
-
     def hooked_tools(self, server: str) -> set[str]:
-        hooks = (hook.raw for hook in self.setup.hooks)
+        hooks = (hook.raw for hook in self.config.hooks)
         return {str(raw.get("tool")) for raw in hooks if plain_name(str(raw.get("server"))) == plain_name(server)}
 
-    def switching(
-        self,
-        subject: str,
-        tokens: int,
-        evidence: str,
-        switch: SettingEdit | None,
-        otherwise: str = "",
-        *,
-        sure: bool = True,
-    ) -> Finding:
-        """A finding whose fix is a switch, or the advice `otherwise` where the client has none."""
-        if not switch:
-            return Finding(subject, tokens, evidence, otherwise)
-        shared = is_shared(self.context, switch.file)
-        mechanical = sure and not shared and self.setup.client != GATEWAY  # several clients may rely on the gateway
-        return Finding(subject, tokens, evidence, wording(switch), Fix(lambda: [change_of(switch)], mechanical))
+    def is_guarded(self, entry: ServerEntry) -> bool:
+        return bool(protecting(self.config, entry.name) or any(denied(self.config, entry)))
+
+    def server_off(self, entry: ServerEntry) -> SettingEdit | None:
+        return self.sources.server_off(entry)
+
+    def tools_off(self, entry: ServerEntry, tools: list[str]) -> SettingEdit | None:
+        return self.sources.tools_off(entry, tools)
+
+    def is_local(self, path: Path) -> bool:
+        """Whether a file is this user's alone and is read only in this project. In doubt, it is not."""
+        if not self.sources.in_project(path) or path.resolve() != path:
+            return False
+        return not _checked_in(path) if ".local." in path.name else _git(path, "check-ignore", "--quiet") == _YES
+
+    def is_shared(self, path: Path) -> bool:
+        """Whether a file is in the project and may have other readers than this user."""
+        return self.sources.in_project(path) and not self.is_local(path)
+
+    def is_personal(self, path: Path) -> bool:
+        """Whether a file is this user's alone and is read in every project. One that is linked in has other readers."""
+        home = self.sources.home()
+        if not home or not path.is_relative_to(home) or any(map(path.is_relative_to, self.config.plugins.values())):
+            return False
+        real = path.resolve()
+        return real == home.resolve() / path.relative_to(home) and not _checked_in(real)
+
+
+def _checked_in(path: Path) -> bool:
+    marks = (folder / name for folder in path.parents for name in (".git", ".git/index"))
+    tracks_files = any(map(os.path.isfile, marks))
+    return tracks_files and _git(path, "ls-files", "--error-unmatch") != _NO
+
+
+def _git(path: Path, *words: str) -> int | None:
+    if not (git := find_program("git")):
+        return None
+    folder = next(folder for folder in path.parents if folder.is_dir())
+    # A repository's own config can name a program for `core.fsmonitor`.
+    command = [git, "-C", str(folder), "-c", "core.fsmonitor=false", *words, "--", path.relative_to(folder).as_posix()]
+    with suppress(OSError, subprocess.TimeoutExpired):
+        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=GIT_SECONDS).returncode
+    return None

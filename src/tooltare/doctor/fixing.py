@@ -1,12 +1,13 @@
 """Applying fixes one at a time, and keeping only those that made the real request smaller.
 
-The client is examined again after each fix, since one fix changes the price of the others. All that a run keeps is one
+The client is checked again after each fix, since one fix changes the price of the others. All that a run keeps is one
 step of the journal, so one `undo` takes it back.
 """
 
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Literal
 
 from tooltare.clients.registry import Client
@@ -21,10 +22,11 @@ from tooltare.launch.dry_run import dry_run
 from tooltare.measure.bill import BASE_CATEGORIES
 from tooltare.measure.itemise import itemise
 from tooltare.paths import find_program
+from tooltare.tools.names import RESERVED_SERVER
 
 LABEL = "doctor --fix"
 # These describe the working tree, so they note an edited file until it is committed.
-PASSING = ("git status", "directory tree")
+WORKING_TREE_ITEMS = ("git status", "directory tree")
 
 type State = Literal["kept", "unmeasured", "rolled back", "declined", "skipped", "failed"]
 type Decide = Callable[[Finding, list[Change]], bool]
@@ -32,6 +34,8 @@ type Decide = Callable[[Finding, list[Change]], bool]
 
 @dataclass(frozen=True)
 class FixOutcome:
+    """What became of one fix."""
+
     check: str
     subject: str
     state: State
@@ -57,48 +61,59 @@ class FixReport:
 
 
 class Fixer:
-    def __init__(self, visit: DoctorRun, decide: Decide, say: Callable[[str], None], *, unattended: bool) -> None:
-        self._visit, self._decide, self._say, self._unattended = visit, decide, say, unattended
+    """Offers each fix to `decide`, applies those that it accepts, and measures them with dry runs."""
+
+    def __init__(self, run: DoctorRun, decide: Decide, say: Callable[[str], None], *, unattended: bool) -> None:
+        self._run, self._decide, self._say, self._unattended = run, decide, say, unattended
         self._kept: JournalStep | None = None
         self._offered: set[tuple[str, str, bool]] = set()
 
     def run(self) -> Iterator[FixReport]:
-        for client in self._visit.clients:
+        for client in self._run.clients:
             # A dry run can show built-in tools and skills that the client's transcripts leave out.
-            if self._next(client) or (self._installed(client) and self._visit.use[client].evidence.enough):
-                yield self._treat(client)
+            if self._next(self._run.check(client)) or (
+                self._is_installed(client) and self._run.use[client].evidence.enough
+            ):
+                yield self._fix_client(client)
+        if self._next(self._run.check_gateway()):
+            report = FixReport(RESERVED_SERVER)
+            report.notes.append("There is no dry run of the gateway here, so its fixes are not measured.")
+            yield self._offer_all(self._run.check_gateway, None, report)
 
-    def _installed(self, client: Client) -> bool:
-        command = self._visit.context(client).command
+    def _is_installed(self, client: Client) -> bool:
+        command = self._run.sources(client).command
         return bool(command and find_program(command))
 
-    def _next(self, client: Client) -> Finding | None:
-        found = (f for f in self._visit.examine(client) if f.remedy and _key(f) not in self._offered)
+    def _next(self, findings: list[Finding]) -> Finding | None:
+        found = (f for f in findings if f.fix and _key(f) not in self._offered)
         return max(found, key=lambda finding: finding.tokens, default=None)
 
-    def _treat(self, client: Client) -> FixReport:
-        treatment = FixReport(client.name)
-        if not self._installed(client):
-            treatment.notes.append(f"There is no dry run of {client.title} here, so its fixes are not measured.")
+    def _fix_client(self, client: Client) -> FixReport:
+        report = FixReport(client.name)
+        if not self._is_installed(client):
+            report.notes.append(f"There is no dry run of {client.title} here, so its fixes are not measured.")
         else:
             self._say(f"Measuring {client.title} with dry runs. Each is a real start: your hooks and servers will run.")
             try:
-                self._visit.measured[client] = self._measure(client, treatment)
-                treatment.before = treatment.after = _base(self._visit.measured[client])
+                self._run.measured[client] = self._measure(client, report)
+                report.before = report.after = _base(self._run.measured[client])
             except TooltareError as error:
-                treatment.notes.append(f"The dry run failed, so nothing of {client.title} was changed. {error}")
-                return treatment
-        while finding := self._next(client):
-            self._offered.add(_key(finding))
-            treatment.fixes.append(self._attempt(client, finding, treatment))
-        return treatment
+                report.notes.append(f"The dry run failed, so nothing of {client.title} was changed. {error}")
+                return report
+        return self._offer_all(partial(self._run.check, client), client, report)
 
-    def _attempt(self, client: Client, finding: Finding, treatment: FixReport) -> FixOutcome:
+    def _offer_all(self, check: Callable[[], list[Finding]], client: Client | None, report: FixReport) -> FixReport:
+        while finding := self._next(check()):
+            self._offered.add(_key(finding))
+            report.fixes.append(self._attempt(client, finding, report))
+        return report
+
+    def _attempt(self, client: Client | None, finding: Finding, report: FixReport) -> FixOutcome:
         if self._unattended and not finding.mechanical:
             return _outcome(finding, "skipped", reason="Run without --yes to decide.")
-        assert finding.remedy
+        assert finding.fix
         try:
-            changes = finding.remedy.changes()
+            changes = finding.fix.changes()
         except TooltareError as error:
             return _outcome(finding, "failed", reason=str(error))
         if not self._decide(finding, changes):
@@ -109,35 +124,35 @@ class Fixer:
             return _outcome(finding, "failed", reason=str(error))
         kept = False
         try:
-            outcome = self._verify(client, finding, treatment)
+            outcome = self._verify(client, finding, report)
             kept = outcome.applied
             return outcome
         finally:
             if kept:
                 self._join(step)
             else:
-                treatment.notes += journal.revert(step)
+                report.notes += journal.revert(step)
 
-    def _verify(self, client: Client, finding: Finding, treatment: FixReport) -> FixOutcome:
-        if treatment.after is None:
+    def _verify(self, client: Client | None, finding: Finding, report: FixReport) -> FixOutcome:
+        if not client or report.after is None:
             return _outcome(finding, "unmeasured")
         try:
-            request = self._measure(client, treatment)
+            request = self._measure(client, report)
         except TooltareError as error:
             return _outcome(finding, "rolled back", reason=str(error))
-        saved = treatment.after - _base(request)
+        saved = report.after - _base(request)
         if saved <= 0:
             return _outcome(finding, "rolled back", saved, "The request did not shrink.")
         self._say(f"Saved {saved:,} tokens; {finding.tokens:,} were predicted.")
-        self._visit.measured[client], treatment.after = request, _base(request)
+        self._run.measured[client], report.after = request, _base(request)
         return _outcome(finding, "kept", saved)
 
-    def _measure(self, client: Client, treatment: FixReport) -> BaseRequest:
-        context = self._visit.context(client)
-        run = dry_run([context.command, *context.flags])
+    def _measure(self, client: Client, report: FixReport) -> BaseRequest:
+        sources = self._run.sources(client)
+        run = dry_run([sources.command, *sources.flags])
         bill = itemise(run.body, path=run.path, servers=run.servers)
-        treatment.basis = bill.basis
-        treatment.notes += [note for note in run.notes if note not in treatment.notes]
+        report.basis = bill.basis
+        report.notes += [note for note in run.notes if note not in report.notes]
         return BaseRequest(bill.model, bill.items, time.time())
 
     def _join(self, step: JournalStep) -> None:
@@ -151,12 +166,14 @@ class Fixer:
 
 def _key(finding: Finding) -> tuple[str, str, bool]:
     """Two checks can lead to the same edit, which is offered once."""
-    return finding.subject, finding.fix, finding.mechanical
+    return finding.subject, finding.advice, finding.mechanical
 
 
 def _base(request: BaseRequest) -> int:
     items = (item for item in request.items if item.category in BASE_CATEGORIES)
-    return sum(item.tokens for item in items if not (item.category == "scaffolding" and item.name in PASSING))
+    return sum(
+        item.tokens for item in items if not (item.category == "scaffolding" and item.name in WORKING_TREE_ITEMS)
+    )
 
 
 def _outcome(finding: Finding, state: State, measured: int | None = None, reason: str = "") -> FixOutcome:

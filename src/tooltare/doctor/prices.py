@@ -9,7 +9,6 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -18,7 +17,7 @@ from tooltare.clients.context import Builtin, PromptSources, SkillOrAgent
 from tooltare.clients.labels import LISTING
 from tooltare.clients.setup.globs import matches
 from tooltare.clients.transcripts import MAX_ROW_BYTES, Session, part
-from tooltare.doctor.servers import Served
+from tooltare.doctor.servers import ListedServer
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject
 from tooltare.measure.bill import Item
@@ -60,21 +59,51 @@ def first_request(session: Session, servers: Iterable[str]) -> BaseRequest | Non
     return None
 
 
-class Prices:
-    def __init__(self, context: PromptSources, model: Model, request: BaseRequest | None, configured: float) -> None:
+class ToolPrices:
+    """The tokens that MCP tools add to each request, as the gateway lists them."""
+
+    def __init__(self, model: Model, *, defers: bool) -> None:
+        self.model = model
+        self.defers = defers  # schemas stay out of the request until the model searches for them
+
+    def schema(self, tool: Tool, definition: JsonObject | None = None) -> int:
+        """The whole definition, whether or not it is in each request."""
+        return price_tools([(definition or tool.definition) | {"name": self._spelled(tool)}], self.model)[0]
+
+    def loaded(self, server: ListedServer, tool: Tool) -> bool:
+        return not self.defers or tool.name in server.pinned
+
+    def tools(self, server: ListedServer, tools: Iterable[Tool]) -> int:
+        return sum(self.schema(tool) for tool in tools if self.loaded(server, tool))
+
+    def server(self, server: ListedServer) -> int:
+        return self.tools(server, server.tools) + (self.model.count(f"- {server.name}\n") if self.defers else 0)
+
+    def servers(self, gone: list[ListedServer], every: Iterable[ListedServer]) -> int:
+        """What turning off the servers in `gone` saves."""
+        return sum(map(self.server, gone))
+
+    def _spelled(self, tool: Tool) -> str:
+        return f"{tool.server}__{tool.name}"
+
+
+class Prices(ToolPrices):
+    """The tokens that tools, skills and agents add to each request of one client."""
+
+    def __init__(self, sources: PromptSources, model: Model, request: BaseRequest | None, configured: float) -> None:
         """`configured` is when the client's settings last changed."""
-        self.context, self.model, self.request = context, model, request
+        self.sources, self.request = sources, request
         self._current = request is not None and configured <= request.time
         self.items = request.items if request else ()
+        super().__init__(model, defers=self._client_defers(model))
 
-    @cached_property
-    def defers(self) -> bool:
+    def _client_defers(self, model: Model) -> bool:
         """What the client did counts for more than its settings, unless they have changed since."""
-        if self.context.no_deferral() or not self.context.setup.dialect.defers:
+        if self.sources.no_deferral() or not self.sources.setup.dialect.defers:
             return False
         if self.seen("deferred_listing"):
             return True
-        return not (self._current and self.seen("mcp_tools")) and self.context.defers(self.model.name)
+        return not (self._current and self.seen("mcp_tools")) and self.sources.defers(model.name)
 
     def seen(self, category: str, name: str = "*", source: str | None = None) -> int:
         """The tokens of the known request's items that match."""
@@ -84,51 +113,49 @@ class Prices:
         )
 
     def schema(self, tool: Tool, definition: JsonObject | None = None) -> int:
-        """The whole definition, whether or not it is in each request."""
-        name = self.context.setup.dialect.spell(tool.server, tool.name)
-        return price_tools([(definition or tool.definition) | {"name": name}], self.model)[0] + self.context.tool_tokens
+        return super().schema(tool, definition) + self.sources.tool_tokens
 
-    def name(self, tool: Tool) -> int:
+    def _spelled(self, tool: Tool) -> str:
+        return self.sources.setup.dialect.spell(tool.server, tool.name)
+
+    def deferred_name(self, tool: Tool) -> int:
         """What is left of a tool when it is deferred."""
-        line = f"{self.context.setup.dialect.spell(tool.server, tool.name)}\n"
-        listed = self.context.lists_deferred_tools
+        line = f"{self._spelled(tool)}\n"
+        listed = self.sources.lists_deferred_tools
         return self.seen("deferred_listing", tool.name, tool.server) or (self.model.count(line) if listed else 0)
 
-    def loaded(self, server: Served, tool: Tool) -> bool:
-        return not self.defers or tool.name in server.pinned
-
-    def tools(self, server: Served, tools: Iterable[Tool]) -> int:
+    def tools(self, server: ListedServer, tools: Iterable[Tool]) -> int:
         return sum(
             self.seen("mcp_tools", tool.name, server.name) or self.schema(tool)
             if self.loaded(server, tool)
-            else self.name(tool)
+            else self.deferred_name(tool)
             for tool in tools
         )
 
-    def server(self, server: Served) -> int:
+    def server(self, server: ListedServer) -> int:
         tokens = self.tools(server, server.tools) + self.seen("mcp_tools", LISTING, server.name)
         if self._current:  # a server may offer the client more tools than it lists to us
-            names = self.seen("deferred_listing", source=server.name) if self.context.lists_deferred_tools else 0
+            names = self.seen("deferred_listing", source=server.name) if self.sources.lists_deferred_tools else 0
             tokens = max(tokens, self.seen("mcp_tools", source=server.name) + names)
-        if self.defers and not self.context.lists_deferred_tools:
+        if self.defers and not self.sources.lists_deferred_tools:
             return tokens + (
                 self.seen("deferred_listing", source=server.name) or self.model.count(f"- {server.name}\n")
             )
         if seen := self.seen("mcp_instructions", source=server.name):
             alone = self.seen("mcp_instructions") - self.seen("mcp_instructions", LISTING) == seen
             return tokens + (self.seen("mcp_instructions") if alone else seen)  # the heading goes with the last one
-        return tokens + (self.model.count(server.instructions[:INSTRUCTIONS_CUT]) if self.context.command else 0)
+        return tokens + (self.model.count(server.instructions[:INSTRUCTIONS_CUT]) if self.sources.command else 0)
 
-    def servers(self, gone: list[Served], every: Iterable[Served]) -> int:
+    def servers(self, gone: list[ListedServer], every: Iterable[ListedServer]) -> int:
         """With the client's own tools for resources, if it has them only for these servers."""
-        needing = [server in gone for server in every if self.context.reads_resources(server.resources)]
-        own = (item for item in self.items if item.source == self.context.setup.client.name)
+        needing = [server in gone for server in every if self.sources.reads_resources(server.resources)]
+        own = (item for item in self.items if item.source == self.sources.setup.client.name)
         readers = sum(item.tokens for item in own if _RESOURCE_TOOL.search(item.name))
         return sum(map(self.server, gone)) + (readers if needing and all(needing) else 0)
 
     def listed(self, item: SkillOrAgent, changed: float = 0) -> int:
         current = self.request is not None and changed <= self.request.time
-        named = f"'{item.name}', " * 2 if item.kind == "skill" and self.context.repeats_skill_names else ""
+        named = f"'{item.name}', " * 2 if item.kind == "skill" and self.sources.repeats_skill_names else ""
         listing = (current and self.seen(f"{item.kind}s", item.name)) or self.model.count(item.entry)
         return listing + self.model.count(named.rstrip())
 
@@ -137,13 +164,13 @@ class Prices:
         category = f"{items[0].kind}s" if items else ""
         names = {item.name for item in self.items if item.category == category} - {LISTING}
         last = bool(names) and names <= {item.name for item in items}
-        return self.seen(category) + self.context.last_skill_tokens * (category == "skills") if last else tokens
+        return self.seen(category) + self.sources.last_skill_tokens * (category == "skills") if last else tokens
 
     def builtin(self, builtin: Builtin) -> int:
         """Nothing when it is deferred, or when the request lacks it."""
         if not self.request:
             return builtin.typical
-        if self.defers and builtin.name in self.context.deferrable and not self.seen("deferred_listing"):
+        if self.defers and builtin.name in self.sources.deferrable and not self.seen("deferred_listing"):
             return 0
         parts = (("builtin_tools", builtin.name), *builtin.also)
         loaded = any(self.seen(category, name) for category, name in parts if category == "builtin_tools")

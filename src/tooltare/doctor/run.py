@@ -1,4 +1,4 @@
-"""One run of the doctor. Sessions and tool lists are read once; settings and instruction files at each exam."""
+"""One run of the doctor: what it reads, and the findings that it gets from the checks."""
 
 import asyncio
 import logging
@@ -20,12 +20,14 @@ from tooltare.clients.transcripts import Session
 from tooltare.config.convert import settings_of
 from tooltare.config.load import load_settings
 from tooltare.config.trust import untrusted_files
-from tooltare.doctor.checks.table import findings_of, merged
-from tooltare.doctor.context import CheckContext
-from tooltare.doctor.finding import Finding, shown
+from tooltare.doctor.checks import client_findings, gateway_findings, merged
+from tooltare.doctor.context import CheckContext, ServerCheckContext
+from tooltare.doctor.finding import Finding, display_path
 from tooltare.doctor.prices import BaseRequest, first_request
-from tooltare.doctor.servers import GATEWAY, GatewayContext, Start, gateway_setup, served, start_all
+from tooltare.doctor.servers import gateway_entries, listed_servers, probe_servers
 from tooltare.errors import TooltareError
+from tooltare.gateway.upstream.probe import ProbeResult
+from tooltare.git import project_root
 from tooltare.history.sessions import read_sessions
 from tooltare.history.tally import DAY, Tally
 from tooltare.settings import Settings
@@ -38,50 +40,63 @@ REQUESTS_TRIED = 3
 
 
 class DoctorRun:
+    """Reads sessions and tool lists once. Settings and instruction files are read again at each check."""
+
     def __init__(self, days: int, only: Client | None = None, config: Path | None = None) -> None:
         self.since = time.time() - days * DAY
         self.measured: dict[Client, BaseRequest] = {}  # what a dry run has just shown
         self.timed_hooks: dict[str, float] = {}
         self._config = config
         self._warned: set[str] = set()
-        self._installed = cache(_changed)
+        self._modified_at = cache(_modified_at)
         self._last_request = cache(self._find_request)
         self.settings = self._own_settings()
         sessions = list(read_sessions(since=self.since))
-        contexts = {client: self.context(client) for client in ([only] if only else [*CLIENTS, GATEWAY])}
-        self.use = {client: Tally([s for s in sessions if _belongs(s, client)]) for client in contexts}
-        self.clients = [client for client, context in contexts.items() if only or self._in_use(context)]
-        self._starts = self._start([contexts[client].setup for client in self.clients])
+        sources = {client: self.sources(client) for client in ([only] if only else CLIENTS)}
+        self.use = {client: Tally([s for s in sessions if s.client == client.name]) for client in sources}
+        self.clients = [client for client in sources if only or self._in_use(sources[client])]
+        gateway_use = Tally(list(filter(_had_gateway, sessions)))
+        self.gateway_use = gateway_use if not only and (gateway_use.sessions or self.settings.servers) else None
+        self._probes = self._probe([sources[client].setup for client in self.clients])
 
-    def context(self, client: Client) -> PromptSources:
-        if client == GATEWAY:
-            return GatewayContext(gateway_setup(self.settings, self._config))
+    def sources(self, client: Client) -> PromptSources:
         module = client.aspect("context")
         kind: Callable[[ClientConfig], PromptSources] = module.CONTEXT if module else PromptSources
         return kind(read_config(client))
 
-    def examine(self, client: Client) -> list[Finding]:
-        context = self.context(client)
-        setup = context.setup
-        rules = self.settings if client == GATEWAY else settings_of(setup, setup.active)
-        servers = served(setup, msgspec.structs.replace(rules, risk=self.settings.risk), self._starts.get(client, {}))
-        request = partial(self._request, client)
-        exam = CheckContext(
-            context,
-            self.settings,
-            tuple(servers),
-            self.use[client],
-            self.since,
-            request,
-            self._installed,
-            self.timed_hooks,
+    def check(self, client: Client) -> list[Finding]:
+        sources = self.sources(client)
+        config = sources.setup
+        rules = msgspec.structs.replace(settings_of(config, config.active), risk=self.settings.risk)
+        context = CheckContext(
+            name=client.name,
+            root=sources.root,
+            settings=self.settings,
+            servers=tuple(listed_servers(config.active, rules, self._probes.get(client.name, {}))),
+            use=self.use[client],
+            modified_at=self._modified_at,
+            sources=sources,
+            since=self.since,
+            request=partial(self._request, client),
+            timed_hooks=self.timed_hooks,
         )
-        findings = findings_of(exam)
-        self._warn([*setup.problems, *context.problems])
+        findings = client_findings(context)
+        self._warn([*config.problems, *sources.problems])
         return findings
 
+    def check_gateway(self) -> list[Finding]:
+        """The findings on the servers in tooltare's own config."""
+        if not self.gateway_use:
+            return []
+        settings = self._own_settings()
+        servers = listed_servers(gateway_entries(settings, self._config), settings, self._probes[RESERVED_SERVER])
+        root = project_root(Path.cwd().resolve())
+        return gateway_findings(
+            ServerCheckContext(RESERVED_SERVER, root, settings, tuple(servers), self.gateway_use, self._modified_at)
+        )
+
     def findings(self) -> list[Finding]:
-        return merged(finding for client in self.clients for finding in self.examine(client))
+        return merged([*(finding for client in self.clients for finding in self.check(client)), *self.check_gateway()])
 
     def _own_settings(self) -> Settings:
         try:
@@ -92,30 +107,31 @@ class DoctorRun:
             self._warn([str(error)])
             return Settings()
 
-    def _in_use(self, context: PromptSources) -> bool:
+    def _in_use(self, sources: PromptSources) -> bool:
         """A file that several clients read is no sign of any one of them."""
-        setup, home = context.setup, context.home()
+        config, home = sources.setup, sources.home()
         return bool(
-            self.use[setup.client].sessions
+            self.use[config.client].sessions
             or (home and home.is_dir())
-            or any((folder / sign).exists() for folder in context.folders for sign in context.signs)
-            or any(not context.in_project(entry.file) for entry in setup.entries)
-            or any(not context.in_project(file) for file in setup.files if setup.problems)
-            or (setup.client == GATEWAY and setup.entries)
+            or any((folder / sign).exists() for folder in sources.folders for sign in sources.signs)
+            or any(not sources.in_project(entry.file) for entry in config.entries)
+            or any(not sources.in_project(file) for file in config.files if config.problems)
         )
 
-    def _start(self, setups: list[ClientConfig]) -> dict[Client, dict[str, Start]]:
-        others = [setup for setup in setups if setup.client != GATEWAY]
-        for setup in others:
-            self._warn(
-                f"{shown(file)} is not trusted, so nothing in it was started. See `tooltare trust`."
-                for file in untrusted_files(setup)
-            )
-        own = self.settings if len(others) < len(setups) else Settings()
-        inventory = inventory_of(own, [replace(setup, problems=()) for setup in others])
-        found = asyncio.run(start_all(inventory.settings.servers))
+    def _probe(self, configs: list[ClientConfig]) -> dict[str, dict[str, ProbeResult]]:
+        """What each server listed, by the name of its client and then by its own. A shared server starts once."""
+        self._warn(
+            f"{display_path(file)} is not trusted, so nothing in it was started. See `tooltare trust`."
+            for config in configs
+            for file in untrusted_files(config)
+        )
+        own = self.settings if self.gateway_use else Settings()
+        inventory = inventory_of(own, [replace(config, problems=()) for config in configs])
+        found = asyncio.run(probe_servers(inventory.settings.servers))
         return {
-            holder.setup.client if holder.setup else GATEWAY: {name: found[key] for name, key in holder.keys.items()}
+            holder.setup.client.name if holder.setup else RESERVED_SERVER: {
+                name: found[key] for name, key in holder.keys.items()
+            }
             for holder in inventory.holders
         }
 
@@ -123,13 +139,11 @@ class DoctorRun:
         return self.measured.get(client) or self._last_request(client)
 
     def _find_request(self, client: Client) -> BaseRequest | None:
-        if client == GATEWAY:
-            return None
         # The newest first, since an old recording shows a set-up that may be long gone.
         here = self.use[client].within(Path.cwd().resolve()).witnesses
         sessions = sorted(here or self.use[client].witnesses, key=lambda session: -session.started)
         recorded = [session for session in sessions if session.base]
-        names = list(self._starts.get(client, {}))
+        names = list(self._probes.get(client.name, {}))
         return next(filter(None, (first_request(one, names) for one in sessions[:REQUESTS_TRIED] + recorded)), None)
 
     def _warn(self, problems: Iterable[str]) -> None:
@@ -139,13 +153,11 @@ class DoctorRun:
                 logger.warning("%s", problem)
 
 
-def _belongs(session: Session, client: Client) -> bool:
-    if client == GATEWAY:
-        return RESERVED_SERVER in session.offered.get("server", ()) or any(call.gateway for call in session.calls)
-    return session.client == client.name
+def _had_gateway(session: Session) -> bool:
+    return RESERVED_SERVER in session.offered.get("server", ()) or any(call.gateway for call in session.calls)
 
 
-def _changed(path: Path) -> float:
+def _modified_at(path: Path) -> float:
     """An unpacked skill or agent keeps its archive's date, but the folder that it was put in does not."""
     folders = {"SKILL.md": 2}.get(path.name, int(path.suffix == ".md"))
     with suppress(OSError):

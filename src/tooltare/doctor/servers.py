@@ -1,7 +1,7 @@
-"""A client's MCP servers with their tools, and tooltare's own config seen as one more client."""
+"""Listing the MCP servers to check, without waiting twice for one that hangs or blaming one for a busy start."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import batched
@@ -11,9 +11,7 @@ from time import monotonic, time
 from msgspec.structs import replace
 
 from tooltare import paths
-from tooltare.clients.context import PromptSources, SettingEdit
-from tooltare.clients.registry import Client
-from tooltare.clients.setup.model import ClientConfig, ConfigFormat, ServerEntry
+from tooltare.clients.setup.model import ServerEntry
 from tooltare.config.load import user_settings
 from tooltare.errors import TooltareError, UpstreamError
 from tooltare.files import read_text, write_atomic
@@ -21,15 +19,12 @@ from tooltare.gateway.upstream.client_context import ClientContext
 from tooltare.gateway.upstream.manifest import ServerManifest, card_file
 from tooltare.gateway.upstream.probe import ProbeResult, survey
 from tooltare.gateway.upstream.upstream import Upstream
-from tooltare.models.model import DEFAULT_MODEL
 from tooltare.settings import Server, Settings
 from tooltare.text import plural
 from tooltare.tools.catalog import Catalog
-from tooltare.tools.names import RESERVED_SERVER, identifier
+from tooltare.tools.names import identifier
 from tooltare.tools.rules import Rules
 from tooltare.tools.tool import Listing, Tool
-
-# MERGED: Listing the servers to examine, without waiting twice for one that hangs or blaming one for a busy start.
 
 # No client waits longer for a server unless it is told to.
 START_SECONDS = 30
@@ -38,22 +33,12 @@ SLOW_SECONDS = 5
 HANG_KEPT_SECONDS = 3600
 
 
-@dataclass(frozen=True)
-class Start:
-    survey: ProbeResult
-    resources: int | None  # how many it lists; None if it does not announce any
+def _resource_count(name: str, server: Server) -> int | None:
+    manifest = _fresh_manifest(name, server)
+    return len(manifest.lists["resources"]) if manifest and "resources" in manifest.kinds else None
 
 
-async def start_all(servers: Mapping[str, Server]) -> dict[str, Start]:
-    surveys = await _surveys(servers)
-    return {name: Start(surveys[name], _resources(_fresh_card(name, server))) for name, server in servers.items()}
-
-
-def _resources(card: ServerManifest | None) -> int | None:
-    return len(card.lists["resources"]) if card and "resources" in card.kinds else None
-
-
-async def _surveys(servers: Mapping[str, Server]) -> dict[str, ProbeResult]:
+async def probe_servers(servers: Mapping[str, Server]) -> dict[str, ProbeResult]:
     found = {name: hang for name, server in servers.items() if (hang := _known_hang(name, server))}
     wanted = {
         name: replace(server, start_timeout=min(server.start_timeout, START_SECONDS))
@@ -76,7 +61,7 @@ async def _surveys(servers: Mapping[str, Server]) -> dict[str, ProbeResult]:
     return found
 
 
-def _fresh_card(name: str, server: Server) -> ServerManifest | None:
+def _fresh_manifest(name: str, server: Server) -> ServerManifest | None:
     with suppress(UpstreamError):
         card = Upstream(name, server, ClientContext()).card
         return card if card and card.fresh else None
@@ -91,24 +76,23 @@ def _known_hang(name: str, server: Server) -> ProbeResult | None:
     """It is forgotten when the entry changes, or when any command has listed the server since."""
     with suppress(OSError, TooltareError):
         file = _hang_file(name, server)
-        if 0 <= (age := time() - file.stat().st_mtime) < HANG_KEPT_SECONDS and not _fresh_card(name, server):
+        if 0 <= (age := time() - file.stat().st_mtime) < HANG_KEPT_SECONDS and not _fresh_manifest(name, server):
             when = f"That was {plural(int(age / 60) + 1, 'minute')} ago; `tooltare audit` tries it again"
             return ProbeResult(name, None, f"{read_text(file).rstrip('.')}. {when}", 0)
     return None
 
 
-GATEWAY = Client(RESERVED_SERVER, "the gateway", "")
-
-
 @dataclass(frozen=True)
-class Served:
+class ListedServer:
+    """A configured server with what it listed, or the error that it gave."""
+
     entry: ServerEntry
     tools: tuple[Tool, ...]  # those that no rule or filter removes
     pinned: frozenset[str]  # the names of those that are loaded even where the others are deferred
     instructions: str
     error: str | None
     seconds: float
-    resources: int | None
+    resources: int | None  # how many it lists; None if it does not announce any
 
     @property
     def name(self) -> str:
@@ -120,50 +104,29 @@ def identity(server: Server) -> object:
     return server.command, server.args, server.env, server.url, server.headers
 
 
-def served(setup: ClientConfig, settings: Settings, starts: Mapping[str, Start]) -> Iterator[Served]:
-    """`settings` holds the client's denies and pins. A server that was not started is left out."""
+def listed_servers(
+    entries: Iterable[ServerEntry], settings: Settings, probes: Mapping[str, ProbeResult]
+) -> Iterator[ListedServer]:
+    """`settings` holds the denies and pins that apply. A server that was not started is left out."""
     denied, pins = Rules(settings.deny), Rules(settings.pin)
-    for entry in setup.active:
-        if (start := starts.get(entry.name)) and not denied.covers(entry.name, identifier(entry.name)):
-            survey = start.survey
-            listing = survey.listing or Listing(entry.name, ())
+    for entry in entries:
+        if entry.server and (probe := probes.get(entry.name)) and not denied.covers(entry.name, identifier(entry.name)):
+            listing = probe.listing or Listing(entry.name, ())
             every = Catalog.of([Listing(entry.name, listing.tools)], settings).tools
             tools = tuple(tool for tool in every if not denied.matches(tool.server, tool.name, tool.id))
             pinned = frozenset(t.name for t in tools if pins.matches(t.server, t.name, t.id) or _always_loaded(t))
-            yield Served(entry, tools, pinned, listing.instructions, survey.error, survey.seconds, start.resources)
+            resources = _resource_count(probe.name, entry.server)
+            yield ListedServer(entry, tools, pinned, listing.instructions, probe.error, probe.seconds, resources)
 
 
-def gateway_setup(settings: Settings, config: Path | None) -> ClientConfig:
+def gateway_entries(settings: Settings, config: Path | None) -> list[ServerEntry]:
+    """The servers of tooltare's own config. Only those in the user's file have the scope `user`."""
     file = config or paths.config_file()
     own = user_settings().servers if settings.servers and not config else {}
-    entries = tuple(
+    return [
         ServerEntry(name, file, "user" if own.get(name) == server else "named", ("servers", name), {}, server)
         for name, server in settings.servers.items()
-    )
-    dialect = ConfigFormat(tool_prefix="{}__", defers=settings.mode == "search")
-    return ClientConfig(
-        GATEWAY,
-        dialect,
-        Path.cwd().resolve(),
-        entries,
-        rules=(),
-        hooks=(),
-        files=(file,),
-        sources=(),
-        settings={},
-        accepted=True,
-        plugins={},
-        projects=(),
-        problems=(),
-        doubts=(),
-    )
-
-
-class GatewayContext(PromptSources):
-    model = DEFAULT_MODEL
-
-    def server_off(self, entry: ServerEntry) -> SettingEdit | None:
-        return SettingEdit(entry.file, (*entry.keys, "enabled"), "set", False) if entry.scope == "user" else None
+    ]
 
 
 def _always_loaded(tool: Tool) -> bool:

@@ -2,25 +2,25 @@
 
 from collections.abc import Iterator
 
-from tooltare.doctor.context import CheckContext
-from tooltare.doctor.finding import Finding, shown
-from tooltare.doctor.servers import GATEWAY, Served
+from tooltare.doctor.context import CheckContext, ServerCheckContext
+from tooltare.doctor.finding import Finding, display_path
+from tooltare.doctor.servers import ListedServer
 from tooltare.history.tally import plain_name
 
 
-def find(exam: CheckContext) -> Iterator[Finding]:
-    for server in exam.servers:
-        if server.error and not _only_for_us(exam, server):
+def find(context: ServerCheckContext) -> Iterator[Finding]:
+    for server in context.servers:
+        if server.error and not _fails_only_for_tooltare(context, server):
             said = f"It {server.error.rstrip('.')}."
-            if failed := sum(server.name in session.broken for session in exam.use.sessions):
-                said += f" The client could not start it in {failed} of {len(exam.use.sessions)} sessions."
-            yield Finding(server.name, 0, said, f"Repair or remove its entry in {shown(server.entry.file)}.")
+            if failed := sum(server.name in session.broken for session in context.use.sessions):
+                said += f" The client could not start it in {failed} of {len(context.use.sessions)} sessions."
+            yield Finding(server.name, 0, said, f"Repair or remove its entry in {display_path(server.entry.file)}.")
 
 
-def _only_for_us(exam: CheckContext, server: Served) -> bool:
+def _fails_only_for_tooltare(context: ServerCheckContext, server: ListedServer) -> bool:
     """The client holds its own logins, and may be started with variables that this shell lacks."""
-    if exam.setup.client == GATEWAY:
+    if not isinstance(context, CheckContext):
         return False
-    latest = exam.use.latest
+    latest = context.use.latest
     worked = latest is not None and plain_name(server.name) in map(plain_name, latest.offered.get("server", ()))
     return "login" in str(server.error) or (worked and "is not set" in str(server.error))

@@ -15,9 +15,9 @@ LEAST_BREAKS = 2
 OFTEN = 0.05
 
 
-def find(exam: CheckContext) -> Iterator[Finding]:
-    breaks = [found for session in exam.use.sessions for found in _breaks(session)]
-    turns = sum(max(len(session.main_turns) - 1, 0) for session in exam.use.sessions)
+def find(context: CheckContext) -> Iterator[Finding]:
+    breaks = [found for session in context.use.sessions for found in _breaks(session)]
+    turns = sum(max(len(session.main_turns) - 1, 0) for session in context.use.sessions)
     for cause, count in Counter(cause for cause, _ in breaks).items():
         if count >= LEAST_BREAKS and count >= OFTEN * turns:
             yield Finding(

@@ -10,20 +10,20 @@ from tooltare.text import plural
 UNEXPLAINED = NoDeferral("no setting turns it off, so the provider may refuse it, or the client may be an old one")
 
 
-def find(exam: CheckContext) -> Iterator[Finding]:
-    context = exam.context
-    if not context.search_tokens or not (exam.servers or context.no_deferral()) or exam.prices.defers:
+def find(context: CheckContext) -> Iterator[Finding]:
+    sources = context.sources
+    if not sources.search_tokens or not (context.servers or sources.no_deferral()) or context.prices.defers:
         return
-    prices, reason = exam.prices, context.no_deferral() or UNEXPLAINED
-    tools = [(server, tool) for server in exam.servers for tool in server.tools if tool.name not in server.pinned]
-    schemas = sum(prices.tools(server, [tool]) - prices.name(tool) for server, tool in tools)
-    builtins = sum(prices.seen("builtin_tools", name) for name in context.deferrable)
-    if (tokens := schemas + builtins - context.search_tokens) > 0:
-        yield exam.switching(
+    prices, reason = context.prices, sources.no_deferral() or UNEXPLAINED
+    tools = [(server, tool) for server in context.servers for tool in server.tools if tool.name not in server.pinned]
+    schemas = sum(prices.tools(server, [tool]) - prices.deferred_name(tool) for server, tool in tools)
+    builtins = sum(prices.seen("builtin_tools", name) for name in sources.deferrable)
+    if (tokens := schemas + builtins - sources.search_tokens) > 0:
+        yield context.setting_finding(
             "tool search",
             tokens,
             f"The schemas of {plural(len(tools), 'MCP tool')} are in every request: {reason.cause}.",
             reason.remedy,
             "Unset that variable, or set ENABLE_TOOL_SEARCH=true. If the provider refuses it, use `tooltare install`.",
-            sure=reason.harmless,
+            mechanical=reason.harmless,
         )

@@ -8,8 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from tooltare.doctor.context import CheckContext
-from tooltare.doctor.cuts import cutting, saving
-from tooltare.doctor.finding import Finding, Fix, shown
+from tooltare.doctor.finding import Finding, Fix, display_path, remove_blocks
 from tooltare.documents import read_document
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject, object_at, strings_at
@@ -22,12 +21,12 @@ _FIRST = re.compile(r"[\s|*+`-]*([@\w][\w@/.-]*)")
 _RUN = re.compile(r".{0,6}?\b(?:(?:npm|pnpm|yarn|bun)(?: run)?|make|just) ([\w:.-]+)")
 
 
-def find(exam: CheckContext) -> Iterator[Finding]:
-    files = {file: blocks for file, blocks in exam.instructions.items() if exam.context.in_project(file.path)}
+def find(context: CheckContext) -> Iterator[Finding]:
+    files = {file: blocks for file, blocks in context.instructions.items() if context.sources.in_project(file.path)}
     if not files:
         return
-    root = exam.context.root
-    dependencies, scripts = _declared(exam, root)
+    root = context.sources.root
+    dependencies, scripts = _declared(context, root)
     tests = {
         "directory tree": partial(_is_path, root),
         "dependency list": partial(_names, (_FIRST,), dependencies),
@@ -42,11 +41,11 @@ def find(exam: CheckContext) -> Iterator[Finding]:
             if found:
                 removed = found + emptied_headings(blocks, found)
                 yield Finding(
-                    f"{shown(file.path)}: {what}",
-                    saving(exam, file, removed),
+                    f"{display_path(file.path)}: {what}",
+                    context.tokens_saved(file, removed),
                     f"The agent can read this {what} from the repository: {line_ranges(found)}.",
                     "Remove it. Keep any remark in it that the files don't show.",
-                    Fix(partial(cutting, file, removed), mechanical=False),
+                    Fix(partial(remove_blocks, file, removed), mechanical=False),
                 )
 
 
@@ -79,16 +78,16 @@ def _names(patterns: tuple[re.Pattern[str], ...], names: set[str], line: str) ->
     return any(re.sub(r"(?<=.)@.*", "", entry[1]).lower() in names and _bare(line, entry) for entry in entries)
 
 
-def _declared(exam: CheckContext, root: Path) -> tuple[set[str], set[str]]:
+def _declared(context: CheckContext, root: Path) -> tuple[set[str], set[str]]:
     """The names of the project's dependencies and of its scripts."""
     node, python, rust = (_manifest(root / name) for name in ("package.json", "pyproject.toml", "Cargo.toml"))
     tables = [object_at(node, key) for key in ("dependencies", "devDependencies", "peerDependencies")]
     tables += [object_at(python, "tool", "poetry", "dependencies"), object_at(rust, "dependencies")]
     groups = object_at(python, "project", "optional-dependencies") | object_at(python, "dependency-groups")
     required = [*strings_at(python, "project", "dependencies"), *(r for key in groups for r in strings_at(groups, key))]
-    required += lines_of(exam.context.text(root / "requirements.txt") + exam.context.text(root / "go.mod"))
+    required += lines_of(context.sources.text(root / "requirements.txt") + context.sources.text(root / "go.mod"))
     dependencies = [name for table in tables for name in table] + [m[1] for r in required if (m := _FIRST.match(r))]
-    recipes = "\n".join(exam.context.text(root / name) for name in ("Makefile", "justfile"))
+    recipes = "\n".join(context.sources.text(root / name) for name in ("Makefile", "justfile"))
     scripts = [*object_at(node, "scripts"), *re.findall(r"(?m)^([\w.-]+):(?!=)", recipes)]
     return {name.lower() for name in dependencies}, {name.lower() for name in scripts}
 

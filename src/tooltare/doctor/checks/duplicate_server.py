@@ -4,24 +4,28 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from tooltare.clients.setup.model import ServerEntry
-from tooltare.clients.setup.protection import denied, protecting
-from tooltare.doctor.context import CheckContext
-from tooltare.doctor.finding import Finding, shown
-from tooltare.doctor.servers import Served, identity
+from tooltare.doctor.context import CheckContext, ServerCheckContext
+from tooltare.doctor.finding import Finding, display_path
+from tooltare.doctor.servers import ListedServer, identity
 
 
-def find(exam: CheckContext) -> Iterator[Finding]:
+def find(context: ServerCheckContext) -> Iterator[Finding]:
     reported: set[str] = set()
-    ranked = sorted(exam.servers, key=lambda s: (-exam.server_calls(s.name), s.entry.scope != "project"))
+    ranked = sorted(context.servers, key=lambda s: (-context.server_calls(s.name), s.entry.scope != "project"))
     for kept, spare in combinations(ranked, 2):
         if _same(kept.entry, spare.entry) and spare.name not in reported:
             reported.add(spare.name)
-            yield _twins(exam, kept, spare)
-    for winner in exam.setup.active:
-        for other in exam.setup.entries:
-            shadowed = other.name == winner.name and other.scope != winner.scope and not exam.setup.dialect.merges
+            yield _twins(context, kept, spare)
+    if isinstance(context, CheckContext):
+        yield from _shadowed(context)
+
+
+def _shadowed(context: CheckContext) -> Iterator[Finding]:
+    for winner in context.config.active:
+        for other in context.config.entries:
+            shadowed = other.name == winner.name and other.scope != winner.scope and not context.config.dialect.merges
             if shadowed and _same(winner, other):
-                places = f"{shown(winner.file)} ({winner.scope}) and {shown(other.file)} ({other.scope})"
+                places = f"{display_path(winner.file)} ({winner.scope}) and {display_path(other.file)} ({other.scope})"
                 yield Finding(winner.name, 0, f"The same entry is in {places}. One is loaded.", "Keep one of the two.")
 
 
@@ -31,18 +35,18 @@ def _same(one: ServerEntry, other: ServerEntry) -> bool:
     return identity(one.server) == identity(other.server)
 
 
-def _twins(exam: CheckContext, kept: Served, spare: Served) -> Finding:
+def _twins(context: ServerCheckContext, kept: ListedServer, spare: ListedServer) -> Finding:
     # With its twin left on, turning off an entry that a rule guards would leave the tools unguarded.
-    guarded = protecting(exam.setup, spare.name) or any(denied(exam.setup, spare.entry))
+    guarded = context.is_guarded(spare.entry)
     covered = {tool.name for tool in kept.tools} >= {tool.name for tool in spare.tools}
     # A switch for the user's own entry holds in every project, and a project's twin is in only one.
     reaches = kept.entry.scope == "user" or spare.entry.scope in ("project", "local")
-    calls = exam.server_calls(spare.name)
-    return exam.switching(
+    calls = context.server_calls(spare.name)
+    return context.setting_finding(
         spare.name,
-        exam.prices.server(spare),
-        f"It is the same server as {kept.name} ({shown(kept.entry.file)}), so its tools are listed twice.",
-        None if guarded or not covered else exam.context.server_off(spare.entry),
+        context.prices.server(spare),
+        f"It is the same server as {kept.name} ({display_path(kept.entry.file)}), so its tools are listed twice.",
+        None if guarded or not covered else context.server_off(spare.entry),
         f"Keep one of {kept.name} and {spare.name}, with the rules of both.",
-        sure=reaches and not calls,
+        mechanical=reaches and not calls,
     )

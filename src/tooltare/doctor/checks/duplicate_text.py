@@ -7,9 +7,7 @@ from itertools import combinations, groupby
 
 from tooltare.clients.context import Instructions
 from tooltare.doctor.context import CheckContext
-from tooltare.doctor.cuts import cutting, saving
-from tooltare.doctor.finding import Finding, Fix, shown
-from tooltare.doctor.ownership import is_local, is_personal
+from tooltare.doctor.finding import Finding, Fix, display_path, remove_blocks
 from tooltare.markdown import Block, emptied_headings, imports_in, line_ranges
 
 LEAST_CHARS = 40  # shorter runs, such as a rule line or "Be brief.", repeat by chance
@@ -17,22 +15,29 @@ LEAST_CHARS = 40  # shorter runs, such as a rule line or "Be brief.", repeat by 
 _QUALIFYING = re.compile(r"\W*(?:never|don.?t|do not|avoid|forbidden|only|when|if|unless|except|deprecated)\b", re.I)
 
 
-def find(exam: CheckContext) -> Iterator[Finding]:
-    senses = {file: _senses(blocks) for file, blocks in exam.instructions.items()}
+def find(context: CheckContext) -> Iterator[Finding]:
+    senses = {file: _senses(blocks) for file, blocks in context.instructions.items()}
     for first, second in combinations(senses, 2):
         if not _repeated(senses[second], senses[first]):
             continue
-        kept, spare = sorted((first, second), key=partial(_dispensability, exam))
+        kept, spare = sorted((first, second), key=partial(_dispensability, context))
         repeated, texts = _repeated(senses[spare], senses[kept]), {block.normalized for block in senses[kept]}
-        removed = repeated + [b for b in emptied_headings(exam.instructions[spare], repeated) if b.normalized in texts]
+        removed = repeated + [
+            b for b in emptied_headings(context.instructions[spare], repeated) if b.normalized in texts
+        ]
         if removed:
-            said = f"The text of {line_ranges(removed)} is also in {shown(kept.path)}."
-            yield Finding(shown(spare.path), saving(exam, spare, removed), said, *_fix(exam, kept, spare, removed))
+            said = f"The text of {line_ranges(removed)} is also in {display_path(kept.path)}."
+            yield Finding(
+                display_path(spare.path),
+                context.tokens_saved(spare, removed),
+                said,
+                *_fix(context, kept, spare, removed),
+            )
 
 
-def _dispensability(exam: CheckContext, file: Instructions) -> int:
+def _dispensability(context: CheckContext, file: Instructions) -> int:
     """A local file's copy goes first, and a checked-in file's never."""
-    return 2 if is_local(exam.context, file.path) else int(is_personal(exam.context, file.path))
+    return 2 if context.is_local(file.path) else int(context.is_personal(file.path))
 
 
 def _senses(blocks: list[Block]) -> dict[Block, tuple[str, ...]]:
@@ -67,19 +72,21 @@ def _repeated(senses: dict[Block, tuple[str, ...]], others: dict[Block, tuple[st
     return [block for run in runs if sum(len(block.normalized) for block in run) >= LEAST_CHARS for block in run]
 
 
-def _fix(exam: CheckContext, kept: Instructions, spare: Instructions, removed: list[Block]) -> tuple[str, Fix | None]:
-    if not _dispensability(exam, spare):
+def _fix(
+    context: CheckContext, kept: Instructions, spare: Instructions, removed: list[Block]
+) -> tuple[str, Fix | None]:
+    if not _dispensability(context, spare):
         return "Both files are shared. Agree on one place for the text.", None
-    safe = _loads_with(exam, kept, spare)
+    safe = _loads_with(context, kept, spare)
     caveat = "" if safe else ", unless it is needed where that file does not load"
-    words = f"Keep it in {shown(kept.path)} and remove it from {shown(spare.path)}{caveat}."
-    return words, Fix(partial(cutting, spare, removed), mechanical=safe)
+    words = f"Keep it in {display_path(kept.path)} and remove it from {display_path(spare.path)}{caveat}."
+    return words, Fix(partial(remove_blocks, spare, removed), mechanical=safe)
 
 
-def _loads_with(exam: CheckContext, kept: Instructions, spare: Instructions) -> bool:
+def _loads_with(context: CheckContext, kept: Instructions, spare: Instructions) -> bool:
     """Whether every session that reads `spare` reads `kept` too: in any client, and from any folder."""
-    if spare.path.name not in exam.context.signs or not is_local(exam.context, spare.path):
+    if spare.path.name not in context.sources.signs or not context.is_local(spare.path):
         return False
     # A folder's files load there and below it, so one that is nearer than `spare` is missing further up.
-    nearer = (folder for folder in exam.context.folders if not spare.path.is_relative_to(folder))
+    nearer = (folder for folder in context.sources.folders if not spare.path.is_relative_to(folder))
     return not any(map(kept.path.is_relative_to, nearer))

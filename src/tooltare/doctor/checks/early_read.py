@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tooltare.doctor.context import CheckContext
-from tooltare.doctor.finding import Finding, shown
+from tooltare.doctor.finding import Finding, display_path
 
 FIRST_TURNS = 5
 LEAST_SESSIONS = 5
@@ -14,8 +14,8 @@ LEAST_TOKENS = 200
 DOCUMENTS = (".md", ".mdx", ".mdc", ".txt", ".rst", ".adoc", ".org")
 
 
-def find(exam: CheckContext) -> Iterator[Finding]:
-    sessions = [session for session in exam.here.sessions if session.turns]
+def find(context: CheckContext) -> Iterator[Finding]:
+    sessions = [session for session in context.project_use.sessions if session.turns]
     sizes: dict[Path, list[int]] = defaultdict(list)
     for session in sessions:
         read: Counter[Path] = Counter()
@@ -28,10 +28,10 @@ def find(exam: CheckContext) -> Iterator[Finding]:
     for path, reads in sizes.items():
         if len(reads) >= LEAST_SESSIONS and len(reads) * 2 > len(sessions):
             # Only as much of it as is usually read.
-            text = exam.context.text(path)[: sorted(reads)[len(reads) // 2]]
-            if (tokens := exam.count(text)) >= LEAST_TOKENS:
+            text = context.sources.text(path)[: sorted(reads)[len(reads) // 2]]
+            if (tokens := context.count(text)) >= LEAST_TOKENS:
                 yield Finding(
-                    shown(path),
+                    display_path(path),
                     tokens,
                     f"It was read in the first {FIRST_TURNS} turns of {len(reads)} of {len(sessions)} sessions here.",
                     "Shorten it, or have the instructions say which tasks need it.",

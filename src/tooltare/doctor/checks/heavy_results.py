@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tooltare.doctor.context import CheckContext
+from tooltare.doctor.context import ServerCheckContext
 from tooltare.doctor.finding import Finding
 from tooltare.history.recordings import BYTES_PER_TOKEN
 
@@ -13,12 +13,12 @@ HEAVY_TOKENS = 2000
 HEAVY_BUILTIN_TOKENS = 5000  # reading whole source files is an agent's ordinary work
 
 
-def find(exam: CheckContext) -> Iterator[Finding]:
+def find(context: ServerCheckContext) -> Iterator[Finding]:
     sizes: dict[tuple[str, bool], list[int]] = defaultdict(list)
-    for call in exam.current_calls:
+    for call in context.current_calls:
         if not call.subagent and call.result_bytes:
             sizes[call.name, bool(call.server)].append(call.result_bytes)
-    total = sum(call.result_bytes for call in exam.use.calls if not call.subagent)
+    total = sum(call.result_bytes for call in context.use.calls if not call.subagent)
     for (name, mcp), results in sizes.items():
         tokens, share = sum(results) // len(results) // BYTES_PER_TOKEN, sum(results) / total
         if (

@@ -3,9 +3,9 @@
 import json
 from collections.abc import Iterator
 
-from tooltare.doctor.context import CheckContext
-from tooltare.doctor.finding import Finding, some
-from tooltare.doctor.servers import GATEWAY, Served
+from tooltare.doctor.context import CheckContext, ServerCheckContext
+from tooltare.doctor.finding import Finding, first_few
+from tooltare.doctor.servers import ListedServer
 from tooltare.text import plural
 from tooltare.tools.prose import summary
 from tooltare.tools.schema import without_unused_defs
@@ -16,37 +16,37 @@ SUMMARY_CHARS = 200
 LEAST_TOKENS = 200
 
 
-def find(exam: CheckContext) -> Iterator[Finding]:
-    for server in exam.servers:
-        if exam.setup.client != GATEWAY:  # which makes this cut by itself
-            yield from _unused_definitions(exam, server)
+def find(context: ServerCheckContext) -> Iterator[Finding]:
+    for server in context.servers:
+        if isinstance(context, CheckContext):  # the gateway makes this cut by itself
+            yield from _unused_definitions(context, server)
         for tool in server.tools:
             if len(tool.description) > WORDY_CHARS:
-                yield _wordy(exam, server, tool)
+                yield _wordy(context, server, tool)
 
 
-def _unused_definitions(exam: CheckContext, server: Served) -> Iterator[Finding]:
+def _unused_definitions(context: ServerCheckContext, server: ListedServer) -> Iterator[Finding]:
     lean = {tool: without_unused_defs(tool.input_schema) for tool in server.tools}
     savings = {
-        tool: exam.prices.schema(tool) - exam.prices.schema(tool, tool.definition | {"inputSchema": schema})
+        tool: context.prices.schema(tool) - context.prices.schema(tool, tool.definition | {"inputSchema": schema})
         for tool, schema in lean.items()
         if schema is not tool.input_schema
     }
     if (total := sum(savings.values())) >= LEAST_TOKENS:
-        standing = sum(saving for tool, saving in savings.items() if exam.prices.loaded(server, tool))
+        standing = sum(saving for tool, saving in savings.items() if context.prices.loaded(server, tool))
         yield Finding(
             server.name,
             standing,
             f"{total:,} tokens of `$defs` that nothing refers to, in {plural(len(savings), 'tool')}: "
-            f"{some([tool.name for tool in savings], 3)}.{_deferred(standing)}",
-            f"Put it behind the gateway, which drops them with no loss: `tooltare install {exam.setup.client.name}`.",
+            f"{first_few([tool.name for tool in savings], 3)}.{_deferred(standing)}",
+            f"Put it behind the gateway, which drops them with no loss: `tooltare install {context.name}`.",
         )
 
 
-def _wordy(exam: CheckContext, server: Served, tool: Tool) -> Finding:
+def _wordy(context: ServerCheckContext, server: ListedServer, tool: Tool) -> Finding:
     short = summary(tool.description, SUMMARY_CHARS)
-    saving = exam.prices.schema(tool) - exam.prices.schema(tool, tool.definition | {"description": short})
-    standing = saving if exam.prices.loaded(server, tool) else 0
+    saving = context.prices.schema(tool) - context.prices.schema(tool, tool.definition | {"description": short})
+    standing = saving if context.prices.loaded(server, tool) else 0
     line = " = ".join(json.dumps(text, ensure_ascii=False) for text in (tool.id, short))
     return Finding(
         tool.id,

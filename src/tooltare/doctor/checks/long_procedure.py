@@ -8,9 +8,7 @@ from pathlib import Path
 
 from tooltare.clients.context import Instructions, SkillOrAgent
 from tooltare.doctor.context import CheckContext
-from tooltare.doctor.cuts import cutting, saving
-from tooltare.doctor.finding import Finding, Fix, shown
-from tooltare.doctor.ownership import is_personal, is_shared
+from tooltare.doctor.finding import Finding, Fix, display_path, remove_blocks
 from tooltare.edits.change import Change
 from tooltare.markdown import NUMBERED_ITEM, Block, imports_in, line_ranges, lines_of, sections_of, unix_lines
 
@@ -23,8 +21,8 @@ _STANDING = re.compile(r"rule|principle|convention|guideline|standard|style|poli
 _DESCRIBING = re.compile(r"(?!.*(?:how to|steps)).*\b(?:order|architecture|overview|features|notes|gotchas)\W*$", re.I)
 
 
-def find(exam: CheckContext) -> Iterator[Finding]:
-    for file, blocks in exam.instructions.items():
+def find(context: CheckContext) -> Iterator[Finding]:
+    for file, blocks in context.instructions.items():
         for section in sections_of(blocks):
             title = section[0].title
             own = next((section[:at] for at, block in enumerate(section) if at and block.kind == "heading"), section)
@@ -36,36 +34,36 @@ def find(exam: CheckContext) -> Iterator[Finding]:
                 and sum(len(b.text) for b in procedure) >= LEAST_CHARS
                 and not (_STANDING.search(title) or _DESCRIBING.match(title))
             ):
-                yield _finding(exam, file, procedure, title, steps)
+                yield _finding(context, file, procedure, title, steps)
 
 
-def _finding(exam: CheckContext, file: Instructions, blocks: list[Block], title: str, steps: int) -> Finding:
+def _finding(context: CheckContext, file: Instructions, blocks: list[Block], title: str, steps: int) -> Finding:
     name = "-".join(re.findall(r"[a-z0-9]+", title.lower()))[:60].strip("-") or "procedure"
     description = f"{title}: the steps to follow. Use it before starting on that task."
     whole = Block("text", blocks[0].start, blocks[-1].end, "")
-    subject, said = f"{shown(file.path)}: {title}", f"A procedure of {steps} steps, at {line_ranges([whole])}."
-    personal = is_personal(exam.context, file.path)
-    root = Path.home() if personal else exam.context.root
-    skill = root / exam.context.skills_folder / name / "SKILL.md"
+    subject, said = f"{display_path(file.path)}: {title}", f"A procedure of {steps} steps, at {line_ranges([whole])}."
+    personal = context.is_personal(file.path)
+    root = Path.home() if personal else context.sources.root
+    skill = root / context.sources.skills_folder / name / "SKILL.md"
     tokens = (
-        saving(exam, file, [whole])
-        - exam.price(SkillOrAgent("skill", name, entry=exam.context.skill_entry(name, description)))
-        - exam.price_of_folder(skill)
+        context.tokens_saved(file, [whole])
+        - context.price(SkillOrAgent("skill", name, entry=context.sources.skill_entry(name, description)))
+        - context.price_of_folder(skill)
     )
     # A private file's text must not move to a folder that is checked in.
-    shared = is_shared(exam.context, file.path)
+    shared = context.is_shared(file.path)
     if (
-        not exam.context.skills_folder
+        not context.sources.skills_folder
         or skill.exists()
         or not (shared or personal)
         or any(imports_in(b.text) for b in blocks)
     ):
         return Finding(subject, tokens, said, "Move it into a skill.")
     remedy = Fix(partial(_moving, file, whole, skill, description), mechanical=False)
-    return Finding(subject, tokens, said, f"Move it into {shown(skill)}.", remedy)
+    return Finding(subject, tokens, said, f"Move it into {display_path(skill)}.", remedy)
 
 
 def _moving(file: Instructions, block: Block, skill: Path, description: str) -> list[Change]:
     header = f"---\nname: {skill.parent.name}\ndescription: {json.dumps(description, ensure_ascii=False)}\n---\n\n"
     body = unix_lines("".join(lines_of(file.text)[block.start : block.end]))
-    return [Change.of(skill, lambda _: header + body), *cutting(file, [block])]
+    return [Change.of(skill, lambda _: header + body), *remove_blocks(file, [block])]

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from tooltare.doctor.context import CheckContext
+from tooltare.doctor.context import ServerCheckContext
 from tooltare.doctor.finding import Finding
 from tooltare.doctor.similarity import words_of
 from tooltare.jsondata import object_at
@@ -28,10 +28,10 @@ CHANGING = {
 }
 
 
-def find(exam: CheckContext) -> Iterator[Finding]:
-    risk = exam.settings.risk
+def find(context: ServerCheckContext) -> Iterator[Finding]:
+    risk = context.settings.risk
     ruled = [Rules(patterns) for patterns in (risk.read, risk.write, risk.destructive)]
-    for server in exam.servers:
+    for server in context.servers:
         hints = {hint for tool in server.tools for hint in object_at(tool.definition, "annotations")}
         reviewed = any(rules.matches(tool.server, tool.name, tool.id) for rules in ruled for tool in server.tools)
         if server.tools and not hints & {"readOnlyHint", "destructiveHint"} and not reviewed:

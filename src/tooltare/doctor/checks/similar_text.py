@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tooltare.clients.context import Instructions
 from tooltare.doctor.context import CheckContext
-from tooltare.doctor.finding import Finding, shown
+from tooltare.doctor.finding import Finding, display_path
 from tooltare.doctor.similarity import alike
 from tooltare.markdown import Block, line_ranges
 
@@ -13,11 +13,11 @@ LEAST_CHARS = 80
 SAME_WORDS = 0.7
 
 
-def find(exam: CheckContext) -> Iterator[Finding]:
+def find(context: CheckContext) -> Iterator[Finding]:
     blocks = [
-        (file, b) for file, blocks in exam.instructions.items() for b in blocks if len(b.normalized) >= LEAST_CHARS
+        (file, b) for file, blocks in context.instructions.items() for b in blocks if len(b.normalized) >= LEAST_CHARS
     ]
-    texts = {file: {block.normalized for block in blocks} for file, blocks in exam.instructions.items()}
+    texts = {file: {block.normalized for block in blocks} for file, blocks in context.instructions.items()}
     pairs: dict[tuple[Instructions, Instructions], dict[Block, Block]] = defaultdict(dict)
     for first, second in alike([block.normalized for _, block in blocks], SAME_WORDS):
         (one_file, one), (other_file, other) = blocks[first], blocks[second]
@@ -25,9 +25,9 @@ def find(exam: CheckContext) -> Iterator[Finding]:
             pairs[one_file, other_file][other] = one
     for (one_file, other_file), found in pairs.items():
         yield Finding(
-            shown(other_file.path),
-            sum(exam.count(block.text) for block in found),
+            display_path(other_file.path),
+            sum(context.count(block.text) for block in found),
             f"The text of {line_ranges(found)} is close to {line_ranges(set(found.values()))}"
-            f" of {shown(one_file.path)}.",
+            f" of {display_path(one_file.path)}.",
             "Compare them, and keep one wording.",
         )

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tooltare.doctor.context import CheckContext
-from tooltare.doctor.finding import Finding, some
+from tooltare.doctor.context import ServerCheckContext
+from tooltare.doctor.finding import Finding, first_few
 from tooltare.doctor.servers import identity
 from tooltare.doctor.similarity import alike, overlap, words_of
 from tooltare.jsondata import object_at
@@ -15,10 +15,10 @@ SAME_WORDS = 0.7
 SAME_PARAMETERS = 0.6
 
 
-def find(exam: CheckContext) -> Iterator[Finding]:
-    servers = {server.name: server for server in exam.servers}
+def find(context: ServerCheckContext) -> Iterator[Finding]:
+    servers = {server.name: server for server in context.servers}
     started = {name: server.entry.server and identity(server.entry.server) for name, server in servers.items()}
-    tools = [tool for server in exam.servers for tool in server.tools]
+    tools = [tool for server in context.servers for tool in server.tools]
     pairs: dict[tuple[str, str], dict[Tool, Tool]] = defaultdict(dict)
     for first, second in alike([tool.description[:600] for tool in tools], SAME_WORDS):
         one, other = tools[first], tools[second]
@@ -28,9 +28,9 @@ def find(exam: CheckContext) -> Iterator[Finding]:
     for (first_server, second_server), found in pairs.items():
         yield Finding(
             " and ".join(dict.fromkeys((first_server, second_server))),
-            exam.prices.tools(servers[second_server], found),
+            context.prices.tools(servers[second_server], found),
             f"{plural(len(found), 'pair')} with nearly the same description and parameters: "
-            f"{some([f'{one.id} ~ {other.id}' for other, one in found.items()], 3)}.",
+            f"{first_few([f'{one.id} ~ {other.id}' for other, one in found.items()], 3)}.",
             "Deny the one of each pair that you don't need, or say what sets them apart under [descriptions].",
         )
 

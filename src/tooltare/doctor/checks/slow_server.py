@@ -7,8 +7,8 @@ from tooltare.doctor.finding import Finding
 from tooltare.doctor.servers import SLOW_SECONDS
 
 
-def find(exam: CheckContext) -> Iterator[Finding]:
-    for server in exam.servers:
+def find(context: CheckContext) -> Iterator[Finding]:
+    for server in context.servers:
         if server.seconds >= SLOW_SECONDS:
             yield Finding(
                 server.name,

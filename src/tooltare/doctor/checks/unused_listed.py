@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 
 from tooltare.doctor.context import CheckContext
-from tooltare.doctor.finding import Finding, shown
+from tooltare.doctor.finding import Finding, display_path
 
 
-def find(kind: str, exam: CheckContext) -> Iterator[Finding]:
-    for item in exam.listed:
-        if item.kind == kind and item.path and not item.plugin and exam.is_unused(item):
-            yield exam.switching(
+def find(kind: str, context: CheckContext) -> Iterator[Finding]:
+    for item in context.listed:
+        if item.kind == kind and item.path and not item.plugin and context.is_unused(item):
+            yield context.setting_finding(
                 item.name,
-                exam.prices.together([item], exam.price(item) + exam.price_of_folder(item.path)),
-                f"{shown(item.path)} was not used in {exam.evidence(item.kind, item.name, item.path)}.",
-                exam.context.listed_off([item]),
+                context.prices.together([item], context.price(item) + context.price_of_folder(item.path)),
+                f"{display_path(item.path)} was not used in {context.evidence(item.kind, item.name, item.path)}.",
+                context.sources.listed_off([item]),
                 "Move it out of that folder.",
             )

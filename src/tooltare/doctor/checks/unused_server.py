@@ -2,21 +2,21 @@
 
 from collections.abc import Iterator
 
-from tooltare.doctor.context import CheckContext
-from tooltare.doctor.finding import Finding, shown
+from tooltare.doctor.context import ServerCheckContext
+from tooltare.doctor.finding import Finding, display_path
 from tooltare.text import plural
 
 
-def find(exam: CheckContext) -> Iterator[Finding]:
-    for server in exam.servers:
-        if not server.tools or exam.server_calls(server.name) or server.entry.scope == "plugin":
+def find(context: ServerCheckContext) -> Iterator[Finding]:
+    for server in context.servers:
+        if not server.tools or context.server_calls(server.name) or server.entry.scope == "plugin":
             continue
-        if (evidence := exam.server_evidence(server)).enough:
-            deferred = "deferred " if exam.prices.defers and not server.pinned else ""
-            yield exam.switching(
+        if (evidence := context.server_evidence(server)).enough:
+            deferred = "deferred " if context.prices.defers and not server.pinned else ""
+            yield context.setting_finding(
                 server.name,
-                exam.prices.servers([server], exam.servers),
+                context.prices.servers([server], context.servers),
                 f"No call to its {plural(len(server.tools), f'{deferred}tool')} in {evidence}.",
-                exam.context.server_off(server.entry),
-                f"Turn it off in the client, or remove it from {shown(server.entry.file)}.",
+                context.server_off(server.entry),
+                f"Turn it off in the client, or remove it from {display_path(server.entry.file)}.",
             )
