@@ -1,9 +1,6 @@
 """What the checks are given: all that is known of one client, or of the servers behind the gateway."""
 
-import os
-import subprocess
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -15,15 +12,12 @@ from tooltare.clients.transcripts import Kind, ToolCall
 from tooltare.doctor.finding import Finding, Fix, describe_edit, edit_setting
 from tooltare.doctor.prices import BaseRequest, Prices, ToolPrices
 from tooltare.doctor.servers import ListedServer
+from tooltare.git import is_ignored, is_tracked
 from tooltare.history.tally import Evidence, Tally, plain_name
 from tooltare.markdown import Block, blocks_of, without
 from tooltare.models.model import DEFAULT_MODEL, model_named
-from tooltare.paths import find_program
 from tooltare.settings import Settings
 from tooltare.tools.tool import Tool
-
-GIT_SECONDS = 10
-_YES, _NO = 0, 1  # any other exit code of git is a failure to tell
 
 
 @dataclass(frozen=True)
@@ -198,7 +192,7 @@ class CheckContext(ServerCheckContext):
         """Whether a file is this user's alone and is read only in this project. In doubt, it is not."""
         if not self.sources.in_project(path) or path.resolve() != path:
             return False
-        return not _checked_in(path) if ".local." in path.name else _git(path, "check-ignore", "--quiet") == _YES
+        return not is_tracked(path) if ".local." in path.name else is_ignored(path)
 
     def is_shared(self, path: Path) -> bool:
         """Whether a file is in the project and may have other readers than this user."""
@@ -210,21 +204,4 @@ class CheckContext(ServerCheckContext):
         if not home or not path.is_relative_to(home) or any(map(path.is_relative_to, self.config.plugins.values())):
             return False
         real = path.resolve()
-        return real == home.resolve() / path.relative_to(home) and not _checked_in(real)
-
-
-def _checked_in(path: Path) -> bool:
-    marks = (folder / name for folder in path.parents for name in (".git", ".git/index"))
-    tracks_files = any(map(os.path.isfile, marks))
-    return tracks_files and _git(path, "ls-files", "--error-unmatch") != _NO
-
-
-def _git(path: Path, *words: str) -> int | None:
-    if not (git := find_program("git")):
-        return None
-    folder = next(folder for folder in path.parents if folder.is_dir())
-    # A repository's own config can name a program for `core.fsmonitor`.
-    command = [git, "-C", str(folder), "-c", "core.fsmonitor=false", *words, "--", path.relative_to(folder).as_posix()]
-    with suppress(OSError, subprocess.TimeoutExpired):
-        return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=GIT_SECONDS).returncode
-    return None
+        return real == home.resolve() / path.relative_to(home) and not is_tracked(real)

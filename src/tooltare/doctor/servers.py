@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from tooltare import paths
 from tooltare.clients.setup.model import ServerEntry
+from tooltare.config.identity import are_duplicates
 from tooltare.config.load import user_settings
 from tooltare.errors import TooltareError, UpstreamError
 from tooltare.files import read_text, write_atomic
@@ -98,10 +99,9 @@ class ListedServer:
     def name(self) -> str:
         return self.entry.name
 
-
-def identity(server: Server) -> object:
-    """Equal for two entries that reach the same server in the same way."""
-    return server.command, server.args, server.env, server.url, server.headers
+    def duplicates(self, other: "ListedServer") -> bool:
+        mine, theirs = self.entry.server, other.entry.server
+        return bool(mine and theirs and are_duplicates(mine, theirs))
 
 
 def listed_servers(

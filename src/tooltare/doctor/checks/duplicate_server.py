@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from itertools import combinations
 
-from tooltare.clients.setup.model import ServerEntry
+from tooltare.config.identity import are_duplicates
 from tooltare.doctor.context import CheckContext, ServerCheckContext
 from tooltare.doctor.finding import Finding, display_path
-from tooltare.doctor.servers import ListedServer, identity
+from tooltare.doctor.servers import ListedServer
 
 
 def find(context: ServerCheckContext) -> Iterator[Finding]:
     reported: set[str] = set()
     ranked = sorted(context.servers, key=lambda s: (-context.server_calls(s.name), s.entry.scope != "project"))
     for kept, spare in combinations(ranked, 2):
-        if _same(kept.entry, spare.entry) and spare.name not in reported:
+        if kept.duplicates(spare) and spare.name not in reported:
             reported.add(spare.name)
             yield _twins(context, kept, spare)
     if isinstance(context, CheckContext):
@@ -24,15 +24,9 @@ def _shadowed(context: CheckContext) -> Iterator[Finding]:
     for winner in context.config.active:
         for other in context.config.entries:
             shadowed = other.name == winner.name and other.scope != winner.scope and not context.config.dialect.merges
-            if shadowed and _same(winner, other):
+            if shadowed and winner.server and other.server and are_duplicates(winner.server, other.server):
                 places = f"{display_path(winner.file)} ({winner.scope}) and {display_path(other.file)} ({other.scope})"
                 yield Finding(winner.name, 0, f"The same entry is in {places}. One is loaded.", "Keep one of the two.")
-
-
-def _same(one: ServerEntry, other: ServerEntry) -> bool:
-    if not (one.server and other.server) or (one.server.cwd or "") != (other.server.cwd or ""):
-        return False
-    return identity(one.server) == identity(other.server)
 
 
 def _twins(context: ServerCheckContext, kept: ListedServer, spare: ListedServer) -> Finding:

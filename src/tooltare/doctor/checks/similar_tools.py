@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from tooltare.doctor.context import ServerCheckContext
 from tooltare.doctor.finding import Finding, first_few
-from tooltare.doctor.servers import identity
 from tooltare.doctor.similarity import alike, overlap, words_of
 from tooltare.jsondata import object_at
 from tooltare.text import plural
@@ -17,12 +16,12 @@ SAME_PARAMETERS = 0.6
 
 def find(context: ServerCheckContext) -> Iterator[Finding]:
     servers = {server.name: server for server in context.servers}
-    started = {name: server.entry.server and identity(server.entry.server) for name, server in servers.items()}
     tools = [tool for server in context.servers for tool in server.tools]
     pairs: dict[tuple[str, str], dict[Tool, Tool]] = defaultdict(dict)
     for first, second in alike([tool.description[:600] for tool in tools], SAME_WORDS):
         one, other = tools[first], tools[second]
-        twins = one.server != other.server and started[one.server] == started[other.server]  # another check's finding
+        # The same server under two names is the finding of another check.
+        twins = one.server != other.server and servers[one.server].duplicates(servers[other.server])
         if not twins and _interchangeable(one, other):
             pairs[one.server, other.server].setdefault(other, one)
     for (first_server, second_server), found in pairs.items():
