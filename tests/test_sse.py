@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tooltare.sse import MAX_RETRY_SECONDS, MIN_RETRY_SECONDS, EventReader, TooLarge
+from tooltare.errors import MessageTooLargeError
+from tooltare.sse import MAX_RETRY_SECONDS, MIN_RETRY_SECONDS, EventReader
 
 LINES = [
     b"\xef\xbb\xbfevent: endpoint",
@@ -41,7 +42,7 @@ def test_an_unfinished_event_is_not_the_place_to_resume_from():
 def test_the_limit_is_on_one_event_and_not_on_the_stream():
     reader = EventReader(100)
     assert len(list(reader.feed(b": alive\n" * 50 + b"data: 1234567890\n\n" * 50))) == 50
-    with pytest.raises(TooLarge):
+    with pytest.raises(MessageTooLargeError):
         list(reader.feed(b"data: 1234567890\n" * 50))
 
 

@@ -1,48 +1,173 @@
-"""Hiding what may be a credential in a config's values. References to variables stay readable."""
+"""What is a secret. This module holds every list of secret names and formats.
+
+There are two standards of proof, built on the same words:
+
+- In a config or a command line, anything that may be a credential is hidden: `names_secret`, `hidden`, `scrub`.
+  A mistake there only makes a message less helpful.
+- In a tool's result, a secret needs a known format or a telling name: `find_known_formats`, `find_named_secrets`,
+  `is_secret_field`. A mistake there would damage data, so randomness alone is no sign.
+
+Patterns are kept as text and compiled on first use, because the gateway imports this module as it starts.
+"""
 
 import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-HIDDEN = "<hidden>"
+type Span = tuple[int, int]
+type Scan = Callable[[re.Pattern[str], str], Iterator[re.Match[str]]]
 
-_TABLES = {"env", "environment", "headers", "http_headers"}
-_WORD = r"(?:key|token|secret|passw(?:or)?d|pwd|credential|auth|bearer|cookie|header|dsn|\bpat\b)"
-_SECRET_NAME = re.compile(_WORD, re.IGNORECASE)
-_PUBLIC_NAME = re.compile(r"TOOLTARE_HOME|XDG_\w+|(?:CODEX|GEMINI_CLI)_HOME|CLAUDE_CONFIG_DIR|\w+_env_var|env_vars")
-_REFERENCE = re.compile(r"(?:Bearer )?(?:\$\{(?:env:|input:)?\w+(?::-)?\}|\$[A-Z_]+|\{env:\w+\})?")
-_PARTS = re.compile(
-    r"(?<=://)[^/\s]{1,999}(?=@)"  # a URL's user and password
+HIDDEN = "<hidden>"
+# Hiding a shorter value, such as `true` or `EMPTY`, wherever it appears would damage ordinary text.
+SHORTEST_SECRET = 8
+# Where routers, and the providers' own MCP connectors, take credentials in the body of a request to a model.
+REQUEST_KEY_FIELDS = ("api_key", "authorization", "authorization_token", "headers", "extra_headers")
+
+# Names. One that ends in a certain word holds a secret, and one that contains a possible word may.
+_PASSWORD_WORD = r"pass(?:word|wd|phrase)|[_-]pass|[_-]pwd"
+_CERTAIN_WORD = (
+    rf"(?:{_PASSWORD_WORD}|secret|token|[_-]pat|(?:api|access|secret|private|account|signing|encryption)[_ -]?key)"
+)
+_POSSIBLE_WORD = (
+    rf"(?:{_CERTAIN_WORD}(?![a-z])|key|token|secret|passw|pwd|credential|auth|bearer|cookie|header|dsn|\bpat\b)"
+)
+_CURSOR_NAME = r"(?i)(?:next|page|continuation|cursor|sync|progress|pagination)[_ -]?token$"
+_PUBLIC_NAME = r"TOOLTARE_HOME|XDG_\w+|(?:CODEX|GEMINI_CLI)_HOME|CLAUDE_CONFIG_DIR|\w+_env_var|env_vars"
+_SECRET_TABLES = {"env", "environment", "headers", "http_headers"}
+
+# Formats.
+_KNOWN_TOKENS = r"""(?ax)(?<![A-Za-z0-9])(?:
+        (?:AKIA|ASIA)[A-Z0-9]{16}\b | AIza[\w-]{35} | ya29\.[\w.-]{20,} | GOCSPX-[\w-]{20,}
+      | gh[pousr]_[A-Za-z0-9]{20,} | github_pat_\w{20,} | glpat-[\w-]{20,}
+      | sk-(?=[\w-]{0,60}[\dA-Z])[\w-]{20,} | [sr]k_(?:live|test)_[A-Za-z0-9]{10,} | whsec_[A-Za-z0-9]{20,}
+      | xox[abeprs]-[\w-]{10,} | xapp-\d-[\w-]{10,} | https://hooks\.slack\.com/services/[\w/]{20,}
+      | (?:npm|hf|gsk|ntn|secret|shpat|lin_api|dop_v1)_[A-Za-z0-9]{30,} | pypi-AgE[\w-]{30,}
+      | SG\.[\w-]{16,}\.[\w-]{16,} | eyJ[\w-]{8,2000}\.eyJ[\w-]{4,8000}\.[\w-]*
+    )"""
+# A key that the server cut short has no last line, and is still a secret.
+_PRIVATE_KEY = (
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----"
+    r"(?:(?:[^-]|-(?!----)){0,16000}+-----END [A-Z ]{0,40}-----|(?:\s+[A-Za-z0-9+/=]{16,})+)"
+)
+_IN_CONTEXT = (
+    r"(?:PASSWORD|PASSWD|_PASS|SECRET)=(?P<value>[^\s\"'$]\S{3,200})(?=[\r\n]|$)",
+    r"://[^\s:/@\"']{0,100}:(?P<value>[^\s/\"']{1,200})@",
+    r"(?:Bearer|bearer|Basic) (?P<value>(?=[\w.~+/-]{0,40}\d|[A-Za-z+/]{0,40}=|[\w.~+/-]{32})[\w.~+/-]{12,}=*)",
+)
+_ASSIGNMENT = rf"""(?ix)(?=[pstae_-])(?P<name>{_CERTAIN_WORD})\\*["']?[ \t]{{0,8}}(?:=>|:=|[:=])[ \t]{{0,8}}(?:
+        (?P<quote>\\*["'])(?P<quoted>(?:(?!(?<!\\)(?P=quote)).){{1,500}})(?P=quote)
+      | (?P<bare>[^\s"'`,;&()\[\]{{}}<>]{{1,2000}}+)(?![(\[])(?P<last>(?=[ \t]*(?:$|[\r\n;&])))?
+    )"""
+_NOT_A_VALUE = (
+    r"[*xX•.]+|\$\{?\w+\}?|\{.*\}|<.*>|\[.*\]|%s|(?i:none|null|true|false|undefined|string|required|optional|redacted)"
+)
+_EXPRESSION = r"[A-Za-z_]\w*(?:\.[A-Za-z_]+)+|[A-Za-z]*(?:_[A-Za-z]+)+"
+_ENDS_IN_CERTAIN_WORD = rf"(?i){_CERTAIN_WORD}$"
+
+# Configs and command lines.
+_VARIABLE_REFERENCE = r"(?:Bearer )?(?:\$\{(?:env:|input:)?\w+(?::-)?\}|\$[A-Z_]+|\{env:\w+\})?"
+_POSSIBLE_SECRET = (
+    r"(?i)(?<=://)[^/\s]{1,999}(?=@)"  # a URL's user and password
     r"|(?<=[?&;])(?P<query>[\w.-]{1,99}=)[^&;\s]+"
-    rf"|(?P<label>{_WORD}[\w-]{{0,99}}[\"']?(?:\s*[=:]\s*|\s+)|\b(?-i:[A-Z][A-Z0-9_]{{1,99}})=).+"
-    r"|(?<![\w+=-])(?=[\w+=-]*\d)(?=[\w+=-]*[a-z])(?![\w+=-]{0,19}(?![\w+=-]))[\w+=-]+",  # a long word with digits
-    re.IGNORECASE,
+    rf"|(?P<label>{_POSSIBLE_WORD}[\w-]{{0,99}}[\"']?(?:\s*[=:]\s*|\s+)|\b(?-i:[A-Z][A-Z0-9_]{{1,99}})=).+"
+    r"|(?<![\w+=-])(?=[\w+=-]*\d)(?=[\w+=-]*[a-z])(?![\w+=-]{0,19}(?![\w+=-]))[\w+=-]+"  # a long word with digits
 )
 
 
 def names_secret(name: str) -> bool:
-    return bool(_SECRET_NAME.search(name))
+    """Whether a variable, key or flag of this name may hold a credential."""
+    return bool(re.search(_POSSIBLE_WORD, name, re.IGNORECASE))
 
 
 def hidden(value: Any, name: str = "", *, secret: bool = False) -> Any:
-    """`value`, found under the key `name`, as it may be printed."""
-    secret = (secret or name in _TABLES or names_secret(name)) and not _PUBLIC_NAME.fullmatch(name)
+    """A config's `value`, found under the key `name`, as it may be printed. References to variables stay readable."""
+    public = re.fullmatch(_PUBLIC_NAME, name)
+    secret = (secret or name in _SECRET_TABLES or names_secret(name)) and not public
     if isinstance(value, dict):
         # A server may be called `auth0`: a table's name alone says nothing of what is in it.
-        return {key: hidden(item, key, secret=name in _TABLES) for key, item in value.items()}
+        return {key: hidden(item, key, secret=name in _SECRET_TABLES) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        flags = ["", *(item if isinstance(item, str) and re.fullmatch(r"-[\w-]+", item) else "" for item in value)]
-        return [hidden(item, secret=secret or _takes_secret(flag)) for flag, item in zip(flags, value, strict=False)]
-    if isinstance(value, bool) or value is None or _REFERENCE.fullmatch(str(value)) or _PUBLIC_NAME.fullmatch(name):
+        return [hidden(item, secret=secret or flagged) for item, flagged in _after_secret_flag(value)]
+    if isinstance(value, bool) or value is None or re.fullmatch(_VARIABLE_REFERENCE, str(value)) or public:
         return value
     if secret:
         return HIDDEN
-    return _PARTS.sub(_hide, value) if isinstance(value, str) else value
+    return re.sub(_POSSIBLE_SECRET, _hide, value) if isinstance(value, str) else value
 
 
-def _takes_secret(flag: str) -> bool:
-    return flag in ("-H", "-p", "-k", "-t") or names_secret(flag)
+def _after_secret_flag(words: Sequence[Any]) -> Iterator[tuple[Any, bool]]:
+    """Each word of a command line, and whether it follows a flag that may take a credential."""
+    for before, word in zip(["", *words], words, strict=False):
+        is_flag = isinstance(before, str) and re.fullmatch(r"-[\w-]+", before)
+        yield word, bool(is_flag) and (before in ("-H", "-p", "-k", "-t") or names_secret(before))
 
 
 def _hide(match: re.Match[str]) -> str:
-    label = match["query"] or match["label"] or ""
-    return match[0] if _REFERENCE.fullmatch(match[0][len(label) :]) else label + HIDDEN
+    value = _without_label(match)
+    return match[0] if re.fullmatch(_VARIABLE_REFERENCE, value) else match[0].removesuffix(value) + HIDDEN
+
+
+def _without_label(match: re.Match[str]) -> str:
+    return match[0].removeprefix(match["query"] or match["label"] or "")
+
+
+def secrets_of_command(arguments: Sequence[str], environment: Mapping[str, str]) -> set[str]:
+    """The values that may be credentials in what a program is started with."""
+    values = {value for name, value in environment.items() if names_secret(name) and name not in ("PWD", "OLDPWD")}
+    values |= {word for word, flagged in _after_secret_flag(arguments) if flagged}
+    values |= {_without_label(match) for word in arguments for match in re.finditer(_POSSIBLE_SECRET, word)}
+    return {part for value in values for part in (value.strip(), value.strip().rpartition(" ")[2])}
+
+
+def replace_values[Text: (str, bytes)](text: Text, values: Iterable[Text], replacement: Text) -> Text:
+    """Replace each of `values` that is long enough to be told from ordinary text."""
+    for value in sorted(values, key=len, reverse=True):
+        if len(value) >= SHORTEST_SECRET:
+            text = text.replace(value, replacement)
+    return text
+
+
+def scrub(text: str, values: Iterable[str]) -> str:
+    """A program's own words, without the secret `values` and without any other secret that can be recognised."""
+    text = replace_values(text, values, HIDDEN)
+    for find in (find_known_formats, find_named_secrets):
+        pieces, position = [], 0
+        for start, end in sorted(find(text)):
+            if start >= position:
+                pieces += [text[position:start], HIDDEN]
+            position = max(position, end)
+        text = "".join([*pieces, text[position:]])
+    return text
+
+
+def find_known_formats(text: str, scan: Scan = re.finditer) -> Iterator[Span]:
+    """Where `text` holds a private key, or a token of a well-known service."""
+    for pattern in (_PRIVATE_KEY, _KNOWN_TOKENS):
+        yield from (match.span() for match in scan(re.compile(pattern), text))
+
+
+def find_named_secrets(text: str, scan: Scan = re.finditer) -> Iterator[Span]:
+    """Where `text` holds a value that the words before it show to be a secret."""
+    for pattern in _IN_CONTEXT:
+        matches = scan(re.compile(pattern), text)
+        yield from (match.span("value") for match in matches if not re.fullmatch(_NOT_A_VALUE, match["value"]))
+    for match in scan(re.compile(_ASSIGNMENT), text):
+        group = "quoted" if match["quote"] else "bare"
+        key = text[max(0, match.start() - 16) : match.end("name")]
+        if is_secret_field(key, match[group]) and (match["quote"] or not _is_code_or_prose(match)):
+            yield match.span(group)
+
+
+def is_secret_field(key: str, value: str) -> bool:
+    """Whether a field of a tool's result holds a secret."""
+    if not re.search(_ENDS_IN_CERTAIN_WORD, key) or re.search(_CURSOR_NAME, key) or re.fullmatch(_NOT_A_VALUE, value):
+        return False
+    return len(value) >= 4 if re.search(rf"(?i)(?:{_PASSWORD_WORD})$", key) else len(value) >= 8 and " " not in value
+
+
+def _is_code_or_prose(match: re.Match[str]) -> bool:
+    """`token = self.token`, `password=password` and `Password: choose a long one` give nothing away."""
+    word = match["bare"]
+    if re.fullmatch(_EXPRESSION, word):
+        return not match["name"].isupper()
+    return word.isalpha() and (match["last"] is None or bool(re.search(_ENDS_IN_CERTAIN_WORD, word)))

@@ -1,10 +1,13 @@
-"""Server-sent events, read as bytes in linear time. Their data is JSON that we relay, so it is never decoded."""
+"""The one reader of server-sent events, for MCP servers' streams and models' replies.
+
+It works on bytes, in linear time. An event's data is JSON that is often only relayed, so it is not decoded here.
+"""
 
 from codecs import BOM_UTF8
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tooltare.errors import UpstreamError
+from tooltare.errors import MessageTooLargeError
 
 # The wait before reconnecting, until the server names one, and the bounds on what it may name.
 DEFAULT_RETRY_SECONDS = 1.0
@@ -16,13 +19,16 @@ class Event(NamedTuple):
     data: bytes
 
 
-class TooLarge(UpstreamError):
-    def __init__(self, limit: int) -> None:
-        super().__init__(f"sent a message over the limit of {limit // 2**20} MB")
+def read_events(stream: bytes) -> Iterator[Event]:
+    """The events of a stream that is over. A last event that lacks its closing blank line counts too."""
+    return EventReader(limit=len(stream)).feed(stream + b"\n\n")
 
 
 class EventReader:
-    """One stream, which may outlive a connection: `last_id` and `retry` say where and when to pick it up."""
+    """Turns the chunks of one stream into events. Raises MessageTooLargeError for an event of over `limit` bytes.
+
+    A stream may outlive its connection: `last_id` and `retry` say where and when to resume it.
+    """
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
@@ -60,7 +66,7 @@ class EventReader:
         self._line.append(part)
         self._size += len(part)
         if self._size > self._limit:
-            raise TooLarge(self._limit)
+            raise MessageTooLargeError(self._limit)
 
     def _read_field(self, line: bytes) -> None:
         name, _, value = line.partition(b":")

@@ -5,12 +5,11 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from tooltare.config.load import load_settings
-from tooltare.errors import TooltareError
+from tooltare.errors import RpcError, TooltareError
 from tooltare.gateway import gateway as core
 from tooltare.gateway import shapes
 from tooltare.gateway.arguments import read_arguments
 from tooltare.gateway.listing import RETRIEVE
-from tooltare.gateway.protocol.messages import RpcError
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.scope import Scope
 from tooltare.gateway.shapes import ModelCall, Result, as_json

@@ -10,13 +10,12 @@ from collections.abc import Sequence
 
 import msgspec
 
-from tooltare.errors import LoginRequired, NotSentError, TooltareError, UpstreamError
+from tooltare.errors import LoginRequiredError, NotSentError, RpcError, TooltareError, UpstreamError
 from tooltare.gateway import arguments as checks
 from tooltare.gateway.builtins import Builtins
 from tooltare.gateway.log import SessionLog
 from tooltare.gateway.protocol import eras
 from tooltare.gateway.protocol.caller import Caller, no_open_question
-from tooltare.gateway.protocol.messages import RpcError
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.registry import SEARCH_WAIT_SECONDS, ToolRegistry
 from tooltare.gateway.results.results import Results
@@ -33,18 +32,18 @@ from tooltare.tools.tool import Risk, Tool
 MAX_QUOTED_CHARS = 200
 
 
-class Refusal(Exception):
+class _RefusedError(Exception):
     def __init__(self, outcome: Outcome, message: str) -> None:
         super().__init__(message)
         self.outcome: Outcome = outcome
 
 
-def denied(name: str) -> Refusal:
+def denied(name: str) -> _RefusedError:
     quoted = repr(name[:MAX_QUOTED_CHARS])
-    return Refusal("refused", f"{quoted} is denied by the user's config. Don't try another way to do it.")
+    return _RefusedError("refused", f"{quoted} is denied by the user's config. Don't try another way to do it.")
 
 
-def no_such_tool(name: str, scope: Scope, stock: ToolRegistry) -> Refusal:
+def no_such_tool(name: str, scope: Scope, stock: ToolRegistry) -> _RefusedError:
     quoted = repr(name[:MAX_QUOTED_CHARS])
     withheld = Catalog(tool for tools in stock.everything().values() for tool in tools).resolve(name)
     places = [(tool.server, tool.name, tool.id) for tool in withheld] + [
@@ -57,29 +56,33 @@ def no_such_tool(name: str, scope: Scope, stock: ToolRegistry) -> Refusal:
     if any(scope.deny.matches(*place) for place in places):
         return denied(name)
     if places:
-        return Refusal("refused", f"{quoted} is outside this lane, {scope.lane!r}. Only the user can change the lane.")
+        return _RefusedError(
+            "refused", f"{quoted} is outside this lane, {scope.lane!r}. Only the user can change the lane."
+        )
     nearest = ", ".join(tool.id for tool in stock.catalog.nearest(name))
     hint = f"Nearest: {nearest}." if nearest else "Find it with retrieve_tools."
-    return Refusal("unknown_tool", " ".join([f"No tool is named {quoted}.", hint, *(f"{s}." for s in stock.missing())]))
+    return _RefusedError(
+        "unknown_tool", " ".join([f"No tool is named {quoted}.", hint, *(f"{s}." for s in stock.missing())])
+    )
 
 
-def ambiguous(name: str, tools: Sequence[Tool]) -> Refusal:
+def ambiguous(name: str, tools: Sequence[Tool]) -> _RefusedError:
     choices = ", ".join(tool.id for tool in tools[:20])
-    return Refusal("unknown_tool", f"Several tools are named {name!r}. Use one of: {choices}.")
+    return _RefusedError("unknown_tool", f"Several tools are named {name!r}. Use one of: {choices}.")
 
 
-def above_ceiling(tool: Tool, ceiling: Risk, *, listed: bool) -> Refusal:
+def above_ceiling(tool: Tool, ceiling: Risk, *, listed: bool) -> _RefusedError:
     if listed:
-        return Refusal(
+        return _RefusedError(
             "refused", f"{tool.id} was listed as {ceiling.label} and is now {tool.risk.label}. It was not run."
         )
-    return Refusal("refused", f"{tool.id} is a {tool.risk.label} tool. Send this through {tool.risk.call_tool}.")
+    return _RefusedError("refused", f"{tool.id} is a {tool.risk.label} tool. Send this through {tool.risk.call_tool}.")
 
 
-def wrong_arguments(tool: Tool, fault: str) -> Refusal:
+def wrong_arguments(tool: Tool, fault: str) -> _RefusedError:
     from tooltare.tools.signature import signature
 
-    return Refusal("bad_arguments", f"Wrong arguments for {tool.id}: {fault.rstrip('.')}.\n{signature(tool)}")
+    return _RefusedError("bad_arguments", f"Wrong arguments for {tool.id}: {fault.rstrip('.')}.\n{signature(tool)}")
 
 
 # MERGED: Masking for what is no tool result: errors, resources, prompts, and what a server asks the client's model.
@@ -135,7 +138,7 @@ class Gate:
             try:
                 result = await self._run(attempt)
                 outcome = "tool_error" if result.is_error else "ok"
-            except Refusal as refusal:
+            except _RefusedError as refusal:
                 outcome, result = refusal.outcome, ToolResult.saying(str(refusal), is_error=True)
             except RpcError as error:
                 outcome = "server_error"
@@ -192,7 +195,7 @@ class Gate:
                 return await self._send(attempt, upstream)
         except UpstreamError as error:
             module = self._scope.modules[upstream.name]
-            raise Refusal("server_error", f"Server {module} {error}") from error
+            raise _RefusedError("server_error", f"Server {module} {error}") from error
 
     async def _send(self, attempt: CallContext, upstream: Upstream) -> ToolResult:
         link = await self._live(attempt, upstream)
@@ -203,7 +206,7 @@ class Gate:
         attempt.origin = tool.server  # only now, since a refusal quotes the caller and not the server
         try:
             return ToolResult(await upstream.request(link, "tools/call", params, attempt.caller))
-        except (NotSentError, LoginRequired):
+        except (NotSentError, LoginRequiredError):
             raise
         except UpstreamError as error:
             warning = "The call may have run, and was not repeated."
@@ -251,7 +254,7 @@ class Gate:
             try:
                 arguments = self._results.restore(arguments, tool.server)
             except TooltareError as error:
-                raise Refusal("refused", str(error)) from error
+                raise _RefusedError("refused", str(error)) from error
         if faults := checks.faults(tool, arguments):
             raise wrong_arguments(tool, "; ".join(map(checks.worded, faults)))
         return arguments

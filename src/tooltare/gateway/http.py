@@ -9,12 +9,12 @@ from functools import lru_cache
 from aiohttp import web
 
 from tooltare.config.load import choose_lane
-from tooltare.errors import TooltareError
+from tooltare.errors import RequestRejectedError, TooltareError
 from tooltare.gateway import access
 from tooltare.gateway.access import Principal
 from tooltare.gateway.gateway import Gateway
 from tooltare.gateway.loop import on_stop_signal
-from tooltare.gateway.protocol.http_endpoint import Endpoint, Rejection, rejection
+from tooltare.gateway.protocol.http_endpoint import Endpoint, json_response, rejection
 from tooltare.gateway.protocol.messages import MAX_CLIENT_BYTES
 from tooltare.gateway.runtime import Runtime
 from tooltare.gateway.scope import Scope
@@ -95,19 +95,18 @@ class HttpServer:
             if self._stopping.is_set():
                 raise rejection(503, "The server is shutting down. The request was not run.")
             return await self._endpoint(principal, request.match_info.get("lane")).handle(request)
-        except Rejection as refused:
-            return refused.response
+        except RequestRejectedError as refused:
+            response = json_response(refused.reply, refused.status)
+            if refused.status == 401:
+                response.headers["WWW-Authenticate"] = 'Bearer realm="tooltare"'
+            return response
 
     def _principal(self, request: web.Request) -> Principal:
         if self._tokens is None:
             return access.ANYONE
         if principal := self._tokens.principal(request.headers.get("Authorization", "")):
             return principal
-        refused = rejection(
-            401, "Send `Authorization: Bearer TOKEN`. The gateway said where the token is as it started."
-        )
-        refused.response.headers["WWW-Authenticate"] = 'Bearer realm="tooltare"'
-        raise refused
+        raise rejection(401, "Send `Authorization: Bearer TOKEN`. The gateway said where the token is as it started.")
 
     def _endpoint(self, principal: Principal, asked: str | None) -> Endpoint:
         confined = principal.lane is not None

@@ -5,11 +5,11 @@ A URI is never rewritten, since tool results quote them. A prompt is named `serv
 
 import asyncio
 
-from tooltare.errors import UpstreamError
+from tooltare.errors import INTERNAL_ERROR, RpcError, UpstreamError
 from tooltare.gateway.compat import well_typed
 from tooltare.gateway.protocol import eras
 from tooltare.gateway.protocol.caller import Caller
-from tooltare.gateway.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, RpcError
+from tooltare.gateway.protocol.messages import INVALID_PARAMS
 from tooltare.gateway.protocol.result import Fields, raw
 from tooltare.gateway.registry import ToolRegistry
 from tooltare.gateway.scope import Scope

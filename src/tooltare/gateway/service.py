@@ -6,13 +6,13 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from tooltare.errors import TooltareError
+from tooltare.errors import INTERNAL_ERROR, RpcError, TooltareError
 from tooltare.gateway import compat
 from tooltare.gateway.gate import masked, masked_error
 from tooltare.gateway.gateway import Gateway
 from tooltare.gateway.listing import CALL_TOOLS, RETRIEVE
 from tooltare.gateway.protocol.caller import Caller
-from tooltare.gateway.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, RpcError, parsed
+from tooltare.gateway.protocol.messages import INVALID_PARAMS, parsed
 from tooltare.gateway.protocol.result import Fields
 from tooltare.gateway.protocol.session import method_not_found
 from tooltare.gateway.registry import LIST_WAIT_SECONDS

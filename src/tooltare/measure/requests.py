@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tooltare.clients.claude_code import requests as claude_code
 from tooltare.clients.codex import requests as codex
-from tooltare.errors import TooltareError
+from tooltare.errors import NoRequestError, TooltareError
 from tooltare.files import decode, read_bytes, read_stream
 from tooltare.jsondata import JsonObject, as_object, as_objects, as_string
 from tooltare.models.request import APIS
@@ -120,10 +120,6 @@ SUFFIXES = (".json", ".jsonl", ".har")
 NAMED_LINES = 5
 
 
-class NoRequest(TooltareError):
-    """The file is sound, but it holds no request to a model."""
-
-
 @dataclass(frozen=True)
 class Saved:
     requests: tuple[SavedRequest, ...]  # never empty
@@ -138,13 +134,13 @@ def read_requests(*paths: Path) -> Saved:
     for file in files:
         try:
             saved = _read(file)
-        except NoRequest as error:
+        except NoRequestError as error:
             problems.append(str(error))
         else:
             requests += saved.requests
             problems += saved.problems
     if not requests:
-        raise NoRequest(problems[0])
+        raise NoRequestError(problems[0])
     return Saved(tuple(requests), tuple(problems))
 
 
@@ -178,7 +174,7 @@ def _saved(source: Rows, name: str) -> Saved:
         try:
             request = client.first_request(row for _, row in rows)
         except TooltareError as error:
-            raise NoRequest(f"{name}: {error}") from None
+            raise NoRequestError(f"{name}: {error}") from None
         return Saved((replace(request, origin=f"{name}, first request"),), tuple(source.problems))
     requests, others = [], []
     for place, row in rows:
@@ -191,8 +187,8 @@ def _saved(source: Rows, name: str) -> Saved:
     if source.fault and (source.problems or not first):
         raise TooltareError(f"{name} {source.fault}. {ADVICE}")
     if "mcpServers" in first:
-        raise NoRequest(f"{name} is an MCP config, not a request. Run `tooltare audit --config {name}`.")
-    raise NoRequest(f"{name} holds no request to a model. It must have the body of {APIS}.")
+        raise NoRequestError(f"{name} is an MCP config, not a request. Run `tooltare audit --config {name}`.")
+    raise NoRequestError(f"{name} holds no request to a model. It must have the body of {APIS}.")
 
 
 def _passed_over(name: str, lines: list[str]) -> list[str]:

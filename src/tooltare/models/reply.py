@@ -1,7 +1,6 @@
 """The usage and tool calls in a model's reply, streamed or plain, of any API."""
 
 import json
-import re
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -9,11 +8,12 @@ from tooltare.jsondata import JsonObject, as_object, as_objects, as_string
 from tooltare.models import anthropic, chat, gemini, responses
 from tooltare.models.fields import error_of
 from tooltare.models.prompt import Reply
+from tooltare.sse import read_events
 
 
 def read_reply(data: bytes) -> Reply:
     """Read a decompressed reply. One that was cut short gives what it holds, and a foreign one gives nothing."""
-    return reply_of(_events(data.decode(errors="replace")))
+    return reply_of(_events(data))
 
 
 def reply_of(events: list[JsonObject]) -> Reply:
@@ -34,16 +34,15 @@ def _reader(event: JsonObject) -> Callable[[list[JsonObject]], Reply] | None:
     return anthropic.read_reply if kind.startswith(("message", "content_block")) else None
 
 
-def _events(text: str) -> list[JsonObject]:
-    if text.lstrip().startswith(("{", "[")):
-        return _parsed(text)
-    events = re.split(r"\n\n", re.sub(r"\r\n?", "\n", text))
-    return [found for event in events for found in _parsed("\n".join(re.findall(r"^data:(.*)", event, re.M)))]
+def _events(data: bytes) -> list[JsonObject]:
+    if data.lstrip().startswith((b"{", b"[")):
+        return _parsed(data)
+    return [found for event in read_events(data) for found in _parsed(event.data)]
 
 
-def _parsed(text: str) -> list[JsonObject]:
+def _parsed(data: bytes) -> list[JsonObject]:
     try:
-        value = json.loads(text)
+        value = json.loads(data.decode(errors="replace"))
     except (ValueError, RecursionError):  # `[DONE]`, a comment, or the end of a broken stream
         return []
     return as_objects(value if isinstance(value, list) else [value])

@@ -4,8 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tooltare.errors import InvalidMessageError, RpcError
 from tooltare.gateway.protocol import eras
-from tooltare.gateway.protocol.messages import RpcError, Unreadable, decode, encode, parsed
+from tooltare.gateway.protocol.messages import decode, encode, parsed
 from tooltare.gateway.protocol.result import ToolResult, raw
 from tooltare.gateway.protocol.stdio import LineSplitter
 
@@ -52,7 +53,7 @@ def test_a_line_over_the_limit_is_refused_by_its_id_and_its_neighbours_arrive(cu
 def test_any_bytes_are_a_message_or_a_refusal_that_can_be_sent(line):
     try:
         reply = {"id": decode(line).id}
-    except Unreadable as fault:
+    except InvalidMessageError as fault:
         reply = fault.reply(fault.request_id)
     assert "id" in json.loads(encode(reply))
 

@@ -12,9 +12,10 @@ from typing import Any
 
 import msgspec
 
+from tooltare.errors import RpcError
 from tooltare.gateway.protocol.caller import Caller
 from tooltare.gateway.protocol.exchange import Suspended
-from tooltare.gateway.protocol.messages import INVALID_PARAMS, RpcError
+from tooltare.gateway.protocol.messages import INVALID_PARAMS
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.protocol.session import ClientSession, method_not_found
 from tooltare.gateway.protocol.stdio import Stdio

@@ -2,19 +2,13 @@
 
 from collections.abc import Callable
 
+from tooltare.errors import RpcError
 from tooltare.gateway.protocol.eras import MISSING_CAPABILITY, QUESTIONS, Peer
-from tooltare.gateway.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, RpcError
+from tooltare.gateway.protocol.messages import INVALID_PARAMS
 from tooltare.jsondata import JsonObject
 
 # Opens every `requestState` that is made here, and not by a server.
 STATE_PREFIX = "tooltare:"
-
-
-class Ended(RpcError):
-    """The request that was to carry a question to its client ended first."""
-
-    def __init__(self) -> None:
-        super().__init__(INTERNAL_ERROR, "The call has ended.")
 
 
 class Caller:

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
-from tooltare.errors import NotSentError, UpstreamError
+from tooltare.errors import CallEndedError, NotSentError, RpcError, UpstreamError
 from tooltare.gateway.protocol import eras
-from tooltare.gateway.protocol.caller import STATE_PREFIX, Caller, Ended, no_open_question
-from tooltare.gateway.protocol.messages import METHOD_NOT_FOUND, Message, RequestId, RpcError, notification, parsed
+from tooltare.gateway.protocol.caller import STATE_PREFIX, Caller, no_open_question
+from tooltare.gateway.protocol.messages import METHOD_NOT_FOUND, Message, RequestId, notification, parsed
 from tooltare.gateway.protocol.result import INPUT_REQUIRED, Fields
 from tooltare.jsondata import JsonObject, as_object
 
@@ -176,7 +176,7 @@ class Connection:
         while caller:
             try:
                 return await self._host.answer(question, caller)
-            except Ended:
+            except CallEndedError:
                 ended.append(caller)
                 heir = self._asker(related, ended)
                 caller = heir if heir and heir.client is caller.client else None
@@ -202,7 +202,7 @@ class Connection:
             if task.get_name() in ("elicitation/create", "sampling/createMessage"):
                 self._answering.pop(question_id).cancel()
                 if not self.fault:
-                    self.channel.send(Ended().reply(question_id))
+                    self.channel.send(CallEndedError().reply(question_id))
 
 
 def _sole(callers: Iterable[Caller]) -> Caller | None:

@@ -9,7 +9,8 @@ from typing import Any
 
 import msgspec
 
-from tooltare.gateway.protocol.messages import INTERNAL_ERROR, INVALID_PARAMS, RpcError
+from tooltare.errors import INTERNAL_ERROR, RpcError
+from tooltare.gateway.protocol.messages import INVALID_PARAMS
 from tooltare.gateway.protocol.result import raw
 from tooltare.jsondata import JsonObject, as_object
 

@@ -9,9 +9,10 @@ import os
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
+from tooltare.errors import CallEndedError, RpcError
 from tooltare.gateway.protocol import eras
-from tooltare.gateway.protocol.caller import STATE_PREFIX, Caller, Ended, cannot_answer
-from tooltare.gateway.protocol.messages import INVALID_PARAMS, OVERLOADED, RequestId, RpcError, Send, notification
+from tooltare.gateway.protocol.caller import STATE_PREFIX, Caller, cannot_answer
+from tooltare.gateway.protocol.messages import INVALID_PARAMS, OVERLOADED, RequestId, Send, notification
 from tooltare.jsondata import JsonObject, as_object
 
 # A person may be away from the screen when the question appears.
@@ -102,7 +103,7 @@ class ModernExchange(Exchange):
         if self.method not in ("tools/call", "prompts/get", "resources/read"):
             raise cannot_answer(question)
         if self.task and self.task.done():
-            raise Ended
+            raise CallEndedError
         self._suspended.check_room()
         loop, key = asyncio.get_running_loop(), os.urandom(4).hex()
         self._open[key] = (self._worded(question), loop.create_future())
@@ -140,7 +141,7 @@ class ModernExchange(Exchange):
         while self._open:
             _, (_, answer) = self._open.popitem()
             if not answer.done():
-                answer.set_exception(Ended())
+                answer.set_exception(CallEndedError())
 
 
 class Suspended:

@@ -8,6 +8,7 @@ from typing import Protocol
 from aiohttp import web
 from mcp.shared import inbound
 
+from tooltare.errors import InvalidMessageError, RequestRejectedError, RpcError
 from tooltare.gateway.protocol import eras
 from tooltare.gateway.protocol.exchange import Suspended
 from tooltare.gateway.protocol.http_sessions import HttpSession, Outbox, Sessions
@@ -18,10 +19,9 @@ from tooltare.gateway.protocol.messages import (
     OVERLOADED,
     Message,
     RequestId,
-    RpcError,
-    Unreadable,
     decode_from_client,
     encode,
+    too_large,
 )
 from tooltare.gateway.protocol.session import MAX_IN_FLIGHT, ClientSession, Service
 from tooltare.jsondata import JsonObject, as_object
@@ -36,13 +36,10 @@ class HttpService(Service, Protocol):
         """A listed tool's schema, which says what its `Mcp-Param-*` headers must hold."""
 
 
-class Rejection(Exception):
-    def __init__(self, status: int, error: RpcError, request_id: RequestId | None = None) -> None:
-        self.response = json_response(error.reply(request_id), status)
-
-
-def rejection(status: int, message: str, request_id: RequestId | None = None) -> Rejection:
-    return Rejection(status, RpcError(OVERLOADED if status in (429, 503) else INVALID_REQUEST, message), request_id)
+def rejection(status: int, message: str, request_id: RequestId | None = None) -> RequestRejectedError:
+    return RequestRejectedError(
+        status, RpcError(OVERLOADED if status in (429, 503) else INVALID_REQUEST, message), request_id
+    )
 
 
 def json_response(message: JsonObject, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
@@ -59,7 +56,7 @@ class Endpoint:
         self._in_flight = 0
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
-        """Raises Rejection."""
+        """Raises RequestRejectedError."""
         if request.method == "POST":
             return await self._post(request)
         if request.method not in ("GET", "DELETE") or SESSION_HEADER not in request.headers:
@@ -110,7 +107,9 @@ class Endpoint:
         if len(headers) < len(request.headers) and (
             twice := inbound.find_duplicated_routing_header(request.headers.items())
         ):
-            raise Rejection(400, RpcError(eras.HEADER_MISMATCH, f"The {twice} header is given twice."), message.id)
+            raise RequestRejectedError(
+                400, RpcError(eras.HEADER_MISMATCH, f"The {twice} header is given twice."), message.id
+            )
         _accept(
             inbound.classify_inbound_request({"method": message.method, "params": params}, headers=headers), message
         )
@@ -138,7 +137,7 @@ class Endpoint:
             try:
                 self._sessions.add(session)
             except RpcError as error:
-                raise Rejection(503, error, message.id) from None
+                raise RequestRejectedError(503, error, message.id) from None
             headers[SESSION_HEADER] = session.id
         else:
             session = self._session_of(request, message.id)
@@ -167,12 +166,12 @@ async def _read(request: web.Request) -> Message:
         raise rejection(415, "Send Content-Type: application/json.")
     try:
         if (request.content_length or 0) > MAX_CLIENT_BYTES:
-            raise Rejection(413, Unreadable.too_large(MAX_CLIENT_BYTES))
+            raise RequestRejectedError(413, too_large(MAX_CLIENT_BYTES))
         message = decode_from_client(await request.read())
     except web.HTTPRequestEntityTooLarge:
-        raise Rejection(413, Unreadable.too_large(MAX_CLIENT_BYTES)) from None
-    except Unreadable as fault:
-        raise Rejection(400, fault, fault.request_id) from None
+        raise RequestRejectedError(413, too_large(MAX_CLIENT_BYTES)) from None
+    except InvalidMessageError as fault:
+        raise RequestRejectedError(400, fault, fault.request_id) from None
     if message.method is None and message.result is None and message.error is None:
         raise rejection(400, "A message needs a method, a result or an error.", message.id)
     return message
@@ -180,4 +179,4 @@ async def _read(request: web.Request) -> Message:
 
 def _accept(verdict: object, message: Message) -> None:
     if isinstance(verdict, inbound.InboundLadderRejection):
-        raise Rejection(400, RpcError(verdict.code, verdict.message, verdict.data), message.id)
+        raise RequestRejectedError(400, RpcError(verdict.code, verdict.message, verdict.data), message.id)

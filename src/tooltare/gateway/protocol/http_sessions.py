@@ -7,8 +7,9 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from tooltare.errors import RpcError
 from tooltare.gateway.protocol.exchange import Suspended
-from tooltare.gateway.protocol.messages import OVERLOADED, RpcError, Send, encode
+from tooltare.gateway.protocol.messages import OVERLOADED, Send, encode
 from tooltare.gateway.protocol.session import ClientSession, Service
 from tooltare.jsondata import JsonObject
 

@@ -1,11 +1,12 @@
 """JSON-RPC messages as bytes and back. A result's fields stay raw, so relaying one parses none of it."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
+from tooltare.errors import InvalidMessageError, RpcError
 from tooltare.gateway.protocol.result import Fields
 from tooltare.jsondata import MAX_DEPTH, JsonObject, mend, too_deep
 
@@ -20,7 +21,6 @@ PARSE_ERROR = -32700
 INVALID_REQUEST = -32600
 METHOD_NOT_FOUND = -32601
 INVALID_PARAMS = -32602
-INTERNAL_ERROR = -32603
 OVERLOADED = -32000
 
 _ID = rb'"id"\s*:\s*(-?\d{1,20}|"[\w .:-]{0,200}")'
@@ -32,36 +32,16 @@ _NULL_RESULT = re.compile(rb'"result"\s*:\s*null')
 EDGE_BYTES = 1024
 
 
-class RpcError(Exception):
-    """An error reply, received or to be sent."""
-
-    def __init__(self, code: int, message: str, data: object = None) -> None:
-        super().__init__(message)
-        self.code, self.message, self.data = code, message, data
-
-    @classmethod
-    def of(cls, error: Mapping[str, Any]) -> "RpcError":
-        code = error.get("code")
-        return cls(code if isinstance(code, int) else INTERNAL_ERROR, str(error.get("message")), error.get("data"))
-
-    def reply(self, request_id: RequestId | None) -> JsonObject:
-        error = {"code": self.code, "message": self.message} | ({} if self.data is None else {"data": self.data})
-        return {"jsonrpc": "2.0", "id": request_id, "error": error}
+def _invalid(code: int, message: str, data: bytes) -> InvalidMessageError:
+    """The error for bytes that are no message. Their first or last part may give the request's id away."""
+    request_id: RequestId | None = None
+    if found := _ID_FIRST.match(data[:EDGE_BYTES]) or _ID_LAST.search(data[-EDGE_BYTES:]):
+        request_id = found[1][1:-1].decode() if found[1].startswith(b'"') else int(found[1])
+    return InvalidMessageError(code, message, request_id)
 
 
-class Unreadable(RpcError):
-    """Bytes that are no message. `request_id` says whom to tell, when the first or last bytes give it away."""
-
-    def __init__(self, code: int, message: str, data: bytes) -> None:
-        super().__init__(code, message)
-        found = _ID_FIRST.match(data[:EDGE_BYTES]) or _ID_LAST.search(data[-EDGE_BYTES:])
-        self.request_id: RequestId | None = None
-        if found:
-            self.request_id = found[1][1:-1].decode() if found[1].startswith(b'"') else int(found[1])
-
-    @classmethod
-    def too_large(cls, limit: int, edges: bytes = b"") -> "Unreadable":
-        return cls(INVALID_REQUEST, f"The message is over the limit of {limit // 2**20} MB.", edges)
+def too_large(limit: int, edges: bytes = b"") -> InvalidMessageError:
+    return _invalid(INVALID_REQUEST, f"The message is over the limit of {limit // 2**20} MB.", edges)
 
 
 class Message(msgspec.Struct, gc=False):
@@ -89,11 +69,11 @@ def decode(data: bytes) -> Message:
             return _decode(mend(data))
     except msgspec.ValidationError as error:
         hint = " Send one message at a time." if data.lstrip()[:1] == b"[" else ""
-        raise Unreadable(INVALID_REQUEST, f"This is not a JSON-RPC message: {error}.{hint}", data) from None
+        raise _invalid(INVALID_REQUEST, f"This is not a JSON-RPC message: {error}.{hint}", data) from None
     except RecursionError:
-        raise Unreadable(INVALID_REQUEST, "The message is nested too deeply.", data) from None
+        raise _invalid(INVALID_REQUEST, "The message is nested too deeply.", data) from None
     except ValueError as error:
-        raise Unreadable(PARSE_ERROR, f"This is not JSON: {error}.", data) from None
+        raise _invalid(PARSE_ERROR, f"This is not JSON: {error}.", data) from None
 
 
 def decode_from_server(data: bytes) -> Message:
@@ -110,7 +90,7 @@ def decode_from_server(data: bytes) -> Message:
 def decode_from_client(data: bytes) -> Message:
     message = decode(data)
     if len(data) > 2 * MAX_DEPTH and too_deep(message.params):
-        raise Unreadable(INVALID_REQUEST, f"The message is nested over {MAX_DEPTH} levels deep.", data)
+        raise _invalid(INVALID_REQUEST, f"The message is nested over {MAX_DEPTH} levels deep.", data)
     return message
 
 

@@ -6,18 +6,17 @@ import logging
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+from tooltare.errors import INTERNAL_ERROR, RpcError
 from tooltare.gateway.protocol import eras
 from tooltare.gateway.protocol.caller import STATE_PREFIX, Caller, cannot_answer
 from tooltare.gateway.protocol.exchange import Exchange, LegacyExchange, ModernExchange, Suspended
 from tooltare.gateway.protocol.messages import (
-    INTERNAL_ERROR,
     INVALID_PARAMS,
     INVALID_REQUEST,
     METHOD_NOT_FOUND,
     OVERLOADED,
     Message,
     RequestId,
-    RpcError,
     Send,
     notification,
     parsed,

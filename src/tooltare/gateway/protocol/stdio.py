@@ -10,16 +10,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import cast
 
+from tooltare.errors import InvalidMessageError
 from tooltare.gateway.protocol.messages import (
     EDGE_BYTES,
     MAX_CLIENT_BYTES,
     Message,
-    Unreadable,
     decode_from_client,
     encode,
+    too_large,
 )
 from tooltare.jsondata import JsonObject
-from tooltare.processes.workers import take_input
+from tooltare.processes.workers import take_pipes
 
 # MERGED: The stdio framing: one message a line.
 
@@ -27,7 +28,9 @@ from tooltare.processes.workers import take_input
 class LineSplitter:
     """Turns chunks into lines in linear time. A line over the limit is dropped as it arrives, all but its edges."""
 
-    def __init__(self, limit: int, on_line: Callable[[bytes], None], on_fault: Callable[[Unreadable], None]) -> None:
+    def __init__(
+        self, limit: int, on_line: Callable[[bytes], None], on_fault: Callable[[InvalidMessageError], None]
+    ) -> None:
         self._limit, self._on_line, self._on_fault = limit, on_line, on_fault
         self._parts: list[bytes] = []
         self._size = 0
@@ -49,7 +52,7 @@ class LineSplitter:
         line, size = b"".join(self._parts), self._size
         self._parts, self._size = [], 0
         if size > self._limit:
-            self._on_fault(Unreadable.too_large(self._limit, line))
+            self._on_fault(too_large(self._limit, line))
         elif size > 1:
             self._on_line(line)
 
@@ -72,9 +75,9 @@ class Stdio(asyncio.Protocol):
     def __init__(self) -> None:
         self.ended = asyncio.Event()
         self._lines = LineSplitter(MAX_CLIENT_BYTES, self._line, self._refuse)
-        self._input, self._output = os.fdopen(take_input(), "rb", buffering=0), os.fdopen(os.dup(1), "wb")
+        incoming, self._output = take_pipes(print_to=2)
+        self._input = incoming.detach()
         self._sink = _Output(self.ended.set)
-        os.dup2(2, 1)
 
     async def open(self, receive: Callable[[Message], None]) -> None:
         self._receive = receive
@@ -129,13 +132,13 @@ class Stdio(asyncio.Protocol):
     def _line(self, line: bytes) -> None:
         try:
             message = decode_from_client(line)
-        except Unreadable as fault:
+        except InvalidMessageError as fault:
             if not line.isspace():
                 self._refuse(fault)
         else:
             self._receive(message)
 
-    def _refuse(self, fault: Unreadable) -> None:
+    def _refuse(self, fault: InvalidMessageError) -> None:
         self.send(fault.reply(fault.request_id))
 
 

@@ -4,8 +4,9 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Protocol
 
+from tooltare.errors import RpcError
 from tooltare.gateway.protocol import eras
-from tooltare.gateway.protocol.messages import RequestId, RpcError, Send, notification
+from tooltare.gateway.protocol.messages import RequestId, Send, notification
 from tooltare.jsondata import JsonObject
 
 type Listener = Callable[[str, JsonObject], None]

@@ -7,10 +7,12 @@ from typing import Any
 
 from msgspec import Raw
 
+from tooltare import redact
 from tooltare.gateway.protocol.result import ToolResult
-from tooltare.gateway.results import credentials, personal
+from tooltare.gateway.results import personal
 from tooltare.gateway.results.personal import Span
-from tooltare.gateway.results.vault import JSON_STRING, SHORTEST_VALUE, Vault
+from tooltare.gateway.results.scan import scan
+from tooltare.gateway.results.vault import JSON_STRING, PLACEHOLDER, SHORTEST_VALUE, Vault
 from tooltare.settings import MaskKind
 from tooltare.tools.outline import as_json
 
@@ -87,7 +89,7 @@ class Masker:
         if len(value) < SHORTEST_VALUE or _ENCODED_FILE.fullmatch(value):
             return token
         name = key.strip('"')
-        if "secret" in self._kinds and credentials.is_secret_field(name, value):
+        if "secret" in self._kinds and redact.is_secret_field(name, value) and not PLACEHOLDER.search(value):
             masked = self._vault.hide("secret", value, self._server)
         elif "phone" in self._kinds and personal.is_phone_field(name, value):
             masked = self._vault.hide("phone", value, self._server)
@@ -127,7 +129,7 @@ class Masker:
 
     def _find(self, text: str, known: Iterable[Span]) -> Iterator[tuple[MaskKind, Span]]:
         """Where two finds overlap, the first wins: so secrets lead, the longest first. A known value keeps its kind."""
-        secrets = [*(credentials.secrets(text) if "secret" in self._kinds else ()), *known]
+        secrets = [*(_secrets(text) if "secret" in self._kinds else ()), *known]
         yield from (("secret", span) for span in sorted(secrets, key=lambda span: span[0] - span[1]))
         finders: dict[MaskKind, Callable[[str], Iterable[Span]]] = {
             "email": personal.emails,
@@ -138,3 +140,9 @@ class Masker:
         for kind, find in finders.items():
             if kind in self._kinds:
                 yield from ((kind, span) for span in find(text))
+
+
+def _secrets(text: str) -> Iterator[Span]:
+    """A value that holds a placeholder has been masked already."""
+    yield from redact.find_known_formats(text, scan)
+    yield from (span for span in redact.find_named_secrets(text, scan) if not PLACEHOLDER.search(text, *span))

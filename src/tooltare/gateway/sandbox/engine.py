@@ -9,6 +9,7 @@ from typing import NoReturn
 
 import eryx
 
+from tooltare.errors import EngineError
 from tooltare.files import private_dir
 
 # In the order in which they import each other.
@@ -47,10 +48,6 @@ for name, code in marshal.loads(binascii.a2b_base64(await parsed_once(bytecode)(
     exec(code, vars(module))
 await module.main(parsed_once(exchange), finish)
 """
-
-
-class EngineError(Exception):
-    """The interpreter could not start, or crashed."""
 
 
 class Engine:

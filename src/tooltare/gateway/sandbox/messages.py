@@ -1,11 +1,8 @@
-"""What the gateway and a worker say to each other, each message as a length and then MessagePack."""
+"""What the gateway and a worker say to each other."""
 
-import struct
 from typing import Any, Literal
 
 import msgspec
-
-LENGTH = struct.Struct("!Q")
 
 
 class Message(msgspec.Struct, frozen=True, tag=True):
@@ -92,10 +89,3 @@ class Raised(Message, frozen=True):
 
 
 type Event = Planned | Call | Cancel | Finished | Raised
-
-
-def framed(message: Message) -> bytearray:
-    frame = bytearray()
-    msgspec.msgpack.Encoder().encode_into(message, frame, LENGTH.size)
-    LENGTH.pack_into(frame, 0, len(frame) - LENGTH.size)
-    return frame

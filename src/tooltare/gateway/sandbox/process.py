@@ -9,7 +9,7 @@ from typing import Self
 
 import msgspec
 
-from tooltare.gateway.sandbox.messages import LENGTH, Order, Report, framed
+from tooltare.gateway.sandbox.messages import Order, Report
 from tooltare.processes import workers
 from tooltare.settings import ScriptSettings
 
@@ -18,19 +18,11 @@ INHERITED = ("SYSTEMROOT", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME")
 EXIT_SECONDS = 0.5  # a worker that is slower than this to exit is still starting, or stuck, and is killed
 
 
-class WorkerLostError(Exception):
-    """The worker ended without a report. `said` is its last line on stderr, which only a failed start has."""
-
-    def __init__(self, said: str, status: int) -> None:
-        super().__init__(said or f"exit status {status}")
-        self.said = said
-
-
 class WorkerProcess:
     def __init__(self, process: asyncio.subprocess.Process) -> None:
-        assert process.stdin and process.stdout and process.stderr
+        assert process.stdin and process.stdout
         self._process = process
-        self._input, self._output, self._errors = process.stdin, process.stdout, process.stderr
+        self._input, self._output = process.stdin, process.stdout
         self._reading = asyncio.Lock()
 
     @classmethod
@@ -38,16 +30,8 @@ class WorkerProcess:
         """`folder` must be private: the engine unpacks native code there, and trusts it later."""
         environment = {name: os.environ[name] for name in INHERITED if name in os.environ}
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
-        process = await asyncio.create_subprocess_exec(
-            *workers.command("tooltare.gateway.sandbox.worker", msgspec.json.encode(settings).decode(), str(folder)),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.PIPE,
-            env=environment,
-            start_new_session=True,
-            creationflags=workers.NO_WINDOW,
-        )
-        return cls(process)
+        words = workers.command("tooltare.gateway.sandbox.worker", msgspec.json.encode(settings).decode(), str(folder))
+        return cls(await workers.start(words, environment, keep_stderr=True))
 
     @property
     def is_alive(self) -> bool:
@@ -56,16 +40,12 @@ class WorkerProcess:
     def send(self, message: Order) -> None:
         """A worker that has died is found out by `receive`."""
         if not self._input.is_closing():
-            self._input.write(framed(message))
+            self._input.write(workers.frame(message))
 
     async def receive(self) -> Report:
         async with self._reading:
-            try:
-                header = await self._output.readexactly(LENGTH.size)
-                return msgspec.msgpack.decode(await self._output.readexactly(*LENGTH.unpack(header)), type=Report)
-            except asyncio.IncompleteReadError as error:
-                said = (await self._errors.read()).decode(errors="replace").strip().rpartition("\n")[2]
-                raise WorkerLostError(said, await self._process.wait()) from error
+            report: Report = await workers.receive(self._process, Report)
+            return report
 
     def dismiss(self) -> None:
         """End the worker's input, which makes it exit at once."""

@@ -6,6 +6,7 @@ from typing import Literal
 
 import msgspec
 
+from tooltare.errors import WorkerLostError
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.sandbox import check, failure
 from tooltare.gateway.sandbox.calls import Calls, Gate, listed
@@ -21,7 +22,7 @@ from tooltare.gateway.sandbox.messages import (
     Report,
     Verdict,
 )
-from tooltare.gateway.sandbox.process import WorkerLostError, WorkerProcess
+from tooltare.gateway.sandbox.process import WorkerProcess
 from tooltare.settings import ScriptSettings
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.tool import Risk

@@ -19,10 +19,11 @@ from typing import BinaryIO, NoReturn
 
 import msgspec
 
+from tooltare.errors import EngineError
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.sandbox.data import data_of
-from tooltare.gateway.sandbox.engine import Engine, EngineError
-from tooltare.gateway.sandbox.messages import LENGTH, Ending, Job, Order, Report, Verdict, framed
+from tooltare.gateway.sandbox.engine import Engine
+from tooltare.gateway.sandbox.messages import Ending, Job, Order, Report, Verdict
 from tooltare.processes import workers
 from tooltare.settings import ScriptSettings
 
@@ -107,8 +108,7 @@ class Interpreter:
         with self._lock:
             (stdout, stderr), self._printed = self._printed, ([], [])
             if not self._ended.is_set():
-                self._outgoing.write(framed(Report(events, "".join(stdout), "".join(stderr), ending)))
-                self._outgoing.flush()
+                workers.send(self._outgoing, Report(events, "".join(stdout), "".join(stderr), ending))
 
     def _stop(self, ending: Ending) -> None:
         with self._lock:
@@ -120,10 +120,8 @@ class Interpreter:
 
 
 def _serve(engine: Engine, settings: ScriptSettings, incoming: BinaryIO, outgoing: BinaryIO) -> None:
-    decode = msgspec.msgpack.Decoder(Order).decode
     current = spare = Interpreter(engine, settings, outgoing)
-    while header := incoming.read(LENGTH.size):
-        message = decode(incoming.read(*LENGTH.unpack(header)))
+    for message in workers.read_frames(incoming, Order):
         if isinstance(message, Job):
             current = spare
             current.begin(message)
@@ -158,16 +156,13 @@ def _zones() -> dict[str, bytes]:
 
 def main() -> NoReturn:
     settings = msgspec.json.decode(sys.argv[1], type=ScriptSettings)
-    # A script's raw writes reach this process's own descriptors, so the channel moves off them.
-    nowhere = os.open(os.devnull, os.O_RDWR)
-    incoming, outgoing = os.fdopen(workers.take_input(), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(nowhere, 1)
+    incoming, outgoing = workers.take_pipes()
     if sys.platform != "win32":
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a script can crash the engine, with its data in memory
     engine = Engine(settings.memory_mb, Path(sys.argv[2]))
-    os.dup2(nowhere, 2)  # until here, the gateway reads it to learn why a start failed
+    os.dup2(os.open(os.devnull, os.O_RDWR), 2)  # until here, the gateway reads it to learn why a start failed
     try:
         _serve(engine, settings, incoming, outgoing)
     finally:

@@ -8,8 +8,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tooltare.errors import TooltareError, UpstreamError
-from tooltare.gateway.protocol.messages import RpcError
+from tooltare.errors import RpcError, TooltareError, UpstreamError
 from tooltare.gateway.upstream.manifest import LISTS, ServerManifest, read_card, write_card
 from tooltare.gateway.upstream.session import ServerSession
 from tooltare.tasks import Tasks

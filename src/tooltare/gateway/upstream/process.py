@@ -1,15 +1,15 @@
 """A local server: a child process that speaks on its stdin and stdout."""
 
 import asyncio
-import re
 import sys
 from contextlib import suppress
 from typing import cast
 from weakref import WeakValueDictionary
 
-from tooltare.errors import NotSentError, UpstreamError
+from tooltare import redact
+from tooltare.errors import InvalidMessageError, NotSentError, UpstreamError
 from tooltare.gateway.protocol.connection import Receiver
-from tooltare.gateway.protocol.messages import MAX_SERVER_BYTES, Unreadable, decode_from_server, encode
+from tooltare.gateway.protocol.messages import MAX_SERVER_BYTES, decode_from_server, encode
 from tooltare.gateway.protocol.stdio import LineSplitter
 from tooltare.gateway.upstream.command import Command, batch_line
 from tooltare.jsondata import JsonObject
@@ -22,12 +22,6 @@ QUOTED_CHARS = 1500
 QUOTED_LINES = 12
 # More than is quoted, so that a credential is whole when it is looked for.
 KEPT_BYTES = 8192
-# A shorter value, such as `true`, would hide ordinary words.
-SHORTEST_SECRET = 8
-_SECRET_NAME = r"[\w-]*(?:key|token|secret|passw|credential|authorization)[\w-]*"
-_SECRET_ARGUMENT = re.compile(rf"(?:^|[\0?&])-*{_SECRET_NAME}(?:[=\0]|:\s*)(?:bearer )?([^\0&]+)", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"(://[^/\s:@]*:)[^/\s]+@")
-_HIDDEN = "<hidden>"
 
 
 class Stderr:
@@ -41,17 +35,10 @@ class Stderr:
     @property
     def last_words(self) -> str:
         """A sentence to follow a fault, or nothing."""
-        text = _URL_PASSWORD.sub(rf"\1{_HIDDEN}@", self._end.decode(errors="replace"))
-        for secret in sorted(_secrets(self._command), key=len, reverse=True):
-            text = text.replace(secret, _HIDDEN)
+        secrets = redact.secrets_of_command(self._command.words[1:], self._command.environment)
+        text = redact.scrub(self._end.decode(errors="replace"), secrets)
         lines = text[-QUOTED_CHARS:].strip().splitlines()[-QUOTED_LINES:]
         return ". Its stderr ends:\n" + "\n".join(f"  {line}" for line in lines) if lines else ""
-
-
-def _secrets(command: Command) -> set[str]:
-    named = (value for name, value in command.environment.items() if re.fullmatch(_SECRET_NAME, name, re.IGNORECASE))
-    values = (*named, *_SECRET_ARGUMENT.findall("\0".join(command.words[1:])))
-    return {value.strip() for value in values if len(value.strip()) >= SHORTEST_SECRET}
 
 
 # Output can trail the exit, and the exit can trail the end of output.
@@ -144,7 +131,7 @@ class Process(asyncio.SubprocessProtocol):
             return
         try:
             message = decode_from_server(line[start:])
-        except Unreadable as fault:
+        except InvalidMessageError as fault:
             if b'"jsonrpc"' in line and b'"method"' not in line[:200]:
                 self._unreadable(fault)
         else:
@@ -152,6 +139,6 @@ class Process(asyncio.SubprocessProtocol):
                 self._answered = True
                 self._receiver.received(message)
 
-    def _unreadable(self, fault: Unreadable) -> None:
+    def _unreadable(self, fault: InvalidMessageError) -> None:
         if fault.request_id is not None:
             self._receiver.failed(fault.request_id, UpstreamError(f"sent a reply that can't be read. {fault.message}"))

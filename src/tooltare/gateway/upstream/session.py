@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
 
-from tooltare.errors import UpstreamError
+from tooltare.errors import RpcError, UpstreamError
 from tooltare.gateway.protocol import eras
 from tooltare.gateway.protocol.caller import Caller, cannot_answer
 from tooltare.gateway.protocol.connection import (
@@ -18,7 +18,7 @@ from tooltare.gateway.protocol.connection import (
     Handshake,
     negotiate,
 )
-from tooltare.gateway.protocol.messages import RpcError, parsed
+from tooltare.gateway.protocol.messages import parsed
 from tooltare.gateway.protocol.result import Fields
 from tooltare.gateway.protocol.subscriptions import Listener
 from tooltare.gateway.upstream.client_context import ClientContext

@@ -11,10 +11,10 @@ from functools import cache, cached_property
 from msgspec.structs import replace
 
 from tooltare.config.variables import expand_server
-from tooltare.errors import LoginRequired, NotSentError, TooltareError, UpstreamError
+from tooltare.errors import LoginRequiredError, NotSentError, RpcError, TooltareError, UpstreamError
 from tooltare.gateway.protocol import eras
 from tooltare.gateway.protocol.caller import Caller
-from tooltare.gateway.protocol.messages import METHOD_NOT_FOUND, RpcError
+from tooltare.gateway.protocol.messages import METHOD_NOT_FOUND
 from tooltare.gateway.protocol.result import Fields
 from tooltare.gateway.upstream.client_context import ClientContext
 from tooltare.gateway.upstream.lists import Lists
@@ -270,13 +270,13 @@ class Upstream:
         self.error = str(error).rstrip(".")
         self._backoff.failed()
         self._watcher(self, FAILED, {})
-        if isinstance(error, LoginRequired) and not self.needs_user:
+        if isinstance(error, LoginRequiredError) and not self.needs_user:
             self.needs_user = True
             self._work.spawn(self._look_when_mended(error))
 
-    async def _look_when_mended(self, error: LoginRequired) -> None:
+    async def _look_when_mended(self, error: LoginRequiredError) -> None:
         """Nothing waits for a server that has failed, and a client that has none of its tools would never call it."""
-        await error.mended()
+        await error.wait_for_login()
         self.needs_user, self.error = False, None
         self._backoff.reset()
         self.look()

@@ -1,10 +1,7 @@
 """A copy of one request and its reply, as it crosses the pipe to the worker."""
 
-import struct
-
 import msgspec
 
-FRAME = struct.Struct("!I")  # the length that precedes each message to the worker
 # Providers refuse requests over 32 MB. A larger body is relayed, but no copy of it is kept.
 MAX_BODY_BYTES = 64 * 2**20
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from tooltare import paths
+from tooltare import paths, redact
 from tooltare.errors import TooltareError
 from tooltare.files import write_atomic
 from tooltare.jsondata import JsonObject, as_objects
@@ -17,10 +17,6 @@ from tooltare.store.turns import forget_turns
 # MERGED: The text that `--keep-bodies` leaves on disk, without the keys.
 
 STRUCK = "(removed)"
-# A shorter key is a placeholder such as `EMPTY`, and striking it would damage ordinary text.
-MIN_KEY_CHARS = 8
-# Where routers, and the providers' own MCP connectors, take credentials in a body.
-_KEY_FIELDS = ("api_key", "authorization", "authorization_token", "headers", "extra_headers")
 
 
 def bodies_dir() -> Path:
@@ -30,13 +26,11 @@ def bodies_dir() -> Path:
 def keep_bodies(number: int, started: float, request: JsonObject, reply: bytes, keys: Iterable[str]) -> None:
     """Write a turn's request, in the form that `measure` reads, and its reply. Changes `request`."""
     for holder in (request, *as_objects(request.get("mcp_servers")), *as_objects(request.get("tools"))):
-        holder.update({field: STRUCK for field in _KEY_FIELDS if field in holder})
+        holder.update({field: STRUCK for field in redact.REQUEST_KEY_FIELDS if field in holder})
     stem = f"{time.strftime('%Y%m%d-%H%M%S', time.localtime(started))}-{number:06}"
     text = json.dumps(request, ensure_ascii=False).encode(errors="backslashreplace")
     for name, data in (("request.json", text), ("reply.txt", reply)):
-        for key in keys:
-            if len(key) >= MIN_KEY_CHARS:
-                data = data.replace(key.encode(), STRUCK.encode())
+        data = redact.replace_values(data, [key.encode() for key in keys], STRUCK.encode())
         write_atomic(bodies_dir() / f"{stem}.{name}", data, durable=False)
 
 

@@ -1,49 +1,34 @@
-"""The process that itemises. It reads the origin and then exchanges on stdin, and answers each with one line."""
+"""The process that itemises. It reads the origin and then exchanges on stdin, and answers each with a note."""
 
-import os
-import sys
 import time
-from collections.abc import Iterator
-from typing import BinaryIO
-
-import msgspec
 
 from tooltare.errors import TooltareError
-from tooltare.proxy.record.exchange import FRAME, CapturedExchange, Origin, WorkerNote
+from tooltare.processes import workers
+from tooltare.proxy.record.exchange import CapturedExchange, Origin, WorkerNote
 from tooltare.proxy.record.retention import DAY_SECONDS, expire
 from tooltare.proxy.record.writer import TurnWriter
 from tooltare.store.turns import Turn
 
-# The client, the proxy and perhaps the model itself share this machine, and all come first.
-NICENESS = 10
-# Names come from the request, and the proxy reads a note as one line of at most 64 KB.
+# Names come from the request, and may be of any length.
 NOTE_CHARS = 500
 
 
 def main() -> None:
-    if sys.platform != "win32":
-        os.nice(NICENESS)
-    frames = _frames(sys.stdin.buffer)
-    origin = msgspec.msgpack.decode(next(frames), type=Origin)
+    incoming, outgoing = workers.take_pipes()
+    origin: Origin = next(workers.read_frames(incoming, Origin))
     ledger, expired = TurnWriter(origin), 0.0
-    for frame in frames:
+    for exchange in workers.read_frames(incoming, CapturedExchange):
         try:
             if time.time() - expired > DAY_SECONDS:
                 expired = time.time()
                 expire(origin.keep_days)
-            turn = ledger.enter(msgspec.msgpack.decode(frame, type=CapturedExchange))
+            turn = ledger.enter(exchange)
             note = WorkerNote(True, _line(turn)[:NOTE_CHARS]) if turn else None
         except Exception as error:
             # Any other error's message may quote the conversation.
             cause = error if isinstance(error, TooltareError) else f"Itemising it raised {type(error).__name__}."
             note = WorkerNote(False, f"A request was not recorded. {cause}")
-        sys.stdout.buffer.write(msgspec.json.encode(note) + b"\n")
-        sys.stdout.buffer.flush()
-
-
-def _frames(pipe: BinaryIO) -> Iterator[bytes]:
-    while head := pipe.read(FRAME.size):
-        yield pipe.read(*FRAME.unpack(head))
+        workers.send(outgoing, note)
 
 
 def _line(turn: Turn) -> str:

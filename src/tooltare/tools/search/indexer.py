@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 import threading
 import time
 from collections import deque
@@ -19,7 +18,6 @@ from tooltare.tools.search.pace import Pace
 from tooltare.tools.tool import Tool
 
 RETRY_SECONDS = 600  # after a failure, such as being offline
-NICENESS = 10
 MAX_WAITING = 8  # catalogues; each change of tools makes a new one, and the old ones no longer matter
 # Xet would keep its own logs and cache outside our folders, and gains nothing on so small a file.
 _WORKER_ENV = {"HF_HUB_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_XET": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -86,21 +84,19 @@ class Indexer:
         with self._lock:
             if self._pace.stopped:
                 return
-            worker = _spawn(self._folder, background=progress is None)
+            words = workers.command("tooltare.tools.search.worker", *([] if self._folder is None else [self._folder]))
+            worker = workers.start_blocking(words, os.environ | _WORKER_ENV, background=progress is None)
             self._workers.add(worker)
         assert worker.stdin and worker.stdout
         try:
             with suppress(OSError):  # a worker that has died is reported below
-                worker.stdin.writelines(_line(tool) for tool in self._pace.over(tools, 32))
-                worker.stdin.write(b"\n")
-                worker.stdin.flush()
-            for line in worker.stdout:
-                with suppress(msgspec.DecodeError):  # a library may print too
-                    note = msgspec.json.decode(line, type=IndexerNote)
-                    if note.failed:
-                        raise TooltareError(note.text)
-                    if progress:
-                        progress(note.text)
+                worker.stdin.writelines(_frame(tool) for tool in self._pace.over(tools, 32))
+                workers.send(worker.stdin, b"")
+            for note in workers.read_frames(worker.stdout, IndexerNote):
+                if note.failed:
+                    raise TooltareError(note.text)
+                if progress:
+                    progress(note.text)
             if code := worker.wait():
                 raise TooltareError(f"the indexing process ended with code {code}")
         finally:
@@ -110,23 +106,6 @@ class Indexer:
                 worker.kill()
 
 
-def _line(tool: Tool) -> bytes:
-    return msgspec.json.encode([tool.server, tool.name, tool.id, tool.risk, tool.definition]) + b"\n"
-
-
-def _spawn(folder: str | None, *, background: bool) -> subprocess.Popen[bytes]:
-    flags = workers.NO_WINDOW
-    if sys.platform == "win32" and background:
-        flags |= subprocess.BELOW_NORMAL_PRIORITY_CLASS
-    worker = subprocess.Popen(
-        workers.command("tooltare.tools.search.worker", *([] if folder is None else [folder])),
-        stdin=subprocess.PIPE,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.DEVNULL,
-        env=os.environ | _WORKER_ENV,
-        creationflags=flags,
-    )
-    if sys.platform != "win32" and background:
-        with suppress(OSError):  # it may be lower already
-            os.setpriority(os.PRIO_PROCESS, worker.pid, NICENESS)
-    return worker
+def _frame(tool: Tool) -> bytearray:
+    """The tool as JSON inside its frame, since a schema may hold a number that is too large for MessagePack."""
+    return workers.frame(msgspec.json.encode([tool.server, tool.name, tool.id, tool.risk, tool.definition]))

@@ -1,13 +1,14 @@
 """The process that fetches the model and fills the vector cache.
 
-Its input is a tool on each line and then an empty line, and its output is a `IndexerNote` on each line.
+It reads one frame for each tool and then an empty one, and writes `IndexerNote` frames.
 """
 
 import os
 import random
 import sys
 import threading
-from itertools import batched
+from itertools import batched, takewhile
+from typing import BinaryIO
 
 import msgspec
 
@@ -23,18 +24,19 @@ TOOLS_PER_WRITE = 128  # no more than a second's work is lost when the gateway s
 
 
 def main(folder: str | None = None) -> None:
-    tools = [Tool(*msgspec.json.decode(line)) for line in iter(sys.stdin.buffer.readline, b"\n")]
-    _end_with_input()
+    incoming, outgoing = workers.take_pipes()
+    tools = [Tool(*msgspec.json.decode(data)) for data in takewhile(bool, workers.read_frames(incoming, bytes))]
+    threading.Thread(target=_exit_when_closed, args=[incoming.fileno()], daemon=True).start()
     try:
-        _index(tools, folder)
+        _index(tools, folder, outgoing)
     except (TooltareError, OSError) as error:
-        _tell(IndexerNote(str(error), failed=True))
+        workers.send(outgoing, IndexerNote(str(error), failed=True))
 
 
-def _index(tools: list[Tool], folder: str | None) -> None:
+def _index(tools: list[Tool], folder: str | None, outgoing: BinaryIO) -> None:
     model = find_model(folder)
     if model is None:
-        _tell(IndexerNote(f"Fetching {REPOSITORY} (23 MB)"))
+        workers.send(outgoing, IndexerNote(f"Fetching {REPOSITORY} (23 MB)"))
         model = fetch_model()
     cache, encoder = VectorCache(model), Encoder(model)
     random.shuffle(tools)  # so gateways that start together share the work, with no lock
@@ -42,22 +44,12 @@ def _index(tools: list[Tool], folder: str | None) -> None:
     for some in batched(tools, TOOLS_PER_WRITE):
         cache.write({cache.key(tool): embedded(tool, encoder) for tool in cache.missing(some)})
         done += len(some)
-        _tell(IndexerNote(f"Indexed {done:,} of {len(tools):,} tools"))
+        workers.send(outgoing, IndexerNote(f"Indexed {done:,} of {len(tools):,} tools"))
 
 
-def _tell(note: IndexerNote) -> None:
-    sys.stdout.buffer.write(msgspec.json.encode(note) + b"\n")
-    sys.stdout.buffer.flush()
-
-
-def _end_with_input() -> None:
-    pipe = workers.take_input()
-
-    def watch() -> None:
-        os.read(pipe, 1)
-        os._exit(1)
-
-    threading.Thread(target=watch, daemon=True).start()
+def _exit_when_closed(pipe: int) -> None:
+    os.read(pipe, 1)
+    os._exit(1)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import pytest
 from aiohttp import web
 
 from tests.gateway.upstream.remote.scripted import answering, event, hang_up, rejecting, reply, saying, stream
-from tooltare.gateway.protocol.messages import RpcError
+from tooltare.errors import RpcError
 
 CHANGED = "notifications/tools/list_changed"
 

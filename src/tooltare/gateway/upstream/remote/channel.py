@@ -4,13 +4,12 @@ import asyncio
 import logging
 from contextlib import suppress
 
-from tooltare.errors import UpstreamError
+from tooltare.errors import HttpStatusError, NotListeningError, SessionLostError, UpstreamError, WrongTransportError
 from tooltare.gateway.protocol import eras
 from tooltare.gateway.protocol.connection import Channel, Receiver
 from tooltare.gateway.protocol.messages import METHOD_NOT_FOUND, Message, RequestId
 from tooltare.gateway.upstream.remote.endpoint import RemoteEndpoint
-from tooltare.gateway.upstream.remote.faults import Declined, Forgotten, Refused
-from tooltare.gateway.upstream.remote.transports import Legacy, Modern, NotOldSse, OldSse
+from tooltare.gateway.upstream.remote.transports import Legacy, Modern, OldSse
 from tooltare.jsondata import JsonObject, as_object
 from tooltare.settings import Server
 from tooltare.tasks import Tasks
@@ -48,7 +47,7 @@ class _RemoteChannel:
         method = message.get("method")
         if method and "id" in message:
             if self._closed:
-                self._receiver.failed(message["id"], Refused("was disconnected"))
+                self._receiver.failed(message["id"], NotListeningError("was disconnected"))
                 return
             request_id = message["id"]
             self._requests[request_id] = task = self._tasks.spawn(self._request(message))
@@ -76,7 +75,7 @@ class _RemoteChannel:
     async def _request(self, message: JsonObject) -> None:
         try:
             await self._carry(message)
-        except (Forgotten, Refused) as error:
+        except (SessionLostError, NotListeningError) as error:
             await self._start_over(message["id"], error)
         except UpstreamError as error:
             self._receiver.failed(message["id"], error)
@@ -108,7 +107,7 @@ class _RemoteChannel:
             return
         try:
             await self._modern.request(message)
-        except Declined as error:
+        except HttpStatusError as error:
             if error.status in _BUSY:
                 raise
             self._decline(message, f"it {error}")
@@ -120,7 +119,7 @@ class _RemoteChannel:
         self._session = legacy = Legacy(self._endpoint, self._receiver)
         try:
             status, reply = await legacy.initialize(message)
-        except Declined as error:
+        except HttpStatusError as error:
             if error.status not in _UNSPOKEN:
                 raise
             status, reply = error.status, _refusal(message, f"it {error}")
@@ -129,7 +128,7 @@ class _RemoteChannel:
             and self._transport is None
             and as_object(reply.error).get("code") not in eras.MODERN_ERRORS
         ):
-            with suppress(NotOldSse):
+            with suppress(WrongTransportError):
                 await self._initialize_old_sse(message)
                 return
         if reply.error:
@@ -153,7 +152,7 @@ class _RemoteChannel:
         while self._turned_away:
             self._receiver.failed(*self._turned_away.popitem())
         # A server that is shutting down refuses new connections while it finishes the calls that it has.
-        if isinstance(error, Forgotten) or not self._requests:
+        if isinstance(error, SessionLostError) or not self._requests:
             self._receiver.closed(UpstreamError(str(error)))
 
     async def _end_session(self) -> None:

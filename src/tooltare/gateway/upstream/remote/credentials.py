@@ -6,7 +6,7 @@ import shlex
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
-from tooltare.errors import LoginRequired, UpstreamError
+from tooltare.errors import LoginRequiredError, UpstreamError
 from tooltare.gateway.upstream.remote.address import Address
 from tooltare.gateway.upstream.remote.logins import Login
 from tooltare.settings import Server
@@ -71,7 +71,7 @@ class Credentials:
             while self._login.stamp == stamp:
                 await asyncio.sleep(WATCH_SECONDS)
 
-        return LoginRequired(f"needs {what}: run `tooltare login {shlex.quote(self._login.name)}`", logged_in)
+        return LoginRequiredError(f"needs {what}: run `tooltare login {shlex.quote(self._login.name)}`", logged_in)
 
     async def _open(self) -> "Account | None":
         if self._configured or not (self._unattended or self._login.started):

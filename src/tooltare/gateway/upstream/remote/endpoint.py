@@ -6,13 +6,13 @@ from contextlib import asynccontextmanager, suppress
 
 import httpx2
 
-from tooltare.errors import UpstreamError
+from tooltare.errors import ConnectionDroppedError, MessageTooLargeError, UpstreamError
 from tooltare.gateway.protocol.messages import MAX_SERVER_BYTES
 from tooltare.gateway.upstream.remote.address import Address, Route, origin, stays_home, web_url
 from tooltare.gateway.upstream.remote.credentials import AuthChallenge, Credentials
-from tooltare.gateway.upstream.remote.faults import NETWORK_ERRORS, Dropped, network_fault
+from tooltare.gateway.upstream.remote.faults import NETWORK_ERRORS, network_fault
 from tooltare.settings import Server
-from tooltare.sse import Event, EventReader, TooLarge
+from tooltare.sse import Event, EventReader
 from tooltare.version import VERSION
 
 type Headers = Mapping[str, str | bytes]
@@ -41,7 +41,7 @@ class HttpResponse:
         while (chunk := await self._next()) is not None:
             parts.append(chunk)
             if (size := size + len(chunk)) > MAX_SERVER_BYTES:
-                raise TooLarge(MAX_SERVER_BYTES)
+                raise MessageTooLargeError(MAX_SERVER_BYTES)
         return b"".join(parts)
 
     async def events(self, reader: EventReader) -> Iterator[Event] | None:
@@ -50,7 +50,7 @@ class HttpResponse:
         return None if chunk is None else reader.feed(chunk)
 
     async def drain(self) -> None:
-        with suppress(TimeoutError, Dropped):
+        with suppress(TimeoutError, ConnectionDroppedError):
             async with asyncio.timeout(DRAIN_SECONDS):
                 while await self._next() is not None:
                     pass
@@ -59,7 +59,7 @@ class HttpResponse:
         try:
             return await anext(self._chunks, None)
         except NETWORK_ERRORS:
-            raise Dropped from None
+            raise ConnectionDroppedError from None
 
 
 class RemoteEndpoint:

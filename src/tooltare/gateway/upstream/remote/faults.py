@@ -4,11 +4,15 @@ import os
 import socket
 import ssl
 from collections.abc import Iterator
-from http.client import responses
 
 import httpx2
 
-from tooltare.errors import NotSentError, UpstreamError
+from tooltare.errors import (
+    ConnectionDroppedError,
+    NotListeningError,
+    NotSentError,
+    UpstreamError,
+)
 
 # Raised before any byte of the request has left.
 _UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
@@ -16,36 +20,11 @@ _UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
 NETWORK_ERRORS = (httpx2.RequestError, OSError)
 
 
-class Refused(NotSentError):
-    """Nothing listens at the address."""
-
-
-class Forgotten(NotSentError):
-    """The server no longer knows our session."""
-
-
-class Dropped(UpstreamError):
-    def __init__(self) -> None:
-        super().__init__("dropped the connection before it had answered")
-
-
-class Declined(UpstreamError):
-    """The server answered a request, but not with a JSON-RPC message."""
-
-    def __init__(self, status: int) -> None:
-        if 200 <= status < 300:
-            super().__init__(f"answered HTTP {status} without an MCP reply: check its `url`")
-        else:
-            remedy = ": check its `url`" if status in (404, 405) else ""
-            super().__init__(f"answered HTTP {status} {responses.get(status, '')}".rstrip() + remedy)
-        self.status = status
-
-
 def network_fault(error: Exception, where: str) -> UpstreamError:
     if not isinstance(error, _UNSENT):
-        return Dropped()
+        return ConnectionDroppedError()
     refused = any(isinstance(cause, ConnectionRefusedError) for cause in _causes(error))
-    return (Refused if refused else NotSentError)(f"can't be reached at {where}: {reason_of(error)}")
+    return (NotListeningError if refused else NotSentError)(f"can't be reached at {where}: {reason_of(error)}")
 
 
 def reason_of(error: BaseException) -> str:

@@ -11,7 +11,16 @@ from contextlib import suppress
 import httpx2
 import msgspec
 
-from tooltare.errors import NotSentError, UpstreamError
+from tooltare.errors import (
+    ConnectionDroppedError,
+    HttpStatusError,
+    InvalidMessageError,
+    MessageTooLargeError,
+    NotSentError,
+    SessionLostError,
+    UpstreamError,
+    WrongTransportError,
+)
 from tooltare.gateway.protocol import eras
 from tooltare.gateway.protocol.connection import Receiver
 from tooltare.gateway.protocol.messages import (
@@ -19,7 +28,6 @@ from tooltare.gateway.protocol.messages import (
     METHOD_NOT_FOUND,
     Message,
     RequestId,
-    Unreadable,
     decode_from_server,
     encode,
     parsed,
@@ -27,9 +35,8 @@ from tooltare.gateway.protocol.messages import (
 from tooltare.gateway.protocol.result import Fields, raw
 from tooltare.gateway.upstream.remote.address import origin, stays_home, web_url
 from tooltare.gateway.upstream.remote.endpoint import Headers, HttpResponse, RemoteEndpoint
-from tooltare.gateway.upstream.remote.faults import Declined, Dropped, Forgotten
 from tooltare.jsondata import JsonObject, as_object
-from tooltare.sse import Event, EventReader, TooLarge
+from tooltare.sse import Event, EventReader
 
 # MERGED: From the bytes of an answer to the messages in it.
 
@@ -59,7 +66,7 @@ class Stream:
             return await self.read(answer)
         reply = await self.read(answer) if answer.streams else self._take(await answer.body())
         if reply is None:
-            raise Declined(answer.status)
+            raise HttpStatusError(answer.status)
         return reply
 
     def _take(self, data: bytes) -> Message | None:
@@ -67,7 +74,7 @@ class Stream:
         for part in _unbatched(data):
             try:
                 message = decode_from_server(part)
-            except Unreadable as error:
+            except InvalidMessageError as error:
                 if b'"jsonrpc"' in part:  # anything else is noise, such as a heartbeat or an error page
                     self._lose(error)
                 continue
@@ -85,7 +92,7 @@ class Stream:
             return message.id == self._request_id or b'"jsonrpc"' in data
         return message.result is not None and message.id == self._request_id
 
-    def _lose(self, error: Unreadable) -> None:
+    def _lose(self, error: InvalidMessageError) -> None:
         if error.request_id is None:
             return
         fault = UpstreamError(f"sent a reply that can't be read. {error.message}")
@@ -139,7 +146,7 @@ class Legacy:
         stream = Stream(self._receiver, message["id"])
         async with self._endpoint.open("POST", self._headers, encode(message)) as answer:
             if await self._is_forgotten(answer):
-                raise Forgotten(_FORGOTTEN)
+                raise SessionLostError(_FORGOTTEN)
             if reply := await self._first_reply(stream, answer):
                 self._receiver.received(reply)
                 return
@@ -164,7 +171,7 @@ class Legacy:
 
     @staticmethod
     async def _first_reply(stream: Stream, answer: HttpResponse) -> Message | None:
-        with suppress(Dropped):
+        with suppress(ConnectionDroppedError):
             return await stream.reply(answer)
         return None
 
@@ -182,11 +189,11 @@ class Legacy:
                             return reply
                     elif not _may_pass(answer.status):
                         break
-            except TooLarge:
+            except MessageTooLargeError:
                 raise
             except UpstreamError:
                 continue
-        raise Dropped
+        raise ConnectionDroppedError
 
     async def _listen(self) -> None:
         stream = Stream(self._receiver)
@@ -206,7 +213,7 @@ class Legacy:
                         if not stream.reader.last_id:
                             return
                         stream.reader.last_id = b""  # its events have expired, so listen from now on
-            except TooLarge:
+            except MessageTooLargeError:
                 stream.reader.last_id = b""
             except UpstreamError:
                 self._listening.set()
@@ -224,7 +231,7 @@ class Legacy:
             async with self._endpoint.open("POST", self._headers, encode(_PING)) as check:
                 if check.status != answer.status:
                     return False
-                with suppress(Declined):
+                with suppress(HttpStatusError):
                     reply = await Stream(self._receiver, _PING["id"]).reply(check)
                     return not reply or as_object(reply.error).get("code") != METHOD_NOT_FOUND
                 return True
@@ -256,7 +263,7 @@ class Modern:
         async with self._endpoint.open("POST", self._headers(message), encode(message)) as answer:
             reply = await Stream(self._receiver, message["id"]).reply(answer)
             if reply is None:
-                raise Dropped
+                raise ConnectionDroppedError
             if message["method"] == "tools/list" and reply.result:
                 await self._learn(reply.result)
             rejected = answer.status == 400 and as_object(reply.error).get("code") == eras.HEADER_MISMATCH
@@ -312,11 +319,6 @@ class Modern:
 ENDPOINT_SECONDS = 10
 
 
-class NotOldSse(UpstreamError):
-    def __init__(self, what: object) -> None:
-        super().__init__(f'{what}, so it does not speak `transport = "sse"`')
-
-
 class OldSse:
     def __init__(self, endpoint: RemoteEndpoint, receiver: Receiver) -> None:
         self._endpoint, self._receiver = endpoint, receiver
@@ -327,14 +329,14 @@ class OldSse:
         try:
             await asyncio.wait_for(self._inbox, ENDPOINT_SECONDS)
         except TimeoutError:
-            raise NotOldSse("named no address for messages") from None
+            raise WrongTransportError("named no address for messages") from None
 
     async def request(self, message: JsonObject) -> None:
         async with self._endpoint.open("POST", {}, encode(message), self._inbox.result()) as answer:
             if answer.status == 404:
-                raise Forgotten("has forgotten our session")
+                raise SessionLostError("has forgotten our session")
             if not answer.ok:
-                raise Declined(answer.status)
+                raise HttpStatusError(answer.status)
 
     tell = request
 
@@ -343,17 +345,19 @@ class OldSse:
         await asyncio.wait([self._listener])
 
     async def _listen(self) -> None:
-        fault: UpstreamError = Dropped()
+        fault: UpstreamError = ConnectionDroppedError()
         try:
             async with self._endpoint.open("GET", {}) as answer:
                 if not (answer.ok and answer.streams):
-                    raise NotOldSse(f"answered a GET with HTTP {answer.status} and no event stream")
+                    raise WrongTransportError(f"answered a GET with HTTP {answer.status} and no event stream")
                 await Stream(self._receiver).read(answer, self._heard)
         except UpstreamError as error:
             fault = error
         if not self._inbox.done():
             self._inbox.set_exception(
-                NotOldSse("named no address for messages") if isinstance(fault, Dropped) else fault
+                WrongTransportError("named no address for messages")
+                if isinstance(fault, ConnectionDroppedError)
+                else fault
             )
         elif not self._inbox.cancelled():
             self._receiver.closed(UpstreamError(str(fault)))
