@@ -19,14 +19,13 @@ def server(*tools, **more):
 
 def user_file(client):
     from tooltare.clients.registry import client_named
-    from tooltare.clients.setup.reader import setup_module
 
-    return setup_module(client_named(client)).user_file()
+    return client_named(client).user_file()
 
 
 def setup_of(client, folder=None):
+    from tooltare.clients.config.reader import read_config
     from tooltare.clients.registry import client_named
-    from tooltare.clients.setup.reader import read_config
 
     return read_config(client_named(client), folder)
 

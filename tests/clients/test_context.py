@@ -1,14 +1,14 @@
 import pytest
 
 from tests.doctor.planted import headed, write
+from tooltare.clients.config.reader import read_config
 from tooltare.clients.context import front_matter
 from tooltare.clients.registry import client_named
-from tooltare.clients.setup.reader import read_config
 
 
 def context(name):
     client = client_named(name)
-    return client.aspect("context").CONTEXT(read_config(client))
+    return client.prompt_sources(read_config(client))
 
 
 def loaded(name):

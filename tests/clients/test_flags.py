@@ -1,6 +1,6 @@
 import pytest
 
-from tooltare.clients.launch.flags import Flags
+from tooltare.clients.launch.builder import Flags
 
 
 def flags(*words):

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 from tests.clients import sent
 from tooltare.clients.labels import LISTING, UNRECOGNISED
-from tooltare.clients.markers import markers_of
-from tooltare.clients.spelling import guess_servers
+from tooltare.clients.markers import guess_servers, markers_of
 from tooltare.measure.itemise import itemise
 from tooltare.models.prompt import Text, ToolCall, ToolResult
 from tooltare.models.request import read_prompt

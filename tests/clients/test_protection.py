@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.clients.homes import configure, hook, is_denied, put, setup_of
-from tooltare.clients.setup.globs import after_prefix, matches, of_regex
-from tooltare.clients.setup.protection import blocking_gateway, protecting
+from tooltare.clients.config.globs import after_prefix, matches, of_regex
+from tooltare.clients.config.protection import blocking_gateway, protecting_rule
 from tooltare.config.convert import settings_of
 
 TOOLS = {"git": ["log", "get-diff"], "git-hub": ["push", "delete_repo"], "files": ["write_file"]}
@@ -15,7 +15,7 @@ SERVERS = {name: {"command": name, "args": []} for name in TOOLS}
 
 def protected(client):
     setup = setup_of(client)
-    return [name for name, tools in TOOLS.items() if protecting(setup, name, tools)]
+    return [name for name, tools in TOOLS.items() if protecting_rule(setup, name, tools)]
 
 
 def refused(client):
@@ -66,9 +66,9 @@ def test_a_subagents_tool_list_protects_its_servers(home):
 
 def test_without_a_list_of_tools_any_server_that_could_match_is_protected(home):
     put(home / ".claude/settings.json", hook("mcp__.*__delete.*|mcp__other__x"))
-    assert protecting(setup_of("claude"), "git")
+    assert protecting_rule(setup_of("claude"), "git")
     put(home / ".claude/settings.json", hook("mcp__other__.*"))
-    assert not protecting(setup_of("claude"), "git")
+    assert not protecting_rule(setup_of("claude"), "git")
 
 
 def test_claudes_denies_become_patterns(home):
@@ -182,5 +182,5 @@ def test_a_matcher_that_is_too_complex_matches_everything(pattern):
 def test_a_hooks_script_names_tools_as_its_client_spells_them_there(client, file, event, code, project):
     put(project / "guard", code)
     put(project / file, {"hooks": {event: [{"command": "./guard"}]}})
-    assert protecting(setup_of(client), "git", ["delete_repo"])
-    assert not protecting(setup_of(client), "db", ["get_row"])
+    assert protecting_rule(setup_of(client), "git", ["delete_repo"])
+    assert not protecting_rule(setup_of(client), "db", ["get_row"])

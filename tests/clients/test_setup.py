@@ -4,10 +4,10 @@ from pathlib import Path
 import pytest
 
 from tests.clients.homes import configure, hook, native, put, setup_of, user_file, worktree
-from tooltare.clients.registry import CLIENTS
+from tooltare.clients.registry import all_clients
 from tooltare.config.variables import expand
 
-NAMES = [client.name for client in CLIENTS]
+NAMES = [client.name for client in all_clients()]
 ENTRY = {"command": "C:\\Program Files\\nœud.exe", "args": ["//host/a b", "/* x */", "a,]"], "env": {"CLÉ": "é"}}
 SAVED = {
     "mark": lambda text: text.encode("utf-8-sig"),

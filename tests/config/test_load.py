@@ -5,7 +5,7 @@ import pytest
 
 from tests.clients.homes import is_denied, native, put, run, server
 from tooltare import paths
-from tooltare.clients.registry import CLIENTS
+from tooltare.clients.registry import all_clients
 from tooltare.config.load import load_settings
 from tooltare.errors import TooltareError
 from tooltare.tools.rules import Rules
@@ -92,7 +92,7 @@ def test_servers_that_are_off_or_belong_elsewhere_are_left_out(project, tmp_path
     assert list(load_settings(folder=tmp_path).servers) == ["there"]
 
 
-@pytest.mark.parametrize("client", [client.name for client in CLIENTS])
+@pytest.mark.parametrize("client", [client.name for client in all_clients()])
 def test_any_clients_file_is_a_config_under_any_name(client, tmp_path):
     entries = {"mine": {"command": "run", "args": ["café"], "env": {"A": "b"}}}
     entries["gateway"] = {"command": "/opt/bin/tooltare", "args": ["serve"]}
@@ -150,7 +150,7 @@ def test_a_bad_file_is_one_clear_error(content, message, project):
 def test_loading_our_own_config_imports_no_client_and_no_editor():
     code = "from tooltare.config.load import load_settings; load_settings(); import sys; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
-    assert not {"tomlkit", "rich", "filelock", "tooltare.clients.setup.reader"} & set(loaded)
+    assert not {"tomlkit", "rich", "filelock", "tooltare.clients.config.reader"} & set(loaded)
 
 
 @pytest.mark.parametrize("exception", ["!my.db", "!my_db.drop", "!my.db:drop", "!*", "!my?db.dro*"])

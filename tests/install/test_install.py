@@ -21,12 +21,12 @@ from tests.clients.homes import (
 )
 from tests.gateway import client as gateway_client
 from tooltare import paths
-from tooltare.clients.registry import CLIENTS
+from tooltare.clients.registry import all_clients
 from tooltare.config.load import load_settings
 from tooltare.errors import TooltareError
 from tooltare.store.trust import is_trusted
 
-NAMES = [client.name for client in CLIENTS if client.name != "mcpproxy"]
+NAMES = [client.name for client in all_clients() if client.accepts_gateway]
 TWO = {"git": server("get_log", "push"), "db": server("get_row", "drop")}
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.launch.launching import posix_only, save, settings_of
-from tooltare.clients.claude_code import setup as claude_setup
+from tooltare.clients.claude_code import config as claude_setup
 from tooltare.errors import TooltareError
 from tooltare.launch.launcher import client_of, dry_run_launch, redirected, upstream_of
 from tooltare.store.trust import record_trust

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 
 from tooltare.audit.inventory import Inventory, ServerSource
-from tooltare.clients.setup.protection import protecting
+from tooltare.clients.config.protection import protecting_rule
 from tooltare.errors import TooltareError
 from tooltare.files import read_bytes, write_atomic
 from tooltare.gateway.listing import listed_tools
@@ -150,7 +150,7 @@ def _client(holder: ServerSource, view: Mapping[str, Listing], lane: str | None,
     staying = {entry.name for entry in setup.active if entry.obstacle} | {
         listing.server
         for listing in view.values()
-        if protecting(setup, listing.server, [tool["name"] for tool in listing.tools])
+        if protecting_rule(setup, listing.server, [tool["name"] for tool in listing.tools])
     }
     moved = [listing for listing in view.values() if listing.server not in staying]
     behind = msgspec.structs.replace(
@@ -163,8 +163,8 @@ def _client(holder: ServerSource, view: Mapping[str, Listing], lane: str | None,
         sum(map(len, prices.values())),
         sum(map(sum, prices.values())),
         _gateway(behind, moved, lane, model) + sum(sum(prices.get(name, ())) for name in staying),
-        setup.dialect.tool_cap,
-        setup.dialect.defers,
+        setup.format.tool_cap,
+        setup.format.defers,
     )
 
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tooltare.clients.registry import CLIENTS
-from tooltare.clients.setup.model import ClientConfig
-from tooltare.clients.setup.reader import read_config
+from tooltare.clients.config.model import ClientConfig
+from tooltare.clients.config.reader import read_config
+from tooltare.clients.registry import all_clients
 from tooltare.config.convert import settings_of
 from tooltare.config.load import choose_lane, load_settings
 from tooltare.config.trust import may_start
@@ -38,7 +38,7 @@ class Inventory:
 def take_inventory(config: Path | None = None, lane: str | None = None) -> Inventory:
     own = load_settings(config)
     lane = choose_lane(own, lane)
-    return inventory_of(own, [] if config else [read_config(client) for client in CLIENTS], lane)
+    return inventory_of(own, [] if config else [read_config(client) for client in all_clients()], lane)
 
 
 def inventory_of(own: Settings, setups: list[ClientConfig], lane: str | None = None) -> Inventory:

@@ -7,8 +7,8 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tooltare.audit.inventory import inventory_of
-from tooltare.clients.registry import CLIENTS
-from tooltare.clients.setup.reader import read_config
+from tooltare.clients.config.reader import read_config
+from tooltare.clients.registry import all_clients
 from tooltare.config.load import load_settings
 from tooltare.errors import TooltareError
 from tooltare.gateway.gateway import Gateway
@@ -56,7 +56,7 @@ class LaneBill:
 
 def lane_settings(config: Path | None) -> Settings:
     """A lane applies to the clients' own servers as well as tooltare's, so it works before any import."""
-    inventory = inventory_of(load_settings(config), [] if config else [read_config(client) for client in CLIENTS])
+    inventory = inventory_of(load_settings(config), [] if config else [read_config(client) for client in all_clients()])
     # Where two clients give one name to different servers, the inventory has renamed the second.
     named = {key for holder in inventory.holders for name, key in holder.keys.items() if name == key}
     servers = {name: server for name, server in inventory.settings.servers.items() if name in named}

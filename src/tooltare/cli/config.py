@@ -87,14 +87,14 @@ def _show_servers(plan: "Import", surveys: list["ProbeResult"]) -> None:
 
 
 def _show_left_out(plan: "Import") -> None:
-    from tooltare.clients.setup.protection import protecting
+    from tooltare.clients.config.protection import protecting_rule
 
     lines = []
     for outcome in plan.outcomes:
         entry, client = outcome.entry, outcome.setup.client
         if outcome.name is None:
             lines.append(f"{entry.name} in {entry.file}: {outcome.reason}")
-        elif rule := protecting(outcome.setup, entry.name, ()):
+        elif rule := protecting_rule(outcome.setup, entry.name, ()):
             lines.append(f"{rule}: it holds only in {client.title}, where `install` leaves {entry.name} in place")
     if lines:
         show("\nNot carried over:\n" + "\n".join(f"  {line}" for line in dict.fromkeys(lines)))

@@ -39,7 +39,7 @@ def run_doctor(args: Namespace) -> int:
     if args.time_hooks:
         from tooltare.doctor.checks.slow_hook import time_hooks
 
-        configs = [run.sources(client).setup for client in run.clients]
+        configs = [run.sources(client).config for client in run.clients]
         run.timed_hooks |= time_hooks(configs, lambda question: args.yes or confirm(question), progress)
     findings = run.findings()
     report: dict[str, object] = {"findings": [finding.to_json() for finding in findings]}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from tooltare.cli.options import add_yes
 from tooltare.cli.output import agreed, show, surveyed
-from tooltare.clients.registry import CLIENTS, client_named
+from tooltare.clients.registry import all_clients, client_named
 from tooltare.text import plural
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def install_arguments(parser: ArgumentParser) -> None:
-    names = ", ".join(client.name for client in CLIENTS if client.name != "mcpproxy")
+    names = ", ".join(client.name for client in all_clients() if client.accepts_gateway)
     parser.add_argument("client", metavar="CLIENT", help=names)
     parser.add_argument(
         "--mode", choices=("search", "direct"), help="default: direct for a small tool set, else search"
@@ -71,7 +71,7 @@ def _show_servers(prospect: "InstallInputs", plan: "Install") -> None:
 
 
 def _show_cost(prospect: "InstallInputs", plan: "Install", basis: str) -> None:
-    ahead, dialect, title = plan.forecast, prospect.setup.dialect, prospect.setup.client.title
+    ahead, dialect, title = plan.forecast, prospect.setup.format, prospect.setup.client.title
     if ahead.lost:
         show(f"tooltare.toml denies tools that {title} has now: {', '.join(ahead.lost)}")
     listed, before = ahead.direct if plan.mode == "direct" else ahead.search, ahead.replaced

@@ -43,14 +43,14 @@ def run_measure(args: Namespace) -> int:
 
 
 def _check(args: Namespace) -> None:
-    from tooltare.clients.registry import CLIENTS
+    from tooltare.clients.registry import NAMES
 
     if args.client_command and (args.files or args.compare or args.request):
         raise TooltareError("Give saved requests or a client after `--`, not both.")
     if not args.client_command and (args.hooks or args.lane):
         flag = "--hooks" if args.hooks else f"--lane {args.lane}"
         raise TooltareError(f"This option starts a client. Name it: `tooltare measure {flag} -- claude`.")
-    if args.files and any(args.files[0] == client.name for client in CLIENTS) and not Path(args.files[0]).exists():
+    if args.files and args.files[0] in NAMES and not Path(args.files[0]).exists():
         raise TooltareError(f"A client goes after `--`: `tooltare measure -- {args.files[0]}`.")
     if args.compare and len(args.files) != 2:
         raise TooltareError("--compare takes two files: `tooltare measure --compare BEFORE AFTER`.")

@@ -12,9 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from tooltare.clients.config.globs import matches
+from tooltare.clients.config.model import ClientConfig, ServerEntry
 from tooltare.clients.labels import Category
-from tooltare.clients.setup.globs import matches
-from tooltare.clients.setup.model import ClientConfig, ServerEntry
 from tooltare.documents import Keys
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
@@ -74,7 +74,7 @@ class NoDeferral:
     """Why a client that can keep schemas out of the prompt does not."""
 
     cause: str
-    remedy: SettingEdit | None = None
+    fix: SettingEdit | None = None
     harmless: bool = False  # the remedy changes nothing else
 
 
@@ -93,11 +93,11 @@ class PromptSources:
     last_skill_tokens = 0  # what else goes with the listing of skills; negative where a notice takes its place
     skills_folder = ""  # in a project
 
-    def __init__(self, setup: ClientConfig) -> None:
-        self.setup = setup
-        self.folders = project_folders(setup.folder)[::-1]  # outermost first
+    def __init__(self, config: ClientConfig) -> None:
+        self.config = config
+        self.folders = project_folders(config.folder)[::-1]  # outermost first
         repository = self.folders and os.path.lexists(self.folders[0] / ".git")
-        self.root = self.folders[0] if repository else setup.folder  # of the project
+        self.root = self.folders[0] if repository else config.folder  # of the project
         self.problems: list[str] = []
 
     def home(self) -> Path | None:
@@ -105,7 +105,7 @@ class PromptSources:
         return None
 
     def configured_model(self) -> str:
-        model = self.setup.settings.get("model")
+        model = self.config.settings.get("model")
         return model if isinstance(model, str) else ""
 
     def instructions(self) -> Iterable[Instructions]:
@@ -118,7 +118,7 @@ class PromptSources:
 
     def skill_entry(self, name: str, description: str) -> str:
         """About what a new skill would add to the prompt."""
-        path = self.setup.folder / self.skills_folder / name / "SKILL.md"
+        path = self.config.folder / self.skills_folder / name / "SKILL.md"
         return tagged_skill(path, {"name": name, "description": description}).entry
 
     def folder_entry(self, folder: Path) -> str:
@@ -137,11 +137,11 @@ class PromptSources:
         return set()
 
     def has(self, builtin: Builtin) -> bool:
-        denies = [glob for rule in self.setup.rules if rule.effect == "deny" for glob in rule.globs]
+        denies = [glob for rule in self.config.rules if rule.effect == "deny" for glob in rule.globs]
         return not any(matches(glob, builtin.name) for glob in denies)
 
     def defers(self, model: str) -> bool:
-        return self.setup.dialect.defers and not self.no_deferral()
+        return self.config.client.can_defer(model) and not self.no_deferral()
 
     def no_deferral(self) -> NoDeferral | None:
         return None
@@ -152,8 +152,8 @@ class PromptSources:
 
     def works_unseen(self, plugin: str) -> bool:
         """Whether a plugin does something that leaves no call in a transcript."""
-        root = self.setup.plugins[plugin]
-        return any(hook.file.is_relative_to(root) for hook in self.setup.hooks)
+        root = self.config.plugins[plugin]
+        return any(hook.file.is_relative_to(root) for hook in self.config.hooks)
 
     def server_off(self, entry: ServerEntry) -> SettingEdit | None:
         return None

@@ -5,14 +5,138 @@ for any agent. Clients change weekly, so text that no marker claims is still cou
 """
 
 import re
-from collections.abc import Collection, Sequence
-from functools import cache
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
 
-from tooltare.clients.labels import LISTING, UNRECOGNISED, Label, Span
-from tooltare.clients.registry import CLIENTS
-from tooltare.clients.sections import Section, cut
-from tooltare.clients.spelling import Owner, by_prefix, spelled
+from tooltare.clients.base import TerminalClient
+from tooltare.clients.labels import LISTING, UNRECOGNISED, Category, Label, Span
+from tooltare.clients.registry import find_client, terminal_clients
 from tooltare.models.prompt import Definition, Namespace, Prompt, Role, Text, ToolCall, ToolResult
+
+# MERGED: Cutting a text into labelled spans by a table of markers. The spans always join up to the whole text.
+
+PARAGRAPH = r"\n\n"
+LINE = r"\n"
+# The entry of a Markdown list: `- name: what it is`, or the name alone.
+BULLET = r"^- (?P<name>[^\n]{1,80}?(?=: )|\S+?(?=:?$))"
+
+
+@dataclass(frozen=True)
+class Section:
+    """A stretch that begins at `start`, whose groups `source` and `name` beat the fields. Patterns are multi-line.
+
+    It runs to the next section of its table, or to `stop` when that comes first. One with an `end` runs to there
+    whatever it holds, so that a user's own words can't pass for a marker.
+    """
+
+    start: str
+    category: Category
+    name: str = LISTING
+    source: str = ""
+    stop: str = ""
+    end: str = ""
+    inner: tuple["Section", ...] = ()
+
+
+def tagged(tag: str, category: Category, *inner: Section) -> Section:
+    """From `<tag>` to `</tag>`."""
+    return Section(f"^<{tag}>", category, end=f"^</{tag}>", inner=inner)
+
+
+def named_entries(tag: str, category: Category) -> Section:
+    """Each `<tag><name>…</name>…</tag>` of a list."""
+    return Section(rf"^ *<{tag}>\s{{0,20}}<name>(?P<name>[^<\n]*)</name>", category, end=f"</{tag}>")
+
+
+def cut(text: str, sections: Sequence[Section], rest: Label) -> list[Span]:
+    """`rest` labels what no section claims, and gives its source to the sections that name none."""
+    spans: list[Span] = []
+    at = 0
+    for section, found, end in _claims(text, sections):
+        gap = text[at : found.start()]
+        if gap.strip():
+            spans.append(Span(rest, gap))
+            at = found.start()
+        groups = found.groupdict()
+        source = groups.get("source") or section.source or rest.source
+        spans += cut(text[at:end], section.inner, Label(section.category, source, groups.get("name") or section.name))
+        at = end
+    return [*spans, Span(rest, text[at:])] if text[at:] else spans
+
+
+def _claims(text: str, sections: Sequence[Section]) -> Iterator[tuple[Section, re.Match[str], int]]:
+    patterns = [re.compile(section.start, re.M) for section in sections]
+    ahead = [pattern.search(text) for pattern in patterns]
+
+    def following(at: int) -> tuple[int, int] | None:
+        # A marker is sought again only once it has been passed, so the text is scanned once for each.
+        for index, found in enumerate(ahead):
+            if found and found.start() < at:
+                ahead[index] = patterns[index].search(text, at)
+        return min(((found.start(), index) for index, found in enumerate(ahead) if found), default=None)
+
+    end = 0
+    while first := following(end):
+        section, found = sections[first[1]], ahead[first[1]]
+        assert found
+        sibling = None if section.end else following(found.end())
+        end = sibling[0] if sibling else len(text)
+        closing = section.end or section.stop
+        if closing and (closed := re.compile(rf"(?:{closing})\n*", re.M).search(text, found.end(), end)):
+            end = closed.end()
+        yield section, found, end
+
+
+# MERGED: Finding a server's name in the name under which a client sends one of its tools.
+
+type Owner = tuple[str, str]  # an MCP server, and its own name for a tool
+
+_VERBS = frozenset({"get", "list", "search", "read", "create", "add", "update", "set", "delete", "run", "query"})
+
+
+def by_prefix(name: str, separator: str, servers: Collection[str]) -> Owner | None:
+    """Split a name after the longest known server that starts it."""
+    starting = [server for server in servers if _plain(name).startswith(_plain(server) + separator)]
+    server = max(starting, key=lambda server: (len(server), name.startswith(server), server), default=None)
+    return None if server is None else (server, name[len(server) + len(separator) :])
+
+
+def spelled(server: str, servers: Collection[str]) -> str:
+    """A server's name as the user wrote it, given the form in which a client sends it."""
+    return server if server in servers else min((s for s in servers if _plain(s) == _plain(server)), default=server)
+
+
+def pattern_of(server: str) -> str:
+    """A pattern for any spelling of a server's name."""
+    return _plain(server).replace("_", r"[^A-Za-z0-9\n]")
+
+
+def guess_servers(names: Iterable[str]) -> set[str]:
+    """The likeliest servers behind names of the form `server_tool`, where either half can hold `_`."""
+    groups: dict[str, list[list[str]]] = defaultdict(list)
+    for name in names:
+        first, *rest = name.split("_")
+        if rest:
+            groups[first].append(rest)
+    return {_extended(first, tools) for first, tools in groups.items()}
+
+
+def _extended(server: str, tools: list[list[str]]) -> str:
+    """A word that all of a server's tools start with is part of its name, unless it reads as part of theirs."""
+    while len(tools) > 1 and len({words[0] for words in tools}) == 1:
+        word = tools[0][0]
+        if word in _VERBS or word in server or not all(re.search("[-_]", "_".join(words[1:])) for words in tools):
+            break
+        server, tools = f"{server}_{word}", [words[1:] for words in tools]
+    return server
+
+
+@lru_cache(maxsize=4096)
+def _plain(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "_", name)
+
 
 _ERROR = re.compile(r"""\s*(?:\{\s*"error"\s*:\s*["{]|(?:MCP )?error\b[: ])""", re.I)
 _HOST = Label("unattributed", "", "")
@@ -62,6 +186,10 @@ class Markers:
         owner = self.owner(call.name, call.namespace, servers)
         return [owner] if owner else []
 
+    def builtins_called(self, call: ToolCall) -> list[str]:
+        """The names that may be built-in tools, in a call that runs code."""
+        return []
+
     def tool(self, name: str, namespace: str, servers: Collection[str]) -> Label:
         if owner := self.owner(name, namespace, servers):
             return Label("mcp_tools", *owner)
@@ -110,13 +238,10 @@ def unrecognised(client: str) -> Label:
 
 
 def markers_for(prompt: Prompt) -> Markers:
-    return next((markers for markers in _all().values() if markers.recognises(prompt)), Markers())
+    """The markers of the client that sent a request."""
+    return next((client.markers for client in terminal_clients() if client.markers.recognises(prompt)), Markers())
 
 
-def markers_of(client: str) -> Markers:
-    return _all().get(client, Markers())
-
-
-@cache
-def _all() -> dict[str, Markers]:
-    return {client.name: module.MARKERS for client in CLIENTS if (module := client.aspect("markers"))}
+def markers_of(name: str) -> Markers:
+    client = find_client(name)
+    return client.markers if isinstance(client, TerminalClient) else Markers()

@@ -1,55 +1,95 @@
-"""The table of clients."""
+"""Finding a client by name. A client's module is imported only when that client is asked for."""
 
-import importlib
-import importlib.util
-from dataclasses import dataclass
-from typing import Any, Literal
+from functools import cache
 
+from tooltare.clients.base import Client, TerminalClient
 from tooltare.errors import TooltareError
 from tooltare.text import did_you_mean
 
-type Aspect = Literal["setup", "markers", "launch", "transcripts", "context"]
+TERMINAL_NAMES = ("claude", "codex", "opencode", "gemini")
+NAMES = (*TERMINAL_NAMES, "claude-desktop", "cursor", "vscode", "windsurf", "zed", "mcpproxy")
+# By the `clientInfo.name` that each sends to an MCP server.
+NAMES_BY_MCP_NAME = {
+    "claude-code": "claude",
+    "codex-mcp-client": "codex",
+    "opencode": "opencode",
+    "gemini-cli-mcp-client": "gemini",
+    "claude-ai": "claude-desktop",
+    "cursor-vscode": "cursor",
+    "Visual Studio Code": "vscode",
+}
 
 
-@dataclass(frozen=True)
-class Client:
-    name: str  # what the user types
-    title: str
-    folder: str
-    mcp_name: str = ""  # its `clientInfo.name`
-    # It copies a first text block that is JSON into a missing `structuredContent`, and fails all but an object.
-    rejects_bare_json: bool = False
-
-    def aspect(self, aspect: Aspect) -> Any | None:
-        """This client's module for an aspect, imported on use, or None where there is none."""
-        module = f"tooltare.clients.{self.folder}.{aspect}"
-        return importlib.import_module(module) if importlib.util.find_spec(module) else None
+def find_client(name: str) -> Client | None:
+    return _load(name) if name in NAMES else None
 
 
-CLIENTS = (
-    Client("claude", "Claude Code", "claude_code", "claude-code"),
-    Client("codex", "Codex", "codex", "codex-mcp-client"),
-    Client("opencode", "OpenCode", "opencode", "opencode"),
-    Client("gemini", "Gemini CLI", "gemini", "gemini-cli-mcp-client", rejects_bare_json=True),
-    Client("claude-desktop", "Claude Desktop", "claude_desktop", "claude-ai"),
-    Client("cursor", "Cursor", "cursor", "cursor-vscode"),
-    Client("vscode", "VS Code", "vscode", "Visual Studio Code"),
-    Client("windsurf", "Windsurf", "windsurf"),
-    Client("zed", "Zed", "zed"),
-    Client("mcpproxy", "MCPProxy", "mcpproxy"),
-)
-
-NAMES_BY_MCP_NAME = {client.mcp_name: client.name for client in CLIENTS if client.mcp_name}
-
-
-def title_of(name: str) -> str:
-    """What to call a client in a report. One that is not in the table keeps its name."""
-    return next((client.title for client in CLIENTS if client.name == name), name)
+def client_by_mcp_name(mcp_name: str) -> Client | None:
+    return find_client(NAMES_BY_MCP_NAME.get(mcp_name, ""))
 
 
 def client_named(name: str) -> Client:
-    for client in CLIENTS:
-        if name.lower() in (client.name, client.title.lower().replace(" ", "-")):
-            return client
-    names = [client.name for client in CLIENTS]
-    raise TooltareError(f"Unknown client {name!r}.{did_you_mean(name, names) or f' Choose from {", ".join(names)}.'}")
+    """The client that a user means by its name or its title, in any case."""
+    by_title = (client for client in map(_load, NAMES) if name.lower() == client.title.lower().replace(" ", "-"))
+    if client := find_client(name.lower()) or next(by_title, None):
+        return client
+    raise TooltareError(f"Unknown client {name!r}.{did_you_mean(name, NAMES) or f' Choose from {", ".join(NAMES)}.'}")
+
+
+def all_clients() -> list[Client]:
+    return [_load(name) for name in NAMES]
+
+
+def terminal_clients() -> list[TerminalClient]:
+    return [client for client in map(_load, TERMINAL_NAMES) if isinstance(client, TerminalClient)]
+
+
+def title_of(name: str) -> str:
+    """What to call a client in a report. An unknown one keeps its name."""
+    return client.title if (client := find_client(name)) else name
+
+
+@cache
+def _load(name: str) -> Client:
+    match name:
+        case "claude":
+            from tooltare.clients.claude_code import ClaudeCode
+
+            return ClaudeCode()
+        case "codex":
+            from tooltare.clients.codex import Codex
+
+            return Codex()
+        case "opencode":
+            from tooltare.clients.opencode import OpenCode
+
+            return OpenCode()
+        case "gemini":
+            from tooltare.clients.gemini import GeminiCLI
+
+            return GeminiCLI()
+        case "claude-desktop":
+            from tooltare.clients.claude_desktop import ClaudeDesktop
+
+            return ClaudeDesktop()
+        case "cursor":
+            from tooltare.clients.cursor import Cursor
+
+            return Cursor()
+        case "vscode":
+            from tooltare.clients.vscode import VSCode
+
+            return VSCode()
+        case "windsurf":
+            from tooltare.clients.windsurf import Windsurf
+
+            return Windsurf()
+        case "zed":
+            from tooltare.clients.zed import Zed
+
+            return Zed()
+        case "mcpproxy":
+            from tooltare.clients.mcpproxy import MCPProxy
+
+            return MCPProxy()
+    raise KeyError(name)

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tooltare.clients.setup.model import ClientConfig, ServerEntry
-from tooltare.clients.setup.named import read_named
-from tooltare.clients.setup.protection import denied
+from tooltare.clients.config.model import ClientConfig, ServerEntry
+from tooltare.clients.config.named import read_named
+from tooltare.clients.config.protection import denied
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject
 from tooltare.settings import Settings

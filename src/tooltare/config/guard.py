@@ -12,10 +12,11 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tooltare.clients.registry import CLIENTS, Client
-from tooltare.clients.setup.model import ClientConfig, ServerEntry
-from tooltare.clients.setup.protection import patterns, protecting, silenced_by_gateway
-from tooltare.clients.setup.reader import read_config
+from tooltare.clients.base import Client
+from tooltare.clients.config.model import ClientConfig, ServerEntry
+from tooltare.clients.config.protection import patterns, protecting_rule, silenced_by_gateway
+from tooltare.clients.config.reader import read_config
+from tooltare.clients.registry import NAMES
 from tooltare.config.identity import same_server, same_target
 from tooltare.config.variables import referenced
 from tooltare.edits.steps import installs, read_steps
@@ -27,14 +28,14 @@ logger = logging.getLogger(__name__)
 
 # `run` tells an installed gateway of the rules on the client's command line, which are in no file: a pattern a line.
 DENY_VARIABLE = "TOOLTARE_DENY"
-_CLASH_SUFFIX = re.compile(rf"-(?:{'|'.join(client.name for client in CLIENTS)})(?:-\d+)?$")
+_CLASH_SUFFIX = re.compile(rf"-(?:{'|'.join(NAMES)})(?:-\d+)?$")
 
 
 def guarded(settings: Settings, client: Client, folder: Path) -> Settings:
     setup = readable(read_config(client, folder))
     moved = moved_by_install(client)
     for name in moved.keys() & settings.servers.keys():
-        if rule := protecting(setup, moved[name], ()):
+        if rule := protecting_rule(setup, moved[name], ()):
             logger.warning("%s can't see calls to %s behind the gateway, so those it matches are refused.", rule, name)
     servers, told = settings.servers, os.environ.get(DENY_VARIABLE, "").splitlines()
     deny = union(settings.deny, in_place(servers, setup, setup.entries, moved), refused(servers, setup, moved), told)
@@ -45,7 +46,7 @@ def isolated(servers: Mapping[str, Server], setup: ClientConfig) -> dict[str, Se
     """The gateway is given every server's variables. Where the client kept them apart, so does the gateway."""
     gateways = (entry.server for entry in setup.entries if entry.is_gateway and entry.server)
     given = {name for server in (*servers.values(), *gateways) for name in referenced(server)}
-    private = {name for name in given if re.match(setup.dialect.withholds, name)}
+    private = {name for name in given if re.match(setup.format.withholds, name)}
     return {
         name: replace(server, unset_env=(*server.unset_env, *sorted(private - referenced(server))))
         for name, server in servers.items()
@@ -53,8 +54,10 @@ def isolated(servers: Mapping[str, Server], setup: ClientConfig) -> dict[str, Se
 
 
 def readable(setup: ClientConfig) -> ClientConfig:
-    if setup.doubts:
-        raise TooltareError(f"{setup.doubts[0]} It may hold rules of {setup.client.title}'s, so mend it first.")
+    if setup.unreadable_rules:
+        raise TooltareError(
+            f"{setup.unreadable_rules[0]} It may hold rules of {setup.client.title}'s, so mend it first."
+        )
     return setup
 
 
@@ -67,7 +70,7 @@ def refused(servers: Mapping[str, Server], setup: ClientConfig, moved: Mapping[s
     """The tools that the client denies, and those that an ask rule or a hook would match, listed today or not."""
     rules = [*(rule for rule in setup.rules if rule.effect == "deny"), *silenced_by_gateway(setup)]
     matched = (
-        patterns(rule, own, name, setup.dialect)
+        patterns(rule, own, name, setup.format)
         for name in servers
         for own in names_in_client(name, servers, moved)
         for rule in rules
@@ -79,7 +82,7 @@ def in_place(
     servers: Mapping[str, Server], setup: ClientConfig, staying: Iterable[ServerEntry], moved: Mapping[str, str]
 ) -> list[str]:
     """The servers for which the client still has an entry, in use or switched off."""
-    entries = [entry for entry in staying if not entry.is_gateway and setup.dialect.loads(entry)]
+    entries = [entry for entry in staying if not entry.is_gateway and setup.format.loads(entry)]
 
     def has(entry: ServerEntry, name: str, server: Server) -> bool:
         named = entry.name in names_in_client(name, servers, moved)

@@ -5,9 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
-from tooltare.clients.registry import CLIENTS
-from tooltare.clients.setup.model import ClientConfig, ConfigSource, Hook, ServerEntry
-from tooltare.clients.setup.reader import read_config
+from tooltare.clients.config.model import ClientConfig, ConfigSource, Hook, ServerEntry
+from tooltare.clients.config.reader import read_config
+from tooltare.clients.registry import all_clients
 from tooltare.config.load import project_configs
 from tooltare.config.parse import parse_settings
 from tooltare.errors import TooltareError
@@ -54,7 +54,7 @@ def project_files(place: Path) -> tuple[list[ProjectFile], list[str]]:
             ]
         except TooltareError as error:
             problems.append(str(error))
-    for client in CLIENTS:
+    for client in all_clients():
         setup = read_config(client, folder)
         for item in from_project(setup):
             starts[item.file].append(_described(item))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
 
+from tooltare.clients.config.model import ClientConfig, ServerEntry
+from tooltare.clients.config.protection import denied, protecting_rule
 from tooltare.clients.context import Instructions, PromptSources, SettingEdit, SkillOrAgent
-from tooltare.clients.setup.model import ClientConfig, ServerEntry
-from tooltare.clients.setup.protection import denied, protecting
 from tooltare.clients.transcripts import Kind, ToolCall
 from tooltare.doctor.finding import Finding, Fix, describe_edit, edit_setting
 from tooltare.doctor.prices import BaseRequest, Prices, ToolPrices
@@ -104,7 +104,7 @@ class CheckContext(ServerCheckContext):
 
     @property
     def config(self) -> ClientConfig:
-        return self.sources.setup
+        return self.sources.config
 
     @cached_property
     def prices(self) -> Prices:
@@ -180,7 +180,7 @@ class CheckContext(ServerCheckContext):
         return {str(raw.get("tool")) for raw in hooks if plain_name(str(raw.get("server"))) == plain_name(server)}
 
     def is_guarded(self, entry: ServerEntry) -> bool:
-        return bool(protecting(self.config, entry.name) or any(denied(self.config, entry)))
+        return bool(protecting_rule(self.config, entry.name) or any(denied(self.config, entry)))
 
     def server_off(self, entry: ServerEntry) -> SettingEdit | None:
         return self.sources.server_off(entry)

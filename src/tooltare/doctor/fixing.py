@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
-from tooltare.clients.registry import Client
+from tooltare.clients.base import Client
 from tooltare.doctor.finding import Finding
 from tooltare.doctor.prices import BaseRequest
 from tooltare.doctor.run import DoctorRun

@@ -13,16 +13,16 @@ from typing import Any
 
 import msgspec
 
+from tooltare.clients.config.globs import matches
 from tooltare.clients.context import Builtin, PromptSources, SkillOrAgent
 from tooltare.clients.labels import LISTING
-from tooltare.clients.setup.globs import matches
+from tooltare.clients.registry import terminal_clients
 from tooltare.clients.transcripts import MAX_ROW_BYTES, Session, part
 from tooltare.doctor.servers import ListedServer
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject
 from tooltare.measure.bill import Item
 from tooltare.measure.itemise import itemise
-from tooltare.measure.requests import TRANSCRIPTS
 from tooltare.models.model import Model
 from tooltare.models.tool_costs import price_tools
 from tooltare.store.turns import Entry
@@ -52,7 +52,7 @@ def first_request(session: Session, servers: Iterable[str]) -> BaseRequest | Non
             lines = itertools.islice(iter(lambda: file.readline(MAX_ROW_BYTES), b""), OPENING_ROWS)
             rows = filter(None, (part(line, _ROW) for line in lines))
             first = next(rows, {})
-            for client in (client for client in TRANSCRIPTS if client.is_transcript(first)):
+            for client in (client for client in terminal_clients() if client.is_transcript(first)):
                 saved = client.first_request(itertools.chain([first], rows))
                 bill = itemise(saved.body, path=saved.path, servers=servers)
                 return BaseRequest(bill.model, bill.items, session.started)
@@ -99,7 +99,7 @@ class Prices(ToolPrices):
 
     def _client_defers(self, model: Model) -> bool:
         """What the client did counts for more than its settings, unless they have changed since."""
-        if self.sources.no_deferral() or not self.sources.setup.dialect.defers:
+        if self.sources.no_deferral() or not self.sources.config.format.defers:
             return False
         if self.seen("deferred_listing"):
             return True
@@ -116,7 +116,7 @@ class Prices(ToolPrices):
         return super().schema(tool, definition) + self.sources.tool_tokens
 
     def _spelled(self, tool: Tool) -> str:
-        return self.sources.setup.dialect.spell(tool.server, tool.name)
+        return self.sources.config.format.spell(tool.server, tool.name)
 
     def deferred_name(self, tool: Tool) -> int:
         """What is left of a tool when it is deferred."""
@@ -149,7 +149,7 @@ class Prices(ToolPrices):
     def servers(self, gone: list[ListedServer], every: Iterable[ListedServer]) -> int:
         """With the client's own tools for resources, if it has them only for these servers."""
         needing = [server in gone for server in every if self.sources.reads_resources(server.resources)]
-        own = (item for item in self.items if item.source == self.sources.setup.client.name)
+        own = (item for item in self.items if item.source == self.sources.config.client.name)
         readers = sum(item.tokens for item in own if _RESOURCE_TOOL.search(item.name))
         return sum(map(self.server, gone)) + (readers if needing and all(needing) else 0)
 

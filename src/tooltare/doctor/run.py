@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -12,10 +12,11 @@ from pathlib import Path
 import msgspec
 
 from tooltare.audit.inventory import inventory_of
+from tooltare.clients.base import Client
+from tooltare.clients.config.model import ClientConfig
+from tooltare.clients.config.reader import read_config
 from tooltare.clients.context import PromptSources
-from tooltare.clients.registry import CLIENTS, Client
-from tooltare.clients.setup.model import ClientConfig
-from tooltare.clients.setup.reader import read_config
+from tooltare.clients.registry import all_clients
 from tooltare.clients.transcripts import Session
 from tooltare.config.convert import settings_of
 from tooltare.config.load import load_settings
@@ -52,21 +53,19 @@ class DoctorRun:
         self._last_request = cache(self._find_request)
         self.settings = self._own_settings()
         sessions = list(read_sessions(since=self.since))
-        sources = {client: self.sources(client) for client in ([only] if only else CLIENTS)}
+        sources = {client: self.sources(client) for client in ([only] if only else all_clients())}
         self.use = {client: Tally([s for s in sessions if s.client == client.name]) for client in sources}
         self.clients = [client for client in sources if only or self._in_use(sources[client])]
         gateway_use = Tally(list(filter(_had_gateway, sessions)))
         self.gateway_use = gateway_use if not only and (gateway_use.sessions or self.settings.servers) else None
-        self._probes = self._probe([sources[client].setup for client in self.clients])
+        self._probes = self._probe([sources[client].config for client in self.clients])
 
     def sources(self, client: Client) -> PromptSources:
-        module = client.aspect("context")
-        kind: Callable[[ClientConfig], PromptSources] = module.CONTEXT if module else PromptSources
-        return kind(read_config(client))
+        return client.prompt_sources(read_config(client))
 
     def check(self, client: Client) -> list[Finding]:
         sources = self.sources(client)
-        config = sources.setup
+        config = sources.config
         rules = msgspec.structs.replace(settings_of(config, config.active), risk=self.settings.risk)
         context = CheckContext(
             name=client.name,
@@ -109,7 +108,7 @@ class DoctorRun:
 
     def _in_use(self, sources: PromptSources) -> bool:
         """A file that several clients read is no sign of any one of them."""
-        config, home = sources.setup, sources.home()
+        config, home = sources.config, sources.home()
         return bool(
             self.use[config.client].sessions
             or (home and home.is_dir())

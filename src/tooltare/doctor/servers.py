@@ -11,7 +11,7 @@ from time import monotonic, time
 from msgspec.structs import replace
 
 from tooltare import paths
-from tooltare.clients.setup.model import ServerEntry
+from tooltare.clients.config.model import ServerEntry
 from tooltare.config.identity import are_duplicates
 from tooltare.config.load import user_settings
 from tooltare.errors import TooltareError, UpstreamError

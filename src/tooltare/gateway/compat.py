@@ -5,7 +5,7 @@ The listed schema may be looser than the server's own. The gate still checks arg
 
 import msgspec
 
-from tooltare.clients.registry import CLIENTS
+from tooltare.clients.registry import client_by_mcp_name
 from tooltare.gateway.protocol.eras import Peer
 from tooltare.gateway.protocol.result import Fields, ToolResult
 from tooltare.jsondata import JsonObject, as_object
@@ -72,7 +72,6 @@ def _followed(branch: JsonObject, root: JsonObject) -> JsonObject:
 
 # MERGED: The least change that lets one client accept a tool list or a result that is valid for others.
 
-_REJECT_BARE_JSON = frozenset(client.mcp_name for client in CLIENTS if client.rejects_bare_json)
 _OBJECT = ord("{")
 
 
@@ -97,7 +96,8 @@ def result(given: ToolResult, peer: Peer) -> Fields:
             [] if given.text or given.structured is None else [{"type": "text", "text": bytes(structured).decode()}]
         )
         given = given.replace(structuredContent=None, content=[*given.content, *as_text])
-    if peer.name in _REJECT_BARE_JSON and given.structured is None and _starts_with_bare_json(given):
+    client = client_by_mcp_name(peer.name)
+    if client and client.rejects_bare_json and given.structured is None and _starts_with_bare_json(given):
         given = given.replace(structuredContent={})
     return given.fields
 

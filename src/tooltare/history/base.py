@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import cast
 
 from tooltare.clients.labels import LISTING, Category
+from tooltare.clients.registry import find_client
 from tooltare.clients.transcripts import ToolCall
 from tooltare.errors import TooltareError
 from tooltare.history.runs import Bases, Run
@@ -100,8 +101,8 @@ def _carried(
         yield client, bases[digest], count
     if latest and latest.run.origin == "transcript":
         client = latest.run.client
-        # Codex's transcripts show what a built-in tool did, and not under which name it was called.
-        items = [item for item in latest.bill.items if not (client == "codex" and item.category == "builtin_tools")]
+        named = not (known := find_client(client)) or known.transcripts_name_builtins
+        items = [item for item in latest.bill.items if named or item.category != "builtin_tools"]
         yield client, items, len(latest.run.main)
 
 

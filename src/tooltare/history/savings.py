@@ -7,12 +7,12 @@ A turn that only served the gateway is charged whole. Turns that a script made n
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal, cast, get_args
+from typing import Literal, get_args
 
 import msgspec
 
-from tooltare.clients.registry import CLIENTS
-from tooltare.clients.setup.model import ConfigFormat
+from tooltare.clients.config.model import ConfigFormat
+from tooltare.clients.registry import client_named, find_client
 from tooltare.clients.transcripts import ToolCall
 from tooltare.history.cost import cost
 from tooltare.history.recordings import BYTES_PER_TOKEN
@@ -30,11 +30,6 @@ from tooltare.tools.names import RESERVED_SERVER, identifier
 type ToolList = Callable[[str], list[JsonObject]]  # by digest
 type Named = list[tuple[tuple[str, str], JsonObject]]  # each definition with its server and its own name
 
-# For a session that left only the gateway's log.
-USUAL_MODELS = {"codex": "gpt-5", "gemini": "gemini"}
-# Past its limit this client shows a short preview and leaves the rest in a file. The others cut a result to fit.
-PREVIEW_BYTES = {"claude": 2_000}
-
 
 @dataclass(frozen=True)
 class Baseline:
@@ -45,7 +40,8 @@ class Baseline:
 
     def shown(self, result_bytes: int) -> int:
         cut = self.output_cut
-        return PREVIEW_BYTES.get(self.client, cut) if cut and result_bytes > cut else result_bytes
+        client = find_client(self.client)
+        return ((client and client.preview_bytes) or cut) if cut and result_bytes > cut else result_bytes
 
 
 class Baselines:
@@ -58,13 +54,12 @@ class Baselines:
     def of(self, run: Run, gateway: GatewaySession) -> Baseline | None:
         if not (gateway.listed_digest and gateway.served_digest):
             return None
-        model = steps[-1].model if (steps := run.main) else USUAL_MODELS.get(run.client, DEFAULT_MODEL)
-        defers = _dialect(run.client).defers and self._deferral_is_on(run, model)
+        client = find_client(run.client)
+        model = steps[-1].model if (steps := run.main) else (client and client.assumed_model) or DEFAULT_MODEL
+        defers = bool(client and client.can_defer(model) and (not client.deferral_is_optional or self._deferred(run)))
         return self._of(run.client, model, gateway.listed_digest, gateway.served_digest, gateway.mode, defers)
 
-    def _deferral_is_on(self, run: Run, model: str) -> bool:
-        if run.client == "codex":
-            return model_named(model).family == "openai"
+    def _deferred(self, run: Run) -> bool:
         # A recording shows deferral that the user has turned off. A lane may have turned it off by itself.
         turn = next((step.recorded for step in run.main if step.recorded), None)
         return (
@@ -84,7 +79,7 @@ class Baselines:
             return sum(price_tools([tool | {"name": dialect.spell(*name)} for name, tool in tools], model))
 
         def names(tools: Named) -> int:
-            lines = (dialect.prefix(name[0]) if client == "codex" else dialect.spell(*name) for name, _ in tools)
+            lines = (client_named(client).deferred_name(*name) for name, _ in tools)
             return model.count("\n".join(dict.fromkeys(lines)))
 
         @cache
@@ -106,8 +101,7 @@ def _split(name: str) -> tuple[str, str]:
 @cache
 def _dialect(name: str) -> ConfigFormat:
     """An unknown client is taken to send every schema and every result whole."""
-    setup = next((client.aspect("setup") for client in CLIENTS if client.name == name), None)
-    return cast(ConfigFormat, setup.DIALECT) if setup else ConfigFormat()
+    return client.format if (client := find_client(name)) else ConfigFormat()
 
 
 type Line = Literal["standing", "loaded_definitions", "results", "searches", "scripts", "detours", "extra_turns"]

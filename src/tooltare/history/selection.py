@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 
-from tooltare.clients.registry import CLIENTS
+from tooltare.clients.registry import all_clients
 from tooltare.errors import TooltareError
 from tooltare.history.runs import Run
 
@@ -41,7 +41,7 @@ class Selection:
     def _client(self) -> str:
         """Any name will do, since the gateway's log holds whatever a client calls itself."""
         word = (self.client or "").lower()
-        return next((client.name for client in CLIENTS if word == client.title.lower().replace(" ", "-")), word)
+        return next((client.name for client in all_clients() if word == client.title.lower().replace(" ", "-")), word)
 
     def _takes(self, run: Run) -> bool:
         return (

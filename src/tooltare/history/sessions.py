@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator
 
-from tooltare.clients.registry import CLIENTS
+from tooltare.clients.registry import terminal_clients
 from tooltare.clients.transcripts import Session, ToolCall, Turn
 from tooltare.errors import TooltareError
 from tooltare.history.log import Log
@@ -18,14 +18,13 @@ def read_sessions(*, since: float = 0) -> Iterator[Session]:
     """The sessions that were active after a time, one in memory at a time and in no set order."""
     log, recordings = _stored(since)
     seen: set[int] = set()
-    for client in CLIENTS:
-        if transcripts := client.aspect("transcripts"):
-            for session in transcripts.sessions(since):
-                session.turns, session.calls = _new(session.turns, seen), _new(session.calls, seen)
-                if (session.turns or session.calls) and session.ended >= since:
-                    recordings.attach(session)
-                    log.resolve(session)
-                    yield session
+    for client in terminal_clients():
+        for session in client.sessions(since):
+            session.turns, session.calls = _new(session.turns, seen), _new(session.calls, seen)
+            if (session.turns or session.calls) and session.ended >= since:
+                recordings.attach(session)
+                log.resolve(session)
+                yield session
     for session in recordings.unattached():
         log.resolve(session)
         yield session

@@ -1,11 +1,9 @@
 """The lane that past sessions would have needed, and how well such a lane holds up."""
 
-import importlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tooltare.clients.registry import CLIENTS
-from tooltare.clients.setup.reader import setup_module
+from tooltare.clients.registry import all_clients, terminal_clients
 from tooltare.clients.transcripts import Session, ToolCall
 from tooltare.history.tally import Evidence, Tally, plain_name
 from tooltare.settings import Lane
@@ -63,8 +61,8 @@ def suggest(sessions: Iterable[Session], catalog: Catalog, unlisted: Iterable[st
         skills=tuple(sorted(skills)) if seen else None,
     )
     later = coverage(Tally(ordered[:cut]), Tally(ordered[cut:]))
-    used = (client for client in CLIENTS if any(session.client == client.name for session in ordered))
-    deferring = tuple(client.title for client in used if setup_module(client).DIALECT.defers)
+    used = (client for client in all_clients() if any(session.client == client.name for session in ordered))
+    deferring = tuple(client.title for client in used if client.format.defers)
     return Suggestion(lane, Evidence.of(ordered), deferring, coverage(use, use), later)
 
 
@@ -98,5 +96,5 @@ def _for_skills(call: ToolCall) -> bool:
 
 
 def _groups(name: str) -> Mapping[str, Sequence[str]]:
-    client = next((client for client in CLIENTS if client.name == name and client.aspect("launch")), None)
-    return importlib.import_module(f"tooltare.clients.{client.folder}.lane").BUILTINS if client else {}
+    client = next((client for client in terminal_clients() if client.name == name), None)
+    return client.builtin_groups if client else {}

@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 
 from tooltare import paths
-from tooltare.clients.registry import CLIENTS
-from tooltare.clients.setup.model import ClientConfig, ServerEntry
-from tooltare.clients.setup.named import read_named
-from tooltare.clients.setup.protection import denied
-from tooltare.clients.setup.reader import read_everywhere
+from tooltare.clients.config.model import ClientConfig, ServerEntry
+from tooltare.clients.config.named import read_named
+from tooltare.clients.config.protection import denied
+from tooltare.clients.config.reader import read_everywhere
+from tooltare.clients.registry import all_clients
 from tooltare.config.identity import same_server
 from tooltare.config.load import user_settings
 from tooltare.config.parse import parse_settings
@@ -62,14 +62,14 @@ def found_on_machine() -> tuple[list[Found], list[str]]:
     """Every client's servers here, those that the user set for other projects, and the files that can't be read."""
     found: list[Found] = []
     problems: list[str] = []
-    for client in CLIENTS:
+    for client in all_clients():
         here, others = read_everywhere(client)
         for setup in (here, *others):
             own = [item for item in found_in(setup) if setup is here or item.entry.scope == "local"]
             # A file that can't be read may hold a deny, so the servers that it could apply to wait for it.
-            found += [] if setup.doubts else own
+            found += [] if setup.unreadable_rules else own
             for problem in setup.problems if own or setup is here else ():
-                whose = f"{client.title}'s" if problem in setup.doubts else "Its"
+                whose = f"{client.title}'s" if problem in setup.unreadable_rules else "Its"
                 problems.append(f"{problem} {whose} servers are not imported until it is mended.")
     return found, list(dict.fromkeys(problems))
 

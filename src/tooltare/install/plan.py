@@ -10,10 +10,10 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from tooltare import paths
-from tooltare.clients.registry import Client
-from tooltare.clients.setup.model import ClientConfig, Rule, ServerEntry
-from tooltare.clients.setup.protection import blocking_gateway, denied, protecting
-from tooltare.clients.setup.reader import read_everywhere, setup_module
+from tooltare.clients.base import Client
+from tooltare.clients.config.model import ClientConfig, Rule, ServerEntry
+from tooltare.clients.config.protection import blocking_gateway, denied, protecting_rule
+from tooltare.clients.config.reader import read_everywhere
 from tooltare.config.guard import in_place, moved_by_install, names_in_client, readable, refused
 from tooltare.config.load import applies
 from tooltare.config.variables import referenced
@@ -107,7 +107,7 @@ def placement(
         words = [word for pair in pairs for word in pair if word]
         passed = variables.union(*(referenced(entry.server) for entry in old if entry.server))
         entry = gateway_entry(setup, words, passed, always_load=always_load, replaces=[*entries, *old])
-        own = {key: value for e in old for key, value in e.raw.items() if key not in setup.dialect.always_load}
+        own = {key: value for e in old for key, value in e.raw.items() if key not in setup.format.always_load}
         edits[file][keys] = merged(own, entry)
     for replaced in entries:
         edits[replaced.file][replaced.keys] = REMOVE
@@ -125,9 +125,9 @@ def _hosts(setup: ClientConfig, moving: list[ServerEntry]) -> dict[str | None, t
         keys = entry.keys if entry.is_gateway else (*entry.keys[:-1], RESERVED_SERVER)
         if entry.scope == "user":
             hosts[None] = entry.file, keys
-        elif entry.scope == "project" and entry.server and not setup.dialect.starts_in_project:
+        elif entry.scope == "project" and entry.server and not setup.format.starts_in_project:
             hosts[entry.server.project] = entry.file, keys
-    return hosts or {None: (setup_module(setup.client).user_file(), (*setup.dialect.table, RESERVED_SERVER))}
+    return hosts or {None: (setup.client.user_file(), (*setup.format.table, RESERVED_SERVER))}
 
 
 def serve_words(entry: ServerEntry) -> list[str]:
@@ -168,9 +168,9 @@ class Install:
 
 
 def prospect_of(client: Client, lane: str | None = None) -> InstallInputs:
-    if client.name == "mcpproxy":
+    if not client.accepts_gateway:
         raise TooltareError(
-            "MCPProxy is a gateway itself. Run `tooltare import`, then install into your agent's client."
+            f"{client.title} is a gateway itself. Run `tooltare import`, then install into your agent's client."
         )
     setup, elsewhere = read_everywhere(client)
     if rule := blocking_gateway(readable(setup)):
@@ -221,7 +221,7 @@ def plan_install(
     changes = [Change.of(file, partial(edited, path=file, changes=edits[file])) for file in edits]
     changes = [change for change in (imported.change, *changes) if listings and change.before != change.after]
     earlier = {name: own for name, own in prospect.moved.items() if name in served}
-    unseen = tuple((n, r) for n, own in earlier.items() if (r := protecting(setup, own, tool_names(by_name[n]))))
+    unseen = tuple((n, r) for n, own in earlier.items() if (r := protecting_rule(setup, own, tool_names(by_name[n]))))
     working = tuple(listing.server for listing in listings)
     return Install(tuple(changes), moved, staying, unseen, working, chosen, ahead)
 
@@ -236,7 +236,7 @@ def _kept_out(
         name
         for name in foreign
         for own in names_in_client(name, servers, moved)
-        if protecting(setup, own, tool_names(surveys.get(name)))
+        if protecting_rule(setup, own, tool_names(surveys.get(name)))
     )
     return list(dict.fromkeys((*in_place(foreign, setup, staying, moved), *named)))
 

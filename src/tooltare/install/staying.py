@@ -4,7 +4,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from tooltare.clients.setup.model import ClientConfig, ServerEntry
+from tooltare.clients.config.model import ClientConfig, ServerEntry
 from tooltare.config.load import applies
 from tooltare.gateway.upstream.probe import ProbeResult
 from tooltare.git import repository_roots
@@ -57,7 +57,7 @@ def _entangled(
     for there in elsewhere if entry.scope == "user" else ():
         for other in namesakes(there):
             own = (other.file, other.keys) == (entry.file, entry.keys)
-            if (own and not other.enabled) or (setup.dialect.merges and not own):
+            if (own and not other.enabled) or (setup.format.merges and not own):
                 return f"the project {there.folder} switches it off or amends it"
     servers = {name for name, server in imported.settings.servers.items() if applies(server, setup.folder)}
     if any(own == entry.name and name in servers - {outcome.name} for name, own in moved.items()):

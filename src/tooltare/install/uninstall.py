@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 
 from tooltare import paths
-from tooltare.clients.registry import Client
-from tooltare.clients.setup.reader import read_config
+from tooltare.clients.base import Client
+from tooltare.clients.config.reader import read_config
 from tooltare.documents import REMOVE
 from tooltare.edits.change import Change
 from tooltare.edits.editing import edited

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tooltare.clients.launch.draft import Launch
-from tooltare.clients.registry import Client
+from tooltare.clients.base import Client
+from tooltare.clients.launch.builder import Launch
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject
 from tooltare.launch.launcher import client_of, dry_run_launch

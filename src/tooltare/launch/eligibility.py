@@ -5,13 +5,13 @@ Each reason is a clause about the server, and is empty where it doesn't apply.
 
 from collections.abc import Collection
 
-from tooltare.clients.setup.model import ClientConfig, ServerEntry
-from tooltare.clients.setup.protection import protecting
+from tooltare.clients.config.model import ClientConfig, ServerEntry
+from tooltare.clients.config.protection import protecting_rule
 from tooltare.gateway.upstream.probe import ProbeResult
 
 
 def protected(setup: ClientConfig, name: str, tools: Collection[str] | None) -> str:
-    rule = protecting(setup, name, tools)
+    rule = protecting_rule(setup, name, tools)
     return f"{rule} would stop working behind the gateway" if rule else ""
 
 

@@ -8,9 +8,9 @@ import msgspec
 import tomlkit
 from msgspec.structs import replace
 
-from tooltare.clients.launch.known import COMMAND, ClientLaunchBuilder
-from tooltare.clients.setup.model import ServerEntry
-from tooltare.clients.setup.protection import denied
+from tooltare.clients.config.model import ServerEntry
+from tooltare.clients.config.protection import denied
+from tooltare.clients.launch.base import COMMAND, ClientLaunchBuilder
 from tooltare.config.guard import DENY_VARIABLE, isolated, moved_by_install, refused
 from tooltare.config.variables import referenced
 from tooltare.jsondata import JsonObject
@@ -28,7 +28,7 @@ def temporary_gateway(
     draft: ClientLaunchBuilder, settings: Settings, lane: str, served: Sequence[Candidate], *, searching: bool
 ) -> JsonObject:
     """Its entry. It reads a config that has only the servers it may serve, so nothing can reach the others."""
-    setup = draft.setup
+    setup = draft.config
     servers = {c.name: replace(c.server, project=None) for c in served if c.server}
     entries = {c.name: c.entry for c in served if c.entry}
     moved = moved_by_install(setup.client) | {name: entry.name for name, entry in entries.items()}
@@ -44,7 +44,7 @@ def temporary_gateway(
     file = draft.write_text("gateway.toml", tomlkit.dumps(msgspec.to_builtins(own)))
     variables = {variable for server in servers.values() for variable in referenced(server)}
     variables |= {variable for variable in os.environ | draft.variables if variable.upper().startswith(_NEEDED)}
-    asked_as = f"{setup.dialect.prefix(RESERVED_SERVER)}*"
+    asked_as = f"{setup.format.prefix(RESERVED_SERVER)}*"
     draft.notes.append(f"Behind the gateway (to the client's rules, {asked_as}): {', '.join(servers)}.")
     arguments = ["--config", str(file), "--lane", lane]
     return gateway_entry(setup, arguments, variables, always_load=searching, replaces=entries.values())
@@ -56,7 +56,7 @@ def brief_installed(draft: ClientLaunchBuilder, settings: Settings, installed: S
     if fixed := [flag for flag in ("--lane", "--mode") if flag in words]:
         draft.notes.append(f"The installed gateway keeps the {' and '.join(fixed)} that it was installed with.")
     # A flag that only may bring a rule is no reason to refuse every tool.
-    rules = tuple(rule for rule in draft.setup.rules if (rule.effect, rule.file) != ("conditional", COMMAND))
-    setup = with_fields(draft.setup, rules=rules)
+    rules = tuple(rule for rule in draft.config.rules if (rule.effect, rule.file) != ("conditional", COMMAND))
+    setup = with_fields(draft.config, rules=rules)
     if patterns := refused(settings.servers, setup, moved_by_install(setup.client)):
         draft.variables[DENY_VARIABLE] = "\n".join(patterns)

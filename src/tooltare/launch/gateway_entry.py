@@ -6,12 +6,13 @@ import sysconfig
 from collections.abc import Iterable, Sequence
 
 from tooltare import paths
-from tooltare.clients.setup.model import ClientConfig, ServerEntry
+from tooltare.clients.config.model import ClientConfig, ServerEntry
+from tooltare.clients.registry import all_clients
 from tooltare.jsondata import JsonObject
 from tooltare.processes import workers
 
 # They say where our own files are, and a client may start the gateway without them.
-_PLACES = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME")
+_PLACES = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
 CUT_SHARE = 0.9  # of the client's own cut, which leaves room for the note on how to read the rest
 
 
@@ -30,9 +31,10 @@ def gateway_entry(
     replaces: Iterable[ServerEntry],
 ) -> JsonObject:
     """`variables` are passed on by name. The entry gets the longest timeouts of those that it `replaces`."""
-    dialect = setup.dialect
+    dialect = setup.format
     command, *args = _command()
-    env = {name: os.environ[name] for name in _PLACES if os.environ.get(name)}
+    places = [*_PLACES, *(client.home_variable for client in all_clients() if client.home_variable)]
+    env = {name: os.environ[name] for name in places if os.environ.get(name)}
     if os.environ.get("TOOLTARE_HOME"):
         env = {"TOOLTARE_HOME": str(paths.config_file().parent)} | {n: v for n, v in env.items() if "XDG" not in n}
     cut = ["--max-chars", str(int(dialect.output_cut * CUT_SHARE))] if dialect.output_cut else []

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tooltare.clients.launch.draft import DUMMY_KEY, LaunchBuilder
-from tooltare.clients.setup.reader import read_config
+from tooltare.clients.config.reader import read_config
+from tooltare.clients.launch.builder import DUMMY_KEY, LaunchBuilder
 from tooltare.errors import TooltareError
 from tooltare.files import write_atomic
 from tooltare.launch.dry_run import Say, first_turn

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tooltare.clients.launch.known import ClientLaunchBuilder
-from tooltare.clients.launch.trim import Kept, LaneFilter, ServerCuts
-from tooltare.clients.setup.globs import matches
-from tooltare.clients.setup.protection import called_by_hook
+from tooltare.clients.config.globs import matches
+from tooltare.clients.config.protection import called_by_hook
+from tooltare.clients.launch.base import ClientLaunchBuilder
+from tooltare.clients.launch.lane_filter import KeptServer, LaneFilter, ServerCuts
 from tooltare.config.load import load_settings, switched_off
 from tooltare.config.trust import may_start
 from tooltare.errors import TooltareError
@@ -40,7 +40,7 @@ def apply_lane(draft: ClientLaunchBuilder, name: str, config: Path | None) -> No
     found = _skills(draft)
     kept = [skill for skill in found if lane.skills is None or any(matches(p, skill) for p in lane.skills)]
     draft.variables["TOOLTARE_LANE"] = name
-    draft.trim(
+    draft.apply_lane(
         LaneFilter(
             servers=_server_cuts(draft, settings, name, keep_installed=config is None),
             builtins=lane.builtins,
@@ -54,8 +54,7 @@ def apply_lane(draft: ClientLaunchBuilder, name: str, config: Path | None) -> No
 
 
 def _skills(draft: ClientLaunchBuilder) -> list[str]:
-    module = draft.setup.client.aspect("context")
-    listed = module.CONTEXT(draft.setup).listed() if module else ()
+    listed = draft.client.prompt_sources(draft.config).listed()
     return list(dict.fromkeys(item.name for item in listed if item.kind == "skill"))
 
 
@@ -63,14 +62,14 @@ def _server_cuts(draft: ClientLaunchBuilder, settings: Settings, name: str, *, k
     """A gateway that is installed stays. What `install` left beside it was left for a reason, so it doesn't move."""
     lane, entries = settings.lanes[name], draft.servers()
     installed = [e for e in entries if keep_installed and e.is_gateway and e.server and may_start(e)]
-    called = [entry for entry in entries if not entry.is_gateway and called_by_hook(draft.setup, entry.name)]
-    everything = candidates(draft.setup, [e for e in entries if not e.is_gateway], settings.servers)
+    called = [entry for entry in entries if not entry.is_gateway and called_by_hook(draft.config, entry.name)]
+    everything = candidates(draft.config, [e for e in entries if not e.is_gateway], settings.servers)
     free = [c for c in everything if c.entry not in called and (c.entry or not installed)]
     found = wanted(free, settings, lane)
     searching = (lane.mode or settings.mode) == "search"
     move = searching and not installed
     unlisted = [c for c in found if move or c.entry is None or not is_whole(c, settings, lane)]
-    sorting = sort(found, _surveys(unlisted), draft.setup, settings, lane=lane, move=move)
+    sorting = sort(found, _surveys(unlisted), draft.config, settings, lane=lane, move=move)
 
     draft.notes += _unmatched(lane, everything) + sorting.notes
     draft.notes += [f"{entry.name} stays whole on its own entry: a hook calls it." for entry in called]
@@ -79,7 +78,7 @@ def _server_cuts(draft: ClientLaunchBuilder, settings: Settings, name: str, *, k
     if installed:
         brief_installed(draft, settings, installed)
     gateway = temporary_gateway(draft, settings, name, sorting.served, searching=searching) if sorting.served else None
-    kept = (*map(Kept, (*installed, *called)), *sorting.kept)
+    kept = (*map(KeptServer, (*installed, *called)), *sorting.kept)
     staying = [item.entry for item in kept]
     dropped = [e for e in entries if e not in staying and not (gateway and e.name == RESERVED_SERVER)]
     return ServerCuts(kept, tuple(dropped), gateway, lane.tools, defers=bool(kept) or not searching)

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 
-from tooltare.clients.launch.draft import UNLOGGED, Launch, LaunchBuilder
-from tooltare.clients.launch.known import ClientLaunchBuilder
-from tooltare.clients.registry import CLIENTS, Client
+from tooltare.clients.base import TerminalClient
+from tooltare.clients.launch.base import ClientLaunchBuilder
+from tooltare.clients.launch.builder import UNLOGGED, Launch, LaunchBuilder
+from tooltare.clients.registry import terminal_clients
 from tooltare.config.trust import may_start
 from tooltare.errors import TooltareError
 from tooltare.redact import hidden
@@ -19,10 +20,10 @@ from tooltare.tools.names import RESERVED_SERVER
 type Step = Callable[[LaunchBuilder], None]
 
 
-def client_of(command: Sequence[str]) -> Client | None:
+def client_of(command: Sequence[str]) -> TerminalClient | None:
     """The client that a command starts, if tooltare knows how to launch it."""
     name = PureWindowsPath(command[0]).stem.lower()  # it reads either kind of path, and drops `.exe` or `.cmd`
-    return next((client for client in CLIENTS if client.name == name and client.aspect("launch")), None)
+    return next((client for client in terminal_clients() if client.name == name), None)
 
 
 def upstream_of(command: Sequence[str]) -> str:
@@ -67,9 +68,9 @@ def dry_run_launch(
     def rehearse(draft: LaunchBuilder) -> None:
         _check(draft)
         draft.variables[UNLOGGED] = "1"
-        draft.rehearse(url)
+        draft.prepare_dry_run(url)
         if isinstance(draft, ClientLaunchBuilder):
-            draft.withhold(may_start)
+            draft.exclude_untrusted(may_start)
         extra(draft)
 
     with _laned(command, lane, config, rehearse, folder) as (draft, launch):
@@ -103,7 +104,7 @@ def _trimmed(draft: LaunchBuilder, lane: str, config: Path | None) -> Launch:
     from tooltare.launch.lane import apply_lane
 
     if not isinstance(draft, ClientLaunchBuilder):
-        names = [client.name for client in CLIENTS if client.aspect("launch")]
+        names = [client.name for client in terminal_clients()]
         raise TooltareError(f"Lanes work with {', '.join(names)}.")
     apply_lane(draft, lane, config)
     return replace(draft.finish(), lane=lane)
@@ -117,9 +118,9 @@ def _check(draft: LaunchBuilder) -> None:
 @contextmanager
 def _drafting(command: Sequence[str], folder: Path | None = None) -> Iterator[LaunchBuilder]:
     """Temporary files are the owner's alone, and go when the client has ended."""
-    module = (client := client_of(command)) and client.aspect("launch")
+    client = client_of(command)
     with tempfile.TemporaryDirectory(prefix="tooltare-", ignore_cleanup_errors=True) as scratch:
-        draft: LaunchBuilder = (module.DRAFT if module else LaunchBuilder)(command, Path(scratch).resolve(), folder)
+        draft = (client.launch_builder if client else LaunchBuilder)(command, Path(scratch).resolve(), folder)
         try:
             yield draft
         finally:

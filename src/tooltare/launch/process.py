@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tooltare.clients.launch.draft import Launch
+from tooltare.clients.launch.builder import Launch
 from tooltare.errors import TooltareError, UpstreamError
 from tooltare.gateway.upstream.command import batch_line
 from tooltare.paths import find_program

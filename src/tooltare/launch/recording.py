@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
-from tooltare.clients.launch.draft import Launch
+from tooltare.clients.launch.builder import Launch
 from tooltare.launch.process import attached
 from tooltare.proxy.address import ModelServer, url_at
 from tooltare.proxy.record.exchange import Origin, WorkerNote

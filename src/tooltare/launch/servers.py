@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tooltare.clients.launch.trim import Kept
-from tooltare.clients.setup.model import ClientConfig, ServerEntry
-from tooltare.clients.setup.protection import blocking_gateway, protecting
+from tooltare.clients.config.model import ClientConfig, ServerEntry
+from tooltare.clients.config.protection import blocking_gateway, protecting_rule
+from tooltare.clients.launch.lane_filter import KeptServer
 from tooltare.config.identity import same_server, same_target
 from tooltare.config.trust import may_start
 from tooltare.gateway.upstream.probe import ProbeResult
@@ -28,7 +28,7 @@ class Candidate:
 
 @dataclass
 class Sorting:
-    kept: list[Kept] = field(default_factory=list)
+    kept: list[KeptServer] = field(default_factory=list)
     served: list[Candidate] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -88,10 +88,10 @@ def sort(
         elif entry is None:
             sorting.notes.append(f"{candidate.name} is left out: {reason}.")
         elif tools is None and not is_whole(candidate, settings, lane):
-            sorting.kept.append(Kept(entry))
+            sorting.kept.append(KeptServer(entry))
             sorting.notes.append(f"{entry.name} keeps all its tools, since they can't be listed: {reason}.")
         else:
-            sorting.kept.append(Kept(entry, *(tools or ())))
+            sorting.kept.append(KeptServer(entry, *(tools or ())))
             sorting.notes += [f"{entry.name} stays on its own entry: {reason}."] if move else []
     return sorting
 
@@ -99,7 +99,7 @@ def sort(
 def _has(setup: ClientConfig, server: Server) -> bool:
     """Whether the client has this server, or guards one like it that the gateway would be a way round."""
     return any(
-        same_server(server, entry.server) or (same_target(server, entry.server) and protecting(setup, entry.name))
+        same_server(server, entry.server) or (same_target(server, entry.server) and protecting_rule(setup, entry.name))
         for entry in setup.entries
         if entry.server
     )

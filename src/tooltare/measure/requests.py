@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tooltare.clients.claude_code import requests as claude_code
-from tooltare.clients.codex import requests as codex
+from tooltare.clients.registry import terminal_clients
 from tooltare.errors import NoRequestError, TooltareError
 from tooltare.files import decode, read_bytes, read_stream
 from tooltare.jsondata import JsonObject, as_object, as_objects, as_string
@@ -115,7 +114,6 @@ def _har_text(content: JsonObject) -> str:
 # Several hundred requests that each fill a 200,000-token window.
 MAX_BYTES = 512 * 2**20
 STDIN = Path("-")
-TRANSCRIPTS = (claude_code, codex)
 SUFFIXES = (".json", ".jsonl", ".har")
 NAMED_LINES = 5
 
@@ -169,7 +167,7 @@ def _saved(source: Rows, name: str) -> Saved:
     rest = iter(source)
     opening = list(itertools.islice(rest, 1))
     rows, first = itertools.chain(opening, rest), opening[0][1] if opening else {}
-    client = next((client for client in TRANSCRIPTS if client.is_transcript(first)), None)
+    client = next((client for client in terminal_clients() if client.is_transcript(first)), None)
     if client and not saved_in(first):
         try:
             request = client.first_request(row for _, row in rows)

@@ -3,7 +3,7 @@
 from rich.table import Table
 
 from tooltare.audit.audit import Audit, ClientBill
-from tooltare.clients.registry import client_named
+from tooltare.clients.registry import TERMINAL_NAMES
 from tooltare.report.bill import BAR_WIDTH, HEAVIEST
 from tooltare.report.terminal import bar, console, plain, table
 from tooltare.text import plural
@@ -50,7 +50,7 @@ def saving(audit: Audit) -> str:
 
 def _client_saving(client: ClientBill) -> str:
     if client.defers:
-        measured = f" See `tooltare measure -- {client.name}`." if client_named(client.name).aspect("launch") else ""
+        measured = f" See `tooltare measure -- {client.name}`." if client.name in TERMINAL_NAMES else ""
         return f"{client.title} defers MCP tools by default, so the gateway saves it little or nothing.{measured}"
     if client.over_cap:
         return f"{client.title} can't send all of its tools, so what the gateway saves it is not known."

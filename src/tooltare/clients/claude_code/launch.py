@@ -6,20 +6,157 @@ flag counts, so the user's own is merged into it.
 
 import os
 import re
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import override
 
-from tooltare.clients.claude_code import lane, providers
-from tooltare.clients.claude_code.setup import user_file
-from tooltare.clients.launch.draft import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
-from tooltare.clients.launch.known import COMMAND, ClientLaunchBuilder, Trust, named_source
-from tooltare.clients.launch.trim import LaneFilter
-from tooltare.clients.setup.model import ClientConfig, ConfigSource, Rule, ServerEntry
+from tooltare.clients.claude_code.config import DENIABLE_NAME, FORMAT, user_file
+from tooltare.clients.config.model import ClientConfig, ConfigSource, Rule, ServerEntry
+from tooltare.clients.launch.base import COMMAND, ClientLaunchBuilder, IsTrusted, named_source
+from tooltare.clients.launch.builder import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
+from tooltare.clients.launch.lane_filter import LaneFilter, ServerCuts, kept_builtins
 from tooltare.documents import parse_document, read_document, read_if_present
 from tooltare.errors import TooltareError
+from tooltare.files import read_text
 from tooltare.jsondata import JsonObject, merged, object_at, strings_at
+from tooltare.tools.names import RESERVED_SERVER
+
+# MERGED: A lane in Claude Code. Entries stay where they are, so their approvals, logins and rules do too.
+
+_ALWAYS_LOADED = {"Read", "Edit", "Write", "Glob", "Grep", "Bash", "PowerShell", "Skill"}
+
+
+def _apply_lane(builder: ClientLaunchBuilder, lane: LaneFilter) -> None:
+    _servers(builder, lane.servers)
+    # Its bundled skills are among its built-ins. With them gone and none of the user's, the Skill tool has no use.
+    if lane.skills is None and lane.builtins is not None and not {"Skill", "Workflow"} & set(lane.builtins):
+        builder.notes.append('`builtins` cuts Claude Code\'s bundled skills, not yours. `skills = ["*"]` keeps them.')
+        builder.add({"disableBundledSkills": True})
+        if not (lane.has_skills or builder.flags.has("--add-dir", "--plugin-dir", "--plugin-url")):
+            lane = replace(lane, skills=())
+    tools = _builtins(builder, lane)
+    if lane.skills is not None:
+        # Without its bundled skill, the Workflow tool carries that skill's whole text in its description.
+        denied = strings_at(builder.config.settings, "permissions", "deny")
+        _skills(builder, lane, backfires=(tools is None or "Workflow" in tools) and "Workflow" not in denied)
+    if lane.instructions is not None:
+        _instructions(builder, lane.instructions)
+
+
+def _servers(builder: ClientLaunchBuilder, cuts: ServerCuts) -> None:
+    names = [entry.name for entry in cuts.dropped]
+    # A server that can't be named here starts, and lists nothing.
+    builder.extend(("deniedMcpServers",), [{"serverName": name} for name in names if DENIABLE_NAME.fullmatch(name)])
+    narrowed = [FORMAT.spell(kept.entry.name, tool) for kept in cuts.kept for tool in kept.removed]
+    builder.extend(("permissions", "deny"), [FORMAT.prefix(name).removesuffix("__") for name in names] + narrowed)
+    if not cuts.may_want("claude"):
+        builder.variables["ENABLE_CLAUDEAI_MCP_SERVERS"] = "false"
+    if cuts.gateway and any(entry.scope == "managed" for entry in builder.config.entries):
+        raise TooltareError("An administrator manages Claude Code's servers, so it accepts no gateway.")
+    # It blames "enterprise policy" for a denied server of its command line, so those are not passed on.
+    if cuts.gateway or any(entry.scope == "named" for entry in cuts.dropped):
+        servers = {kept.entry.name: kept.entry.raw for kept in cuts.kept if kept.entry.scope == "named"}
+        servers |= {RESERVED_SERVER: cuts.gateway} if cuts.gateway else {}
+        builder.flags.cut("--mcp-config")
+        builder.flags.prepend(f"--mcp-config={builder.write('mcp.json', {'mcpServers': servers})}")
+
+
+def _builtins(builder: ClientLaunchBuilder, lane: LaneFilter) -> list[str] | None:
+    """The built-in tools that are left, or None for all of them."""
+    own = [name for item in builder.flags.items("--tools") for name in item.split()]
+    limit = own if builder.flags.has("--tools") and "default" not in own else None
+    if lane.builtins is None:
+        return limit
+    tools = kept_builtins(lane.builtins, builder.client.builtin_groups)
+    if "files" in lane.builtins and "Bash" not in tools:  # with a shell, it searches through that
+        tools += ["Glob", "Grep"]
+    if lane.skills != ():
+        tools.append("Skill")
+    # Without ToolSearch every schema is sent in full. It can go only when nothing is left to defer.
+    if lane.servers.defers or not _ALWAYS_LOADED.issuperset(tools):
+        tools.append("ToolSearch")
+    tools = [name for name in dict.fromkeys(tools) if limit is None or name in limit]
+    builder.flags.cut("--tools")
+    builder.flags.prepend(f"--tools={','.join(tools)}")
+    return tools
+
+
+def _skills(builder: ClientLaunchBuilder, lane: LaneFilter, *, backfires: bool) -> None:
+    if not lane.skills and not backfires:
+        builder.extend(("permissions", "deny"), ["Skill"])
+        return
+    if lane.other_skills:
+        builder.add({"skillOverrides": dict.fromkeys(lane.other_skills, "off")})
+    if backfires:
+        builder.notes.append("Claude Code's bundled skills stay: without them its Workflow tool grows. Set `builtins`.")
+    elif lane.bundled_skills:
+        builder.notes.append("Claude Code's bundled skills stay, since the lane's `skills` may mean some of them.")
+    else:
+        builder.add({"disableBundledSkills": True})
+
+
+def _instructions(builder: ClientLaunchBuilder, text: str) -> None:
+    """Only one text can be appended, so the user's own goes first."""
+    own = builder.flags.take("--append-system-prompt")
+    own += [read_text(Path(name)) for name in builder.flags.take("--append-system-prompt-file")]
+    file = builder.write_text("instructions.md", "\n\n".join([*own, text]))
+    builder.flags.prepend(f"--append-system-prompt-file={file}")
+    builder.variables["CLAUDE_CODE_DISABLE_CLAUDE_MDS"] = "1"
+
+
+# MERGED: The providers that Claude Code can use, and the variables that steer each.
+
+_DEFAULT_URL = "https://api.anthropic.com"
+# With either of these, no base URL decides where requests go.
+UNREACHABLE = ("ANTHROPIC_UNIX_SOCKET", "CLAUDE_CODE_USE_GATEWAY")
+
+
+@dataclass(frozen=True)
+class Provider:
+    switch: str
+    url: str
+    skip_auth: str = ""
+    signs_host: bool = False  # its signature covers the host's name, so no proxy can stand in between
+    clashes: tuple[str, ...] = ()  # variables that the client refuses beside `url`
+
+    def is_anthropic(self, environment: Mapping[str, str]) -> bool:
+        return self is ANTHROPIC and self.upstream(environment).rstrip("/") == _DEFAULT_URL
+
+    def upstream(self, environment: Mapping[str, str]) -> str:
+        if self.signs_host and not (_is_on(environment, self.skip_auth) or environment.get("AWS_BEARER_TOKEN_BEDROCK")):
+            raise TooltareError(f"With {self.switch}, requests are signed for AWS's host and can't pass a proxy.")
+        if url := environment.get(self.url) or (_DEFAULT_URL if self is ANTHROPIC else None):
+            return url
+        raise TooltareError(f"{self.switch} is on and {self.url} is not set. Name the URL with --upstream.")
+
+
+def _cloud(name: str, url: str, *, signs_host: bool = False, clashes: tuple[str, ...] = ()) -> Provider:
+    switch, skip_auth = f"CLAUDE_CODE_USE_{name}", f"CLAUDE_CODE_SKIP_{name}_AUTH"
+    return Provider(switch, f"ANTHROPIC_{url}_BASE_URL", skip_auth, signs_host, clashes)
+
+
+ANTHROPIC = Provider("", "ANTHROPIC_BASE_URL")
+CLOUDS = (
+    _cloud("BEDROCK", "BEDROCK", signs_host=True),
+    _cloud("FOUNDRY", "FOUNDRY", clashes=("ANTHROPIC_FOUNDRY_RESOURCE",)),
+    _cloud("ANTHROPIC_AWS", "AWS", signs_host=True),
+    _cloud("ANTHROPIC_GOOGLE_CLOUD", "GOOGLE_CLOUD"),
+    _cloud("MANTLE", "BEDROCK_MANTLE", signs_host=True),
+    _cloud("VERTEX", "VERTEX"),
+)
+
+
+def _provider_for(environment: Mapping[str, str]) -> Provider:
+    if blocker := next((name for name in UNREACHABLE if _is_on(environment, name)), None):
+        raise TooltareError(f"With {blocker} set, Claude Code can't be redirected. Unset it, or measure a transcript.")
+    return next((provider for provider in CLOUDS if _is_on(environment, provider.switch)), ANTHROPIC)
+
+
+def _is_on(environment: Mapping[str, str], name: str) -> bool:
+    return environment.get(name, "").strip().lower() not in ("", "0", "false", "no", "off")
+
 
 _DENY_FLAGS = ("--disallowedTools", "--disallowed-tools")
 _APPROVER = "--permission-prompt-tool"
@@ -32,19 +169,20 @@ _UNSTOPPABLE = re.compile(r"\w+(Helper|Refresh|Export)|agent")
 _STEERING = re.compile(r"ANTHROPIC_\w*BASE_URL|CLAUDE_CODE_USE_\w+")
 
 
-class ClaudeDraft(ClientLaunchBuilder):
-    CLIENT = "claude"
+class ClaudeCodeLaunchBuilder(ClientLaunchBuilder):
     ELSEWHERE = ("--cloud", "--environment", "--teleport", "--bg", "--background", "--desktop", "--tmux")
     SWITCHES = (*_MODES, "-p", "--print", "-c", "--continue", "--verbose", "--dangerously-skip-permissions")
     LISTS = ("--mcp-config", "--tools", "--add-dir", "--allowedTools", "--allowed-tools", "--betas", *_DENY_FLAGS)
 
     @cached_property
-    def setup(self) -> ClientConfig:
+    @override
+    def config(self) -> ClientConfig:
         """Flags can bring hooks that we can't read, or name an MCP tool. Either way no server may move."""
-        setup = super().setup
+        config = super().config
         flags = filter(self.flags.has, ("--plugin-dir", "--plugin-url", "--agents", _APPROVER))
-        return replace(setup, rules=(*setup.rules, *(Rule("conditional", f, COMMAND, ("mcp__*",)) for f in flags)))
+        return replace(config, rules=(*config.rules, *(Rule("conditional", f, COMMAND, ("mcp__*",)) for f in flags)))
 
+    @override
     def named_sources(self) -> Iterator[ConfigSource]:
         yield from (_given("--mcp-config", value) for value in self.flags.values("--mcp-config"))
         yield self._own_settings
@@ -53,41 +191,45 @@ class ClaudeDraft(ClientLaunchBuilder):
         for server in re.findall(r"^mcp__(.+?)__", self.flags.last(_APPROVER) or ""):
             yield named_source(_APPROVER, {"hooks": {"PermissionRequest": [{"server": server}]}})
 
+    @override
     def servers(self) -> list[ServerEntry]:
         if self.flags.has("--safe-mode"):
             return []
         if self.flags.has("--strict-mcp-config", "--bare"):
-            return [entry for entry in self.setup.active if entry.scope == "named"]
-        return [entry for entry in self.setup.active if self._reads(entry.scope)]
+            return [entry for entry in self.config.active if entry.scope == "named"]
+        return [entry for entry in self.config.active if self._reads(entry.scope)]
 
     @cached_property
     def environment(self) -> dict[str, str]:
         """The variables as the client will see them, before ours."""
-        return self._environment(list(self.setup.sources))
+        return self._environment(list(self.config.sources))
 
+    @override
     def upstream(self) -> str:
-        approved = self._environment([source for source in self.setup.sources if source.approved])
-        url, safe_url = (providers.chosen(found).upstream(found) for found in (self.environment, approved))
+        approved = self._environment([source for source in self.config.sources if source.approved])
+        url, safe_url = (_provider_for(found).upstream(found) for found in (self.environment, approved))
         # Requests carry the user's key, and the client would ask about this project before it sent any there.
         if url != safe_url and not self.flags.has("-p", "--print"):
             raise TooltareError(f"This project sends requests to {url}. Trust it in Claude Code, or use --upstream.")
         return url
 
+    @override
     def redirect(self, url: str) -> None:
-        provider = providers.chosen(self.environment)
-        for name in (provider.url, *providers.UNREACHABLE, *(other.switch for other in providers.CLOUDS)):
+        provider = _provider_for(self.environment)
+        for name in (provider.url, *UNREACHABLE, *(other.switch for other in CLOUDS)):
             self.refuse_managed("env", name)
         # The provider is fixed too, so that a setting that we have not seen can't pick another.
-        self._set({other.switch: "1" if other is provider else "" for other in providers.CLOUDS})
+        self._set({other.switch: "1" if other is provider else "" for other in CLOUDS})
         self._set({provider.url: url} | dict.fromkeys(provider.clashes, "") | without_proxy(self.environment))
         # Older versions stop deferring tools when they see a base URL that is not Anthropic's.
         if provider.is_anthropic(self.environment) and "ENABLE_TOOL_SEARCH" not in self.environment:
             self._set({"ENABLE_TOOL_SEARCH": "true"})
 
-    def rehearse(self, url: str) -> None:
+    @override
+    def prepare_dry_run(self, url: str) -> None:
         self.redirect(url)
-        self._set({providers.ANTHROPIC.url: url})
-        if skip_auth := providers.chosen(self.environment).skip_auth:
+        self._set({ANTHROPIC.url: url})
+        if skip_auth := _provider_for(self.environment).skip_auth:
             self._set({skip_auth: "1"})
         elif not self._signed_in():
             self._set({"ANTHROPIC_API_KEY": DUMMY_KEY})
@@ -98,16 +240,17 @@ class ClaudeDraft(ClientLaunchBuilder):
         self.flags.cut("-p", "--print", "--remote-control", "-w", "--worktree")
         self.flags.prepend("--print", "--no-session-persistence")
 
-    def withhold(self, trusted: Trust) -> None:
+    @override
+    def exclude_untrusted(self, trusted: IsTrusted) -> None:
         """Headless, it asks about nothing in a project."""
         self.extend(("disabledMcpjsonServers",), self.untrusted_servers(trusted))
-        hooks = [hook for hook in self.setup.hooks if not trusted(hook)]
-        sources = [source for source in self.setup.sources if not trusted(source)]
+        hooks = [hook for hook in self.config.hooks if not trusted(hook)]
+        sources = [source for source in self.config.sources if not trusted(source)]
         if hooks:
             self.add({"disableAllHooks": True})
-            self.note_withheld("all hooks", hooks)
-        files = [entry.file for entry in self.setup.entries if not trusted(entry)] + [hook.file for hook in hooks]
-        safe = self._environment([source for source in self.setup.sources if source not in sources])
+            self.note_excluded("all hooks", hooks)
+        files = [entry.file for entry in self.config.entries if not trusted(entry)] + [hook.file for hook in hooks]
+        safe = self._environment([source for source in self.config.sources if source not in sources])
         for source in sources:
             if any(map(_UNSTOPPABLE.fullmatch, source.document)):
                 raise self.refuse_untrusted(source.file)
@@ -117,12 +260,15 @@ class ClaudeDraft(ClientLaunchBuilder):
         if files and self._own_settings.document:  # one invalid value there would void all of the above
             raise self.refuse_untrusted(files[0])
 
-    def trim(self, trim: LaneFilter) -> None:
-        lane.apply(self, trim)
+    @override
+    def apply_lane(self, lane: LaneFilter) -> None:
+        _apply_lane(self, lane)
 
+    @override
     def replaced_settings(self) -> JsonObject:
         return self._own_settings.document
 
+    @override
     def finish(self) -> Launch:
         if self.overlay:
             file = self.write("settings.json", merged(self._own_settings.document, self.overlay))
@@ -150,14 +296,14 @@ class ClaudeDraft(ClientLaunchBuilder):
     def _signed_in(self) -> bool:
         """A key would take the place of a login, and with it go the login's model and connectors."""
         login = not self.flags.has("--bare") and any(map(self._account.get, ("oauthAccount", "primaryApiKey")))
-        return login or any(map(self.environment.get, _KEYS)) or bool(strings_at(self.setup.settings, "apiKeyHelper"))
+        return login or any(map(self.environment.get, _KEYS)) or bool(strings_at(self.config.settings, "apiKeyHelper"))
 
     def _outrank_files(self) -> None:
         """One invalid value of the user's voids the whole `--settings` file, and with it our redirect.
 
         So where another file names a provider, the client is told to take all such variables from the process.
         """
-        others = self._environment([source for source in self.setup.sources if source.scope != "named"])
+        others = self._environment([source for source in self.config.sources if source.scope != "named"])
         if any(others.get(name) != os.environ.get(name) for name in others if _STEERING.fullmatch(name)):
             provider = {name: value for name, value in self.environment.items() if _HARMLESS.fullmatch(name)}
             key = {} if any(map(self.environment.get, _KEYS)) else {"ANTHROPIC_API_KEY": DUMMY_KEY}
@@ -173,6 +319,3 @@ def _given(flag: str, value: str) -> ConfigSource:
     if value.lstrip().startswith("{"):
         return named_source(flag, parse_document(value, Path(flag)))
     return named_source(value, read_document(Path(value)))
-
-
-DRAFT = ClaudeDraft

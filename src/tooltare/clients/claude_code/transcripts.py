@@ -3,7 +3,7 @@
 import hashlib
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw
 
-from tooltare.clients.claude_code.setup import home
+from tooltare.clients.claude_code.config import home
 from tooltare.clients.transcripts import (
     HookRun,
     Session,
@@ -26,6 +26,10 @@ from tooltare.clients.transcripts import (
 )
 from tooltare.errors import TooltareError
 from tooltare.files import read_bytes
+from tooltare.jsondata import JsonObject, as_object, as_string
+from tooltare.models.anthropic import read_usage
+from tooltare.models.fields import content
+from tooltare.models.saved import SavedRequest
 
 _SUBJECTS = {"Read": "file", "Skill": "skill", "Agent": "agent", "Task": "agent", "ReadMcpResourceTool": "server"}
 _TYPED = re.compile(rb"<command-name>/?([^<\\]+)</command-name>")
@@ -240,3 +244,40 @@ class _Reader:
         self.session.hooks += [
             HookRun(event, sys.intern(h.command), h.durationMs / 1000) for h in hooks if h.durationMs
         ]
+
+
+# MERGED: The first request of a Claude Code session, rebuilt from its transcript. The transcript holds the system
+# prompt and tools as a shape, and the injected messages as blobs, each under a hash.
+
+
+def is_transcript(row: JsonObject) -> bool:
+    kind = as_string(row.get("type"))
+    return kind.startswith(("api-request", "file-history-")) or bool(kind and ("sessionId" in row or "leafUuid" in row))
+
+
+def first_request(rows: Iterable[JsonObject]) -> SavedRequest:
+    shapes: dict[str, JsonObject] = {}
+    blobs: dict[str, JsonObject] = {}
+    typed: JsonObject = {}
+    body: JsonObject = {}
+    for row in rows:
+        kind, message = row.get("type"), as_object(row.get("message"))
+        if kind == "api-request-shape":
+            shapes[as_string(row.get("shapeHash"))] = as_object(row.get("shape"))
+        elif kind == "api-request-blob":
+            blobs[as_string(row.get("hash"))] = message
+        elif kind == "user":
+            typed = message
+        elif kind == "api-request" and not row.get("keep") and (shape := shapes.get(as_string(row.get("shapeHash")))):
+            # A message that went out as it was typed has no blob.
+            messages = [blobs.get(as_string(part.get("text")), typed) for part in content(row.get("tail"))]
+            body = as_object(row.get("params")) | shape | {"messages": messages}
+        elif kind == "assistant" and body:
+            usage = read_usage(as_object(message.get("usage")))
+            return SavedRequest(body, "/v1/messages", usage.input if usage else None)
+    if not body:
+        raise TooltareError(
+            "this Claude Code transcript has no request rows, which older versions don't write."
+            " Run `tooltare measure -- claude` instead."
+        )
+    return SavedRequest(body, "/v1/messages")

@@ -2,22 +2,81 @@
 
 import os
 import re
+import sys
 import tomllib
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import override
 
 import tomlkit
 
-from tooltare.clients.codex import lane
-from tooltare.clients.codex.setup import home
-from tooltare.clients.launch.draft import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
-from tooltare.clients.launch.known import ClientLaunchBuilder, Trust, named_source, nested
-from tooltare.clients.launch.trim import LaneFilter
-from tooltare.clients.setup.model import ConfigSource
+from tooltare.clients.codex.config import home
+from tooltare.clients.config.model import ConfigSource
+from tooltare.clients.launch.base import ClientLaunchBuilder, IsTrusted, named_source, nested
+from tooltare.clients.launch.builder import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
+from tooltare.clients.launch.lane_filter import LaneFilter, ServerCuts, removed_builtins
 from tooltare.documents import read_document, read_if_present
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject, merged, object_at, strings_at
+from tooltare.tools.names import RESERVED_SERVER
+
+# MERGED: A lane in Codex.
+
+# The settings that take each of them away.
+_SWITCHES: dict[str, dict[str, object]] = {
+    "view_image": {"features.view_image": False},
+    "exec_command": {"features.shell_tool": False},
+    "web_search": {"web_search": "disabled"},
+    "spawn_agent": {"features.multi_agent": False, "agents.enabled": False},
+    "update_plan": {"tools.update_plan.enabled": False},
+    "create_goal": {"features.goals": False},
+    "image_generation": {"features.image_generation": False},
+}
+# The text travels on the command line. On Windows that passes npm's batch file, which takes 8,191 characters in all.
+MAX_INSTRUCTION_CHARS = 5000 if sys.platform == "win32" else 24_000
+
+
+def _apply_lane(builder: ClientLaunchBuilder, lane: LaneFilter) -> None:
+    model = builder.flags.last("-m", "--model") or str((builder.config.settings | builder.overlay).get("model", "gpt-"))
+    if model.startswith("gpt-") and "gpt-oss" not in model and not builder.flags.has("--oss"):
+        builder.notes.append("On its own models Codex already defers MCP tools, so a lane saves little.")
+    _servers(builder, lane.servers)
+    if lane.builtins is not None:
+        for name in removed_builtins(
+            lane.builtins, {**builder.client.builtin_groups, "image_generation": ("image_generation",)}
+        ):
+            for path, value in _SWITCHES[name].items():
+                builder.add(nested(path.split("."), value))
+        builder.notes.append("Codex can't drop its tools for patches, for asking you and for MCP resources.")
+    if lane.skills == ():
+        builder.add({"skills": {"include_instructions": False}})
+    else:
+        builder.extend(("skills", "config"), [{"name": name, "enabled": False} for name in lane.other_skills])
+    builder.note_bundled_skills(lane)
+    if lane.instructions is not None:
+        _instructions(builder, lane.instructions)
+
+
+def _servers(builder: ClientLaunchBuilder, cuts: ServerCuts) -> None:
+    builder.add({"mcp_servers": {entry.name: {"enabled": False} for entry in cuts.dropped}})
+    builder.add({"mcp_servers": {kept.entry.name: {"enabled_tools": kept.tools} for kept in cuts.kept if kept.removed}})
+    if not cuts.may_want("codex_apps"):
+        builder.add({"features": {"apps": False}})
+    if cuts.gateway:
+        builder.add({"mcp_servers": {RESERVED_SERVER: cuts.gateway}})
+
+
+def _instructions(builder: ClientLaunchBuilder, text: str) -> None:
+    whole = "\n\n".join([*strings_at(builder.config.settings, "developer_instructions"), text])
+    if len(whole) > MAX_INSTRUCTION_CHARS:
+        builder.notes.append(
+            f"Codex takes at most {MAX_INSTRUCTION_CHARS:,} characters of instructions, so AGENTS.md stays."
+        )
+        return
+    builder.add({"project_doc_max_bytes": 0, "developer_instructions": whole})
+    builder.notes.append("Codex keeps your global AGENTS.md beside the lane's instructions.")
+
 
 _OVERRIDE = ("-c", "--config")
 _LOCAL_PORTS = {"ollama": 11434, "lmstudio": 1234}
@@ -26,31 +85,36 @@ _EXEC_SWITCHES = ("--json", "--ephemeral", "--skip-git-repo-check", "--oss", "--
 _BYPASSES = ("--dangerously-bypass-hook-trust", "--dangerously-bypass-approvals-and-sandbox", "--yolo")
 
 
-class CodexDraft(ClientLaunchBuilder):
-    CLIENT = "codex"
+class CodexLaunchBuilder(ClientLaunchBuilder):
     ELSEWHERE = ("--cloud", "--remote", "--ignore-user-config")
     SWITCHES = (*_BEFORE_EXEC[2:], *_EXEC_SWITCHES, *_BYPASSES)
 
+    @override
     def folder(self) -> Path:
         return super().folder() / (self.flags.last("-C", "--cd") or "")
 
+    @override
     def named_sources(self) -> Iterator[ConfigSource]:
         if profile := self.flags.last("-p", "--profile"):
             file = home() / f"{profile}.config.toml"
             yield named_source(str(file), read_document(file))
         yield named_source("-c", self._own_overrides)
 
+    @override
     def upstream(self) -> str:
         name, table = self._provider()
         if name in _LOCAL_PORTS:
             port = os.environ.get("CODEX_OSS_PORT") or _LOCAL_PORTS[name]
             return os.environ.get("CODEX_OSS_BASE_URL") or f"http://localhost:{port}/v1"
-        urls = strings_at(self.setup.settings, "openai_base_url") if name == "openai" else strings_at(table, "base_url")
+        urls = (
+            strings_at(self.config.settings, "openai_base_url") if name == "openai" else strings_at(table, "base_url")
+        )
         if urls:
             return urls[0]
         takes_login = name == "openai" or table.get("requires_openai_auth")
         return "https://chatgpt.com/backend-api/codex" if takes_login and _on_chatgpt() else "https://api.openai.com/v1"
 
+    @override
     def redirect(self, url: str) -> None:
         name, _ = self._provider()
         if name in _LOCAL_PORTS:
@@ -59,7 +123,8 @@ class CodexDraft(ClientLaunchBuilder):
             self.add({"openai_base_url": url} if name == "openai" else {"model_providers": {name: {"base_url": url}}})
         self.variables |= without_proxy(os.environ)
 
-    def rehearse(self, url: str) -> None:
+    @override
+    def prepare_dry_run(self, url: str) -> None:
         self.redirect(url)
         name, table = self._provider()
         # A setting that we have not seen, such as an older version's `profile`, may pick another provider.
@@ -71,21 +136,24 @@ class CodexDraft(ClientLaunchBuilder):
             self.flags.cut("--local-provider")
             self.add({"model": "gpt-oss:20b" if name == "ollama" else "openai/gpt-oss-20b"})
         self.variables |= {key: DUMMY_KEY for key in strings_at(table, "env_key") if not os.environ.get(key)}
-        if not ((home() / "auth.json").exists() or "cli_auth_credentials_store" in self.setup.settings):
+        if not ((home() / "auth.json").exists() or "cli_auth_credentials_store" in self.config.settings):
             self.variables["CODEX_API_KEY"] = DUMMY_KEY
         self.flags.cut_subcommand("exec", "e")
         self.flags.cut("--ephemeral", "--skip-git-repo-check", "--worktree")
         self.stdin = PROMPT if self.flags.positionals() in ([], ["-"]) else ""
         self.flags.prepend(*self.flags.cut(*_BEFORE_EXEC), "exec", "--ephemeral", "--skip-git-repo-check")
 
-    def withhold(self, trusted: Trust) -> None:
+    @override
+    def exclude_untrusted(self, trusted: IsTrusted) -> None:
         """Codex itself ignores a project that it has not approved."""
-        if files := [str(source.file) for source in self.setup.sources if not source.approved]:
+        if files := [str(source.file) for source in self.config.sources if not source.approved]:
             self.notes.append(f"Codex ignores {', '.join(files)} until you trust the project in Codex.")
 
-    def trim(self, trim: LaneFilter) -> None:
-        lane.apply(self, trim)
+    @override
+    def apply_lane(self, lane: LaneFilter) -> None:
+        _apply_lane(self, lane)
 
+    @override
     def finish(self) -> Launch:
         # Its servers inherit no variables, so a gateway that is installed there is handed ours.
         told = {name: value for name, value in self.variables.items() if name.startswith("TOOLTARE")}
@@ -94,14 +162,14 @@ class CodexDraft(ClientLaunchBuilder):
                 self.add({"mcp_servers": {entry.name: {"env": told}}})
         # Overrides after a subcommand would hide those before it, so all of them go first.
         ours = _overrides(self.overlay, merged(self._own_overrides, self.overlay))
-        self.flags.prepend(*(word for override in (*self.flags.take(*_OVERRIDE), *ours) for word in ("-c", override)))
+        self.flags.prepend(*(word for setting in (*self.flags.take(*_OVERRIDE), *ours) for word in ("-c", setting)))
         return super().finish()
 
     @cached_property
     def _own_overrides(self) -> JsonObject:
         document: JsonObject = {}
-        for override in self.flags.values(*_OVERRIDE):
-            path, _, text = (part.strip() for part in override.partition("="))
+        for setting in self.flags.values(*_OVERRIDE):
+            path, _, text = (part.strip() for part in setting.partition("="))
             try:
                 value = tomllib.loads(f"value = {text}")["value"]
             except tomllib.TOMLDecodeError:
@@ -111,10 +179,10 @@ class CodexDraft(ClientLaunchBuilder):
 
     @property
     def _providers(self) -> JsonObject:
-        return object_at(self.setup.settings, "model_providers")
+        return object_at(self.config.settings, "model_providers")
 
     def _provider(self) -> tuple[str, JsonObject]:
-        settings = self.setup.settings
+        settings = self.config.settings
         name = str(settings.get("model_provider", "openai"))
         if self.flags.has("--oss"):
             name = self.flags.last("--local-provider") or str(settings.get("oss_provider", "ollama"))
@@ -141,6 +209,3 @@ def _overrides(table: JsonObject, whole: JsonObject, path: str = "") -> Iterator
             inline = tomlkit.array()
             inline.append(whole[key])
             yield f"{path}{key}={inline.as_string()[1:-1]}"
-
-
-DRAFT = CodexDraft

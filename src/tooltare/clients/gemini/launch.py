@@ -1,23 +1,147 @@
 """Starting Gemini CLI. Settings go into a merged copy of the user's, in a temporary home."""
 
+import logging
 import os
-from collections.abc import Iterator
+import shutil
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from io import StringIO
 from pathlib import Path
+from typing import override
 
-from tooltare.clients.gemini import lane, mirror
-from tooltare.clients.gemini.setup import home, read_policies, user_file
-from tooltare.clients.launch.draft import DUMMY_KEY, PROMPT, Launch, without_proxy
-from tooltare.clients.launch.known import COMMAND, ClientLaunchBuilder, Trust, nested
-from tooltare.clients.launch.trim import LaneFilter
-from tooltare.clients.setup.model import ClientConfig, ConfigSource, ServerEntry
-from tooltare.clients.setup.reader import ConfigReader
-from tooltare.documents import read_if_present
+import tomlkit
+
+from tooltare import paths
+from tooltare.clients.config.model import ClientConfig, ConfigSource, ServerEntry
+from tooltare.clients.config.reader import ConfigReader
+from tooltare.clients.gemini.config import home, managed_folder, read_policies, user_file
+from tooltare.clients.launch.base import COMMAND, ClientLaunchBuilder, IsTrusted, nested
+from tooltare.clients.launch.builder import DUMMY_KEY, PROMPT, Launch, without_proxy
+from tooltare.clients.launch.lane_filter import LaneFilter, ServerCuts, removed_builtins
+from tooltare.documents import read_document, read_if_present
 from tooltare.errors import TooltareError
-from tooltare.files import read_text
+from tooltare.files import read_text, write_atomic
 from tooltare.jsondata import JsonObject, merged, strings_at, value_at
+from tooltare.tools.names import RESERVED_SERVER
+
+# MERGED: A lane in Gemini CLI. Tools go by `--admin-policy`, since `--policy` would replace the user's policies.
+
+ALLOWED = "--allowed-mcp-server-names"
+OWN_HOME = "home/.gemini"
+_TOP_PRIORITY = 999
+
+
+def _apply_lane(builder: ClientLaunchBuilder, lane: LaneFilter) -> None:
+    removed = [] if lane.builtins is None else removed_builtins(lane.builtins, builder.client.builtin_groups)
+    rules: list[JsonObject] = [{"toolName": removed}] if removed else []
+    if "invoke_agent" in removed:
+        builder.add({"experimental": {"enableAgents": False}})
+    _servers(builder, lane.servers)
+    rules += [{"mcpName": kept.entry.name, "toolName": kept.removed} for kept in lane.servers.kept if kept.removed]
+    if rules:
+        _deny(builder, rules)
+    if lane.skills == ():
+        builder.add({"skills": {"enabled": False}})
+    else:
+        builder.extend(("skills", "disabled"), lane.other_skills)
+    builder.note_bundled_skills(lane)
+    if lane.instructions is not None:
+        name = (strings_at(builder.config.settings, "context", "fileName") or ["GEMINI.md"])[0]
+        builder.write_text(f"{OWN_HOME}/{Path(name).name}", lane.instructions)
+        builder.notes.append(
+            "The lane's instructions replace your global GEMINI.md; Gemini CLI can't drop a project's."
+        )
+
+
+def _servers(builder: ClientLaunchBuilder, cuts: ServerCuts) -> None:
+    """Servers are excluded one by one. A list of allowed servers would also let their tools run unasked."""
+    builder.extend(("mcp", "excluded"), [entry.name for entry in cuts.dropped])
+    if cuts.gateway:
+        builder.add({"mcpServers": {RESERVED_SERVER: cuts.gateway}})
+    if own := builder.flags.items(ALLOWED):  # the user's flag hides `mcp.excluded`, and an empty one allows all
+        left = [name for name in own if name not in (entry.name for entry in cuts.dropped)]
+        builder.flags.cut(ALLOWED)
+        builder.flags.prepend(*(f"{ALLOWED}={name}" for name in left or ["(none)"]))
+
+
+def _deny(builder: ClientLaunchBuilder, rules: list[JsonObject]) -> None:
+    policy = {"rule": [rule | {"decision": "deny", "priority": _TOP_PRIORITY} for rule in rules]}
+    file = builder.write_text("lane.toml", tomlkit.dumps(policy))
+    if any(managed_folder().glob("policies/*.toml")):
+        builder.notes.append("An administrator has installed policies, so Gemini CLI ignores cuts to single tools.")
+    # The flag takes the place of the setting.
+    places = [] if builder.flags.has("--admin-policy") else strings_at(builder.config.settings, "adminPolicyPaths")
+    builder.flags.prepend(*(f"--admin-policy={place}" for place in (*places, file)))
+
+
+# MERGED: A temporary home for Gemini CLI, which has no flag for settings: links to the user's files, and a few of our
+# own.
+
+logger = logging.getLogger(__name__)
+
+_SESSIONS = ("tmp", "history", "projects.json")
+
+
+def mirror(real: Path, copy: Path, *, own: Collection[str], project: Path | None) -> None:
+    """Fill the `.gemini` folder `copy`, apart from the names in `own`. A dry run's `project` gets no sessions."""
+    try:
+        copy.mkdir(parents=True, exist_ok=True)
+        link = partial(_link, may_copy=project is not None)
+        link(real.parent, copy.parent, [".agents", ".env"])
+        with suppress(OSError):
+            _link(real.parent, copy.parent, [".cache"], may_copy=False)
+        if project is None:
+            for name in _SESSIONS[:2]:
+                (real / name).mkdir(parents=True, exist_ok=True)
+        skipped = (*own, *(_SESSIONS if project else ()))
+        link(real, copy, [path.name for path in real.glob("*") if path.name not in skipped])
+        if project:
+            _mirror_memory(real, copy, project)
+    except OSError as error:
+        hint = " On Windows, links need Developer Mode." if os.name == "nt" else ""
+        raise TooltareError(f"Can't link to Gemini CLI's files in {real}: {error.strerror or error}.{hint}") from error
+
+
+def carry_back(real: Path, copy: Path, *, own: Mapping[str, bytes]) -> None:
+    """Move home what the client made or replaced there, such as a login, as if it had been there all along.
+
+    Our `own` files differ from the user's, so a change to one of those is kept aside.
+    """
+    for path in copy.glob("*"):
+        if path.is_symlink() or path.suffix == ".lock":
+            continue
+        if path.is_dir():
+            shutil.copytree(path, real / path.name, symlinks=True, dirs_exist_ok=True)
+        elif path.name not in own:
+            write_atomic(real / path.name, path.read_bytes())
+        elif (content := path.read_bytes()) != own[path.name]:
+            kept = paths.state_dir() / "gemini" / f"{copy.parents[1].name}-{path.name}"
+            write_atomic(kept, content)
+            logger.warning("Gemini CLI changed its temporary %s, not yours. That copy is kept as %s.", path.name, kept)
+
+
+def _mirror_memory(real: Path, copy: Path, project: Path) -> None:
+    """A project's private memory is part of the prompt, and lies among its sessions."""
+    if (real / "projects.json").is_file():
+        shutil.copyfile(real / "projects.json", copy / "projects.json")
+        for slug in strings_at(read_document(copy / "projects.json"), "projects", os.path.normcase(project)):
+            _link(real / "tmp" / slug, copy / "tmp" / Path(slug).name, [".project_root", "memory"], may_copy=True)
+    _link(real / "tmp", copy / "tmp", ["bin"], may_copy=True)
+
+
+def _link(source: Path, target: Path, names: list[str], *, may_copy: bool) -> None:
+    """Windows makes links only in Developer Mode. A dry run brings nothing back, so copies serve it as well."""
+    for path in filter(Path.exists, (source / name for name in names)):
+        target.mkdir(parents=True, exist_ok=True)
+        try:
+            (target / path.name).symlink_to(path, target_is_directory=path.is_dir())
+        except OSError:
+            if not may_copy:
+                raise
+            (shutil.copytree if path.is_dir() else shutil.copy)(path, target / path.name)
+
 
 _API_KEY = "gemini-api-key"
 _SELECTED = ("security", "auth", "selectedType")
@@ -32,37 +156,40 @@ _URLS = {
 }
 
 
-class GeminiDraft(ClientLaunchBuilder):
-    CLIENT = "gemini"
+class GeminiCLILaunchBuilder(ClientLaunchBuilder):
     SWITCHES = ("-y", "--yolo", "-d", "--debug", "-s", "--sandbox", "--skip-trust", "--screen-reader")
-    _rehearsing = False
+    _is_dry_run = False
 
     @cached_property
-    def setup(self) -> ClientConfig:
-        setup = super().setup
-        reader = ConfigReader(setup.client, setup.folder)
+    @override
+    def config(self) -> ClientConfig:
+        config = super().config
+        reader = ConfigReader(config.client, config.folder)
         for place in self.flags.items("--policy", "--admin-policy"):
             read_policies(reader, Path(place).expanduser())
-        if allowed := self.flags.items(lane.ALLOWED):
-            reader.add_rule("deny", lane.ALLOWED, COMMAND, "mcp_*", unless=map(reader.every_tool, allowed))
-        given = reader.setup()
-        return replace(setup, rules=setup.rules + given.rules, problems=setup.problems + given.problems)
+        if allowed := self.flags.items(ALLOWED):
+            reader.add_rule("deny", ALLOWED, COMMAND, "mcp_*", unless=map(reader.every_tool, allowed))
+        given = reader.finish()
+        return replace(config, rules=config.rules + given.rules, problems=config.problems + given.problems)
 
     @property
     def own_home(self) -> Path:
-        return self.scratch / lane.OWN_HOME
+        return self.scratch / OWN_HOME
 
+    @override
     def servers(self) -> list[ServerEntry]:
-        allowed = self.flags.items(lane.ALLOWED)
-        entries = self.setup.active if self._accepted or self._rehearsing else super().servers()
+        allowed = self.flags.items(ALLOWED)
+        entries = self.config.active if self._accepted or self._is_dry_run else super().servers()
         return [entry for entry in entries if entry.name in allowed or not allowed]
 
+    @override
     def check(self) -> None:
         super().check()
         asked = os.environ.get("GEMINI_SANDBOX", "") not in ("", "0", "false") or self.flags.has("-s", "--sandbox")
-        if asked or value_at(self.setup.settings, "tools", "sandbox") not in (None, False):
+        if asked or value_at(self.config.settings, "tools", "sandbox") not in (None, False):
             raise TooltareError("In its sandbox Gemini CLI is out of tooltare's reach. Switch the sandbox off.")
 
+    @override
     def upstream(self) -> str:
         variable, default = _URLS.get(self._sign_in(), _URLS[_API_KEY])
         if url := self._environment.get(variable) or default:
@@ -71,15 +198,17 @@ class GeminiDraft(ClientLaunchBuilder):
             f"Gemini CLI uses {self._sign_in()} and {variable} is not set. Name the URL with --upstream."
         )
 
+    @override
     def redirect(self, url: str) -> None:
         sign_in = self._sign_in()
         self.variables |= {_URLS.get(sign_in, _URLS[_API_KEY])[0]: url} | without_proxy(self._environment)
         if sign_in == _API_KEY and not self._selected():  # or our variable would select another way to sign in
             self.add(nested(_SELECTED, sign_in))
 
-    def rehearse(self, url: str) -> None:
+    @override
+    def prepare_dry_run(self, url: str) -> None:
         """A project's or an administrator's settings beat the copy, so every way to sign in is redirected."""
-        self._rehearsing = True
+        self._is_dry_run = True
         self.variables |= {variable: url for variable, _ in _URLS.values()} | without_proxy(self._environment)
         self.variables |= {"GEMINI_API_KEY": DUMMY_KEY, "GEMINI_CLI_TRUST_WORKSPACE": "true"}
         if self._sign_in() == "vertex-ai":
@@ -98,42 +227,47 @@ class GeminiDraft(ClientLaunchBuilder):
         if prompts or not self.flags.positionals():  # without a terminal, a bare prompt is headless too
             self.flags.prepend(f"--prompt={prompts[-1] if prompts else PROMPT}")
 
-    def withhold(self, trusted: Trust) -> None:
+    @override
+    def exclude_untrusted(self, trusted: IsTrusted) -> None:
         """Headless, it runs only in a trusted folder, and there nothing can switch the project's settings off."""
         if self._accepted:
             return
         files = (file for file in self._variable_files(trusting=True) if file.parent not in (home(), home().parent))
-        for source in (*self.setup.sources, *(ConfigSource(file, "project", {}, approved=False) for file in files)):
+        for source in (*self.config.sources, *(ConfigSource(file, "project", {}, approved=False) for file in files)):
             if not trusted(source):
                 raise self.refuse_untrusted(source.file)
 
-    def trim(self, trim: LaneFilter) -> None:
-        lane.apply(self, trim)
+    @override
+    def apply_lane(self, lane: LaneFilter) -> None:
+        _apply_lane(self, lane)
 
     @cached_property
     def user_settings(self) -> JsonObject:
         return read_if_present(user_file())
 
+    @override
     def replaced_settings(self) -> JsonObject:
         return self.user_settings
 
+    @override
     def finish(self) -> Launch:
-        if self.overlay or self._rehearsing or self.own_home.exists():
-            self.write(f"{lane.OWN_HOME}/settings.json", merged(self.user_settings, self.overlay))
+        if self.overlay or self._is_dry_run or self.own_home.exists():
+            self.write(f"{OWN_HOME}/settings.json", merged(self.user_settings, self.overlay))
             self._own_files = {path.name: path.read_bytes() for path in self.own_home.iterdir()}
-            project = self.setup.folder if self._rehearsing else None
-            mirror.mirror(home(), self.own_home, own=self._own_files, project=project)
+            project = self.config.folder if self._is_dry_run else None
+            mirror(home(), self.own_home, own=self._own_files, project=project)
             self.variables["GEMINI_CLI_HOME"] = str(self.own_home.parent)
             self.stand_ins.setdefault(str(self.own_home.parent), str(home().parent))
         return super().finish()
 
+    @override
     def close(self) -> None:
-        if "GEMINI_CLI_HOME" in self.variables and not self._rehearsing:
-            mirror.carry_back(home(), self.own_home, own=self._own_files)
+        if "GEMINI_CLI_HOME" in self.variables and not self._is_dry_run:
+            carry_back(home(), self.own_home, own=self._own_files)
 
     @property
     def _accepted(self) -> bool:
-        return self.setup.accepted or self.flags.has("--skip-trust")
+        return self.config.accepted or self.flags.has("--skip-trust")
 
     @cached_property
     def _environment(self) -> dict[str, str]:
@@ -145,26 +279,23 @@ class GeminiDraft(ClientLaunchBuilder):
         return {name: value for name, value in values.items() if value} | dict(os.environ)
 
     def _variable_files(self, *, trusting: bool) -> Iterator[Path]:
-        folders = (self.setup.folder, *self.setup.folder.parents) if trusting else ()
+        folders = (self.config.folder, *self.config.folder.parents) if trusting else ()
         files = (folder / name for folder in (*folders, home().parent) for name in (".gemini/.env", ".env"))
         return filter(Path.is_file, files)
 
     def _refuse_fixed_login(self) -> None:
         """In the home folder, the user's settings would be read a second time, as a project's."""
-        for source in self.setup.sources:
-            beats_ours = source.scope != "user" or self.setup.folder == home().parent
+        for source in self.config.sources:
+            beats_ours = source.scope != "user" or self.config.folder == home().parent
             if beats_ours and strings_at(source.document, *_SELECTED) == self._selected() != []:
                 raise TooltareError(
                     f"Here {source.file} fixes a Google login, which can't be redirected. Run elsewhere."
                 )
 
     def _selected(self) -> list[str]:
-        return strings_at(self.setup.settings, *_SELECTED)
+        return strings_at(self.config.settings, *_SELECTED)
 
     def _sign_in(self) -> str:
         switches = {"GOOGLE_GENAI_USE_GCA": "oauth-personal", "GOOGLE_GENAI_USE_VERTEXAI": "vertex-ai"}
         switched = [kind for name, kind in switches.items() if self._environment.get(name) == "true"]
         return (self._selected() or switched or [_API_KEY])[0]
-
-
-DRAFT = GeminiDraft

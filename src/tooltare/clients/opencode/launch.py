@@ -4,15 +4,126 @@ import json
 import os
 import re
 from pathlib import Path
+from typing import override
 
-from tooltare.clients.launch.draft import DUMMY_KEY, PROMPT, Launch, without_proxy
-from tooltare.clients.launch.known import ClientLaunchBuilder, Trust
-from tooltare.clients.launch.trim import LaneFilter
-from tooltare.clients.opencode import lane, providers
-from tooltare.documents import parse_document
+from tooltare.clients.folders import from_variable
+from tooltare.clients.launch.base import ClientLaunchBuilder, IsTrusted
+from tooltare.clients.launch.builder import DUMMY_KEY, PROMPT, Launch, without_proxy
+from tooltare.clients.launch.lane_filter import LaneFilter, ServerCuts, removed_builtins
+from tooltare.clients.opencode.config import FORMAT
+from tooltare.documents import parse_document, read_if_present
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
-from tooltare.jsondata import merged, object_at
+from tooltare.jsondata import JsonObject, merged, object_at, objects_at, strings_at, value_at
+from tooltare.tools.names import RESERVED_SERVER
+
+# MERGED: A lane in OpenCode. Only denies are written: the last rule that matches wins, so an allow would undo the
+# user's.
+
+
+def _apply_lane(builder: ClientLaunchBuilder, lane: LaneFilter) -> None:
+    _servers(builder, lane.servers)
+    if lane.builtins is not None:
+        wanted = ["edit" if name in ("write", "apply_patch") else name for name in lane.builtins]
+        _deny(builder, removed_builtins(wanted, builder.client.builtin_groups))
+    if lane.skills == ():
+        _deny(builder, ["skill"])
+    elif lane.other_skills:
+        # A table would take the place of the user's plain "ask" or "deny".
+        own = value_at(builder.config.settings, "permission", "skill")
+        rest = {"*": own} if own in ("ask", "deny") else {}
+        builder.add({"permission": {"skill": rest | dict.fromkeys(lane.other_skills, "deny")}})
+    builder.note_bundled_skills(lane)
+    if lane.instructions is not None:
+        builder.extend(("instructions",), [str(builder.write_text("instructions.md", lane.instructions))])
+        builder.notes.append("OpenCode can't drop its instruction files, so the lane's is added to them.")
+
+
+def _servers(builder: ClientLaunchBuilder, cuts: ServerCuts) -> None:
+    builder.add({"mcp": {entry.name: {"enabled": False} for entry in cuts.dropped}})
+    _deny(builder, [FORMAT.spell(kept.entry.name, tool) for kept in cuts.kept for tool in kept.removed])
+    if cuts.gateway:
+        builder.add({"mcp": {RESERVED_SERVER: cuts.gateway}})
+
+
+def _deny(builder: ClientLaunchBuilder, names: list[str]) -> None:
+    builder.add({"permission": dict.fromkeys(names, "deny")})
+
+
+# MERGED: Which provider OpenCode will use, and where that one sends its requests.
+
+# The packages that obey `baseURL` and speak an API that tooltare reads.
+_PACKAGES = re.compile(
+    r"@ai-sdk/(openai(-compatible)?|anthropic|google|azure|xai|groq|mistral|cerebras|deepinfra|togetherai|perplexity)"
+    r"|@openrouter/ai-sdk-provider"
+)
+# The built-in providers that use other packages.
+_OTHERS = re.compile(
+    r"amazon-bedrock|google-vertex.*|cloudflare-ai-gateway|gitlab|sap-ai-core|vercel|cohere|watsonx"
+    r"|merge-gateway|salad-cloud|venice|qvac|aihubmix"
+)
+# The variable that switches each one on, and the URL that its package has built in.
+_USUAL = {
+    "anthropic": ("ANTHROPIC_API_KEY", "https://api.anthropic.com/v1"),
+    "openai": ("OPENAI_API_KEY", "https://api.openai.com/v1"),
+    "google": ("GOOGLE_GENERATIVE_AI_API_KEY", "https://generativelanguage.googleapis.com/v1beta"),
+    "openrouter": ("OPENROUTER_API_KEY", "https://openrouter.ai/api/v1"),
+}
+
+
+def _chosen_provider(model: object, settings: JsonObject) -> str:
+    """In OpenCode's own order: the model asked for, the configured one, the last used, then any provider set up."""
+    named = [_filled(text).partition("/")[0] for text in (model, settings.get("model")) if isinstance(text, str)]
+    named += strings_at(model, "providerID") + strings_at(settings, "model", "providerID")
+    recent = [name for item in objects_at(_state(), "recent") for name in strings_at(item, "providerID")]
+    keyed = [name for name, (key, _) in _USUAL.items() if os.environ.get(key)]
+    logins = [name for name in _logins() if "://" not in name]
+    allowed, barred = strings_at(settings, "enabled_providers"), strings_at(settings, "disabled_providers")
+    usable = [*recent, *object_at(settings, "provider"), *keyed, *logins, *allowed]
+    name = next(iter([*named, *(n for n in usable if n not in barred and (n in allowed or not allowed))]), "opencode")
+    table = object_at(settings, "provider", name)
+    models = object_at(table, "models").values()
+    packages = [*strings_at(table, "npm"), *(npm for item in models for npm in strings_at(item, "provider", "npm"))]
+    if _OTHERS.fullmatch(name) or not all(map(_PACKAGES.fullmatch, packages)):
+        raise TooltareError(f"OpenCode's provider {name!r} can't be redirected. Pick another with --model.")
+    return name
+
+
+def signs_in(name: str) -> bool:
+    return object_at(_logins(), name).get("type") == "oauth"
+
+
+def _provider_url(name: str, settings: JsonObject) -> str:
+    if signs_in(name):
+        raise TooltareError(f"Your {name} login in OpenCode ignores base URLs, so it can't pass a proxy. Use a key.")
+    table = object_at(settings, "provider", name)
+    known = _stored("XDG_CACHE_HOME", ".cache", "models.json")
+    urls = [*strings_at(table, "options", "baseURL"), *strings_at(table, "api"), *strings_at(known, name, "api")]
+    if name in ("anthropic", "openai"):
+        urls.append(os.environ.get(f"{name.upper()}_BASE_URL", ""))
+    url = next(filter(None, map(_filled, [*urls, *_USUAL.get(name, ())[1:]])), "")
+    if not url or "{" in url:
+        raise TooltareError(f"Can't tell the base URL of OpenCode's provider {name!r}. Name it with --upstream.")
+    return url
+
+
+def _filled(text: str) -> str:
+    return re.sub(r"\{env:(\w+)\}", lambda match: os.environ.get(match[1], ""), text)
+
+
+def _logins() -> JsonObject:
+    if content := os.environ.get("OPENCODE_AUTH_CONTENT"):
+        return parse_document(content, Path("OPENCODE_AUTH_CONTENT"))
+    return _stored("XDG_DATA_HOME", ".local/share", "auth.json")
+
+
+def _state() -> JsonObject:
+    return _stored("XDG_STATE_HOME", ".local/state", "model.json")
+
+
+def _stored(variable: str, usual: str, name: str) -> JsonObject:
+    return read_if_present(from_variable(variable, Path.home() / usual) / "opencode" / name)
+
 
 CONTENT = "OPENCODE_CONFIG_CONTENT"
 _REFERENCE = r"\{(?:env|file):"
@@ -21,37 +132,41 @@ _STRING = r'"(?:[^"\\]|\\.)*+"'
 _PARTS = re.compile(rf"(/\*.*?(?:\*/|\Z)|{_STRING}(?!\s*[,\]}}]))|//[^\r\n]*|{_STRING}", re.DOTALL)
 
 
-class OpenCodeDraft(ClientLaunchBuilder):
-    CLIENT = "opencode"
+class OpenCodeLaunchBuilder(ClientLaunchBuilder):
     ELSEWHERE = ("--attach",)
     SWITCHES = ("--pure", "--auto", "--print-logs", "--thinking", "--fork", "--mini", "-c", "--continue", "-i")
     LISTS = ("-f", "--file")
 
+    @override
     def folder(self) -> Path:
         return super().folder() / (self.flags.last("--dir") or self._project() or "")
 
+    @override
     def check(self) -> None:
         super().check()
         if self.flags.positionals()[:1] == ["attach"]:
             raise TooltareError("With attach, OpenCode runs out of tooltare's reach. Start its server instead.")
 
+    @override
     def upstream(self) -> str:
-        return providers.upstream(self._provider(), self.setup.settings)
+        return _provider_url(self._provider(), self.config.settings)
 
+    @override
     def redirect(self, url: str) -> None:
         name = self._provider()
         self.refuse_managed("provider", name)
         self.add({"provider": {name: {"options": {"baseURL": url}}}})
         self.variables |= without_proxy(os.environ)
 
-    def rehearse(self, url: str) -> None:
+    @override
+    def prepare_dry_run(self, url: str) -> None:
         name = self._provider()
         self.redirect(url)
         self.refuse_managed("enabled_providers")
         self.add({"provider": {name: {"options": {"apiKey": DUMMY_KEY}}}})
         self.add({"enabled_providers": [name], "share": "disabled", "snapshot": False})
         self.variables["OPENCODE_DB"] = ":memory:"
-        if providers.signs_in(name):
+        if signs_in(name):
             # The plugin behind a login sends requests to its own host, whatever the base URL.
             self.variables["OPENCODE_AUTH_CONTENT"] = json.dumps({name: {"type": "api", "key": DUMMY_KEY}})
             self.notes.append(f"Your {name} login can't be redirected, so this is the request that an API key gets.")
@@ -64,18 +179,21 @@ class OpenCodeDraft(ClientLaunchBuilder):
         self.stdin = "" if self.flags.positionals() else prompt[-1] if prompt else PROMPT
         self.flags.prepend("run", "--title=dry run")  # with a title, none is asked of a model
 
-    def withhold(self, trusted: Trust) -> None:
+    @override
+    def exclude_untrusted(self, trusted: IsTrusted) -> None:
         """It asks about nothing in a project."""
         self.add({"mcp": {name: {"enabled": False} for name in self.untrusted_servers(trusted)}})
         # Nothing stops it from importing plugins and custom tools: one of its loaders ignores `--pure`.
-        files = [hook.file for hook in self.setup.hooks if not trusted(hook)]
-        files += [s.file for s in self.setup.sources if not trusted(s) and _may_change_shape(read_text(s.file))]
+        files = [hook.file for hook in self.config.hooks if not trusted(hook)]
+        files += [s.file for s in self.config.sources if not trusted(s) and _may_change_shape(read_text(s.file))]
         if files:
             raise self.refuse_untrusted(files[0])
 
-    def trim(self, trim: LaneFilter) -> None:
-        lane.apply(self, trim)
+    @override
+    def apply_lane(self, lane: LaneFilter) -> None:
+        _apply_lane(self, lane)
 
+    @override
     def finish(self) -> Launch:
         own = parse_document(os.environ.get(CONTENT, ""), Path(CONTENT))
         if isinstance(own.get("permission"), str):
@@ -89,15 +207,12 @@ class OpenCodeDraft(ClientLaunchBuilder):
         return first[0] if first and first[0] != "run" and os.path.isdir(first[0]) else None  # noqa: PTH112
 
     def _provider(self) -> str:
-        settings = self.setup.settings
+        settings = self.config.settings
         agent = object_at(settings, "agent", self.flags.last("--agent") or str(settings.get("default_agent", "build")))
-        return providers.chosen(self.flags.last("-m", "--model") or agent.get("model"), settings)
+        return _chosen_provider(self.flags.last("-m", "--model") or agent.get("model"), settings)
 
 
 def _may_change_shape(text: str) -> bool:
     """OpenCode fills in references before it parses a file, so one outside a value can make keys that we don't see."""
     outside_values = _PARTS.sub(r"\1", text)
     return bool(re.search(_REFERENCE, outside_values) or re.search(rf'{_REFERENCE}[^{{}}"\r\n]*+(?!\}})', text))
-
-
-DRAFT = OpenCodeDraft

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Raw
 
 from tooltare.clients.folders import from_variable
-from tooltare.clients.opencode.markers import BUILTINS
+from tooltare.clients.opencode.prompt import BUILTINS
 from tooltare.clients.transcripts import Session, ToolCall, Turn, part, subject_of, text_bytes
 
 logger = logging.getLogger(__name__)

@@ -23,7 +23,7 @@ def find(context: CheckContext) -> Iterator[Finding]:
             "tool search",
             tokens,
             f"The schemas of {plural(len(tools), 'MCP tool')} are in every request: {reason.cause}.",
-            reason.remedy,
+            reason.fix,
             "Unset that variable, or set ENABLE_TOOL_SEARCH=true. If the provider refuses it, use `tooltare install`.",
             mechanical=reason.harmless,
         )

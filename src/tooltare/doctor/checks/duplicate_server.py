@@ -23,7 +23,7 @@ def find(context: ServerCheckContext) -> Iterator[Finding]:
 def _shadowed(context: CheckContext) -> Iterator[Finding]:
     for winner in context.config.active:
         for other in context.config.entries:
-            shadowed = other.name == winner.name and other.scope != winner.scope and not context.config.dialect.merges
+            shadowed = other.name == winner.name and other.scope != winner.scope and not context.config.format.merges
             if shadowed and winner.server and other.server and are_duplicates(winner.server, other.server):
                 places = f"{display_path(winner.file)} ({winner.scope}) and {display_path(other.file)} ({other.scope})"
                 yield Finding(winner.name, 0, f"The same entry is in {places}. One is loaded.", "Keep one of the two.")

@@ -12,8 +12,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from statistics import median
 
-from tooltare.clients.launch.draft import Launch
-from tooltare.clients.setup.model import ClientConfig, Hook
+from tooltare.clients.config.model import ClientConfig, Hook
+from tooltare.clients.launch.builder import Launch
 from tooltare.config.trust import may_start
 from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, display_path
@@ -75,10 +75,8 @@ def _can_time(hook: Hook) -> bool:
 
 def _time_hook(config: ClientConfig, hook: Hook) -> float:
     folder = str(config.folder)
-    variables = {"CLAUDE_PROJECT_DIR": folder, "GEMINI_PROJECT_DIR": folder}
-    for root in config.plugins.values():
-        if hook.file.is_relative_to(root):
-            variables |= {"CLAUDE_PLUGIN_ROOT": str(root), "extensionPath": str(root)}
+    plugin = next((root for root in config.plugins.values() if hook.file.is_relative_to(root)), None)
+    variables = config.client.hook_variables(config.folder, plugin)
     launch = Launch(_command(hook), variables, stdin=json.dumps(_event(hook, folder)))
     started = time.monotonic()
     asyncio.run(run_headless(launch, asyncio.Event(), LIMIT_SECONDS))

@@ -16,7 +16,6 @@ from tooltare.text import printable
 
 # Clients and the MCP SDKs name the kind of failure in their first words.
 OPENING_CHARS = 200
-_IN_CODE = re.compile(r"\btools\.(\w+)\(")  # how a script in Codex's `exec` calls a built-in tool
 _WORDINGS: tuple[tuple[Outcome, str], ...] = (
     (
         "unknown_tool",
@@ -42,8 +41,7 @@ def made_calls(
         owners = markers_of(bill.client).called(call, servers)
         known = call.name in offered or call.name in deferred or (owners and deferred) or prompt.stored
         outcome: Outcome | None = None if known else "unknown_tool"
-        if not call.arguments.lstrip().startswith("{"):
-            owners += [("", name) for name in dict.fromkeys(_IN_CODE.findall(call.arguments)) if name in own]
+        owners += [("", name) for name in markers_of(bill.client).builtins_called(call) if name in own]
         owners = owners if owners and known else [("", call.name)]
         for nth, (server, tool) in enumerate(owners):
             name = (call.id or f"{time}.{position}") + (f"#{nth}" if nth else "")

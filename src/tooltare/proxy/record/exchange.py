@@ -2,12 +2,14 @@
 
 import msgspec
 
+from tooltare.clients.registry import terminal_clients
+
 # Providers refuse requests over 32 MB. A larger body is relayed, but no copy of it is kept.
 MAX_BODY_BYTES = 64 * 2**20
 
 # Each in order of preference.
-SESSION_HEADERS = ("x-claude-code-session-id", "session-id", "session_id", "x-session-id")
-AGENT_HEADERS = ("x-claude-code-agent-id", "thread-id")
+SESSION_HEADERS = tuple(name for client in terminal_clients() for name in client.session_headers)
+AGENT_HEADERS = tuple(name for client in terminal_clients() for name in client.agent_headers)
 KEY_HEADERS = ("authorization", "x-api-key", "x-goog-api-key", "api-key")
 
 
