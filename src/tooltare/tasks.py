@@ -1,8 +1,12 @@
-"""Background work with an owner: nothing is collected while it runs, and nothing is left when the owner closes."""
+"""Background work: asyncio tasks that end with their owner, and long loops in threads."""
 
 import asyncio
-from collections.abc import Coroutine
+import threading
+import time
+from collections.abc import Coroutine, Iterable, Iterator
 from typing import Any
+
+from tooltare.errors import TooltareError
 
 
 class Tasks:
@@ -22,3 +26,16 @@ class Tasks:
         for task in self._running:
             task.cancel()
         await self.finish()
+
+
+def yield_gil[T](items: Iterable[T], stop: threading.Event, every: int = 8) -> Iterator[T]:
+    """Iterate in a worker thread, letting the event loop run after `every` items. Raises once `stop` is set.
+
+    A busy thread keeps the interpreter's lock for 5 ms at a time, and a relayed call needs the lock a dozen times.
+    """
+    for count, item in enumerate(items, 1):
+        if count % every == 0:
+            if stop.is_set():
+                raise TooltareError("tooltare is shutting down.")
+            time.sleep(0)
+        yield item

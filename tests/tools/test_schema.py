@@ -2,7 +2,7 @@ import copy
 
 import pytest
 
-from tooltare.tools.schema import without_unused_defs
+from tooltare.tools.shape import without_unused_defs
 
 
 def uses(reference, **definitions):

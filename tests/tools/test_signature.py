@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.tools.schemas import ENUMS, EXPLOSIVE, KEYS, NAMES, NONSENSE, SCHEMAS, VALUES, tool
-from tooltare.tools.prose import compact_json, summary
-from tooltare.tools.shape import Choice, Either, Items, Named, Record, Table, shape_of
+from tooltare.text import compact_json, summary
+from tooltare.tools.shape import Choice, Dictionary, Either, Items, Record, Scalar, shape_of
 from tooltare.tools.signature import definition, signature
 
 TREE = {
@@ -107,13 +107,13 @@ def test_required_names_and_their_enums_survive_however_they_are_reached(require
 
 def accepts(shape, value):
     match shape:
-        case Named(name):
+        case Scalar(name):
             return name in ("Any", type(value).__name__.removesuffix("Type")) or (name, type(value)) == ("float", int)
         case Choice(values):
             return value in values
         case Items(item):
             return isinstance(value, list) and all(accepts(item, part) for part in value)
-        case Table(item):
+        case Dictionary(item):
             return isinstance(value, dict) and all(accepts(item, part) for part in value.values())
         case Record(fields):
             return isinstance(value, dict) and all(

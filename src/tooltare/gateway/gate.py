@@ -24,7 +24,8 @@ from tooltare.gateway.upstream.session import ServerSession
 from tooltare.gateway.upstream.upstream import Upstream
 from tooltare.jsondata import JsonObject
 from tooltare.store.calls import Call, Outcome
-from tooltare.tools.catalog import SEPARATORS, Catalog
+from tooltare.tools.catalog import Catalog
+from tooltare.tools.names import SEPARATORS
 from tooltare.tools.tool import Risk, Tool
 
 # MERGED: What the model is told when the gate stops a call: the cause, and what to send instead.

@@ -11,7 +11,7 @@ from tooltare.jsondata import JsonObject
 from tooltare.settings import Mode, Settings
 from tooltare.tools.catalog import tools_of
 from tooltare.tools.names import suffix
-from tooltare.tools.schema import without_unused_defs
+from tooltare.tools.shape import without_unused_defs
 from tooltare.tools.tool import Listing, Risk, Tool
 
 RETRIEVE = "retrieve_tools"

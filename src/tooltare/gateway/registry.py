@@ -10,7 +10,8 @@ from tooltare.gateway.scope import Scope
 from tooltare.gateway.upstream.probe import listing_of
 from tooltare.gateway.upstream.upstream import Pool, Upstream
 from tooltare.jsondata import JsonObject
-from tooltare.tools.catalog import SEPARATORS, Catalog, tools_of
+from tooltare.tools.catalog import Catalog, tools_of
+from tooltare.tools.names import SEPARATORS
 from tooltare.tools.tool import Tool
 
 # How long after a server's start anything waits for its first list. Clients give up on a tool list after 10 s.

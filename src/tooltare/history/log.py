@@ -5,14 +5,13 @@ id, so a logged call is recognised by its tool and by starting while the client 
 """
 
 import bisect
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 from tooltare.clients.registry import NAMES_BY_MCP_NAME
 from tooltare.clients.transcripts import Session, ToolCall
 from tooltare.store.calls import Call, GatewaySession
-from tooltare.tools.names import RESERVED_SERVER, identifier
+from tooltare.tools.names import RESERVED_SERVER, identifier, splits
 
 # A client may stamp a call a moment after it has sent it.
 SLACK_SECONDS = 2
@@ -86,8 +85,8 @@ def _resolve_by_name(call: ToolCall) -> None:
     """Without the log, the name that the model wrote is the best there is."""
     if call.server == RESERVED_SERVER:
         call.gateway = True
-        if named := re.fullmatch(r"(.+?)(?:\.|:|__)(.+)", call.subject[1] if call.subject else call.tool):
-            call.server, call.tool, call.subject = named[1], named[2], None
+        if named := next(filter(all, splits(call.subject[1] if call.subject else call.tool)), None):
+            (call.server, call.tool), call.subject = named, None
 
 
 def _tool_call(call: Call) -> ToolCall:

@@ -11,7 +11,7 @@ from tooltare.report.bill import verdict
 from tooltare.report.breakdown import TITLES, change_table, item_table, stack, tree
 from tooltare.report.html import write_page
 from tooltare.report.view import Figure, Node, Page, Section, Stack, known, percent, signed, words
-from tooltare.tools.prose import summary
+from tooltare.text import summary
 
 DESCRIPTION_CHARS = 200
 

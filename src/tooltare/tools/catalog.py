@@ -5,15 +5,13 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from tooltare.settings import Settings
-from tooltare.tools.names import identifier, identifiers
+from tooltare.tools.names import SEPARATORS, identifier, identifiers
 from tooltare.tools.rules import Rules
 from tooltare.tools.tool import Listing, Risk, Tool
 
-SEPARATORS = (".", ":", "__")
-
 
 class Catalog:
-    """Never changes. An unchanged server keeps its `Tool` objects from one catalogue to the next."""
+    """An immutable set of tools. A server whose list is unchanged keeps its `Tool` objects in the next catalog."""
 
     def __init__(self, tools: Iterable[Tool], instructions: Mapping[str, str] | None = None) -> None:
         self.tools = tuple(tools)

@@ -2,11 +2,19 @@
 
 import hashlib
 import keyword
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 
 RESERVED_SERVER = "tooltare"
+SEPARATORS = (".", ":", "__")  # between a server's name and a tool's
+_SEPARATOR = re.compile("|".join(map(re.escape, SEPARATORS)))
+
+
+def splits(name: str) -> list[tuple[str, str]]:
+    """Every way to split `server.tool` in two, shortest server first. Either name may itself hold a separator."""
+    return [(name[: cut.start()], name[cut.end() :]) for cut in _SEPARATOR.finditer(name)]
 
 
 def identifier(name: str) -> str:

@@ -9,13 +9,15 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from itertools import product
 
-from tooltare.tools.names import identifier
+from tooltare.tools.names import identifier, splits
 
 # Stands between a server's name and a tool's while they are matched, so that no `*` reaches from one into the other.
 _BETWEEN = "\0"
 
 
 class Rules:
+    """A compiled list of patterns."""
+
     def __init__(self, patterns: Iterable[str]) -> None:
         written = [pattern.strip() for pattern in patterns]
         self._include = [pattern for pattern in written if not pattern.startswith("!")]
@@ -49,7 +51,7 @@ def _glob(pattern: str, character: str = ".") -> str:
 
 def _readings(pattern: str) -> list[tuple[str, str]]:
     """Each way to split a pattern into server and tool, since either name may hold a dot."""
-    readings = [(pattern[: cut.start()], pattern[cut.end() :]) for cut in re.finditer(r"\.|:|__", pattern)]
+    readings = splits(pattern)
     if "." not in pattern or "*" not in pattern:  # `docs.*` is all of `docs`, and nothing of a server `docs.admin`
         readings.append((pattern, "*"))
     if pattern.startswith("*.") or (pattern.startswith("*") and "." not in pattern):
@@ -76,11 +78,11 @@ def _all(patterns: list[str], server: str, module: str) -> bool:
     return "*" in _tool_globs(patterns, server, module)
 
 
-# MERGED: Joining lists of patterns so that the result matches all that any of them does.
-
-
 def union(*lists: Iterable[str]) -> tuple[str, ...]:
-    """A `!` pattern applies to its whole list, so one that could take a tool out of another list is dropped."""
+    """Join pattern lists so that the result matches whatever any one list does.
+
+    A `!` pattern applies to its whole list, so it is dropped if it could exempt a tool that another list matches.
+    """
     explicit = [_explicit(patterns) for patterns in lists]
     kept = (
         pattern
@@ -113,8 +115,7 @@ def _would_relax(exception: str, patterns: Sequence[str]) -> bool:
 
 def _folded_readings(pattern: str) -> list[tuple[str, str]]:
     """Each split into server and tool, also in a form that the server's spelling and the model's have in common."""
-    cuts = [(pattern[: cut.start()], pattern[cut.end() :]) for cut in re.finditer(r"\.|:|__", pattern)]
-    written = cuts or [(pattern, "*")]
+    written = splits(pattern) or [(pattern, "*")]
     return written + [(_folded(server), _folded(tool)) for server, tool in written]
 
 

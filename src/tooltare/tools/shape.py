@@ -1,15 +1,73 @@
-"""A JSON Schema read as a type.
+"""Reading JSON Schema: following references, dropping unused definitions, and turning a schema into a type.
 
-A shape may accept more than its schema does, never less: what can't be said, or is too deep or too large to follow,
-becomes a wider type. Any JSON at all is read, in time proportional to its size.
+A shape may accept more than its schema does, never less: whatever can't be expressed, or is too deep or too large to
+follow, becomes a wider type. Any JSON at all is read, in time proportional to its size, and is never modified.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 from typing import Any
+from urllib.parse import unquote
+
+from msgspec import Struct
 
 from tooltare.jsondata import JsonObject, as_object
-from tooltare.tools.schema import referent
+
+DEFINITIONS = ("$defs", "definitions")
+_REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+
+
+def pointer(reference: str) -> list[str] | None:
+    """The steps of a reference such as `#/$defs/Node`. None for one that goes by an anchor or an address."""
+    if reference != "#" and not reference.startswith("#/"):
+        return None
+    return [step.replace("~1", "/").replace("~0", "~") for step in unquote(reference).split("/")[1:]]
+
+
+def referent(root: JsonObject, reference: object) -> object:
+    """What a reference within `root` points at, or None."""
+    steps = pointer(reference) if isinstance(reference, str) else None
+    if steps is None:
+        return None
+    node: Any = root
+    try:
+        for step in steps:
+            node = node[int(step) if isinstance(node, list) else step]
+    except (LookupError, TypeError, ValueError):
+        return None
+    return node
+
+
+def without_unused_defs(schema: JsonObject) -> JsonObject:
+    """A copy of `schema` without its unreferenced definitions, or `schema` itself if none can safely be removed."""
+    tables = {key: schema[key] for key in DEFINITIONS if isinstance(schema.get(key), dict)}
+    if not tables:
+        return schema
+    used: dict[str, set[str]] = {key: set() for key in tables}
+    pending: list[object] = [{key: value for key, value in schema.items() if key not in tables}]
+    while pending:
+        for steps in map(pointer, _references(pending.pop())):
+            if steps is None or (len(steps) == 1 and steps[0] in tables):
+                return schema
+            if steps and steps[0] in tables and steps[1] in tables[steps[0]] and steps[1] not in used[steps[0]]:
+                used[steps[0]].add(steps[1])
+                pending.append(tables[steps[0]][steps[1]])
+    if all(len(used[key]) == len(table) for key, table in tables.items()):
+        return schema
+    kept = {key: {name: part for name, part in table.items() if name in used[key]} for key, table in tables.items()}
+    return {key: kept.get(key, value) for key, value in schema.items() if key not in kept or kept[key]}
+
+
+def _references(value: object) -> Iterator[str]:
+    """Every reference at any depth. One inside a default or an example counts too, which only keeps more."""
+    pending = [value]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict):
+            yield from (node[key] for key in _REFERENCES if isinstance(node.get(key), str))
+            pending.extend(node.values())
+        elif isinstance(node, list):
+            pending.extend(node)
+
 
 MAX_DEPTH = 12  # real schemas nest 8 deep
 MAX_STEPS = 5000  # references can multiply a small schema without end
@@ -21,31 +79,26 @@ _ALTERNATIVES = ("anyOf", "oneOf")
 _MORE_KEYS = frozenset({"then", "else", "dependentSchemas", "dependencies", "$ref"})  # any of these may name others
 
 
-@dataclass(frozen=True)
-class Named:
+class Scalar(Struct, frozen=True):
     name: str  # a Python type
     cut: bool = False  # the schema says more than this
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct, frozen=True):
     values: list[Any]
 
 
-@dataclass(frozen=True)
-class Items:
+class Items(Struct, frozen=True):
     item: "Shape"
 
 
-@dataclass(frozen=True)
-class Table:
+class Dictionary(Struct, frozen=True):
     """An object with any keys."""
 
     value: "Shape"
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(Struct, frozen=True):
     name: str
     shape: "Shape"
     required: bool
@@ -53,8 +106,7 @@ class Field:
     default: Any  # None when there is none
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(Struct, frozen=True):
     fields: tuple[Field, ...]
     open: bool = False  # the schema invites other keys too
     cut: bool = False  # the schema says more of which fields there are, or go together
@@ -65,15 +117,14 @@ class Record:
         return tuple(sorted(self.fields, key=lambda field: not field.required))
 
 
-@dataclass(frozen=True)
-class Either:
+class Either(Struct, frozen=True):
     options: tuple["Shape", ...]
 
 
-type Shape = Named | Choice | Items | Table | Record | Either
+type Shape = Scalar | Choice | Items | Dictionary | Record | Either
 
-ANY = Named("Any")
-UNREAD = Named("Any", cut=True)
+ANY = Scalar("Any")
+UNREAD = Scalar("Any", cut=True)
 
 
 def shape_of(schema: JsonObject) -> Shape:
@@ -153,7 +204,7 @@ class _Reader:
 
     def _flat_shape(self, flat: JsonObject, inside: frozenset[int], depth: int) -> Shape:
         stated = self._stated_shape(flat, inside, depth)
-        return _either([stated, Named("None")]) if flat.get("nullable") is True else stated  # OpenAPI's spelling
+        return _either([stated, Scalar("None")]) if flat.get("nullable") is True else stated  # OpenAPI's spelling
 
     def _stated_shape(self, flat: JsonObject, inside: frozenset[int], depth: int) -> Shape:
         if "const" in flat:
@@ -177,17 +228,17 @@ class _Reader:
 
     def _kind(self, kind: str, flat: JsonObject, depth: int, inside: frozenset[int]) -> Shape:
         if kind in _SCALARS:
-            return Named(_SCALARS[kind])
+            return Scalar(_SCALARS[kind])
         if kind not in ("array", "object"):
             return UNREAD
         if "$ref" in flat or not self._may_descend(depth):
-            return Items(UNREAD) if kind == "array" else Table(UNREAD)
+            return Items(UNREAD) if kind == "array" else Dictionary(UNREAD)
         if kind == "array":
             positional = "prefixItems" in flat or isinstance(flat.get("items"), list)
             return Items(UNREAD if positional else self.shape(flat.get("items"), depth - 1, inside))
         if _properties(flat) or _required(flat):
             return self.record(flat, depth, inside)
-        return Table(UNREAD if "patternProperties" in flat else self.shape(_others(flat), depth - 1, inside))
+        return Dictionary(UNREAD if "patternProperties" in flat else self.shape(_others(flat), depth - 1, inside))
 
     def _merge(self, flat: JsonObject, part: JsonObject) -> None:
         try:

@@ -13,6 +13,8 @@ from tooltare.jsondata import JsonObject
 
 
 class Risk(enum.IntEnum):
+    """How much harm a tool can do. Each class has its own call tool, which also runs the classes below it."""
+
     READ = 0
     WRITE = 1
     DESTRUCTIVE = 2
@@ -39,6 +41,8 @@ class Risk(enum.IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Tool:
+    """One tool that a server lists, with its id for the model and its risk class. Compared by identity."""
+
     server: str  # as the config spells it
     name: str  # as the server spells it
     id: str  # `server.tool` in Python identifiers: what the model writes
@@ -78,7 +82,7 @@ class Tool:
 
 @dataclass(frozen=True)
 class Listing:
-    """What one server says of itself."""
+    """One server's tool definitions and instructions."""
 
     server: str
     tools: tuple[JsonObject, ...]

@@ -190,7 +190,7 @@ async def test_scripts_run_when_the_cache_cannot_be_written(limited, tmp_path, m
 GATEWAY = """
 import asyncio, sys
 from tests.gateway.sandbox.desk import Desk
-from tooltare.config.settings import ScriptSettings
+from tooltare.settings import ScriptSettings
 from tooltare.gateway.sandbox.sandbox import Sandbox
 async def main():
     desk = Desk(Sandbox(ScriptSettings(timeout=100)))

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from tooltare.doctor.context import CheckContext, ServerCheckContext
 from tooltare.doctor.finding import Finding, first_few
 from tooltare.doctor.servers import ListedServer
-from tooltare.text import plural
-from tooltare.tools.prose import summary
-from tooltare.tools.schema import without_unused_defs
+from tooltare.text import plural, summary
+from tooltare.tools.shape import without_unused_defs
 from tooltare.tools.tool import Tool
 
 WORDY_CHARS = 1500

@@ -45,7 +45,7 @@ class ToolResult:
         content = self.fields.get("content", _NULL)
         size = len(content)
         if size > SMALL_BYTES and bytes(content).rfind(b'"mimeType"') >= 0:  # measured to be faster than `in`
-            size -= sum(map(_binary_size, self.content))
+            size -= sum(len(media_data(block)) for block in self.content)
         return max(size, len(self.fields.get("structuredContent", _NULL)))
 
     @property
@@ -83,7 +83,11 @@ class ToolResult:
         return {key: msgspec.json.decode(value) for key, value in self.fields.items()}
 
 
-def _binary_size(block: dict[str, Any]) -> int:
-    resource = block.get("resource")
-    data = resource.get("blob") if isinstance(resource, dict) else block.get("data")
-    return len(data) if isinstance(data, str) else 0
+def media_data(block: dict[str, Any]) -> str:
+    """The base64 of an image, audio or binary resource block. Empty for a block that a model would read as text."""
+    match block:
+        case {"type": "text"}:
+            return ""
+        case {"data": str(data)} | {"resource": {"blob": str(data)}}:
+            return data
+    return ""

@@ -10,7 +10,7 @@ from msgspec import Raw
 from tooltare import redact
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.results import personal
-from tooltare.gateway.results.personal import Span
+from tooltare.gateway.results.personal import TextRange
 from tooltare.gateway.results.scan import scan
 from tooltare.gateway.results.vault import JSON_STRING, PLACEHOLDER, SHORTEST_VALUE, Vault
 from tooltare.settings import MaskKind
@@ -127,11 +127,11 @@ class Masker:
             position = end
         return "".join([*pieces, text[position:]])
 
-    def _find(self, text: str, known: Iterable[Span]) -> Iterator[tuple[MaskKind, Span]]:
+    def _find(self, text: str, known: Iterable[TextRange]) -> Iterator[tuple[MaskKind, TextRange]]:
         """Where two finds overlap, the first wins: so secrets lead, the longest first. A known value keeps its kind."""
         secrets = [*(_secrets(text) if "secret" in self._kinds else ()), *known]
         yield from (("secret", span) for span in sorted(secrets, key=lambda span: span[0] - span[1]))
-        finders: dict[MaskKind, Callable[[str], Iterable[Span]]] = {
+        finders: dict[MaskKind, Callable[[str], Iterable[TextRange]]] = {
             "email": personal.emails,
             "iban": personal.ibans,
             "card": personal.cards,
@@ -142,7 +142,7 @@ class Masker:
                 yield from ((kind, span) for span in find(text))
 
 
-def _secrets(text: str) -> Iterator[Span]:
+def _secrets(text: str) -> Iterator[TextRange]:
     """A value that holds a placeholder has been masked already."""
     yield from redact.find_known_formats(text, scan)
     yield from (span for span in redact.find_named_secrets(text, scan) if not PLACEHOLDER.search(text, *span))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from tooltare.gateway.results.scan import scan
 
-type Span = tuple[int, int]
+type TextRange = tuple[int, int]
 
 # Chinese, Japanese and Thai are written without spaces, so an address in other letters ends where they begin.
 _LETTER = r"[^\W\u0e00-\u0eff\u2e80-\U0010ffff]"
@@ -45,7 +45,7 @@ _IBAN = re.compile(
 _IBAN_MIN = 15
 
 
-def emails(text: str) -> Iterator[Span]:
+def emails(text: str) -> Iterator[TextRange]:
     for domain in scan(_DOMAIN, text):
         at = domain.start()
         local = _LOCAL_PART_BACKWARDS.match(text[max(0, at - _LOCAL_PART_MAX) : at][::-1])
@@ -54,7 +54,7 @@ def emails(text: str) -> Iterator[Span]:
             yield at - len(name), domain.end()
 
 
-def phones(text: str, known: Callable[[str], bool]) -> Iterator[Span]:
+def phones(text: str, known: Callable[[str], bool]) -> Iterator[TextRange]:
     """Bare digits are a phone number only after a label, or when they are `known` to be one."""
     for run in scan(_DIGITS, text):
         ends = (group.end() for group in re.finditer(r"\d+", run[0]))
@@ -70,7 +70,7 @@ def is_phone_field(key: str, value: str) -> bool:
     return bool(_DIGITS.fullmatch(value) and _PHONE_KEY.search(key))
 
 
-def cards(text: str) -> Iterator[Span]:
+def cards(text: str) -> Iterator[TextRange]:
     for match in scan(_CARD, text):
         digits = re.sub(r"\D", "", match[0])
         luhn = sum(sum(divmod(int(digit) * (1 + place % 2), 10)) for place, digit in enumerate(reversed(digits)))
@@ -78,7 +78,7 @@ def cards(text: str) -> Iterator[Span]:
             yield match.span()
 
 
-def ibans(text: str) -> Iterator[Span]:
+def ibans(text: str) -> Iterator[TextRange]:
     for match in scan(_IBAN, text):
         groups = match[0].split(" ")
         # The last groups may be the words or numbers that follow it.

@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from tooltare.errors import TooltareError
 from tooltare.gateway.results import selection
-from tooltare.gateway.results.parts import Part, Parts
+from tooltare.gateway.results.parts import PartName, Parts
 from tooltare.tools.names import RESERVED_SERVER
 from tooltare.tools.outline import as_json
 
@@ -46,7 +46,7 @@ class ReadRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     search: str = ""
     path: str = ""
     fields: tuple[str, ...] = ()
-    part: Part | None = None
+    part: PartName | None = None
 
     @classmethod
     def of(cls, arguments: Mapping[str, Any]) -> "ReadRequest":

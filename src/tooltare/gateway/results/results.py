@@ -1,4 +1,4 @@
-"""All that happens to a result between a server and the model, for one owner. Safe to call from threads."""
+"""Masking, shortening and reading back, as the gate uses them."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -8,7 +8,7 @@ import msgspec
 from tooltare.errors import TooltareError
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.results import reading
-from tooltare.gateway.results.parts import Part, Parts
+from tooltare.gateway.results.parts import PartName, Parts
 from tooltare.gateway.results.reading import NAME
 from tooltare.gateway.results.store import ResultStore, StoredResult
 from tooltare.gateway.results.vault import Vault, restored
@@ -20,15 +20,13 @@ if TYPE_CHECKING:
     from tooltare.gateway.results.masking import Masker
 
 
-# MERGED: What the model gets in place of a large result.
-
 PREVIEW_CHARS = 1200
 ERROR_PREVIEW_CHARS = 4000  # the model has to act on an error at once
 SUMMARY_CHARS = 500
 
 
 def notice(handle: str, parts: Parts, max_chars: int, *, is_error: bool, scripts: bool) -> str:
-    """The handle comes first, since clients cut long text."""
+    """What the model gets in place of a large result. The handle comes first, since clients cut long text."""
     body = parts.get(parts.main)
     lines = [
         f"Handle {handle}: this result has {len(body):,} characters, so it was stored and only a part is shown.",
@@ -37,7 +35,7 @@ def notice(handle: str, parts: Parts, max_chars: int, *, is_error: bool, scripts
     ]
     if scripts:
         lines[-1] += " In a script, the same call with the handle alone returns all the data."
-    other: Part = "structured" if parts.main == "text" else "text"
+    other: PartName = "structured" if parts.main == "text" else "text"
     if aside := parts.get(other):
         small = len(aside) <= min(SUMMARY_CHARS, max_chars // 4)
         lines.append(f"Its {other} part: {aside}" if small else f'It also has a {other} part: add part="{other}".')
@@ -68,6 +66,8 @@ class _Masked(ToolResult):
 
 
 class Results:
+    """Prepares one owner's results for the model. Safe to call from threads."""
+
     def __init__(
         self, settings: ResultSettings, privacy: PrivacySettings, owner: str = "", *, scripts: bool = True
     ) -> None:

@@ -37,6 +37,8 @@ def _folder() -> Path:
 
 
 class ResultStore:
+    """One owner's stored results. Another owner's handles don't resolve."""
+
     def __init__(self, owner: str, keep_hours: float) -> None:
         self._folder = _folder()
         self._owner = owner

@@ -37,7 +37,7 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
 
 
 class Vault:
-    """The same value gets the same placeholder after a restart too, but the values themselves live in memory."""
+    """Maps placeholders to values, in memory. A value gets the same placeholder after a restart."""
 
     def __init__(self, owner: str) -> None:
         self.numbers: set[str] = set()  # the placeholders whose value a server last sent as a JSON number
@@ -150,13 +150,12 @@ class Vault:
         return os.urandom(KEY_BYTES)
 
 
-# MERGED: Putting the real values back into a call's arguments.
-
 JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _MAY_HOLD_ONE = re.compile(r"_[0-9a-f]{10}")  # also after an escape such as `\n`, where no word starts
 
 
 def restored(value: Any, vault: Vault, server: str) -> Any:
+    """A call's arguments with each placeholder replaced by its real value."""
     if isinstance(value, str):
         vault.check_secrets(value, server)
         return _text(value, vault, server)

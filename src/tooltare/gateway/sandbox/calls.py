@@ -6,14 +6,12 @@ from typing import Any, Literal
 
 from tooltare.errors import TooltareError
 from tooltare.gateway.protocol.result import ToolResult
-from tooltare.gateway.sandbox.arguments import Parameters
-from tooltare.gateway.sandbox.messages import Call, CallReply
+from tooltare.gateway.sandbox.check import Parameters
+from tooltare.gateway.sandbox.messages import CallReply, CallRequest
+from tooltare.text import compact_json
 from tooltare.tools.catalog import Catalog
-from tooltare.tools.prose import compact_json
 from tooltare.tools.signature import signature
 from tooltare.tools.tool import Risk, Tool
-
-# MERGED: What a script has changed, in few words. A value is kept whole or not at all, since masking comes later.
 
 VALUE_CHARS = 60
 ANSWER_CHARS = 160
@@ -21,6 +19,8 @@ WRITES_WITH_ANSWERS = 20
 
 
 class Write:
+    """One write that a script sent. Values are shown whole or not at all, since half a value can't be masked."""
+
     def __init__(self, tool: str, arguments: Mapping[str, Any]) -> None:
         texts = {name: compact_json(value) for name, value in arguments.items()}
         shown = (f"{name}={text if len(text) <= VALUE_CHARS else '...'}" for name, text in texts.items())
@@ -35,21 +35,23 @@ class Write:
             self.answer = result.text
 
 
-def listed(heading: str, writes: Sequence[Write]) -> str:
-    """A short answer often holds the id of what was made."""
+def list_writes(heading: str, writes: Sequence[Write]) -> str:
+    """A line for each write. Short answers are included, since they often hold the id of what was created."""
     brief = len(writes) > WRITES_WITH_ANSWERS
     lines = (f"{w.call}: {w.state}" + ("" if brief or not w.answer else f", {w.answer}") for w in writes)
     return "\n  ".join([heading, *lines])
 
 
-type Gate = Callable[[str, dict[str, Any]], Awaitable[ToolResult]]
+type CallTool = Callable[[str, dict[str, Any]], Awaitable[ToolResult]]
 
 # After a failure, how long a write under way gets to finish, so that the error can say whether it happened.
 WRITE_GRACE_SECONDS = 2
 
 
-class Calls:
-    def __init__(self, catalog: Catalog, ceiling: Risk, gate: Gate, limit: int, reply: Callable[[CallReply], None]):
+class ScriptCalls:
+    """Runs the tool calls of one script, a limited number at a time, and records how each ended."""
+
+    def __init__(self, catalog: Catalog, ceiling: Risk, gate: CallTool, limit: int, reply: Callable[[CallReply], None]):
         self.writes: list[Write] = []  # those that were sent
         self.latest: dict[str, ToolResult] = {}  # the last good result of each tool
         self.result_bytes = 0
@@ -60,14 +62,14 @@ class Calls:
         self._reply = reply
         self._slots = asyncio.Semaphore(limit)
         self._parameters: dict[Tool, Parameters] = {}
-        self._tasks: dict[asyncio.Task[None], Call] = {}
+        self._tasks: dict[asyncio.Task[None], CallRequest] = {}
         self._failed = False
 
     @property
     def busy(self) -> bool:
         return bool(self._tasks)
 
-    def start(self, call: Call, chars: int) -> None:
+    def start(self, call: CallRequest, chars: int) -> None:
         def forget(task: asyncio.Task[None]) -> None:
             del self._tasks[task]
             self.held_chars -= chars
@@ -104,7 +106,7 @@ class Calls:
     def _writes(self, tool: Tool | None) -> bool:
         return tool is not None and Risk.READ < tool.risk <= self._ceiling
 
-    async def _answer(self, call: Call) -> None:
+    async def _answer(self, call: CallRequest) -> None:
         async with self._slots:
             if self._failed:
                 return
@@ -112,7 +114,7 @@ class Calls:
         self.result_bytes += result.size
         self._reply(CallReply(call.number, {key: memoryview(value) for key, value in result.fields.items()}))
 
-    async def _result(self, call: Call) -> ToolResult:
+    async def _result(self, call: CallRequest) -> ToolResult:
         if not (tool := self._catalog.by_id.get(call.tool)):
             return ToolResult.saying(f"There is no tool {call.tool}.", is_error=True)
         if tool not in self._parameters:

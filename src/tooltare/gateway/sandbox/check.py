@@ -1,26 +1,84 @@
-"""The verdict on a script's calls before any of them runs. It saves a turn; the gate is what enforces."""
+"""Checks a script's tool calls before it runs, and maps Python arguments to a tool's parameters.
+
+The check only saves the model a turn. The gate enforces the rules.
+"""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
-from tooltare.gateway.sandbox.arguments import Parameters
-from tooltare.gateway.sandbox.messages import Use
-from tooltare.text import did_you_mean
+from tooltare.errors import TooltareError
+from tooltare.gateway.sandbox.messages import ToolUse
+from tooltare.text import did_you_mean, plural
 from tooltare.tools.catalog import Catalog
+from tooltare.tools.names import identifiers
+from tooltare.tools.shape import Choice, Either, Field, Scalar, Shape, parameters_of
 from tooltare.tools.signature import signature
-from tooltare.tools.tool import Risk
+from tooltare.tools.tool import Risk, Tool
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """A tool's parameters, by the keywords that a script may use for them."""
+
+    fields: tuple[Field, ...]  # in the order of the signature
+    by_keyword: dict[str, Field]  # under its own name, and under the identifier made from that
+    takes_others: bool
+
+    @classmethod
+    def of(cls, tool: Tool) -> Self:
+        record = parameters_of(tool.input_schema)
+        own = {field.name: field for field in record.fields}
+        by_keyword = {keyword: own[name] for name, keyword in identifiers(own).items()} | own
+        # A schema that names no parameters says nothing about them, unless it forbids all.
+        takes_others = record.open or (not own and tool.input_schema.get("additionalProperties") is not False)
+        return cls(record.required_first, by_keyword, takes_others)
+
+    def bind(self, positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
+        """`None` for an optional parameter that can't be null means "not given", as it does in Python."""
+        pairs = [*self._named(positional), *keywords.items()]
+        arguments: dict[str, Any] = {}
+        for keyword, value in pairs:
+            field = self.by_keyword.get(keyword)
+            name = field.name if field else keyword
+            if name in arguments:
+                raise TooltareError(f"The argument {name!r} is given twice.")
+            if value is not None or not field or field.required or _may_be_null(field.shape):
+                arguments[name] = value
+        return arguments
+
+    def _named(self, positional: Sequence[Any]) -> list[tuple[str, Any]]:
+        match positional:
+            case [dict() as arguments] if self.takes_others or arguments.keys() <= self.by_keyword.keys():
+                return list(arguments.items())
+        if len(positional) > len(self.fields):
+            raise TooltareError(f"This tool has {plural(len(self.fields), 'parameter')}. Pass arguments by keyword.")
+        return [(field.name, value) for field, value in zip(self.fields, positional, strict=False)]
+
+
+def _may_be_null(shape: Shape) -> bool:
+    match shape:
+        case Scalar(name):
+            return name in ("None", "Any")
+        case Choice(values):
+            return None in values
+        case Either(options):
+            return any(map(_may_be_null, options))
+    return False
+
 
 MAX_SUGGESTIONS = 3
 
 
-def faults(uses: Iterable[Use], catalog: Catalog, ceiling: Risk) -> Iterator[tuple[int, str]]:
+def faults(uses: Iterable[ToolUse], catalog: Catalog, ceiling: Risk) -> Iterator[tuple[int, str]]:
     """The line and the cause of each call that is certainly wrong."""
     for use in uses:
         if cause := _fault(use, catalog, ceiling):
             yield use.line, cause
 
 
-def _fault(use: Use, catalog: Catalog, ceiling: Risk) -> str:
+def _fault(use: ToolUse, catalog: Catalog, ceiling: Risk) -> str:
     tool = catalog.by_id.get(use.tool)
     if tool and use.dropped:
         return f"{tool.id} is async, so without `await` it would never run."
@@ -42,7 +100,7 @@ def _fault(use: Use, catalog: Catalog, ceiling: Risk) -> str:
 
 
 def alternatives(name: str, catalog: Catalog) -> str:
-    """What to do about a tool that does not exist."""
+    """Advice for a call to a tool that does not exist."""
     server = name.partition(".")[0]
     advice = f"For Python's own module, `import {server}`. " if server in sys.stdlib_module_names else ""
     if nearest := catalog.nearest(name, MAX_SUGGESTIONS):

@@ -13,7 +13,7 @@ from tooltare.errors import EngineError
 from tooltare.files import private_dir
 
 # In the order in which they import each other.
-GUEST_MODULES = ("__init__", "library", "loop", "output", "servers", "names", "uses", "rewrite", "main")
+GUEST_MODULES = ("__init__", "library", "loop", "output", "servers", "analysis", "rewrite", "main")
 MAX_MEMORY_MB = 4095  # all that 32-bit WebAssembly can address
 
 _HALTED = "the script has finished"
@@ -51,6 +51,8 @@ await module.main(parsed_once(exchange), finish)
 
 
 class Engine:
+    """Starts WebAssembly interpreters that have the guest modules loaded."""
+
     def __init__(self, memory_mb: int, cache: Path) -> None:
         # It unpacks itself into the temporary folder, and would reuse another version's standard library there.
         os.environ.update(dict.fromkeys(("TMPDIR", "TMP", "TEMP"), str(private_dir(cache / eryx.__version__))))
@@ -73,14 +75,14 @@ class Engine:
     ) -> None:
         """Start a fresh interpreter, which takes one script through `exchange`. It is halted after `finish`."""
 
-        def last_words(events: str, printed_chars: int) -> NoReturn:
+        def finish_and_halt(events: str, printed_chars: int) -> NoReturn:
             finish(events, printed_chars)
             raise eryx.SuspendCallback(_HALTED)
 
         callbacks: list[eryx._eryx.CallbackDict] = [
             {"name": "bytecode", "fn": lambda: self._bytecode},
             {"name": "exchange", "fn": exchange},
-            {"name": "finish", "fn": last_words},
+            {"name": "finish", "fn": finish_and_halt},
         ]
         try:
             eryx.Sandbox(

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tooltare.gateway.protocol.result import ToolResult
-from tooltare.gateway.sandbox.calls import Calls, listed
+from tooltare.gateway.sandbox.calls import ScriptCalls, list_writes
 from tooltare.gateway.sandbox.check import alternatives
-from tooltare.gateway.sandbox.messages import Ending, Raised
+from tooltare.gateway.sandbox.messages import Raised, ScriptEnd
 from tooltare.settings import ScriptSettings
 from tooltare.text import plural
 from tooltare.tools.catalog import Catalog
@@ -58,7 +58,7 @@ def out_of_memory(settings: ScriptSettings) -> str:
     return f"It passed the memory limit of {settings.memory_mb:,} MB (scripts.memory_mb). Hold less data at once."
 
 
-def cut_short(ending: Ending, settings: ScriptSettings) -> str:
+def cut_short(ending: ScriptEnd, settings: ScriptSettings) -> str:
     if ending.cause == "time":
         return (
             f"It passed the time limit of {settings.timeout:g} s (scripts.timeout), which counts computing and"
@@ -73,11 +73,11 @@ def cut_short(ending: Ending, settings: ScriptSettings) -> str:
     return f"The interpreter crashed ({last_line}). {CRASH_CAUSE}"
 
 
-def aftermath(calls: Calls, printed: str) -> list[str]:
-    """What had already happened."""
+def progress(calls: ScriptCalls, printed: str) -> list[str]:
+    """What the script had done before it failed: its writes, the shapes of its results, and its output."""
     sections = []
     if calls.writes:
-        sections.append(listed("Writes so far (don't repeat those that are done):", calls.writes))
+        sections.append(list_writes("Writes so far (don't repeat those that are done):", calls.writes))
     if calls.latest:
         shapes = [f"{tool}: {_shape(result)}" for tool, result in list(calls.latest.items())[-MAX_SHAPES:]]
         sections.append("\n  ".join(["Results received:", *shapes]))

@@ -5,45 +5,45 @@ from typing import Any, Literal
 import msgspec
 
 
-class Message(msgspec.Struct, frozen=True, tag=True):
+class Tagged(msgspec.Struct, frozen=True, tag=True):
     pass
 
 
-class Job(Message, frozen=True):
+class RunScript(Tagged, frozen=True):
     code: str
     tools: dict[str, list[str]]  # by server
     literals: dict[str, str]  # text to replace in the script's strings
 
 
-class CallReply(Message, frozen=True):
+class CallReply(Tagged, frozen=True):
     number: int
     fields: dict[str, memoryview]  # those of a ToolResult, still as JSON
 
 
-class Verdict(Message, frozen=True):
+class Verdict(Tagged, frozen=True):
     """The answer to `Planned`."""
 
     may_run: bool
 
 
-type Order = Job | Verdict | CallReply
+type WorkerInput = RunScript | Verdict | CallReply
 
 
-class Ending(msgspec.Struct, frozen=True):
+class ScriptEnd(msgspec.Struct, frozen=True):
     cause: Literal["done", "time", "output", "engine"]
     detail: str = ""
 
 
-class Report(Message, frozen=True):
+class WorkerOutput(Tagged, frozen=True):
     """All that happened in the worker since its last report."""
 
-    events: str  # a JSON array of `Event`, written by code that a script can tamper with
+    events: str  # a JSON array of `GuestEvent`, written by code that a script can tamper with
     stdout: str
     stderr: str
-    ending: Ending | None
+    ending: ScriptEnd | None
 
 
-class Use(msgspec.Struct, frozen=True):
+class ToolUse(msgspec.Struct, frozen=True):
     """A tool's call or import, as it is written in the source."""
 
     line: int
@@ -56,36 +56,36 @@ class Use(msgspec.Struct, frozen=True):
     dropped: bool = False  # nothing is done with its coroutine
 
 
-class Planned(Message, frozen=True):
-    uses: list[Use]
+class Planned(Tagged, frozen=True):
+    uses: list[ToolUse]
 
 
-class Call(Message, frozen=True):
+class CallRequest(Tagged, frozen=True):
     number: int
     tool: str
     positional: list[Any]
     keywords: dict[str, Any]
 
 
-class Cancel(Message, frozen=True):
+class CancelRequest(Tagged, frozen=True):
     number: int
 
 
-class Media(msgspec.Struct, frozen=True, rename="camel"):
+class MediaBlock(msgspec.Struct, frozen=True, rename="camel"):
     type: Literal["image", "audio"]
     data: str
     mime_type: str
 
 
-class Finished(Message, frozen=True):
+class Finished(Tagged, frozen=True):
     value: str
-    media: list[Media]
+    media: list[MediaBlock]
 
 
-class Raised(Message, frozen=True):
+class Raised(Tagged, frozen=True):
     text: str
     lines: list[int]  # innermost first
     tool: str  # whose error it is, if any
 
 
-type Event = Planned | Call | Cancel | Finished | Raised
+type GuestEvent = Planned | CallRequest | CancelRequest | Finished | Raised

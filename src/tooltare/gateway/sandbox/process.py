@@ -9,7 +9,7 @@ from typing import Self
 
 import msgspec
 
-from tooltare.gateway.sandbox.messages import Order, Report
+from tooltare.gateway.sandbox.messages import WorkerInput, WorkerOutput
 from tooltare.processes import workers
 from tooltare.settings import ScriptSettings
 
@@ -37,14 +37,14 @@ class WorkerProcess:
     def is_alive(self) -> bool:
         return self._process.returncode is None and not self._output.at_eof()
 
-    def send(self, message: Order) -> None:
+    def send(self, message: WorkerInput) -> None:
         """A worker that has died is found out by `receive`."""
         if not self._input.is_closing():
             self._input.write(workers.frame(message))
 
-    async def receive(self) -> Report:
+    async def receive(self) -> WorkerOutput:
         async with self._reading:
-            report: Report = await workers.receive(self._process, Report)
+            report: WorkerOutput = await workers.receive(self._process, WorkerOutput)
             return report
 
     def dismiss(self) -> None:

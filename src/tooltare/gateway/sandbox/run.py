@@ -9,18 +9,18 @@ import msgspec
 from tooltare.errors import WorkerLostError
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.sandbox import check, failure
-from tooltare.gateway.sandbox.calls import Calls, Gate, listed
+from tooltare.gateway.sandbox.calls import CallTool, ScriptCalls, list_writes
 from tooltare.gateway.sandbox.messages import (
-    Call,
-    Cancel,
-    Ending,
-    Event,
+    CallRequest,
+    CancelRequest,
     Finished,
-    Job,
+    GuestEvent,
     Planned,
     Raised,
-    Report,
+    RunScript,
+    ScriptEnd,
     Verdict,
+    WorkerOutput,
 )
 from tooltare.gateway.sandbox.process import WorkerProcess
 from tooltare.settings import ScriptSettings
@@ -32,7 +32,7 @@ SILENCE_SECONDS = 60
 FLOOD_SAMPLE_CHARS = 1000
 SILENT = "The script ran and printed nothing."
 
-_events = msgspec.json.Decoder(list[Event]).decode
+_events = msgspec.json.Decoder(list[GuestEvent]).decode
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,14 @@ class _FailedError(Exception):
     pass
 
 
-class Run:
-    def __init__(self, worker: WorkerProcess, settings: ScriptSettings, catalog: Catalog, ceiling: Risk, gate: Gate):
+class ScriptRun:
+    """Sends one script to a worker, serves its tool calls, and builds the result that the model gets."""
+
+    def __init__(
+        self, worker: WorkerProcess, settings: ScriptSettings, catalog: Catalog, ceiling: Risk, gate: CallTool
+    ):
         self.worker_is_free = False
-        self.calls = Calls(catalog, ceiling, gate, settings.max_concurrent_calls, worker.send)
+        self.calls = ScriptCalls(catalog, ceiling, gate, settings.max_concurrent_calls, worker.send)
         self._worker = worker
         self._settings = settings
         self._catalog = catalog
@@ -64,12 +68,12 @@ class Run:
         self._call_count = 0
         self._last: Finished | Raised | None = None
 
-    async def outcome(self, job: Job) -> ScriptOutcome:
+    async def outcome(self, job: RunScript) -> ScriptOutcome:
         try:
             self._worker.send(job)
             result = self._result(job.code, await self._follow())
             if unseen := await self.calls.settle(failed=False):
-                note = listed("These writes were never awaited, and failed:", unseen)
+                note = list_writes("These writes were never awaited, and failed:", unseen)
                 result = result.replace(content=[*result.content, {"type": "text", "text": note}])
             return ScriptOutcome(result)
         except _RefusedError as refusal:
@@ -78,12 +82,12 @@ class Run:
             if not self.worker_is_free:
                 self._worker.dismiss()
             await self.calls.settle(failed=True)
-            aftermath = failure.aftermath(self.calls, "".join(self._stdout + self._stderr))
-            return ScriptOutcome(ToolResult.saying("\n".join([str(error), *aftermath]), is_error=True), "failed")
+            progress = failure.progress(self.calls, "".join(self._stdout + self._stderr))
+            return ScriptOutcome(ToolResult.saying("\n".join([str(error), *progress]), is_error=True), "failed")
         finally:
             self.calls.abandon()
 
-    async def _follow(self) -> Ending:
+    async def _follow(self) -> ScriptEnd:
         while True:
             report = await self._next_report()
             self._stdout.append(report.stdout)
@@ -98,7 +102,7 @@ class Run:
             if report.ending:
                 return report.ending
 
-    async def _next_report(self) -> Report:
+    async def _next_report(self) -> WorkerOutput:
         receiving = asyncio.ensure_future(self._worker.receive())
         try:
             while not receiving.done():
@@ -113,14 +117,14 @@ class Run:
         finally:
             receiving.cancel()
 
-    def _handle(self, event: Event, chars: int) -> None:
+    def _handle(self, event: GuestEvent, chars: int) -> None:
         match event:
             case Planned(uses):
                 self._faults += check.faults(uses, self._catalog, self._ceiling)
                 self._planned = True
                 if uses:
                     self._worker.send(Verdict(may_run=not self._faults))
-            case Call():
+            case CallRequest():
                 self._planned = True
                 self._call_count += 1
                 if self._call_count > (limit := self._settings.max_calls):
@@ -128,12 +132,12 @@ class Run:
                 if self.calls.held_chars + chars > self._settings.memory_mb * 2**20:
                     raise _stopped(failure.out_of_memory(self._settings))
                 self.calls.start(event, chars)
-            case Cancel(number):
+            case CancelRequest(number):
                 self.calls.cancel(number)
             case Finished() | Raised():
                 self._last = event
 
-    def _result(self, code: str, ending: Ending) -> ToolResult:
+    def _result(self, code: str, ending: ScriptEnd) -> ToolResult:
         last = self._last
         if self._faults and not self._call_count:
             raise _RefusedError(failure.refusal(code, self._faults))
@@ -143,7 +147,7 @@ class Run:
             raise _RefusedError(failure.unreadable(code, last))
         own_text = last.text if isinstance(last, Raised) else last.value
         if sum(map(len, [own_text, *self._stdout, *self._stderr])) > self._settings.max_output_chars:
-            raise self._cut_short(Ending("output"))
+            raise self._cut_short(ScriptEnd("output"))
         if isinstance(last, Raised):
             raise _FailedError(failure.exception(code, last, self._catalog, self._settings))
         printed = "".join(self._stdout)
@@ -152,7 +156,7 @@ class Run:
         blocks = [*({"type": "text", "text": text} for text in texts), *last.media]
         return ToolResult.of({"content": blocks}) if blocks else ToolResult.saying(SILENT)
 
-    def _cut_short(self, ending: Ending) -> _FailedError:
+    def _cut_short(self, ending: ScriptEnd) -> _FailedError:
         if ending.cause == "output":
             first_lines = "".join(self._stdout + self._stderr)[:FLOOD_SAMPLE_CHARS].rpartition("\n")[0]
             self._stdout, self._stderr = [first_lines and f"{first_lines}\n..."], []

@@ -11,10 +11,10 @@ from pathlib import Path
 
 from tooltare import files, paths
 from tooltare.gateway.protocol.result import ToolResult
-from tooltare.gateway.sandbox.calls import Gate
-from tooltare.gateway.sandbox.messages import Job
+from tooltare.gateway.sandbox.calls import CallTool
+from tooltare.gateway.sandbox.messages import RunScript
 from tooltare.gateway.sandbox.process import WorkerProcess
-from tooltare.gateway.sandbox.run import Run, ScriptOutcome
+from tooltare.gateway.sandbox.run import ScriptOutcome, ScriptRun
 from tooltare.settings import ScriptSettings
 from tooltare.tasks import Tasks
 from tooltare.tools.catalog import Catalog
@@ -32,7 +32,7 @@ _INDENTED = re.compile(r"\s*[ \t]\S")
 
 
 class Sandbox:
-    """Starts nothing until the first script, and from then on keeps one worker ready."""
+    """A pool of worker processes. It starts none until the first script, and then keeps one ready."""
 
     def __init__(self, settings: ScriptSettings) -> None:
         self._settings = settings
@@ -44,19 +44,19 @@ class Sandbox:
         self._closed = False
 
     async def run(
-        self, code: str, catalog: Catalog, ceiling: Risk, call: Gate, literals: Mapping[str, str] | None = None
+        self, code: str, catalog: Catalog, ceiling: Risk, call: CallTool, literals: Mapping[str, str] | None = None
     ) -> ScriptOutcome:
         """Cancelling this kills the script. `literals` maps text in the script's strings to what it stands for."""
         if len(code) > MAX_CODE_CHARS:
             return _refused(f"It is over the limit of {MAX_CODE_CHARS:,} characters. Get bulk data from tools.")
         names = {server: [tool.function for tool in tools] for server, tools in catalog.servers.items()}
-        job = Job(_unwrapped(code), names, dict(literals or {}))
+        job = RunScript(_unwrapped(code), names, dict(literals or {}))
         async with self._turns:
             try:
                 worker = await self._take()
             except OSError as error:
                 return _refused(f"Its worker process could not start: {error}.")
-            run = Run(worker, self._settings, catalog, ceiling, call)
+            run = ScriptRun(worker, self._settings, catalog, ceiling, call)
             try:
                 return await run.outcome(job)
             finally:

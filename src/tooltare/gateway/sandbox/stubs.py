@@ -1,18 +1,95 @@
 """The modules that a script sees, as typed `.pyi` files."""
 
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
 from tooltare import files
 from tooltare.errors import TooltareError
+from tooltare.jsondata import JsonObject
 from tooltare.text import printable
-from tooltare.tools import signature
 from tooltare.tools.catalog import Catalog
-from tooltare.tools.shape import parameters_of
+from tooltare.tools.names import identifier, identifiers
+from tooltare.tools.shape import (
+    Choice,
+    Dictionary,
+    Either,
+    Items,
+    Record,
+    Scalar,
+    Shape,
+    parameters_of,
+    shape_of,
+)
 from tooltare.tools.tool import Tool
 
 PACKAGE = "servers"
 HEADER = "# Written by `tooltare stubs`, which replaces this file each time.\n"
+# A tool may be called `list` or `Any`, so the hints reach every type through a private name.
+IMPORTS = "import builtins as _b\nimport typing as _t"
+
+
+_ANY = "_t.Any"
+
+
+_LITERAL_TYPES = (str, int, bool, type(None))
+
+
+MAX_LITERALS = 1000
+
+
+class Hints:
+    """Writes shapes as type hints for one stub file. Emit `IMPORTS`, then `declarations`, then the functions."""
+
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}  # of each TypedDict, by its fields
+        self._uses: Counter[str] = Counter()
+
+    @property
+    def declarations(self) -> list[str]:
+        """A line for each TypedDict that the hints so far refer to, inner ones first."""
+        return [f"{name} = _t.TypedDict({name!r}, {{{fields}}})" for fields, name in self._names.items()]
+
+    def parameters(self, tool: Tool) -> str:
+        """What stands between the brackets of the tool's `async def`."""
+        record = parameters_of(tool.input_schema)
+        keywords = identifiers(field.name for field in record.fields)
+        parts = [
+            f"{keywords[field.name]}: {self._hint(field.shape, field.name)}{'' if field.required else ' = ...'}"
+            for field in record.fields
+        ]
+        others = [f"**_others: {_ANY}"] if record.open and "_others" not in keywords.values() else []
+        return ", ".join([*(["*"] if parts else []), *parts, *others])
+
+    def of(self, schema: JsonObject, name: str) -> str:
+        """The hint for any value of `schema`. Its TypedDicts are called after `name`."""
+        return self._hint(shape_of(schema), name)
+
+    def _hint(self, shape: Shape, name: str) -> str:
+        match shape:
+            case Scalar(type_name):
+                return {"Any": _ANY, "None": "None"}.get(type_name, f"_b.{type_name}")
+            case Choice(values):
+                if len(values) <= MAX_LITERALS and all(isinstance(value, _LITERAL_TYPES) for value in values):
+                    return f"_t.Literal[{', '.join(map(repr, values))}]"
+                return _ANY
+            case Items(item):
+                return f"_b.list[{self._hint(item, name)}]"
+            case Dictionary(value):
+                return f"_b.dict[_b.str, {self._hint(value, name)}]"
+            case Record():
+                return f"_b.dict[_b.str, {_ANY}]" if shape.open else self._declare(shape, name)
+            case Either(options):
+                return " | ".join(dict.fromkeys(self._hint(option, name) for option in options))
+
+    def _declare(self, record: Record, name: str) -> str:
+        hints = [(field, self._hint(field.shape, field.name)) for field in record.fields]
+        fields = ", ".join(f"{f.name!r}: {hint if f.required else f'_t.NotRequired[{hint}]'}" for f, hint in hints)
+        if fields not in self._names:
+            stem = "_" + (identifier(name).title().replace("_", "") or "Object")
+            self._uses[stem] += 1
+            self._names[fields] = f"{stem}_{self._uses[stem]}"
+        return self._names[fields]
 
 
 def write_stubs(catalog: Catalog, folder: Path) -> list[Path]:
@@ -47,12 +124,12 @@ def _package(servers: Sequence[str]) -> str:
 
 
 def _module(tools: Sequence[Tool]) -> str:
-    types = signature.Hints()
+    types = Hints()
     functions = [_function(tool, types) for tool in tools]
-    return "\n\n".join(filter(None, [signature.IMPORTS, "\n".join(types.declarations), *functions])) + "\n"
+    return "\n\n".join(filter(None, [IMPORTS, "\n".join(types.declarations), *functions])) + "\n"
 
 
-def _function(tool: Tool, types: signature.Hints) -> str:
+def _function(tool: Tool, types: Hints) -> str:
     returns = types.of(tool.output_schema or {}, f"{tool.function}_result")
     notes = [f"{f.name}: {f.description}" for f in parameters_of(tool.input_schema).fields if f.description]
     prose = "\n\n".join(filter(None, [f"[{tool.risk.label}] {tool.description.strip()}".strip(), "\n".join(notes)]))

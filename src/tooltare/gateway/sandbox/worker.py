@@ -21,9 +21,9 @@ import msgspec
 
 from tooltare.errors import EngineError
 from tooltare.gateway.protocol.result import ToolResult
-from tooltare.gateway.sandbox.data import data_of
+from tooltare.gateway.results.parts import data_of
 from tooltare.gateway.sandbox.engine import Engine
-from tooltare.gateway.sandbox.messages import Ending, Job, Order, Report, Verdict
+from tooltare.gateway.sandbox.messages import RunScript, ScriptEnd, Verdict, WorkerInput, WorkerOutput
 from tooltare.processes import workers
 from tooltare.settings import ScriptSettings
 
@@ -35,7 +35,7 @@ type Piece = tuple[str, bool]  # base64, and whether it ends a value
 
 
 class Interpreter:
-    """One script's life, in a thread of its own. It starts before the script is known."""
+    """Runs one script in a thread of its own. The interpreter is started before the script arrives."""
 
     def __init__(self, engine: Engine, settings: ScriptSettings, outgoing: BinaryIO) -> None:
         self._settings = settings
@@ -49,12 +49,12 @@ class Interpreter:
         self._printed_chars = 0
         threading.Thread(target=self._run, args=[engine], daemon=True).start()
 
-    def begin(self, job: Job) -> None:
+    def begin(self, job: RunScript) -> None:
         self.give(job)
         self._begun.set()
         threading.Thread(target=self._keep_time, daemon=True).start()
 
-    def give(self, message: Order) -> None:
+    def give(self, message: WorkerInput) -> None:
         data = memoryview(_marshalled(message))
         for start in range(0, len(data), PIECE_BYTES):
             piece = binascii.b2a_base64(data[start : start + PIECE_BYTES], newline=False).decode()
@@ -65,22 +65,22 @@ class Interpreter:
             engine.run(self._exchange, self._finish, partial(self._print, 0), partial(self._print, 1))
         except EngineError as error:
             self._begun.wait()
-            self._stop(Ending("engine", str(error)))
+            self._stop(ScriptEnd("engine", str(error)))
 
     def _finish(self, events: str, printed_chars: int) -> None:
-        """The gateway need not wait while the interpreter is taken down, only for printed text still on its way."""
+        """WorkerOutput the end as soon as all printed text has arrived, without waiting for the interpreter to shut down."""
         with self._lock:
             self._lock.wait_for(lambda: self._printed_chars >= printed_chars)
-            self._report(events, Ending("done"))
+            self._report(events, ScriptEnd("done"))
             self._ended.set()
 
     def _keep_time(self) -> None:
-        """Counting ticks, and not reading a clock, leaves out the time for which the machine slept."""
+        """Stop the script at its time limit. Counting ticks leaves out any time for which the machine was asleep."""
         seconds = -CLOCK_TICK_SECONDS
         while not self._ended.wait(CLOCK_TICK_SECONDS):
             seconds += 0 if self._waiting_for_tools else CLOCK_TICK_SECONDS
             if seconds > self._settings.timeout:
-                self._stop(Ending("time"))
+                self._stop(ScriptEnd("time"))
 
     def _exchange(self, events: str, timeout: float | None, for_tools: bool) -> list[Piece]:
         if events != "[]":
@@ -102,15 +102,15 @@ class Interpreter:
             self._printed_chars += len(text)
             self._lock.notify()
             if self._printed_chars > self._settings.max_output_chars:
-                self._stop(Ending("output"))
+                self._stop(ScriptEnd("output"))
 
-    def _report(self, events: str = "[]", ending: Ending | None = None) -> None:
+    def _report(self, events: str = "[]", ending: ScriptEnd | None = None) -> None:
         with self._lock:
             (stdout, stderr), self._printed = self._printed, ([], [])
             if not self._ended.is_set():
-                workers.send(self._outgoing, Report(events, "".join(stdout), "".join(stderr), ending))
+                workers.send(self._outgoing, WorkerOutput(events, "".join(stdout), "".join(stderr), ending))
 
-    def _stop(self, ending: Ending) -> None:
+    def _stop(self, ending: ScriptEnd) -> None:
         with self._lock:
             if not self._ended.is_set():
                 try:
@@ -121,8 +121,8 @@ class Interpreter:
 
 def _serve(engine: Engine, settings: ScriptSettings, incoming: BinaryIO, outgoing: BinaryIO) -> None:
     current = spare = Interpreter(engine, settings, outgoing)
-    for message in workers.read_frames(incoming, Order):
-        if isinstance(message, Job):
+    for message in workers.read_frames(incoming, WorkerInput):
+        if isinstance(message, RunScript):
             current = spare
             current.begin(message)
             spare = Interpreter(engine, settings, outgoing)
@@ -130,10 +130,10 @@ def _serve(engine: Engine, settings: ScriptSettings, incoming: BinaryIO, outgoin
             current.give(message)
 
 
-def _marshalled(message: Order) -> bytes:
+def _marshalled(message: WorkerInput) -> bytes:
     if isinstance(message, Verdict):
         return marshal.dumps(message.may_run, MARSHAL_VERSION)
-    if isinstance(message, Job):
+    if isinstance(message, RunScript):
         zones = _zones() if "zoneinfo" in message.code else {}
         return marshal.dumps(msgspec.structs.asdict(message) | {"zones": zones}, MARSHAL_VERSION)
     result = ToolResult({key: msgspec.Raw(value) for key, value in message.fields.items()})

@@ -1,13 +1,12 @@
-"""What the model reads. Each hit starts a line with its name, and no other line does."""
+"""The text of a search answer. Each hit starts a line with its name, and no other line does."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from tooltare.text import plural
+from tooltare.text import CUT, compact_json, indented, plural, summary
 from tooltare.tools.catalog import Catalog
-from tooltare.tools.prose import CUT, compact_json, indented, summary
 from tooltare.tools.signature import definition, signature
 from tooltare.tools.tool import Tool
 
@@ -38,7 +37,7 @@ def matches(ranking: "Ranking", unknown: Sequence[str], *, explain: bool) -> Sea
     """Signatures for the clear winners, a line each for the plausible rest, and nothing for the others."""
     if not ranking.hits:
         return SearchAnswer(_no_match(ranking))
-    fits = ranking.hits[0].named or ranking.evidence.fit >= 0
+    fits = ranking.hits[0].named or ranking.confidence.fit >= 0
     hits = ranking.hits if fits else ranking.hits[:NEAREST]
     signed = _signatures(hits, MAX_SIGNATURES if fits else 1)
     lines = signed + [_brief(hit.tool) for hit in hits[len(signed) :]]
@@ -101,8 +100,8 @@ def _unnamed(names: Sequence[str]) -> list[str]:
 
 
 def _no_match(ranking: "Ranking") -> str:
-    if ranking.evidence.strangers:
-        return f"{NO_MATCH} No tool mentions {' or '.join(ranking.evidence.strangers[:3])}."
+    if ranking.confidence.absent_products:
+        return f"{NO_MATCH} No tool mentions {' or '.join(ranking.confidence.absent_products[:3])}."
     return f"{NO_MATCH} There may be no tool for this; if a server should have one, search its name."
 
 

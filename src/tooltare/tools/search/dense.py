@@ -1,80 +1,61 @@
-"""Comparing the meaning of a task with that of every tool."""
+"""Semantic search: embedding text, and comparing a query with every tool."""
 
-import hashlib
-import sqlite3
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
-from itertools import batched
-from pathlib import Path
+import os
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
-from tooltare import paths
 from tooltare.errors import TooltareError
-from tooltare.files import private_dir
-from tooltare.tools.search.document import RECIPE, passages
-from tooltare.tools.search.encoder import Encoder, Floats, unit
-from tooltare.tools.search.model import EmbeddingModel
-from tooltare.tools.search.pace import Pace
+from tooltare.tasks import yield_gil
+from tooltare.text import printable, summary
+from tooltare.tools.search.lexical import Floats, document
+from tooltare.tools.search.model import (
+    EmbeddingModel,
+    VectorCache,
+)
+from tooltare.tools.search.words import glossed, spaced
 from tooltare.tools.tool import Tool
 
-# MERGED: Tools' vectors on disk, shared by every gateway of one user. Anything wrong with the file only makes it
-# empty.
-
-MAX_VECTORS = 250_000  # about 250 MB; the oldest go first
-LOCK_SECONDS = 5  # a writer holds the lock for milliseconds
-_KEYS_PER_QUERY = 500
+MAX_TOKENS = 128
 
 
-class VectorCache:
-    """It uses no write-ahead log, so that it can be read from a read-only image."""
+class Encoder:
+    """Turns text into unit vectors, on one core. ONNX Runtime releases the GIL while it loads and runs."""
 
     def __init__(self, model: EmbeddingModel) -> None:
-        self._path = paths.cache_dir() / "vectors.db"
-        self._salt = f"{RECIPE} {model.digest}"
-
-    def key(self, tool: Tool) -> str:
-        return hashlib.blake2b(f"{self._salt} {tool.digest}".encode(), digest_size=16).hexdigest()
-
-    def read(self, keys: Iterable[str]) -> Iterator[tuple[str, bytes]]:
-        """The vectors that are there."""
+        # ONNX Runtime reports to Microsoft unless this is set before it is loaded.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+        loading = model.tokenizer
         try:
-            with closing(_connect(self._path)) as connection:
-                for some in batched(keys, _KEYS_PER_QUERY):
-                    marks = ",".join("?" * len(some))
-                    yield from connection.execute(f"SELECT * FROM vectors WHERE key IN ({marks})", some).fetchall()
-        except sqlite3.Error as error:
-            self._discard_if_damaged(error)
+            import onnxruntime  # type: ignore[import-untyped]
+            from tokenizers import Tokenizer, Truncation
 
-    def missing(self, tools: Iterable[Tool]) -> list[Tool]:
-        wanted = {self.key(tool): tool for tool in tools}
-        present = {key for key, _ in self.read(wanted)}
-        return [tool for key, tool in wanted.items() if key not in present]
+            onnxruntime.disable_telemetry_events()
+            tokenizer = Tokenizer.from_file(str(model.tokenizer))
+            tokenizer.padding, tokenizer.truncation = None, Truncation(max_length=MAX_TOKENS)
+            self._tokenizer = tokenizer.compile()
+            loading = model.weights
+            options = onnxruntime.SessionOptions()
+            options.intra_op_num_threads = options.inter_op_num_threads = 1
+            options.log_severity_level = 4
+            self._session = onnxruntime.InferenceSession(str(model.weights), options, ["CPUExecutionProvider"])
+            self._inputs = [node.name for node in self._session.get_inputs()]
+            self.size = len(self.vector("tool"))
+        except Exception as error:  # both libraries raise plain exceptions
+            raise TooltareError(f"can't load the model's {loading} ({summary(str(error), 300)})") from error
 
-    def write(self, vectors: Mapping[str, bytes]) -> None:
-        try:
-            private_dir(self._path.parent)
-            if not self._path.exists():
-                self._path.touch(mode=0o600)
-            with closing(_connect(self._path)) as connection, connection:
-                connection.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB)")
-                connection.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", vectors.items())
-                connection.execute(
-                    "DELETE FROM vectors WHERE rowid <= (SELECT max(rowid) FROM vectors) - ?", [MAX_VECTORS]
-                )
-        except (sqlite3.Error, OSError) as error:
-            self._discard_if_damaged(error)
-            raise TooltareError(f"can't write {self._path} ({error})") from error
-
-    def _discard_if_damaged(self, error: Exception) -> None:
-        if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-            with suppress(OSError):
-                self._path.unlink()
+    def vector(self, text: str) -> Floats:
+        """Texts are never batched: a quantised model would give each a vector that depends on the others."""
+        ids = np.array([self._tokenizer.encode(printable(text)).ids], dtype=np.int64)
+        inputs = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
+        output = self._session.run(None, {name: inputs[name] for name in self._inputs})[0][0]
+        return unit(np.atleast_2d(output).mean(axis=0))
 
 
-def _connect(path: Path) -> sqlite3.Connection:
-    """`rw` creates nothing, can roll back what a killed writer left, and still opens a read-only file."""
-    return sqlite3.connect(f"{path.as_uri()}?mode=rw", timeout=LOCK_SECONDS, uri=True)
+def unit(vector: Floats) -> Floats:
+    return np.asarray(vector / (np.linalg.norm(vector) or 1), dtype=np.float32)
 
 
 _STORED = np.dtype("<f2")
@@ -86,20 +67,20 @@ def embedded(tool: Tool, encoder: Encoder) -> bytes:
 
 
 class DenseIndex:
-    """Embeds the tools that the cache lacks, so there should be few of them."""
+    """The vectors of one catalog. Tools that are not cached are embedded here, so there should be few of those."""
 
-    def __init__(self, tools: Sequence[Tool], encoder: Encoder, cache: VectorCache, pace: Pace) -> None:
+    def __init__(self, tools: Sequence[Tool], encoder: Encoder, cache: VectorCache, stop: threading.Event) -> None:
         self._encoder = encoder
         self._vectors = np.zeros((len(tools), encoder.size), dtype=np.float32)
-        keys = [cache.key(tool) for tool in pace.over(tools, 256)]
+        keys = [cache.key(tool) for tool in yield_gil(tools, stop, 256)]
         rows = {key: row for row, key in enumerate(keys)}
-        for key, stored in pace.over(cache.read(keys), 256):
+        for key, stored in yield_gil(cache.read(keys), stop, 256):
             if isinstance(stored, bytes) and len(stored) == encoder.size * _STORED.itemsize:
                 self._vectors[rows[key]] = np.frombuffer(stored, _STORED)
         # Neither a missing vector nor a damaged one has a length of one.
         with np.errstate(invalid="ignore"):
             lacking = np.flatnonzero(~np.isclose(np.vecdot(self._vectors, self._vectors), 1, atol=0.01)).tolist()
-        fresh = {keys[row]: embedded(tools[row], encoder) for row in pace.over(lacking)}
+        fresh = {keys[row]: embedded(tools[row], encoder) for row in yield_gil(lacking, stop)}
         for row in lacking:
             self._vectors[row] = np.frombuffer(fresh[keys[row]], _STORED)
         if fresh:
@@ -109,3 +90,11 @@ class DenseIndex:
     def cosines(self, text: str) -> Floats:
         # Unlike `@`, this stays on one core, and so never waits for a busy one.
         return np.asarray(np.vecdot(self._vectors, self._encoder.vector(text)))
+
+
+def passages(tool: Tool) -> list[str]:
+    """The texts whose mean vector is the tool's. The short ones keep a long description from drowning its point."""
+    parts = document(tool)
+    name = f"{spaced(parts.server)} {spaced(parts.name)}"
+    whole = f"{name}: {parts.description[:400]} {spaced(parts.parameters[:400])} {parts.parameter_notes[:300]}"
+    return [glossed(text) for text in (whole, name, parts.summary) if text]

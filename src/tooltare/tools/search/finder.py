@@ -1,5 +1,6 @@
-"""The one way into search. Nothing heavy is imported until the first query."""
+"""The entry point of search. Nothing heavy is imported until the first query."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Self
@@ -10,24 +11,23 @@ from tooltare.tools.catalog import Catalog
 from tooltare.tools.search import answer as answers
 from tooltare.tools.search.answer import SearchAnswer
 from tooltare.tools.search.names import code_like, pieces
-from tooltare.tools.search.pace import Pace
-from tooltare.tools.search.semantic import Semantic, State
+from tooltare.tools.search.semantic import SearchState, SemanticSearch
 
 if TYPE_CHECKING:
     from tooltare.tools.search.lexical import Lexicon
-    from tooltare.tools.search.ranking import Index
+    from tooltare.tools.search.ranking import SearchIndex
 
 MAX_QUERY_CHARS = 4000  # a hundred names, or a long request
 
 
 class Finder:
-    """`answer` blocks, and belongs to one thread. The other methods may be called from any."""
+    """Answers search queries. `answer` blocks and must be called from one thread; the other methods are thread-safe."""
 
     def __init__(self, settings: SearchSettings) -> None:
-        self._pace = Pace()
-        self._semantic = Semantic(settings, self._pace)
+        self._stop = threading.Event()
+        self._semantic = SemanticSearch(settings, self._stop)
         self._lexicon: Lexicon | None = None
-        self._indexes: WeakKeyDictionary[Catalog, Index] = WeakKeyDictionary()
+        self._indexes: WeakKeyDictionary[Catalog, SearchIndex] = WeakKeyDictionary()
 
     def __enter__(self) -> Self:
         return self
@@ -46,7 +46,7 @@ class Finder:
             dense = self._semantic.index(catalog)
             ranking = self._index(catalog).rank(text, dense.cosines if dense else None)
             found = answers.matches(ranking, _absent(catalog, text), explain=explain)
-            verdict = f"{self.state(catalog)}. {ranking.evidence}" if explain else ""
+            verdict = f"{self.state(catalog)}. {ranking.confidence}" if explain else ""
         if len(query.strip()) > MAX_QUERY_CHARS:
             found = replace(
                 found, text=f"{found.text}\nOnly the query's first {MAX_QUERY_CHARS:,} characters were read."
@@ -57,11 +57,11 @@ class Finder:
         """Start fetching the model and embedding these tools, and return at once."""
         self._semantic.prepare(catalog)
 
-    def wait(self, catalog: Catalog, progress: Callable[[str], None]) -> State:
+    def wait(self, catalog: Catalog, progress: Callable[[str], None]) -> SearchState:
         """Fetch the model and embed these tools now."""
         return self._semantic.wait(catalog, progress)
 
-    def state(self, catalog: Catalog) -> State:
+    def state(self, catalog: Catalog) -> SearchState:
         """How the next search would rank, told without loading the model."""
         return self._semantic.state(catalog)
 
@@ -84,13 +84,13 @@ class Finder:
         found = [tool for word in words for tool in exact[word] or (catalog.tools[row] for row in names.near(word))]
         return answers.definitions(list(dict.fromkeys(found)), [word for word in exact if not exact[word]])
 
-    def _index(self, catalog: Catalog) -> "Index":
+    def _index(self, catalog: Catalog) -> "SearchIndex":
         from tooltare.tools.search.lexical import Lexicon
-        from tooltare.tools.search.ranking import Index
+        from tooltare.tools.search.ranking import SearchIndex
 
         if catalog not in self._indexes:
             self._lexicon = self._lexicon or Lexicon()
-            self._indexes[catalog] = Index(catalog.tools, self._lexicon, self._pace)
+            self._indexes[catalog] = SearchIndex(catalog.tools, self._lexicon, self._stop)
         return self._indexes[catalog]
 
 

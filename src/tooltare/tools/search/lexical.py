@@ -1,6 +1,7 @@
-"""BM25F over a catalogue. A tool is read once, so a new catalogue costs only its new tools and one sort."""
+"""Lexical search: BM25F over a catalog. Each tool is tokenized once, so a new catalog costs only its new tools."""
 
 import math
+import threading
 from array import array
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,11 +10,52 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from tooltare.tools.search.document import Document, document
-from tooltare.tools.search.encoder import Floats
-from tooltare.tools.search.pace import Pace
+from tooltare.tasks import yield_gil
+from tooltare.text import summary
 from tooltare.tools.search.words import glosses, spaced, terms
+from tooltare.tools.shape import Choice, Either, Items, Shape, parameters_of
 from tooltare.tools.tool import Tool
+
+type Floats = NDArray[np.float32]
+
+MAX_FIELD_CHARS = 10_000  # the longest real description has about half as many
+
+
+class Document(NamedTuple):
+    """The searchable fields of a tool."""
+
+    name: str
+    server: str
+    summary: str
+    description: str
+    parameters: str
+    parameter_notes: str
+
+
+def document(tool: Tool) -> Document:
+    fields = parameters_of(tool.input_schema).fields
+    title = tool.definition.get("title")
+    texts = (
+        tool.name,
+        tool.server,
+        summary(tool.description, 200) or (title if isinstance(title, str) else ""),
+        tool.description,
+        " ".join(field.name for field in fields),
+        " ".join(f"{field.description[:MAX_FIELD_CHARS]} {_choices(field.shape)}" for field in fields[:200]),
+    )
+    return Document(*(text[:MAX_FIELD_CHARS] for text in texts))
+
+
+def _choices(shape: Shape) -> str:
+    match shape:
+        case Choice(values):
+            return " ".join(value[:100] for value in values[:200] if isinstance(value, str))
+        case Items(item):
+            return _choices(item)
+        case Either(options):
+            return " ".join(map(_choices, options))
+    return ""
+
 
 K1 = 1.5
 B = 0.6
@@ -46,10 +88,12 @@ class Lexicon:
 
 
 class LexicalIndex:
-    def __init__(self, tools: Sequence[Tool], lexicon: Lexicon, pace: Pace) -> None:
-        read = [lexicon.read(tool) for tool in pace.over(tools)]
+    """The inverted index of one catalog."""
+
+    def __init__(self, tools: Sequence[Tool], lexicon: Lexicon, stop: threading.Event) -> None:
+        read = [lexicon.read(tool) for tool in yield_gil(tools, stop)]
         self.size = len(tools)
-        self.spellings = {word for tool in pace.over(read, 256) for word in tool.headline.split()}
+        self.spellings = {word for tool in yield_gil(read, stop, 256) for word in tool.headline.split()}
         self._numbers = lexicon.numbers
         lengths = np.array([tool.lengths for tool in read])
         field_weights = np.array([WEIGHTS[field] for field in Document._fields])

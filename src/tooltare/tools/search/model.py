@@ -1,13 +1,18 @@
-"""The embedding model's files: where they are, and fetching the default ones."""
+"""The embedding model's files and the cached tool vectors. This module imports nothing heavy."""
 
 import hashlib
+import sqlite3
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 from dataclasses import dataclass
+from itertools import batched
 from pathlib import Path
 
 from tooltare import paths
 from tooltare.errors import TooltareError
 from tooltare.files import private_dir, write_atomic
-from tooltare.tools.prose import summary
+from tooltare.text import summary
+from tooltare.tools.tool import Tool
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
@@ -88,3 +93,70 @@ def _sha256(path: Path) -> str | None:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError:
         return None
+
+
+MAX_VECTORS = 250_000  # about 250 MB; the oldest go first
+
+
+LOCK_SECONDS = 5  # a writer holds the lock for milliseconds
+
+
+_KEYS_PER_QUERY = 500
+
+
+class VectorCache:
+    """Tool vectors in SQLite, shared by all of a user's gateways. A damaged file reads as empty.
+
+    It uses no write-ahead log, so that it can be read from a read-only image.
+    """
+
+    def __init__(self, model: EmbeddingModel) -> None:
+        self._path = paths.cache_dir() / "vectors.db"
+        self._salt = f"{RECIPE} {model.digest}"
+
+    def key(self, tool: Tool) -> str:
+        return hashlib.blake2b(f"{self._salt} {tool.digest}".encode(), digest_size=16).hexdigest()
+
+    def read(self, keys: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+        """The vectors that are there."""
+        try:
+            with closing(_connect(self._path)) as connection:
+                for some in batched(keys, _KEYS_PER_QUERY):
+                    marks = ",".join("?" * len(some))
+                    yield from connection.execute(f"SELECT * FROM vectors WHERE key IN ({marks})", some).fetchall()
+        except sqlite3.Error as error:
+            self._discard_if_damaged(error)
+
+    def missing(self, tools: Iterable[Tool]) -> list[Tool]:
+        wanted = {self.key(tool): tool for tool in tools}
+        present = {key for key, _ in self.read(wanted)}
+        return [tool for key, tool in wanted.items() if key not in present]
+
+    def write(self, vectors: Mapping[str, bytes]) -> None:
+        try:
+            private_dir(self._path.parent)
+            if not self._path.exists():
+                self._path.touch(mode=0o600)
+            with closing(_connect(self._path)) as connection, connection:
+                connection.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB)")
+                connection.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", vectors.items())
+                connection.execute(
+                    "DELETE FROM vectors WHERE rowid <= (SELECT max(rowid) FROM vectors) - ?", [MAX_VECTORS]
+                )
+        except (sqlite3.Error, OSError) as error:
+            self._discard_if_damaged(error)
+            raise TooltareError(f"can't write {self._path} ({error})") from error
+
+    def _discard_if_damaged(self, error: Exception) -> None:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+            with suppress(OSError):
+                self._path.unlink()
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    """`rw` creates nothing, can roll back what a killed writer left, and still opens a read-only file."""
+    return sqlite3.connect(f"{path.as_uri()}?mode=rw", timeout=LOCK_SECONDS, uri=True)
+
+
+# Part of every cached vector's key: raise it whenever `dense.passages` gives other text for the same tool.
+RECIPE = 1

@@ -1,10 +1,11 @@
 """Tools and servers that a query names, exactly or nearly."""
 
 import re
+import threading
 from collections import defaultdict
 from collections.abc import Sequence
 
-from tooltare.tools.search.pace import Pace
+from tooltare.tasks import yield_gil
 from tooltare.tools.search.words import folded, runs, slips, spaced
 from tooltare.tools.tool import Tool
 
@@ -25,18 +26,18 @@ def pieces(query: str) -> list[str]:
 
 
 def code_like(piece: str) -> bool:
-    """Whether it is written as a name, and not as a word that a name might also be."""
+    """Whether a word is written like an identifier (`list_issues`), and not like prose."""
     return len(piece) <= MAX_NAME_CHARS and bool(_CODE_LIKE.search(piece))
 
 
 class NameIndex:
-    """Answers with rows: the places of tools in the catalogue."""
+    """Finds the tools and servers that a query names. Tools are returned as rows of the catalog."""
 
-    def __init__(self, tools: Sequence[Tool], pace: Pace) -> None:
+    def __init__(self, tools: Sequence[Tool], stop: threading.Event) -> None:
         self._tools: dict[str, list[int]] = defaultdict(list)
         self.servers: dict[str, list[int]] = defaultdict(list)  # by the name that the model writes
         self._exact: dict[str, str] = {}
-        for row, tool in enumerate(pace.over(tools, 64)):
+        for row, tool in enumerate(yield_gil(tools, stop, 64)):
             for name in {folded(tool.name), folded(tool.id)} - {""}:
                 self._tools[name].append(row)
             module = tool.module

@@ -5,15 +5,14 @@ A score is in units of cosine similarity: meaning, plus shared words, plus a lit
 
 import math
 import re
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from tooltare.tools.search.encoder import Floats
-from tooltare.tools.search.lexical import LexicalIndex, Lexicon
+from tooltare.tools.search.lexical import Floats, LexicalIndex, Lexicon
 from tooltare.tools.search.names import NameIndex
-from tooltare.tools.search.pace import Pace
 from tooltare.tools.search.words import (
     STOP_WORDS,
     in_english,
@@ -27,38 +26,38 @@ from tooltare.tools.search.words import (
 )
 from tooltare.tools.tool import Tool
 
-# MERGED: Whether any tool fits a task, or search has only found the least bad. The weights come from a logistic fit
-# to labelled tasks. The threshold doubts under a tenth of loosely worded tasks that a tool does serve, which then
-# still get their nearest tools.
-
 # A word counts as wholly known once some tool has it this strongly, as in its name or first sentence.
 KNOWN_STRENGTH = 0.4
 SHORT_TASK_WORDS = 3  # a longer task is full of names and details that no tool would mention
 
 
 @dataclass(frozen=True)
-class Evidence:
+class Confidence:
+    """Whether any tool fits a task, or search has only found the least bad one.
+
+    The weights come from a logistic fit to labelled tasks. The threshold wrongly doubts under a tenth of loosely worded
+    tasks, and those still get their nearest tools.
+    """
+
     cosine: float | None  # the best of any tool; None in lexical search
     covered: float  # the share of the task's words, by rarity, that one of the first hits accounts for
     unknown: float  # the share of them that no tool is about
-    strangers: tuple[str, ...]  # well-known products that the task names and no tool does
+    absent_products: tuple[str, ...]  # well-known products that the task names and no tool does
     words: int
 
     @property
     def fit(self) -> float:
         """Below zero, nothing fits well."""
         shortness = SHORT_TASK_WORDS / max(self.words, SHORT_TASK_WORDS)
-        doubt = (0.04 + 0.3 * self.unknown + 0.4 * bool(self.strangers)) * shortness
+        doubt = (0.04 + 0.3 * self.unknown + 0.4 * bool(self.absent_products)) * shortness
         likeness = 0.26 * self.covered + 0.13 if self.cosine is None else self.cosine - 0.2
         return likeness - doubt
 
     def __str__(self) -> str:
-        missing = f", no tool mentions {' or '.join(self.strangers)}" if self.strangers else ""
+        missing = f", no tool mentions {' or '.join(self.absent_products)}" if self.absent_products else ""
         likeness = f"{self.covered:.0%} of the words covered" if self.cosine is None else f"cosine {self.cosine:.2f}"
         return f"fit {self.fit:+.2f} ({likeness}, {self.unknown:.0%} unknown{missing}; below 0 is no good match)"
 
-
-# MERGED: A task as words to look for: split, put into English, and with typing slips mended.
 
 MAX_STEPS = 4
 # The more words there are, the less one slip matters, and the likelier that a rare word is taken for one.
@@ -70,6 +69,8 @@ _STEP_END = re.compile(r"[.?!;,]\s+|\b(?:and then|then|and)\b")
 
 @dataclass(frozen=True)
 class Query:
+    """A task prepared for search: split into words, translated into English, and with typos corrected."""
+
     written: str
     text: str  # what is embedded
     terms: tuple[str, ...]
@@ -142,16 +143,16 @@ class Hit:
 @dataclass(frozen=True)
 class Ranking:
     hits: list[Hit]
-    evidence: Evidence
+    confidence: Confidence
 
 
-class Index:
-    """All that lexical search knows of one catalogue, which must have a tool."""
+class SearchIndex:
+    """Ranks the tools of one catalog, which must not be empty."""
 
-    def __init__(self, tools: Sequence[Tool], lexicon: Lexicon, pace: Pace) -> None:
+    def __init__(self, tools: Sequence[Tool], lexicon: Lexicon, stop: threading.Event) -> None:
         self.tools = tools
-        self.words = LexicalIndex(tools, lexicon, pace)
-        self.names = NameIndex(tools, pace)
+        self.words = LexicalIndex(tools, lexicon, stop)
+        self.names = NameIndex(tools, stop)
         self._servers = {server: np.array(rows) for server, rows in self.names.servers.items()}
 
     def rank(self, written: str, meaning: Meaning | None) -> Ranking:
@@ -174,7 +175,7 @@ class Index:
             )
             for row in rows
         ]
-        return Ranking(hits, self._evidence(query, by_term, rows[:3], parts.get("meaning")))
+        return Ranking(hits, self._confidence(query, by_term, rows[:3], parts.get("meaning")))
 
     def _parts(self, query: Query, by_term: dict[str, Floats], meaning: Meaning | None) -> dict[str, Floats]:
         parts = {"words": self._words(by_term)}
@@ -217,16 +218,18 @@ class Index:
         total = sum(by_term.values(), self._zeros())
         return total * np.float32(WORDS_WEIGHT / math.sqrt(sum(map(self.words.rarity, by_term)) or 1))
 
-    def _evidence(self, query: Query, by_term: dict[str, Floats], rows: list[int], cosines: Floats | None) -> Evidence:
+    def _confidence(
+        self, query: Query, by_term: dict[str, Floats], rows: list[int], cosines: Floats | None
+    ) -> Confidence:
         rarity = {term: self.words.rarity(term) for term in query.terms if term in by_term or term.isalpha()}
         known = sum(min(float(found.max()) / rarity[term] / KNOWN_STRENGTH, 1) for term, found in by_term.items())
         matched = max((sum(float(found[row]) for found in by_term.values()) for row in rows), default=0)
         products = products_in(" ".join(query.wordings))
-        return Evidence(
+        return Confidence(
             cosine=None if cosines is None else float(cosines.max()),
             covered=matched / (sum(rarity.values()) or 1),
             unknown=1 - known / (len(rarity) or 1),
-            strangers=tuple(name for name in products if not self.words.count(stem(name))),
+            absent_products=tuple(name for name in products if not self.words.count(stem(name))),
             words=len(rarity),
         )
 

@@ -1,5 +1,6 @@
-"""Whether search by meaning is ready for a catalogue, and having it once it is."""
+"""Decides when semantic search is ready for a catalog, and loads its index."""
 
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,24 +9,22 @@ from weakref import WeakKeyDictionary
 
 from tooltare.errors import TooltareError
 from tooltare.settings import SearchSettings
+from tooltare.tasks import yield_gil
 from tooltare.tools.catalog import Catalog
-from tooltare.tools.search.dense import VectorCache
 from tooltare.tools.search.indexer import Indexer
-from tooltare.tools.search.model import EmbeddingModel, find_model
-from tooltare.tools.search.pace import Pace
+from tooltare.tools.search.model import EmbeddingModel, VectorCache, find_model
 
 if TYPE_CHECKING:
-    from tooltare.tools.search.dense import DenseIndex
-    from tooltare.tools.search.encoder import Encoder
+    from tooltare.tools.search.dense import DenseIndex, Encoder
 
 # A search embeds this many new tools itself, in about a second, so one changed server never turns it lexical.
 MAX_EMBEDDED_IN_SEARCH = 256
 RECHECK_SECONDS = 10  # another process may finish the work, but looking costs more than a search
-_REMEDY = "Run `tooltare status --wait`"
+_NEXT_STEP = "Run `tooltare status --wait`"
 
 
 @dataclass(frozen=True)
-class State:
+class SearchState:
     mode: Literal["hybrid", "lexical"]
     reason: str = ""  # why it is not hybrid
 
@@ -33,11 +32,13 @@ class State:
         return f"{self.mode}: {self.reason}" if self.reason else self.mode
 
 
-class Semantic:
-    def __init__(self, settings: SearchSettings, pace: Pace) -> None:
+class SemanticSearch:
+    """Holds the loaded model and a vector index per catalog. Starts the indexer when vectors are missing."""
+
+    def __init__(self, settings: SearchSettings, stop: threading.Event) -> None:
         self._settings = settings
-        self._pace = pace
-        self._indexer = Indexer(settings.model, pace)
+        self._stop = stop
+        self._indexer = Indexer(settings.model, stop)
         self._loaded: tuple[EmbeddingModel, Encoder] | None = None
         self._load_failure = ""
         self._indexes: WeakKeyDictionary[Catalog, DenseIndex] = WeakKeyDictionary()
@@ -47,19 +48,19 @@ class Semantic:
         if self._settings.semantic and catalog.tools:
             self._indexer.start(catalog.tools)
 
-    def wait(self, catalog: Catalog, progress: Callable[[str], None]) -> State:
+    def wait(self, catalog: Catalog, progress: Callable[[str], None]) -> SearchState:
         if self._settings.semantic:
             self._indexer.run(catalog.tools, progress)
             self.index(catalog)  # only loading the model proves that it works
         return self.state(catalog)
 
-    def state(self, catalog: Catalog) -> State:
+    def state(self, catalog: Catalog) -> SearchState:
         if catalog not in self._indexes:
             try:
                 self._ready_model(catalog)
             except TooltareError as error:
-                return State("lexical", str(error))
-        return State("hybrid")
+                return SearchState("lexical", str(error))
+        return SearchState("hybrid")
 
     def index(self, catalog: Catalog) -> "DenseIndex | None":
         """None until the model and nearly all the vectors are there."""
@@ -86,16 +87,15 @@ class Semantic:
             raise TooltareError(self._load_failure)
         model = self._loaded[0] if self._loaded else find_model(self._settings.model)
         if model is None:
-            raise TooltareError(self._indexer.failure or f"the model has not been fetched yet. {_REMEDY}")
-        lacking = len(VectorCache(model).missing(self._pace.over(catalog.tools, 32)))
+            raise TooltareError(self._indexer.failure or f"the model has not been fetched yet. {_NEXT_STEP}")
+        lacking = len(VectorCache(model).missing(yield_gil(catalog.tools, self._stop, 32)))
         if lacking > MAX_EMBEDDED_IN_SEARCH:
-            raise TooltareError(self._indexer.failure or f"{lacking:,} tools are not indexed yet. {_REMEDY}")
+            raise TooltareError(self._indexer.failure or f"{lacking:,} tools are not indexed yet. {_NEXT_STEP}")
         return model
 
     def _load(self, catalog: Catalog) -> "DenseIndex":
         model = self._ready_model(catalog)
-        from tooltare.tools.search.dense import DenseIndex
-        from tooltare.tools.search.encoder import Encoder
+        from tooltare.tools.search.dense import DenseIndex, Encoder
 
         if self._loaded is None:
             try:
@@ -103,4 +103,4 @@ class Semantic:
             except TooltareError as error:
                 self._load_failure = str(error)
                 raise
-        return DenseIndex(catalog.tools, self._loaded[1], VectorCache(model), self._pace)
+        return DenseIndex(catalog.tools, self._loaded[1], VectorCache(model), self._stop)

@@ -1,4 +1,4 @@
-"""Text as the terms that lexical search compares."""
+"""Splitting text into search terms, and expanding them with synonyms, abbreviations and translations."""
 
 import re
 import threading
@@ -68,15 +68,13 @@ def stem(word: str) -> str:
 
 
 def slips(word: str) -> Iterator[str]:
-    """Every spelling that is one slip of the fingers away, the likeliest kinds first."""
+    """Every spelling that is one typo away, the likeliest kinds first."""
     cuts = [(word[:at], word[at:]) for at in range(len(word) + 1)]
     yield from (head + tail[1] + tail[0] + tail[2:] for head, tail in cuts if len(tail) > 1)
     yield from (head + letter + tail for head, tail in cuts for letter in ascii_lowercase)
     yield from (head + tail[1:] for head, tail in cuts if tail)
     yield from (head + letter + tail[1:] for head, tail in cuts if tail for letter in ascii_lowercase)
 
-
-# MERGED: Other ways to say a word: synonyms, abbreviations, and the everyday words of other languages.
 
 _WORD = re.compile(r"(?<![\w./])[^\W_]+(?![\w/])")
 # A path or an address says what kind of thing is meant. The words inside it say little.

@@ -1,4 +1,4 @@
-"""Mends the standard library where its WebAssembly build differs from the one that scripts are written for."""
+"""Patches the standard library where its WebAssembly build differs from ordinary CPython."""
 
 import functools
 import io
@@ -13,8 +13,8 @@ _SPACE_PADDED = {"k": "H", "l": "I"}
 _strftime = time.strftime
 
 
-def mend(code: str, zones: dict[str, bytes]) -> None:
-    """What would slow every script is done only for one whose source mentions it."""
+def patch(code: str, zones: dict[str, bytes]) -> None:
+    """Patches that take time are applied only if the source mentions the module."""
     vars(time)["strftime"] = _gnu_strftime
     if zones:
         _provide_zones(zones)

@@ -13,15 +13,17 @@ import marshal
 from collections.abc import Awaitable, Callable
 from typing import Any
 
-type Exchange = Callable[..., Awaitable[list[tuple[str, bool]]]]
+type HostCallback = Callable[..., Awaitable[list[tuple[str, bool]]]]
 
 BUSY_SECONDS = 0.01  # a script that polls with `sleep(0)` must still get its answers
 
 
-class Link:
-    """Events go out as JSON; values come in marshalled, which loads in a third of the time."""
+class HostChannel:
+    """Messages to and from the worker. Events go out as JSON; values come in marshalled, which loads three times
+    faster.
+    """
 
-    def __init__(self, exchange: Exchange) -> None:
+    def __init__(self, exchange: HostCallback) -> None:
         self._exchange = exchange
         self._events: list[str] = []
         self._partial = bytearray()
@@ -34,7 +36,7 @@ class Link:
         events, self._events = self._events, []
         return f"[{','.join(events)}]"
 
-    async def next_order(self) -> Any:
+    async def receive(self) -> Any:
         while not (values := await self.exchange(None, for_tools=True)):
             pass
         return values[0]
@@ -88,10 +90,10 @@ def jsonable(value: Any) -> Any:
 
 
 class Loop(asyncio.BaseEventLoop):
-    def __init__(self, link: Link) -> None:
+    def __init__(self, host: HostChannel) -> None:
         super().__init__()
         self._selector = self
-        self._link = link
+        self._host = host
         self._numbers = itertools.count()
         self._calls: dict[int, asyncio.Future[tuple[bool, Any]]] = {}
         self._resumed = 0.0
@@ -100,13 +102,13 @@ class Loop(asyncio.BaseEventLoop):
     async def call(self, tool: str, positional: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[bool, Any]:
         """Whether the call failed, and its error text or its data."""
         number = next(self._numbers)
-        self._link.send("Call", number=number, tool=tool, positional=positional, keywords=keywords)
+        self._host.send("CallRequest", number=number, tool=tool, positional=positional, keywords=keywords)
         self._calls[number] = self.create_future()
         try:
             return await self._calls[number]
         except asyncio.CancelledError:
             if self._calls.pop(number, None):
-                self._link.send("Cancel", number=number)
+                self._host.send("CancelRequest", number=number)
             raise
 
     def run_while_busy(self) -> None:
@@ -125,7 +127,7 @@ class Loop(asyncio.BaseEventLoop):
         """Send what the script asked for, and wait for an answer or the next timer."""
         if self._pause is None and not self._calls:
             raise RuntimeError("The script is waiting for something that can never happen")
-        for number, failed, value in await self._link.exchange(self._pause, for_tools=bool(self._calls)):
+        for number, failed, value in await self._host.exchange(self._pause, for_tools=bool(self._calls)):
             if (future := self._calls.pop(number, None)) and not future.done():
                 future.set_result((failed, value))
 

@@ -16,10 +16,9 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from . import library, output, servers
-from .loop import Exchange, Link, Loop
-from .names import Names
+from .analysis import Names, tool_uses
+from .loop import HostCallback, HostChannel, Loop
 from .rewrite import LAST_VALUE, RETURN, rewritten
-from .uses import tool_uses
 
 FILENAME = "<script>"
 SCRATCH_FOLDER = "/data"  # the engine's own, in memory
@@ -31,11 +30,11 @@ class _Return(BaseException):
     pass
 
 
-async def main(exchange: Exchange, finish: Callable[..., Awaitable[None]]) -> None:
-    """All that does not depend on the script is done before it arrives."""
-    link = Link(exchange)
-    loop = Loop(link)
-    stdout, stderr = output.Outlet(sys.stdout), output.Outlet(sys.stderr)
+async def main(exchange: HostCallback, finish: Callable[..., Awaitable[None]]) -> None:
+    """Run one script. Set-up that does not depend on the script is done before it arrives."""
+    host = HostChannel(exchange)
+    loop = Loop(host)
+    stdout, stderr = output.OutputStream(sys.stdout), output.OutputStream(sys.stderr)
     vars(sys).update(stdout=stdout.text, __stdout__=stdout.text, stderr=stderr.text, __stderr__=stderr.text)
     vars(asyncio)["new_event_loop"] = lambda: loop
     os.environ.clear()
@@ -43,33 +42,33 @@ async def main(exchange: Exchange, finish: Callable[..., Awaitable[None]]) -> No
     sys.argv = [FILENAME]
     warnings.simplefilter("ignore", DeprecationWarning)
     warnings.simplefilter("ignore", SyntaxWarning)
-    job = await link.next_order()
+    job = await host.receive()
     script = ModuleType("__main__")
     try:
-        value = await _run(job, script, link, loop)
-        link.send("Finished", value=output.written(value), media=output.shown_media)
+        value = await _run(job, script, host, loop)
+        host.send("Finished", value=output.written(value), media=output.shown_media)
     except BaseException as error:
         if isinstance(error, MemoryError):
             traceback.clear_frames(error.__traceback__)
             vars(script).clear()
-        link.send("Raised", **_described(error))
+        host.send("Raised", **_described(error))
     for stream in (stdout.text, stderr.text, sys.stdout):
         with contextlib.suppress(Exception):
             stream.flush()
-    await finish(events=link.unsent(), printed_chars=stdout.chars + stderr.chars)
+    await finish(events=host.unsent(), printed_chars=stdout.chars + stderr.chars)
 
 
-async def _run(job: dict[str, Any], script: ModuleType, link: Link, loop: Loop) -> Any:
+async def _run(job: dict[str, Any], script: ModuleType, host: HostChannel, loop: Loop) -> Any:
     scope = {module.__name__: module for module in PRELOADED} | servers.install(job["tools"], loop)
     tree = ast.parse(job["code"], FILENAME)
     names = Names(tree, {name: value.__name__ for name, value in scope.items()})
     uses = tool_uses(tree, names)
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     code = compile(rewritten(tree, names, job["literals"]), FILENAME, "exec", flags, dont_inherit=True)
-    link.send("Planned", uses=uses)
-    if uses and not await link.next_order():
+    host.send("Planned", uses=uses)
+    if uses and not await host.receive():
         return None
-    library.mend(job["code"], job["zones"])
+    library.patch(job["code"], job["zones"])
     vars(script).update(scope, exit=sys.exit, quit=sys.exit, **{RETURN: _Return})
     try:
         return await _drive(loop, script, loop.create_task(_evaluate(code, vars(script))))

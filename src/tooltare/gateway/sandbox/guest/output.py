@@ -12,7 +12,7 @@ WRITE_BYTES = 2**20  # so that the limit on output stops one huge `print` early
 shown_media: list[dict[str, Any]] = []
 
 
-class Media(dict[str, Any]):
+class Attachment(dict[str, Any]):
     """An MCP image or audio block. Printing it attaches it to the result, in place of a wall of base64."""
 
     def __repr__(self) -> str:
@@ -23,10 +23,10 @@ class Media(dict[str, Any]):
 
 
 def marked_media(value: Any, depth: int = MAX_MEDIA_DEPTH) -> Any:
-    """`value`, with the media blocks near its top turned into `Media`."""
+    """`value`, with the media blocks near its top turned into `Attachment`."""
     match value:
         case {"type": "image" | "audio", "data": str(), "mimeType": str()}:
-            return Media(value)
+            return Attachment(value)
     if depth and type(value) in (dict, list, tuple) and len(value) <= MAX_MEDIA_ITEMS:
         if isinstance(value, dict):
             return {key: marked_media(item, depth - 1) for key, item in value.items()}
@@ -41,7 +41,7 @@ def written(value: Any) -> str:
         return value or ""
     if isinstance(value, list) and value and all(item is None for item in value):
         return ""  # a `gather` or a comprehension that was there for its effects
-    if isinstance(value, Media):
+    if isinstance(value, Attachment):
         repr(value)
         return ""
     if isinstance(value, dict | list):
@@ -53,7 +53,7 @@ def written(value: Any) -> str:
 
 
 def _without_media(value: Any, depth: int = MAX_MEDIA_DEPTH) -> Any:
-    if isinstance(value, Media):
+    if isinstance(value, Attachment):
         return repr(value)
     if depth and isinstance(value, dict):
         return {key: _without_media(item, depth - 1) for key, item in value.items()}
@@ -62,7 +62,7 @@ def _without_media(value: Any, depth: int = MAX_MEDIA_DEPTH) -> Any:
     return value
 
 
-class Outlet(io.RawIOBase):
+class OutputStream(io.RawIOBase):
     """Makes a full text stream of the engine's bare one. Each line leaves at once, so it survives a hard stop."""
 
     def __init__(self, stream: TextIO) -> None:

@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Iterator
 
-from .names import Names
+from .analysis import Names
 
 RETURN = "__return__"  # the exception that carries a value out of the script's top level
 LAST_VALUE = "__value__"

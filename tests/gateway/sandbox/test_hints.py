@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 
 from tests.tools.schemas import EXPLOSIVE, NONSENSE, SCHEMAS, tool
-from tooltare.tools.signature import IMPORTS, Hints
+from tooltare.gateway.sandbox.stubs import IMPORTS, Hints
 
 
 def stub(schema):
