@@ -1,17 +1,138 @@
-"""The built-in tool that reads a stored result back."""
+"""The built-in tool that reads a stored result back, by page, path, fields or search."""
 
-from collections.abc import Mapping
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta
+from msgspec import Meta, Raw
 
 from tooltare.errors import TooltareError
-from tooltare.gateway.results import selection
 from tooltare.gateway.results.parts import PartName, Parts
+from tooltare.gateway.results.scan import scan
+from tooltare.text import did_you_mean
 from tooltare.tools.names import RESERVED_SERVER
-from tooltare.tools.outline import as_json
+from tooltare.tools.outline import MAX_KEY_CHARS, as_json
+
+RECORD_CHARS = 2000  # a larger item is searched piece by piece, so that one hit does not fill the page
+CONTEXT_CHARS = 150
+_STEP = re.compile(r"""\[(?P<slice>-?\d*:-?\d*|\*?)\]|\[(["'])(?P<quoted>.*?)\2\]|(?P<word>[^.\[\]]+)""")
+
+# A decimal keeps the digits that the server wrote.
+parse = msgspec.json.Decoder(float_hook=Raw).decode
+
+
+def written(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def follow(value: Any, path: str) -> Any:
+    """The value at `rows[0].owner`. A name applied to a list applies to each item; `[10:20]` is a slice."""
+    if isinstance(value, dict) and path in value:
+        return value[path]
+    for step in _STEP.finditer(path.removeprefix("$.")):
+        if step["slice"] is None:
+            value = _step(value, step["word"] or step["quoted"])
+        elif not isinstance(value, list):
+            raise TooltareError(f"{step[0]} needs a list, and there is none at that place in {path!r}.")
+        elif ":" in step["slice"]:
+            value = value[slice(*(int(bound) if bound.strip("-") else None for bound in step["slice"].split(":")))]
+    return value
+
+
+def _step(value: Any, key: str) -> Any:
+    if isinstance(value, dict) and key in value:
+        return value[key]
+    if isinstance(value, list) and re.fullmatch(r"-?\d{1,18}", key):
+        if not -len(value) <= int(key) < len(value):
+            raise TooltareError(f"There is no item {key}: the list has {len(value):,}.")
+        return value[int(key)]
+    if isinstance(value, list) and any(isinstance(item, dict) and key in item for item in value):
+        return [item.get(key) if isinstance(item, dict) else None for item in value]
+    raise _no_field(key, value)
+
+
+def _no_field(key: str, value: Any) -> TooltareError:
+    records = value if isinstance(value, list) else [value]
+    keys = list(dict.fromkeys(name for record in records[:100] if isinstance(record, dict) for name in record))
+    short = [name for name in keys if len(name) <= MAX_KEY_CHARS]  # masking does not recognise half of a value
+    present = f" The fields there: {', '.join(short[:30])}." if keys else " There is no object at that place."
+    return TooltareError(f"There is no field {key[:100]!r}.{did_you_mean(key[:100], keys[:1000])}{present}")
+
+
+def pick(value: Any, fields: Sequence[str]) -> Any:
+    """Only these fields of an object or of each record in a list, which may be the largest list inside an object."""
+    found: set[str] = set()
+
+    def picked(record: Any) -> dict[str, Any]:
+        kept = {}
+        for field in fields:
+            if isinstance(record, dict) and (field in record or re.split(r"[.\[]", field)[0] in record):
+                try:
+                    kept[field] = follow(record, field)
+                except TooltareError:
+                    continue
+        found.update(kept)
+        return kept
+
+    chosen = [picked(record) for record in value] if isinstance(value, list) else picked(value)
+    missing = [field for field in fields if field not in found]
+    if not missing or value == []:
+        return chosen
+    if isinstance(value, dict) and (lists := list(_lists(value))):
+        return pick(max(lists, key=len), fields)
+    raise _no_field(missing[0], value)
+
+
+def _lists(value: dict[str, Any]) -> Iterator[list[Any]]:
+    for item in value.values():
+        if isinstance(item, dict):
+            yield from _lists(item)
+        elif isinstance(item, list):
+            yield item
+
+
+def matches(value: Any, word: str, path: str = "") -> Iterator[tuple[str, Any]]:
+    """Each record, value or line that holds `word` in any case, after the place where it is."""
+    if isinstance(value, str):
+        yield from ((f"{path} offset {start}".lstrip(), line) for start, line in _lines(value, word))
+    elif isinstance(value, list | dict):
+        for key, item in enumerate(value) if isinstance(value, list) else value.items():
+            place = f"{path}[{key}]" if isinstance(key, int) else f"{path}.{key}".removeprefix(".")
+            text = written(item)
+            if len(text) > RECORD_CHARS or (isinstance(item, list) and isinstance(value, dict)):
+                yield from matches(item, word, place)
+            elif _holds(text, word) or (isinstance(key, str) and _holds(key, word)):
+                yield place, item
+
+
+def _holds(text: str, word: str) -> bool:
+    return word.lower() in text.lower() or ("\\" in text and bool(_pattern(word).search(text)))
+
+
+@lru_cache(maxsize=1)
+def _pattern(word: str) -> re.Pattern[str]:
+    """Each character may also be a JSON escape, as in JSON Lines or JSON inside a string."""
+
+    def either(letter: str) -> str:
+        escapes = {json.dumps(form)[1:-1] for form in (letter, letter.swapcase())}
+        return f"(?:{'|'.join(map(re.escape, [letter, *(text for text in escapes if text.startswith('\\'))]))})"
+
+    return re.compile("".join(map(either, word)), re.IGNORECASE)
+
+
+def _lines(text: str, word: str) -> Iterator[tuple[int, str]]:
+    shown = 0
+    for match in scan(_pattern(word), text):
+        if match.end() > shown:
+            low, high = max(0, match.start() - CONTEXT_CHARS), match.end() + CONTEXT_CHARS
+            start = max(low, text.rfind("\n", low, match.start()) + 1)
+            shown = end if (end := text.find("\n", match.end(), high)) >= 0 else high
+            yield start, text[start:shown]
+
 
 NAME = f"{RESERVED_SERVER}.read_result"
 PAGE_CHARS = 10_000
@@ -62,9 +183,9 @@ def page(parts: Parts, request: ReadRequest) -> str:
     if request.search:
         hits = _hits(parts, request)
         heading = f"Matches: {len(hits):,}. "
-        body = "\n".join(f"{place}: {selection.written(item)}" for place, item in hits)
+        body = "\n".join(f"{place}: {written(item)}" for place, item in hits)
     elif request.path or request.fields:
-        body = selection.written(_selected(parts, request))
+        body = written(_selected(parts, request))
     if request.offset > len(body):
         raise TooltareError(f"The offset {request.offset} is past the end: there are {len(body):,} characters.")
     end = min(len(body), request.offset + min(request.limit or PAGE_CHARS, PAGE_CHARS - HEADING_CHARS))
@@ -79,7 +200,7 @@ def data(parts: Parts, request: ReadRequest) -> Any:
         return [item for _, item in _hits(parts, request)]
     value = _selected(parts, request) if request.path or request.fields else body
     if request.offset or request.limit:
-        return selection.written(value)[request.offset :][: request.limit]
+        return written(value)[request.offset :][: request.limit]
     return _parsed(value) if isinstance(value, str) and not request.path else value
 
 
@@ -92,7 +213,7 @@ def _body(parts: Parts, request: ReadRequest) -> str:
 def _parsed(text: str) -> Any:
     with suppress(msgspec.ValidationError):  # a number with more digits than Python reads
         if (found := as_json(text)) is not None:
-            return selection.parse(found)
+            return parse(found)
     return text
 
 
@@ -102,19 +223,19 @@ def _root(parts: Parts, request: ReadRequest) -> Any:
     value = _parsed(parts.data(request.part))
     if isinstance(value, str):
         raise TooltareError("This result is text, so it has no paths or fields. Use offset or search.")
-    return selection.follow(value, request.path)
+    return follow(value, request.path)
 
 
 def _selected(parts: Parts, request: ReadRequest) -> Any:
     value = _root(parts, request)
-    return selection.pick(value, request.fields) if request.fields else value
+    return pick(value, request.fields) if request.fields else value
 
 
 def _hits(parts: Parts, request: ReadRequest) -> list[tuple[str, Any]]:
-    hits = list(selection.matches(_root(parts, request), request.search, request.path))
+    hits = list(matches(_root(parts, request), request.search, request.path))
     if not request.fields:
         return hits
     records = [(place, item) for place, item in hits if isinstance(item, dict)]
-    picked = selection.pick([item for _, item in records], request.fields)
+    picked = pick([item for _, item in records], request.fields)
     narrowed = dict(zip((place for place, _ in records), picked, strict=True))
     return [(place, narrowed.get(place, item)) for place, item in hits]

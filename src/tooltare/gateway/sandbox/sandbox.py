@@ -13,8 +13,7 @@ from tooltare import files, paths
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.sandbox.calls import CallTool
 from tooltare.gateway.sandbox.messages import RunScript
-from tooltare.gateway.sandbox.process import WorkerProcess
-from tooltare.gateway.sandbox.run import ScriptOutcome, ScriptRun
+from tooltare.gateway.sandbox.run import ScriptOutcome, ScriptRun, WorkerProcess
 from tooltare.settings import ScriptSettings
 from tooltare.tasks import Tasks
 from tooltare.tools.catalog import Catalog

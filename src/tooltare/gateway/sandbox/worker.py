@@ -68,7 +68,7 @@ class Interpreter:
             self._stop(ScriptEnd("engine", str(error)))
 
     def _finish(self, events: str, printed_chars: int) -> None:
-        """WorkerOutput the end as soon as all printed text has arrived, without waiting for the interpreter to shut down."""
+        """Report the end once all printed text has arrived, without waiting for the interpreter to shut down."""
         with self._lock:
             self._lock.wait_for(lambda: self._printed_chars >= printed_chars)
             self._report(events, ScriptEnd("done"))
