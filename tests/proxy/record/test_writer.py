@@ -10,9 +10,9 @@ from tests.proxy.record.traffic import TOOLS, exchange, ledger, reply, request, 
 from tooltare import paths
 from tooltare.errors import TooltareError
 from tooltare.measure.requests import read_requests
+from tooltare.proxy.compression import zstd
 from tooltare.proxy.record.exchange import Body
 from tooltare.proxy.record.retention import bodies_dir
-from tooltare.proxy.record.writer import zstd
 from tooltare.store import turns
 
 KEY = "sk-test-0123456789"
