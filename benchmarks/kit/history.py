@@ -56,11 +56,11 @@ def fill_store(path: Path, turn_count: int, call_count: int) -> None:
             name = f"recorded{number}"
             start = gateway(name, "opencode")
             turns.put_session(store, turns.RecordedSession(name, start, "opencode", None, "/p"))
-            base = turns.put_base(store, [turns.Entry("mcp_tools", *tool, 100 + number) for tool in TOOLS])
+            base = turns.put_base(store, [("mcp_tools", *tool, 100 + number) for tool in TOOLS])
             for at in range(TURNS_PER_SESSION):
                 when, total = start + 20 * at, 30_000 + 1500 * at
                 call = logged(name, when + 5)
-                rest = tuple(turns.Entry("tool_results", *tool, 1500) for tool in TOOLS[: min(at, 20)])
+                rest = tuple(("tool_results", *tool, 1500) for tool in TOOLS[: min(at, 20)])
                 sizes: JsonObject = {"total_tokens": total, "base_tokens": 30_000, "base_digest": base, "rest": rest}
                 usage = turns.Reported(total, 200, total - 1600, 1500)
                 known: JsonObject = {
@@ -69,7 +69,9 @@ def fill_store(path: Path, turn_count: int, call_count: int) -> None:
                     "basis": "reported",
                     "ceiling": 200_000,
                 }
-                turns.add_turn(store, turns.Turn(session=name, thread="t", time=when, reported=usage, **sizes, **known))
+                turns.add_turn(
+                    store, turns.RecordedTurn(session=name, thread="t", time=when, reported=usage, **sizes, **known)
+                )
                 names = ("tooltare_call_tool_read", "tooltare", "call_tool_read")
                 subject = f"{call.server}.{call.tool}"
                 turns.put_calls(store, [turns.TurnCall(name, str(at), when, *names, "ok", 900, subject)])

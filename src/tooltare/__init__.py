@@ -11,9 +11,10 @@ TYPE_CHECKING = False  # importing `typing` would treble the time that importing
 if TYPE_CHECKING:
     from tooltare.api.counting import ToolCount, count_tools, itemise
     from tooltare.api.gateway import Gateway
+    from tooltare.clients.labels import Item
     from tooltare.errors import TooltareError
     from tooltare.gateway.shapes import Result
-    from tooltare.measure.bill import Bill, Budget, Item
+    from tooltare.measure.bill import Bill, Budget
 
 __version__ = VERSION
 __all__ = ["Bill", "Budget", "Gateway", "Item", "Result", "ToolCount", "TooltareError", "count_tools", "itemise"]
@@ -22,8 +23,9 @@ _MODULES = {
     "api.counting": ("ToolCount", "count_tools", "itemise"),
     "api.gateway": ("Gateway",),
     "gateway.shapes": ("Result",),
+    "clients.labels": ("Item",),
     "errors": ("TooltareError",),
-    "measure.bill": ("Bill", "Budget", "Item"),
+    "measure.bill": ("Bill", "Budget"),
 }
 
 if not TYPE_CHECKING:

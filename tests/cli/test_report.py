@@ -6,7 +6,6 @@ import pytest
 
 from tests.history.past import BASE, START, Session
 from tooltare.cli.main import main
-from tooltare.store.turns import Entry
 
 
 def report(capsys, *words):
@@ -30,7 +29,7 @@ def test_json_holds_a_bill_that_adds_up_and_a_page_is_written_beside_it(capsys, 
 @pytest.mark.parametrize("columns", [80, 120])
 def test_the_terminal_view_fits_and_a_servers_words_cannot_steer_it(capsys, monkeypatch, columns):
     monkeypatch.setenv("COLUMNS", str(columns))
-    session = Session(lane="\x1b[2J", base=(*BASE, Entry("mcp_tools", "[red]x", "\x1b]0;t\x07" + "long" * 40, 900)))
+    session = Session(lane="\x1b[2J", base=(*BASE, ("mcp_tools", "[red]x", "\x1b]0;t\x07" + "long" * 40, 900)))
     session.gateway().turn(4000).logged("search").turn(4200)
     text = report(capsys, "--compare", "none", "\x1b[2J")
     assert max(map(len, text.splitlines())) <= columns

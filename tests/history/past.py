@@ -7,16 +7,16 @@ from tooltare.history.selection import Selection
 from tooltare.history.summary import summarise
 from tooltare.store import calls, turns
 from tooltare.store.database import open_store
-from tooltare.store.turns import Entry, Reported
+from tooltare.store.turns import Reported
 
 START = float(int(time.time()) - 5 * 86_400)
 MODEL = "claude-sonnet-4-5"
 BASE = (
-    Entry("system", "opencode", "system prompt", 600),
-    Entry("builtin_tools", "opencode", "read", 100),
-    Entry("builtin_tools", "opencode", "edit", 50),
-    Entry("mcp_tools", "my-crm", "find", 200),
-    Entry("mcp_tools", "my-crm", "merge", 300),
+    ("system", "opencode", "system prompt", 600),
+    ("builtin_tools", "opencode", "read", 100),
+    ("builtin_tools", "opencode", "edit", 50),
+    ("mcp_tools", "my-crm", "find", 200),
+    ("mcp_tools", "my-crm", "merge", 300),
 )
 
 
@@ -38,7 +38,7 @@ class Session:
     def turn(self, tokens, *, read=0, write=0, output=10, base=None, **fields):
         self.turn_time = self.clock = self.turn_time + 60
         items = self.base if base is None else base
-        weight = sum(entry.tokens for entry in items)
+        weight = sum(tokens for *_, tokens in items)
         with open_store() as store:
             turns.put_session(
                 store, turns.RecordedSession(self.name, self.started, self.client, self.lane, self.project)
@@ -46,8 +46,8 @@ class Session:
             known = {"session": self.name, "thread": "main", "time": self.clock, "model": MODEL, "status": 200}
             known |= {"basis": "reported", "total_tokens": tokens, "base_tokens": weight, "ceiling": 200_000}
             known |= {"base_digest": turns.put_base(store, items), "reported": Reported(tokens, output, read, write)}
-            known |= {"rest": (Entry("messages", "user", "text", tokens - weight),)}
-            turns.add_turn(store, turns.Turn(**known | fields))
+            known |= {"rest": (("messages", "user", "text", tokens - weight),)}
+            turns.add_turn(store, turns.RecordedTurn(**known | fields))
         return self
 
     def call(self, server, tool, outcome="ok", tokens=10, subject=""):

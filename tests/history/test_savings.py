@@ -3,9 +3,9 @@ import pytest
 from tests.history.past import BASE, MODEL, SERVED, START, Session, definition, summary
 from tooltare.history.cost import cost
 from tooltare.report.summary_page import page_of
-from tooltare.store.turns import Entry, Reported
+from tooltare.store.turns import Reported
 
-DEFERRING = (*BASE, Entry("deferred_listing", "claude", "WebFetch", 3))
+DEFERRING = (*BASE, ("deferred_listing", "claude", "WebFetch", 3))
 
 
 def lines(figures):

@@ -8,10 +8,11 @@ from tooltare.audit.audit import Audit, ServerBill, ToolBill
 from tooltare.errors import TooltareError
 from tooltare.measure.bill import Bill, Part
 from tooltare.measure.itemise import itemise
+from tooltare.report.audit import audit_page
+from tooltare.report.bill import bill_page
 from tooltare.report.html import write_page
-from tooltare.report.page import write_audit, write_bill
 from tooltare.report.summary_page import page_of
-from tooltare.store.turns import Entry, PrefixBreak
+from tooltare.store.turns import PrefixBreak
 
 HOSTILE = """</script><script>document.title = 'ran'</script><img src=x onerror="document.title = 'ran'">"""
 AUDIT = Audit(
@@ -45,8 +46,8 @@ def visit(browser, tmp_path):
     tab.on("pageerror", lambda error: errors.append(str(error)))
     tab.on("request", lambda sent: requests.append(sent.url))
 
-    def open_page(write, *values, **options):
-        write(path, *values, **options)
+    def open_page(page):
+        write_page(path, page)
         tab.goto(path.as_uri())
         return tab
 
@@ -66,7 +67,7 @@ def column(tab, table, number):
 
 def test_the_treemap_opens_from_category_to_server_to_tool_by_keyboard(visit):
     tools = (tool("Read"), tool("mcp__crm__find", "word " * 2000), tool("mcp__crm__tag"), tool("mcp__wiki__get"))
-    tab = visit(write_bill, itemise(request("hi", tools=tools)))
+    tab = visit(bill_page(itemise(request("hi", tools=tools))))
     tab.keyboard.press("Tab")
     tab.keyboard.press("Enter")
     assert boxes(tab) == ["crm", "wiki"]
@@ -79,14 +80,14 @@ def test_the_treemap_opens_from_category_to_server_to_tool_by_keyboard(visit):
 
 
 def test_a_box_has_the_area_of_its_tokens(visit):
-    tab = visit(write_audit, AUDIT)
+    tab = visit(audit_page(AUDIT))
     tab.locator("#treemap button").first.click()
     areas = [(box := tile.bounding_box())["width"] * box["height"] for tile in tab.locator("#treemap button").all()]
     assert [area / sum(areas) for area in areas] == pytest.approx([n / 12_980 for n in (12_000, 900, 80)], rel=0.01)
 
 
 def test_tables_sort_by_number_and_by_text(visit):
-    tab = visit(write_audit, AUDIT)
+    tab = visit(audit_page(AUDIT))
     table = tab.get_by_role("table", name="Tools")
     table.get_by_role("button", name="Tokens").click()
     table.get_by_role("button", name="Tokens").press("Enter")
@@ -96,7 +97,7 @@ def test_tables_sort_by_number_and_by_text(visit):
 
 
 def test_a_servers_words_stay_text_and_its_error_stays_out(visit):
-    tab = visit(write_audit, AUDIT)
+    tab = visit(audit_page(AUDIT))
     tab.locator("#treemap button").nth(1).click()
     assert HOSTILE in tab.inner_text("#detail")
     assert HOSTILE in column(tab, "Tools", 4)
@@ -109,7 +110,7 @@ def test_before_and_after_share_a_scale_and_hold_no_conversation_text(visit):
     before, after = (
         itemise(request("PRIVATE", tools=[tool("Read", "word " * n)], model="qwen3")) for n in (3000, 1000)
     )
-    tab = visit(write_bill, after, before=before)
+    tab = visit(bill_page(after, before=before))
     old, new = (bar.bounding_box()["width"] for bar in tab.locator(".bar .builtin_tools").all())
     assert new / old == pytest.approx(1 / 3, rel=0.05)
     assert column(tab, "What changed", 5) == ["-2,000"]
@@ -117,11 +118,11 @@ def test_before_and_after_share_a_scale_and_hold_no_conversation_text(visit):
 
 
 def test_the_window_chart_follows_the_keys_and_the_chosen_session(visit):
-    base = (*BASE, Entry("mcp_tools", HOSTILE, HOSTILE, 500))
+    base = (*BASE, ("mcp_tools", HOSTILE, HOSTILE, 500))
     Session("one", HOSTILE).turn(5000)
     broke = PrefixBreak("mcp_tools", HOSTILE, HOSTILE, "added", 1)
     Session("two", lane=HOSTILE, base=base).turn(2000).turn(3000, prefix_break=broke).turn(2500, compacted=True)
-    tab = visit(write_page, page_of(summary(), {}))
+    tab = visit(page_of(summary(), {}))
     assert tab.inner_text("#turn") == "Turn 3: 2,500 tokens, 1,750 of them base, after a compaction"
     tab.locator("#window").press("ArrowLeft")
     assert tab.inner_text("#turn").endswith("the cached prefix broke")
@@ -131,7 +132,7 @@ def test_the_window_chart_follows_the_keys_and_the_chosen_session(visit):
 
 
 def test_it_follows_the_colour_scheme_and_fits_a_phone(visit):
-    tab = visit(write_audit, AUDIT)
+    tab = visit(audit_page(AUDIT))
     light = tab.evaluate("getComputedStyle(document.body).color")
     tab.emulate_media(color_scheme="dark")
     assert tab.evaluate("getComputedStyle(document.body).color") != light
@@ -140,13 +141,14 @@ def test_it_follows_the_colour_scheme_and_fits_a_phone(visit):
 
 
 def test_pages_with_nothing_to_show_still_open(visit):
-    assert "no sessions yet" in visit(write_page, page_of(summary(), {})).content()
-    assert boxes(visit(write_audit, Audit("m", "estimated", (), 0))) == []
+    assert "no sessions yet" in visit(page_of(summary(), {})).content()
+    assert boxes(visit(audit_page(Audit("m", "estimated", (), 0)))) == []
 
 
 def test_a_page_names_no_home_folder(tmp_path, home):
     part = Part("instructions", str(home / "app" / "AGENTS.md"), "AGENTS.md", 50, "")
-    write_bill(tmp_path / "page.html", Bill(str(home / "m.gguf"), "counted", (part,), notes=(f"In {home}/a.",)))
+    bill = Bill(str(home / "m.gguf"), "counted", (part,), notes=(f"In {home}/a.",))
+    write_page(tmp_path / "page.html", bill_page(bill))
     text = (tmp_path / "page.html").read_text("utf-8")
     assert "~/app/AGENTS.md" in text
     assert home.parent.name not in text
@@ -154,4 +156,4 @@ def test_a_page_names_no_home_folder(tmp_path, home):
 
 def test_a_page_that_cannot_be_written_is_named(tmp_path):
     with pytest.raises(TooltareError, match="Can't write"):
-        write_audit(tmp_path / "missing" / "page.html", AUDIT)
+        write_page(tmp_path / "missing" / "page.html", audit_page(AUDIT))

@@ -26,7 +26,8 @@ def run_audit(args: Namespace) -> int:
     from tooltare.audit.inventory import take_inventory
     from tooltare.cli.output import progress, show_json
     from tooltare.models.model import DEFAULT_MODEL, model_named
-    from tooltare.report.audit import print_audit
+    from tooltare.report.audit import audit_page
+    from tooltare.report.terminal import print_page
     from tooltare.text import plural
 
     model = model_named(args.model or (args.tokenizer.name if args.tokenizer else DEFAULT_MODEL), args.tokenizer)
@@ -36,14 +37,14 @@ def run_audit(args: Namespace) -> int:
     if args.json:
         show_json(audit.to_json())
     else:
-        print_audit(audit, everything=args.all)
+        print_page(audit_page(audit), everything=args.all)
     if args.save:
         saved = save_catalogues(args.save, [survey.listing for survey in surveys if survey.listing])
         progress(f"Saved {plural(len(saved), 'catalogue')} in {args.save}.")
     if args.html:
-        from tooltare.report.page import write_audit
+        from tooltare.report.html import write_page
 
-        write_audit(args.html, audit)
+        write_page(args.html, audit_page(audit))
     if args.max_tokens is not None and (missing := [server.name for server in audit.servers if server.error]):
         progress(f"tooltare: the limit can't be checked without the tools of {', '.join(missing)}.")
         return 1

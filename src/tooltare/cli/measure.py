@@ -111,19 +111,19 @@ def _hooks(args: Namespace) -> int:
 def _show(args: Namespace, shown: "RequestSelection", before: "RequestSelection | None") -> None:
     from tooltare.cli.output import show_json
     from tooltare.measure.bill import comparison_json, on_equal_terms
+    from tooltare.report.bill import bill_page
 
     earlier, bill = on_equal_terms(before.bill, shown.bill) if before else (None, shown.bill)
+    origin = f"Before: {before.title}\nAfter:  {shown.title}" if before else shown.title
+    page = bill_page(bill, before=earlier, origin=origin)
     if args.html:
-        from tooltare.report.page import write_bill
+        from tooltare.report.html import write_page
 
-        write_bill(args.html, bill, before=earlier)
+        write_page(args.html, page)
     if args.json:
         document = comparison_json(earlier, bill) if earlier else bill.to_json()
         show_json(document | {"origin": shown.title, "requests": shown.requests})
         return
-    from tooltare.report.bill import print_bill, print_comparison
+    from tooltare.report.terminal import print_page
 
-    if before and earlier:
-        print_comparison(earlier, bill, f"Before: {before.title}\nAfter:  {shown.title}", everything=args.all)
-    else:
-        print_bill(bill, shown.title, everything=args.all)
+    print_page(page, everything=args.all)

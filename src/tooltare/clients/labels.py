@@ -30,6 +30,16 @@ class Label:
 
 
 @dataclass(frozen=True, slots=True)
+class Item:
+    """One line of a bill: all the tokens of a request that have the same label."""
+
+    category: Category
+    source: str  # a server, a file's path, the client or a role
+    name: str
+    tokens: int
+
+
+@dataclass(frozen=True, slots=True)
 class Span:
     label: Label
     text: str

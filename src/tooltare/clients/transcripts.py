@@ -16,8 +16,9 @@ from typing import Literal
 import msgspec
 from msgspec import Raw
 
-from tooltare.store.calls import Call
-from tooltare.store.turns import Entry, PrefixBreak, TurnCall
+from tooltare.clients.labels import Item
+from tooltare.store.calls import Call, GatewaySession
+from tooltare.store.turns import PrefixBreak, RecordedTurn, Reported, TurnCall
 
 logger = logging.getLogger(__name__)
 
@@ -34,21 +35,36 @@ _SKILL_FOLDER = re.compile(rb'skills?[/\\]+([^/\\"]{1,100})[/\\]')
 
 
 class Turn(msgspec.Struct, gc=False):
-    """One reply of the model, with the usage that the provider reported."""
+    """One request that the provider accepted, and the model's reply to it."""
 
     id: str  # equal for every copy of this turn, as in a forked session, and for no other turn
     time: float  # seconds since the epoch
     model: str
-    input_tokens: int  # the whole prompt, with what was read from and written to the cache
-    cache_read: int
-    cache_write: int
-    output_tokens: int
-    subagent: bool = False
-    prefix: str = ""  # a digest of the system text and the loaded tools, where they are known
-    cache_write_1h: int = 0  # the part of `cache_write` that is kept for an hour, at a higher price
+    reported: Reported | None  # None where the provider reported no usage
+    subagent: bool = False  # it is outside the main conversation, as a subagent's turn or a request for a title is
+    prefix: str = ""  # a digest of the system text and the loaded tools, where a transcript has them
+    compacted: bool = False  # it is the first turn after a compaction
+    prefix_break: PrefixBreak | None = None
+    recorded: RecordedTurn | None = None  # the same turn in a recording
+    base: tuple[Item, ...] = ()  # the items of its base prompt, if it was recorded
+
+    @property
+    def input_tokens(self) -> int:
+        """The whole prompt, with what was read from and written to the cache. It is 0 where no source knows it."""
+        return self.reported.input if self.reported else self.recorded.total_tokens if self.recorded else 0
+
+    @property
+    def cache_read(self) -> int:
+        return self.reported.cache_read if self.reported else 0
+
+    @property
+    def cache_write(self) -> int:
+        return self.reported.cache_write if self.reported else 0
 
 
 class ToolCall(msgspec.Struct, gc=False):
+    """One call of a tool, by the model or by a script that it wrote."""
+
     id: str  # equal for every copy of this call, and for no other call
     time: float
     server: str  # empty for a built-in tool
@@ -75,6 +91,8 @@ class HookRun(msgspec.Struct, frozen=True, gc=False):
 
 
 class Session(msgspec.Struct):
+    """One past session of a client, with its subagents. `history` adds what recordings and the gateway's log know."""
+
     id: str
     client: str  # its name in the registry, or what an unknown client calls itself
     project: str = ""  # the working folder
@@ -90,12 +108,14 @@ class Session(msgspec.Struct):
     broken: set[str] = set()  # the servers that the client could not start
     threads: set[str] = set()  # the ids under which it and its subagents appear in requests; empty if they have none
     recording: str = ""  # the id of its recording
-    base: tuple[Entry, ...] = ()  # the items of its base prompt, if it was recorded
-    breaks: list[PrefixBreak] = []  # where a recorded request stopped repeating the one before it
+    failed_requests: list[float] = []  # the times of recorded requests that the provider did not accept
+    lane: str | None = None
+    gateway: GatewaySession | None = None
 
     @property
     def started(self) -> float:
-        return min(self._times(), default=0)
+        first_turn = min((turn.time for turn in self.turns if turn.time), default=0)
+        return first_turn or min(self._times(), default=self.gateway.started if self.gateway else 0)
 
     @property
     def ended(self) -> float:
@@ -109,6 +129,17 @@ class Session(msgspec.Struct):
     def model(self) -> str:
         return next((turn.model for turn in reversed(self.turns) if turn.model and not turn.subagent), "")
 
+    @property
+    def base(self) -> tuple[Item, ...]:
+        """The items of the heaviest base prompt in its main conversation, if that was recorded."""
+        recorded = ((turn.recorded.base_tokens, turn.base) for turn in self.main_turns if turn.recorded)
+        return max(recorded, key=lambda pair: pair[0], default=(0, ()))[1]
+
+    @property
+    def breaks(self) -> list[PrefixBreak]:
+        """Where a recorded request stopped repeating the one before it, compactions aside."""
+        return [turn.prefix_break for turn in self.turns if turn.recorded and turn.prefix_break and not turn.compacted]
+
     def offer(self, kind: Kind, names: Iterable[str]) -> None:
         self.offered.setdefault(kind, set()).update(names)
 
@@ -119,7 +150,8 @@ class Session(msgspec.Struct):
 
     def _times(self) -> list[float]:
         """A row without a time must not stretch the session back to 1970."""
-        return [turn.time for turn in self.turns if turn.time] + [call.time for call in self.calls if call.time]
+        times = [turn.time for turn in self.turns] + [call.time for call in self.calls] + self.failed_requests
+        return [time for time in times if time]
 
 
 def written_since(folder: Path, pattern: str, since: float) -> list[Path]:

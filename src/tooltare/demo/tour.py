@@ -15,8 +15,8 @@ from tooltare.jsondata import JsonObject
 from tooltare.measure.itemise import itemise
 from tooltare.models.model import model_named
 from tooltare.models.tool_costs import price_tools
-from tooltare.report.audit import print_audit
-from tooltare.report.terminal import console, plain, table
+from tooltare.report.audit import audit_page
+from tooltare.report.terminal import console, plain, print_page, table
 
 SHOWN_LINES = 6
 COPY = """\
@@ -37,7 +37,7 @@ class Tour:
     async def run(self) -> None:
         self._heading("1. Measure: tooltare audit")
         inventory = inventory_of(load_settings(self._config), [])
-        print_audit(audit_of(inventory, await survey(inventory.settings.servers, cached=False), self._model))
+        print_page(audit_page(audit_of(inventory, await survey(inventory.settings.servers, cached=False), self._model)))
         async with (
             serving(self._config) as gateway,
             serving(self._config, "--mode", "direct") as direct,

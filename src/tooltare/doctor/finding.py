@@ -12,7 +12,7 @@ from tooltare.edits.editing import edited
 from tooltare.errors import TooltareError
 from tooltare.jsondata import value_at
 from tooltare.markdown import Block, without
-from tooltare.report.breakdown import homeless
+from tooltare.report.view import homeless
 
 
 @dataclass(frozen=True)

@@ -15,17 +15,15 @@ import msgspec
 
 from tooltare.clients.config.globs import matches
 from tooltare.clients.context import Builtin, PromptSources, SkillOrAgent
-from tooltare.clients.labels import LISTING
+from tooltare.clients.labels import LISTING, Item
 from tooltare.clients.registry import terminal_clients
 from tooltare.clients.transcripts import MAX_ROW_BYTES, Session, part
 from tooltare.doctor.servers import ListedServer
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject
-from tooltare.measure.bill import Item
 from tooltare.measure.itemise import itemise
 from tooltare.models.model import Model
 from tooltare.models.tool_costs import price_tools
-from tooltare.store.turns import Entry
 from tooltare.tools.tool import Tool
 
 # A session's first request is within the first few dozen rows of its transcript.
@@ -40,7 +38,7 @@ class BaseRequest:
     """The items of a request that the client really sent."""
 
     model: str
-    items: tuple[Item | Entry, ...]
+    items: tuple[Item, ...]
     time: float
 
 

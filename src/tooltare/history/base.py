@@ -5,16 +5,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
-from tooltare.clients.labels import LISTING, Category
+from tooltare.clients.labels import LISTING, Item
 from tooltare.clients.registry import find_client
-from tooltare.clients.transcripts import ToolCall
+from tooltare.clients.transcripts import Session, ToolCall
 from tooltare.errors import TooltareError
-from tooltare.history.runs import Bases, Run
-from tooltare.measure.bill import BASE_CATEGORIES, Bill, Item, Part
+from tooltare.history.recordings import items_of
+from tooltare.measure.bill import BASE_CATEGORIES, Bill, Part
 from tooltare.measure.choose import CountOptions, bill_of
 from tooltare.measure.requests import SUFFIXES, read_requests
 from tooltare.models.model import Basis
-from tooltare.store.turns import Entry, Turn
+from tooltare.store.turns import RecordedTurn
 from tooltare.tools.names import RESERVED_SERVER, identifier
 
 _TOOL_CATEGORIES = ("builtin_tools", "mcp_tools", "deferred_listing")
@@ -24,11 +24,11 @@ type Key = tuple[str, str]
 
 @dataclass(frozen=True)
 class Latest:
-    run: Run
+    session: Session
     bill: Bill  # of its last recorded request, or else of the first one in its transcript
 
     def to_json(self) -> dict[str, object]:
-        return self.bill.to_json() | {"session": self.run.id}
+        return self.bill.to_json() | {"session": self.session.id}
 
 
 @dataclass(frozen=True)
@@ -41,30 +41,31 @@ class Unused:
     paid_tokens: int
 
 
-def latest_bill(runs: Sequence[Run], bases: Bases, ceiling: int | None) -> Latest | None:
+def latest_bill(sessions: Sequence[Session], ceiling: int | None) -> Latest | None:
     """Itemising takes a second, so only each client's newest transcript is tried, where no recording is newer."""
     tried: set[str] = set()
-    for run in sorted((run for run in runs if run.main), key=lambda run: -run.steps[-1].time):
-        if turn := next((step.recorded for step in reversed(run.main) if step.recorded), None):
-            return Latest(run, _recorded_bill(turn, bases[turn.base_digest], run.client, ceiling))
-        if run.client not in tried and (latest := _from_transcript(run, ceiling)):
+    for session in sorted((s for s in sessions if s.main_turns), key=lambda session: -session.turns[-1].time):
+        for turn in reversed(session.main_turns):
+            if turn.recorded:
+                return Latest(session, _recorded_bill(turn.recorded, turn.base, session.client, ceiling))
+        if session.client not in tried and (latest := _from_transcript(session, ceiling)):
             return latest
-        tried.add(run.client)
+        tried.add(session.client)
     return None
 
 
-def _recorded_bill(turn: Turn, base: Iterable[Entry], client: str, ceiling: int | None) -> Bill:
-    parts = tuple(Part(cast(Category, e.category), e.source, e.name, e.tokens, "") for e in (*base, *turn.rest))
+def _recorded_bill(turn: RecordedTurn, base: Iterable[Item], client: str, ceiling: int | None) -> Bill:
+    parts = tuple(Part(i.category, i.source, i.name, i.tokens, "") for i in (*base, *items_of(turn.rest)))
     own = "agent" if client == "other" else client
     bill = Bill(turn.model, cast(Basis, turn.item_basis), parts, own, ceiling or turn.ceiling, turn.reserved or 0)
     return bill.with_reported(turn.total_tokens) if turn.reported else bill
 
 
-def _from_transcript(run: Run, ceiling: int | None) -> Latest | None:
-    if not run.transcript or run.transcript.suffix not in SUFFIXES:
+def _from_transcript(session: Session, ceiling: int | None) -> Latest | None:
+    if not session.path or session.path.suffix not in SUFFIXES:
         return None
     try:
-        return Latest(run, bill_of(read_requests(run.transcript).requests[0], CountOptions(ceiling=ceiling)))
+        return Latest(session, bill_of(read_requests(session.path).requests[0], CountOptions(ceiling=ceiling)))
     except TooltareError:  # most clients and versions keep no request in their transcripts
         return None
 
@@ -73,19 +74,19 @@ def base_of(bill: Bill) -> Bill:
     return replace(bill, parts=tuple(part for part in bill.parts if part.category in BASE_CATEGORIES))
 
 
-def unused_tools(runs: Sequence[Run], bases: Bases, latest: Latest | None) -> list[Unused]:
+def unused_tools(sessions: Sequence[Session], latest: Latest | None) -> list[Unused]:
     """A tool counts as used when its client called it in any of these sessions."""
     used: dict[str, set[Key]] = defaultdict(set)
     distinct = {
-        (run.client, call.server, call.tool, call.gateway, call.recorded and call.recorded.name): call
-        for run in runs
-        for call in run.calls
+        (session.client, call.server, call.tool, call.gateway, call.recorded and call.recorded.name): call
+        for session in sessions
+        for call in session.calls
     }
     for (client, *_), call in distinct.items():
         used[client].update(_keys(call))
     turns: Counter[tuple[str, str, str]] = Counter()
     paid: Counter[tuple[str, str, str]] = Counter()
-    for client, items, count in _carried(runs, bases, latest):
+    for client, items, count in _carried(sessions, latest):
         for item in items:
             if item.category in _TOOL_CATEGORIES and _is_idle(item, used[client], client):
                 turns[item.category, item.source, item.name] += count
@@ -93,17 +94,17 @@ def unused_tools(runs: Sequence[Run], bases: Bases, latest: Latest | None) -> li
     return [Unused(*key, round(tokens / turns[key]), turns[key], tokens) for key, tokens in paid.most_common()]
 
 
-def _carried(
-    runs: Sequence[Run], bases: Bases, latest: Latest | None
-) -> Iterator[tuple[str, Sequence[Entry | Item], int]]:
-    counts = Counter((run.client, step.recorded.base_digest) for run in runs for step in run.steps if step.recorded)
-    for (client, digest), count in counts.items():
+def _carried(sessions: Sequence[Session], latest: Latest | None) -> Iterator[tuple[str, Sequence[Item], int]]:
+    """Each distinct base prompt, with its client and the number of turns that carried it."""
+    recorded = [(s.client, turn.recorded.base_digest, turn.base) for s in sessions for turn in s.turns if turn.recorded]
+    bases = {digest: base for _, digest, base in recorded}
+    for (client, digest), count in Counter((client, digest) for client, digest, _ in recorded).items():
         yield client, bases[digest], count
-    if latest and latest.run.origin == "transcript":
-        client = latest.run.client
+    if latest and not latest.session.recording:
+        client = latest.session.client
         named = not (known := find_client(client)) or known.transcripts_name_builtins
         items = [item for item in latest.bill.items if named or item.category != "builtin_tools"]
-        yield client, items, len(latest.run.main)
+        yield client, items, len(latest.session.main_turns)
 
 
 def _keys(call: ToolCall) -> Iterator[Key]:
@@ -117,7 +118,7 @@ def _keys(call: ToolCall) -> Iterator[Key]:
         yield RESERVED_SERVER, identifier(call.tool)
 
 
-def _is_idle(item: Entry | Item, used: set[Key], client: str) -> bool:
+def _is_idle(item: Item, used: set[Key], client: str) -> bool:
     if item.name == LISTING or (item.source == RESERVED_SERVER and item.name.startswith(("call_tool_", "retrieve_"))):
         return False  # neither can be removed by itself
     if item.category == "builtin_tools" or item.source == client:

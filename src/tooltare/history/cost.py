@@ -7,7 +7,7 @@ from decimal import Decimal
 from functools import cache
 from typing import TYPE_CHECKING
 
-from tooltare.history.runs import Step
+from tooltare.clients.transcripts import Turn
 from tooltare.store.turns import Reported
 
 if TYPE_CHECKING:
@@ -30,13 +30,13 @@ class Spend:
     usd: float | None  # None for a model without a price
 
 
-def spending(steps: Iterable[Step]) -> list[Spend]:
-    turns: dict[str, list[tuple[float, Reported]]] = {}
-    for step in steps:
-        if step.reported:
-            turns.setdefault(step.model, []).append((step.time, step.reported))
+def spending(turns: Iterable[Turn]) -> list[Spend]:
+    by_model: dict[str, list[tuple[float, Reported]]] = {}
+    for turn in turns:
+        if turn.reported:
+            by_model.setdefault(turn.model, []).append((turn.time, turn.reported))
     spends = []
-    for model, own in turns.items():
+    for model, own in by_model.items():
         costs = [price for time, usage in own if (price := cost(model, time, usage)) is not None]
         spends.append(
             Spend(

@@ -15,9 +15,15 @@ from tooltare.tools.names import RESERVED_SERVER, identifier, splits
 
 # A client may stamp a call a moment after it has sent it.
 SLACK_SECONDS = 2
+# A gateway starts with its client, and the first turn follows once the user has typed a prompt.
+FIRST_TURN_SECONDS = 300
+# A client need not wait for its servers.
+LATE_START_SECONDS = 5
 
 
 class Log:
+    """The gateway's log. Sessions claim its calls one by one, so that each call counts once."""
+
     def __init__(self, sessions: Iterable[GatewaySession], calls: Iterable[Call]) -> None:
         self._sessions = {session.id: session for session in sessions}
         self._made_by_script: dict[str | None, list[Call]] = defaultdict(list)
@@ -54,6 +60,26 @@ class Log:
             known = self._sessions.get(name)
             yield Session(name, self._client(name), known.project if known else "", "log", calls=made)
 
+    def attach_gateways(self, sessions: list[Session]) -> list[Session]:
+        """Give each session its gateway. Return a session for each gateway whose client left no other trace."""
+        idle = dict(self._sessions)
+        for session in sessions:
+            if name := next((call.logged.session for call in session.calls if call.logged), None):
+                session.gateway = self._sessions.get(name)
+                idle.pop(name, None)
+        ordered = sorted(sessions, key=lambda session: session.started)
+        starts, alone = [session.started for session in ordered], []
+        for gateway in idle.values():
+            first = bisect.bisect_left(starts, gateway.started - LATE_START_SECONDS)
+            near = ordered[first : bisect.bisect_right(starts, gateway.started + FIRST_TURN_SECONDS)]
+            if match := next((session for session in near if _could_have_used(session, gateway)), None):
+                match.gateway = gateway
+            elif gateway.listed_digest:
+                alone.append(Session(gateway.id, self._client(gateway.id), gateway.project, "log", gateway=gateway))
+        for session in (*sessions, *alone):
+            session.lane = (session.gateway and session.gateway.lane) or session.lane
+        return alone
+
     def _inner(self, logged: Call) -> list[ToolCall]:
         return [_tool_call(call) for call in self._made_by_script.pop(logged.script, ())]
 
@@ -72,6 +98,11 @@ class Log:
                     self._claimed.add(position)
                     return logged
         return None
+
+
+def _could_have_used(session: Session, gateway: GatewaySession) -> bool:
+    same_client = session.client == NAMES_BY_MCP_NAME.get(gateway.client, "other")
+    return same_client and not session.gateway and session.project in ("", gateway.project)
 
 
 def _same_tool(call: ToolCall, logged: Call) -> bool:

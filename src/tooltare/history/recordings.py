@@ -1,12 +1,13 @@
-"""Sessions that `record` saw. One that also left a transcript is counted once, as the transcript."""
+"""Sessions that `record` saw. One that also left a transcript is merged into the transcript's `Session`."""
 
 import bisect
 import sqlite3
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from typing import cast
 
-from tooltare.clients.labels import LISTING, Category
+from tooltare.clients.labels import LISTING, Category, Item
 from tooltare.clients.transcripts import Kind, Session, ToolCall, Turn
 from tooltare.history.log import SLACK_SECONDS
 from tooltare.store import turns
@@ -20,41 +21,82 @@ _OFFERS: dict[Category, Kind] = {"builtin_tools": "builtin", "skills": "skill", 
 
 
 class Recordings:
+    """The recorded sessions that no transcript has claimed yet."""
+
     def __init__(self, sessions: Iterable[Session]) -> None:
         self._left = {session.id: session for session in sessions}
 
     def attach(self, session: Session) -> None:
-        """Add to a transcript what only its recordings know."""
+        """Add to a transcript what only its recordings know. Each of its subagents may have its own recording."""
         names = sorted(session.threads, key=lambda name: name != session.id)
+        recorded: list[Turn] = []
         for name in names or [other.id for other in self._left.values() if _same_turns(session, other)]:
             if recording := self._left.pop(name, None):
                 if not session.recording:
-                    session.recording, session.base = recording.id, recording.base
+                    session.recording, session.lane = recording.id, recording.lane
                     session.offered = recording.offered | session.offered
-                session.breaks += recording.breaks
+                recorded += recording.turns
+                session.failed_requests += recording.failed_requests
                 _pair_calls(session, recording)
+        if recorded:
+            _mark_side_turns(recorded)
+            session.turns = [*recorded, *_unrecorded(session.turns, recorded)]
 
     def unattached(self) -> Iterator[Session]:
         yield from self._left.values()
 
 
 def read_recordings(store: sqlite3.Connection, since: float) -> Iterator[Session]:
-    recorded: dict[str, list[turns.Turn]] = defaultdict(list)
+    recorded: dict[str, list[turns.RecordedTurn]] = defaultdict(list)
     made: dict[str, list[turns.TurnCall]] = defaultdict(list)
     for turn in turns.read_turns(store, since=since):
         recorded[turn.session].append(turn)
     for call in turns.read_calls(store, since=since):
         made[call.session].append(call)
-    base = cache(lambda digest: turns.read_base(store, digest))
+    base = cache(lambda digest: items_of(turns.read_base(store, digest)))
     for known in turns.read_sessions(store):
-        if answered := [turn for turn in recorded[known.id] if turn.accepted]:
-            main = max(answered, key=lambda turn: turn.base_tokens)  # a title or a subagent has a lighter base
+        if own := recorded[known.id]:
             session = Session(known.id, known.client, known.project or "", "recording", recording=known.id)
-            session.base = base(main.base_digest)
-            _add_offers(session)
-            _add_turns(session, answered, main.thread)
-            _add_calls(session, made[known.id])
+            session.lane, session.failed_requests = known.lane, [turn.time for turn in own if not turn.accepted]
+            session.turns = [_turn(turn, base) for turn in own if turn.accepted]
+            if session.turns:
+                _mark_side_turns(session.turns)
+                _add_offers(session)
+                _add_calls(session, made[known.id])
             yield session
+
+
+def items_of(rows: Iterable[turns.ItemRow]) -> tuple[Item, ...]:
+    return tuple(Item(cast(Category, category), source, name, tokens) for category, source, name, tokens in rows)
+
+
+def _turn(row: turns.RecordedTurn, base: Callable[[str], tuple[Item, ...]]) -> Turn:
+    turn = Turn(
+        f"{row.session}@{row.time}", row.time, row.model, row.reported, recorded=row, base=base(row.base_digest)
+    )
+    turn.compacted, turn.prefix_break = row.compacted, row.prefix_break
+    return turn
+
+
+def _mark_side_turns(recorded: list[Turn]) -> None:
+    """A subagent is started by a tool call, so the first conversation that has tools is the main one."""
+
+    def thread(turn: Turn) -> str:
+        return turn.recorded.thread if turn.recorded else ""
+
+    with_tools = (turn for turn in recorded if any(i.category in ("builtin_tools", "mcp_tools") for i in turn.base))
+    main = thread(next(with_tools, None) or max(recorded, key=lambda turn: turn.input_tokens))
+    for turn in recorded:
+        turn.subagent = thread(turn) != main
+
+
+def _unrecorded(transcript: list[Turn], recorded: list[Turn]) -> Iterator[Turn]:
+    """A session may be recorded for only a part of its life. A turn that both sources have is known by its size."""
+    copies = Counter(turn.reported.input for turn in recorded if turn.reported)
+    for turn in sorted(transcript, key=lambda turn: turn.time):
+        copies[turn.input_tokens] -= 1
+        if copies[turn.input_tokens] < 0 and turn.input_tokens:
+            yield turn
 
 
 def _add_offers(session: Session) -> None:
@@ -65,18 +107,6 @@ def _add_offers(session: Session) -> None:
         for category, kind in _OFFERS.items():
             if item.category == category and item.name != LISTING:
                 session.offer(kind, [item.name])
-
-
-def _add_turns(session: Session, recorded: list[turns.Turn], main_thread: str) -> None:
-    for turn in recorded:
-        used = turn.reported or turns.Reported(turn.total_tokens, 0)
-        usage = (used.input, used.cache_read, used.cache_write, used.output)
-        name, subagent = f"{turn.session}@{turn.time}", turn.thread != main_thread
-        session.turns.append(Turn(name, turn.time, turn.model, *usage, subagent, cache_write_1h=used.cache_write_1h))
-        if turn.compacted:
-            session.compactions.append(turn.time)
-        elif turn.prefix_break:
-            session.breaks.append(turn.prefix_break)
 
 
 def _add_calls(session: Session, made: list[turns.TurnCall]) -> None:
@@ -100,9 +130,9 @@ def _same_turns(transcript: Session, recording: Session) -> bool:
     """For a client that sends no session id: the provider reported the same usage to both at the same time."""
     if recording.client != transcript.client or recording.project not in ("", transcript.project):
         return False
-    first = recording.main_turns[0]
     return any(
         -SLACK_SECONDS <= turn.time - first.time <= REPLY_SECONDS and turn.input_tokens == first.input_tokens
+        for first in recording.main_turns[:1]
         for turn in transcript.turns
     )
 

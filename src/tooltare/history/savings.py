@@ -13,11 +13,10 @@ import msgspec
 
 from tooltare.clients.config.model import ConfigFormat
 from tooltare.clients.registry import client_named, find_client
-from tooltare.clients.transcripts import ToolCall
+from tooltare.clients.transcripts import Session, ToolCall, Turn
+from tooltare.history.calls import in_script
 from tooltare.history.cost import cost
 from tooltare.history.recordings import BYTES_PER_TOKEN
-from tooltare.history.reliability import in_script
-from tooltare.history.runs import Bases, Run, Step
 from tooltare.history.windows import ceiling_of
 from tooltare.jsondata import JsonObject, as_string
 from tooltare.models.model import DEFAULT_MODEL, model_named
@@ -25,14 +24,14 @@ from tooltare.models.tool_costs import price_tools
 from tooltare.store.calls import Call, GatewaySession
 from tooltare.tools.names import RESERVED_SERVER, identifier
 
-# MERGED: What a client would have sent without the gateway.
-
 type ToolList = Callable[[str], list[JsonObject]]  # by digest
 type Named = list[tuple[tuple[str, str], JsonObject]]  # each definition with its server and its own name
 
 
 @dataclass(frozen=True)
 class Baseline:
+    """What a client would have sent without the gateway."""
+
     client: str
     standing: int  # the tokens of each request that the gateway's tool list saves; negative when it costs
     load: Callable[[str, str], int]  # the tokens of a definition that the client would have fetched on first use
@@ -47,24 +46,24 @@ class Baseline:
 class Baselines:
     """Many sessions share their tool lists, which are priced once."""
 
-    def __init__(self, tool_list: ToolList, bases: Bases) -> None:
-        self._tool_list, self._bases = cache(tool_list), bases
+    def __init__(self, tool_list: ToolList) -> None:
+        self._tool_list = cache(tool_list)
         self._of = cache(self._baseline)
 
-    def of(self, run: Run, gateway: GatewaySession) -> Baseline | None:
+    def of(self, session: Session, gateway: GatewaySession) -> Baseline | None:
         if not (gateway.listed_digest and gateway.served_digest):
             return None
-        client = find_client(run.client)
-        model = steps[-1].model if (steps := run.main) else (client and client.assumed_model) or DEFAULT_MODEL
-        defers = bool(client and client.can_defer(model) and (not client.deferral_is_optional or self._deferred(run)))
-        return self._of(run.client, model, gateway.listed_digest, gateway.served_digest, gateway.mode, defers)
-
-    def _deferred(self, run: Run) -> bool:
-        # A recording shows deferral that the user has turned off. A lane may have turned it off by itself.
-        turn = next((step.recorded for step in run.main if step.recorded), None)
-        return (
-            bool(run.lane) or not turn or any(e.category == "deferred_listing" for e in self._bases[turn.base_digest])
+        client = find_client(session.client)
+        model = session.model or (client and client.assumed_model) or DEFAULT_MODEL
+        defers = bool(
+            client and client.can_defer(model) and (not client.deferral_is_optional or self._deferred(session))
         )
+        return self._of(session.client, model, gateway.listed_digest, gateway.served_digest, gateway.mode, defers)
+
+    def _deferred(self, session: Session) -> bool:
+        # A recording shows deferral that the user has turned off. A lane may have turned it off by itself.
+        base = next((turn.base for turn in session.main_turns if turn.recorded), None)
+        return bool(session.lane) or base is None or any(item.category == "deferred_listing" for item in base)
 
     def _baseline(self, client: str, model_name: str, listed: str, served: str, mode: str, defers: bool) -> Baseline:
         model, dialect = model_named(model_name), _dialect(client)
@@ -114,6 +113,8 @@ _REJECTED = ("unknown_tool", "bad_arguments", "refused")
 
 @dataclass(frozen=True)
 class Savings:
+    """The gateway's net saving, by line. Its fields are the keys of `savings` in the JSON report."""
+
     basis: str
     sessions: int
     window_tokens: dict[str, int]  # by line, at the end of the mean session
@@ -126,6 +127,8 @@ class Savings:
 
 
 class _Replay:
+    """Follows one session, and keeps the difference between its window and its baseline's."""
+
     def __init__(self, baseline: Baseline, room: int) -> None:
         self._baseline, self._room = baseline, room
         self._loaded: set[tuple[str, str]] = set()
@@ -159,26 +162,26 @@ class _Replay:
         self._fetched.add(likeness)
         return (self._baseline.shown(call.result_bytes) - self._baseline.shown(call.shown_bytes)) / BYTES_PER_TOKEN
 
-    def turn(self, step: Step, *, extra: bool) -> None:
-        if step.compacted:
+    def turn(self, turn: Turn, *, extra: bool) -> None:
+        if turn.compacted:
             self.window = dict.fromkeys(LINES, 0) | {"standing": self._baseline.standing}
             self._loaded.clear()
             self._fetched.clear()
             self._cached = self._baseline.standing
-        paid = cost(step.model, step.time, step.reported) if step.reported else None
+        paid = cost(turn.model, turn.time, turn.reported) if turn.reported else None
         if extra:
             self.extra_turns += 1
-            self.input["extra_turns"] -= step.tokens
+            self.input["extra_turns"] -= turn.input_tokens
             without: float | None = 0
         else:
             for line, tokens in self.window.items():
                 self.input[line] += tokens
-            without = self._cost_without(step)
+            without = self._cost_without(turn)
         self.usd = None if self.usd is None or paid is None or without is None else self.usd + without - paid
 
-    def _cost_without(self, step: Step) -> float | None:
+    def _cost_without(self, turn: Turn) -> float | None:
         """The difference is billed as the rest of this turn was: at the cached price where the cache was read."""
-        if not (usage := step.reported):
+        if not (usage := turn.reported):
             return None
         difference = round(sum(self.window.values()))
         read = self._cached if usage.cache_read else 0
@@ -191,16 +194,16 @@ class _Replay:
             cache_write=usage.cache_write + written,
             cache_write_1h=usage.cache_write_1h + (written if usage.cache_write_1h else 0),
         )
-        return cost(step.model, step.time, larger)
+        return cost(turn.model, turn.time, larger)
 
 
-def savings_of(runs: Iterable[Run], baselines: Baselines, ceiling: int | None) -> Savings | None:
+def savings_of(sessions: Iterable[Session], baselines: Baselines, ceiling: int | None) -> Savings | None:
     """None when no session had a gateway. `ceiling` is the user's own figure."""
-    served = ((run, baselines.of(run, run.gateway)) for run in runs if run.gateway)
-    replays = [(run, _replay(run, baseline, ceiling)) for run, baseline in served if baseline]
+    served = ((session, baselines.of(session, session.gateway)) for session in sessions if session.gateway)
+    replays = [(session, _replay(session, baseline, ceiling)) for session, baseline in served if baseline]
     if not replays:
         return None
-    followed = [replay for run, replay in replays if run.main]
+    followed = [replay for session, replay in replays if session.main_turns]
     window: dict[str, int] = {
         line: round(sum(replay.window[line] for _, replay in replays) / len(replays)) for line in LINES
     }
@@ -219,19 +222,19 @@ def savings_of(runs: Iterable[Run], baselines: Baselines, ceiling: int | None) -
     )
 
 
-def _replay(run: Run, baseline: Baseline, ceiling: int | None) -> _Replay:
-    steps = run.main
-    ceiling = ceiling or (ceiling_of(steps) if steps else None) or USUAL_CEILING
-    used = max((step.tokens for step in steps), default=0)
+def _replay(session: Session, baseline: Baseline, ceiling: int | None) -> _Replay:
+    turns = session.main_turns
+    ceiling = ceiling or (ceiling_of(turns) if turns else None) or USUAL_CEILING
+    used = max((turn.input_tokens for turn in turns), default=0)
     replay = _Replay(baseline, max(ceiling - used - baseline.standing, 0))
-    calls = [call for call in run.calls if not call.subagent]
+    calls = [call for call in session.calls if not call.subagent]
     done = 0
-    for step, end in zip([None, *steps], [*(step.time for step in steps), float("inf")], strict=True):
+    for turn, end in zip([None, *turns], [*(turn.time for turn in turns), float("inf")], strict=True):
         start = done
         while done < len(calls) and calls[done].time < end:
             done += 1
-        if step:
-            replay.turn(step, extra=_only_served_gateway(calls[start:done]))
+        if turn:
+            replay.turn(turn, extra=_only_served_gateway(calls[start:done]))
         for call in calls[start:done]:
             if call.logged:
                 replay.call(call.logged)

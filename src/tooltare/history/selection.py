@@ -8,9 +8,11 @@ from datetime import datetime, timedelta
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
+
 from tooltare.clients.registry import all_clients
+from tooltare.clients.transcripts import Session
 from tooltare.errors import TooltareError
-from tooltare.history.runs import Run
 
 NO_LANE = "none"
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -18,6 +20,8 @@ _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 @dataclass(frozen=True)
 class Selection:
+    """The filters of `tooltare report`."""
+
     client: str | None = None
     lane: str | None = None
     project: Path | None = None  # with the folders below it
@@ -25,8 +29,8 @@ class Selection:
     since: float = 0
     until: float = math.inf
 
-    def of(self, runs: Iterable[Run]) -> list[Run]:
-        return [part for run in runs if self._takes(run) and (part := self._part(run))]
+    def of(self, sessions: Iterable[Session]) -> list[Session]:
+        return [part for session in sessions if self._takes(session) and (part := self._part(session))]
 
     def side(self, words: str) -> "Selection":
         """One side of a comparison: a lane, or a period written `FROM..TO`, of which either end may be left out."""
@@ -43,22 +47,26 @@ class Selection:
         word = (self.client or "").lower()
         return next((client.name for client in all_clients() if word == client.title.lower().replace(" ", "-")), word)
 
-    def _takes(self, run: Run) -> bool:
+    def _takes(self, session: Session) -> bool:
         return (
-            (self.client is None or self._client == run.client.lower())
-            and self.lane in (None, run.lane or NO_LANE)
-            and (self.project is None or Path(run.project).is_relative_to(self.project))
-            and run.id.startswith(self.session or "")
+            (self.client is None or self._client == session.client.lower())
+            and self.lane in (None, session.lane or NO_LANE)
+            and (self.project is None or Path(session.project).is_relative_to(self.project))
+            and session.id.startswith(self.session or "")
         )
 
-    def _part(self, run: Run) -> Run | None:
-        part = replace(
-            run,
-            steps=[step for step in run.steps if self.since <= step.time < self.until],
-            calls=[call for call in run.calls if self.since <= call.time < self.until],
-            failures=[time for time in run.failures if self.since <= time < self.until],
+    def _part(self, session: Session) -> Session | None:
+        part = msgspec.structs.replace(
+            session,
+            turns=[turn for turn in session.turns if turn.input_tokens and self.since <= turn.time < self.until],
+            calls=[call for call in session.calls if self.since <= call.time < self.until],
+            failed_requests=[time for time in session.failed_requests if self.since <= time < self.until],
         )
-        return part if part.steps or part.calls or part.failures or self.since <= run.started < self.until else None
+        return (
+            part
+            if part.turns or part.calls or part.failed_requests or self.since <= session.started < self.until
+            else None
+        )
 
 
 def moment(text: str, *, end: bool = False) -> float:

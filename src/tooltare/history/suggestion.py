@@ -11,7 +11,7 @@ from tooltare.tools.catalog import Catalog
 from tooltare.tools.names import RESERVED_SERVER
 from tooltare.tools.tool import Tool
 
-# An agent that has not yet needed these soon will.
+# A lane always keeps these groups: an agent that has not needed them yet soon will.
 ALWAYS = ("files", "shell")
 HELD_OUT = 0.25
 
@@ -28,6 +28,8 @@ class Coverage:
 
 @dataclass(frozen=True)
 class Suggestion:
+    """A lane derived from past use, and the share of past calls that it would have served."""
+
     lane: Lane
     evidence: Evidence
     deferring: tuple[str, ...]  # the clients among them that keep schemas out of the prompt by themselves
@@ -36,7 +38,10 @@ class Suggestion:
 
 
 def suggest(sessions: Iterable[Session], catalog: Catalog, unlisted: Iterable[str] = ()) -> Suggestion:
-    """Every tool that was called. An `unlisted` server, whose tools are not known, is kept whole if it was called."""
+    """Build a lane of every tool that was called. As a check, build one from the oldest 75% and test it on the rest.
+
+    An `unlisted` server, whose tools are not known, is kept whole if it was called.
+    """
     ordered = sorted(sessions, key=lambda session: session.started)
     use, cut = Tally(ordered), len(ordered) - int(len(ordered) * HELD_OUT)
     names = list(unlisted)
@@ -73,7 +78,7 @@ def _patterns(tools: list[Tool], catalog: Catalog) -> Iterable[str]:
 
 
 def _uncalled_skills(use: Tally) -> set[str]:
-    """Typed, or read as a file. Only those on offer count, since `/clear` is typed too."""
+    """The skills that were typed, or read as a file. Only offered names count, since `/clear` is typed too."""
     offered = {plain_name(name) for session in use.sessions for name in session.offered.get("skill", ())}
     read = (name for kind, name in use.subjects if kind == "skill folder")
     return {name for name in (*use.typed, *read) if plain_name(name) in offered}

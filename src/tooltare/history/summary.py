@@ -8,13 +8,14 @@ from typing import Any
 
 import msgspec
 
+from tooltare.clients.transcripts import Session
 from tooltare.history.base import Latest, Unused, latest_bill, unused_tools
+from tooltare.history.calls import Reliability, Weight, heaviest_results, reliability_of
 from tooltare.history.cost import Spend, spending
-from tooltare.history.reliability import Reliability, reliability_of
-from tooltare.history.runs import Bases, Run, read_past
 from tooltare.history.savings import Baselines, Savings, savings_of
 from tooltare.history.selection import Selection
-from tooltare.history.windows import Cache, Weight, Window, cache_of, heaviest_results, window_of
+from tooltare.history.sessions import read_sessions
+from tooltare.history.windows import Cache, Window, cache_of, window_of
 from tooltare.jsondata import JsonObject
 from tooltare.store.calls import read_tool_list
 from tooltare.store.database import open_store
@@ -47,6 +48,8 @@ class Side:
 
 @dataclass(frozen=True)
 class Summary:
+    """Every figure of one report."""
+
     totals: Totals
     latest: Latest | None
     windows: list[Window]  # newest first
@@ -66,33 +69,32 @@ class Summary:
 def summarise(selection: Selection, sides: Sequence[str] = (), ceiling: int | None = None) -> Summary:
     """`sides` are the lanes or periods to compare."""
     choices = [(label, selection.side(label)) for label in sides]
-    past = read_past(selection.since)
-    runs = selection.of(past.runs)
-    latest = latest_bill(runs, past.bases, ceiling)
+    sessions = selection.of(read_sessions(since=selection.since, idle=True))
+    latest = latest_bill(sessions, ceiling)
     return Summary(
-        _totals(runs),
+        _totals(sessions),
         latest,
-        [window for run in reversed(runs) if (window := window_of(run, ceiling))],
-        heaviest_results(runs),
-        unused_tools(runs, past.bases, latest),
-        savings_of(runs, Baselines(_tool_list, past.bases), ceiling),
-        [_side(label, choice.of(runs), past.bases, ceiling) for label, choice in choices],
+        [window for session in reversed(sessions) if (window := window_of(session, ceiling))],
+        heaviest_results(sessions),
+        unused_tools(sessions, latest),
+        savings_of(sessions, Baselines(_tool_list), ceiling),
+        [_side(label, choice.of(sessions), ceiling) for label, choice in choices],
     )
 
 
-def _side(label: str, runs: list[Run], bases: Bases, ceiling: int | None) -> Side:
-    return Side(label, _totals(runs), latest_bill(runs, bases, ceiling))
+def _side(label: str, sessions: list[Session], ceiling: int | None) -> Side:
+    return Side(label, _totals(sessions), latest_bill(sessions, ceiling))
 
 
-def _totals(runs: list[Run]) -> Totals:
-    steps = [step for run in runs for step in run.steps]
-    models = spending(steps)
+def _totals(sessions: list[Session]) -> Totals:
+    turns = [turn for session in sessions for turn in session.turns]
+    models = spending(turns)
     prices = [spend.usd for spend in models if spend.usd is not None]
-    firsts = [main[0] for run in runs if (main := run.main)]
+    firsts = [main[0] for session in sessions if (main := session.main_turns)]
     return Totals(
-        sessions=len(runs),
-        sources=dict(Counter(run.origin for run in runs)),
-        turns=len(steps),
+        sessions=len(sessions),
+        sources=dict(Counter("recording" if session.recording else session.origin for session in sessions)),
+        turns=len(turns),
         reported_turns=sum(spend.turns for spend in models),
         input_tokens=sum(spend.input_tokens for spend in models),
         cache_read_tokens=sum(spend.cache_read_tokens for spend in models),
@@ -100,10 +102,10 @@ def _totals(runs: list[Run]) -> Totals:
         output_tokens=sum(spend.output_tokens for spend in models),
         usd=sum(prices) if prices else None,
         models=models,
-        median_first_turn_tokens=_median([step.tokens for step in firsts]),
-        median_base_tokens=_median([step.recorded.base_tokens for step in firsts if step.recorded]),
-        cache=cache_of(steps),
-        reliability=reliability_of(runs),
+        median_first_turn_tokens=_median([turn.input_tokens for turn in firsts]),
+        median_base_tokens=_median([turn.recorded.base_tokens for turn in firsts if turn.recorded]),
+        cache=cache_of(turns),
+        reliability=reliability_of(sessions),
     )
 
 

@@ -19,6 +19,8 @@ ENOUGH_DAYS = 7
 
 @dataclass(frozen=True, order=True)
 class Evidence:
+    """How many sessions, over how many days, stand behind a claim that something is unused."""
+
     sessions: int
     days: int
 
@@ -45,6 +47,8 @@ def plain_name(*parts: str) -> str:
 
 
 class Tally:
+    """Counts of what a set of sessions used, and of what they were offered."""
+
     def __init__(self, sessions: Sequence[Session]) -> None:
         self.sessions = sessions
 
@@ -118,7 +122,7 @@ class Tally:
 
     @cached_property
     def _start_times(self) -> list[float]:
-        """Each takes a pass over all of a session's turns and calls."""
+        """Cached, because finding a start takes a pass over the session's turns."""
         return [session.started for session in self.sessions]
 
     @cached_property

@@ -1,12 +1,11 @@
-"""How a session's window fills."""
+"""How a session's window fills, how much of it the provider's cache supplied, and what broke the cache."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
-from tooltare.history.recordings import BYTES_PER_TOKEN
-from tooltare.history.runs import Run, Step
+from tooltare.clients.transcripts import Session, Turn
 from tooltare.models.model import model_named
 
 
@@ -19,6 +18,8 @@ class Compaction:
 
 @dataclass(frozen=True)
 class Window:
+    """The size of each request in one session's main conversation."""
+
     session: str
     client: str
     lane: str | None
@@ -35,49 +36,52 @@ class Window:
     breaks: tuple[int, ...]  # the turns, counted from 1, at which the cached prefix broke
 
 
-def window_of(run: Run, ceiling: int | None) -> Window | None:
+def window_of(session: Session, ceiling: int | None) -> Window | None:
     """`ceiling` is the user's own figure, which beats the model's."""
-    if not (steps := run.main):
+    if not (turns := session.main_turns):
         return None
-    last = steps[-1]
-    rises = [step.tokens - earlier.tokens for earlier, step in pairwise(steps) if not step.compacted]
+    last = turns[-1]
+    rises = [turn.input_tokens - earlier.input_tokens for earlier, turn in pairwise(turns) if not turn.compacted]
     growth = round(sum(rises) / len(rises)) if rises else None
-    ceiling, reserved = ceiling or ceiling_of(steps), (last.recorded and last.recorded.reserved) or 0
-    bases = tuple(s.recorded.base_tokens for s in steps if s.recorded and s.recorded.base_tokens <= s.tokens)
+    ceiling, reserved = ceiling or ceiling_of(turns), (last.recorded and last.recorded.reserved) or 0
+    bases = tuple(s.recorded.base_tokens for s in turns if s.recorded and s.recorded.base_tokens <= s.input_tokens)
     return Window(
-        session=run.id,
-        client=run.client,
-        lane=run.lane,
-        started=run.started,
+        session=session.id,
+        client=session.client,
+        lane=session.lane,
+        started=session.started,
         model=last.model,
-        basis=next((step.recorded.basis for step in steps if step.recorded and not step.reported), "reported"),
+        basis=next((turn.recorded.basis for turn in turns if turn.recorded and not turn.reported), "reported"),
         ceiling=ceiling,
         reserved=reserved,
-        tokens=tuple(step.tokens for step in steps),
-        base_tokens=bases if len(bases) == len(steps) else (),
+        tokens=tuple(turn.input_tokens for turn in turns),
+        base_tokens=bases if len(bases) == len(turns) else (),
         growth=growth,
-        turns_left=max(ceiling - reserved - last.tokens, 0) // growth if ceiling and growth and growth > 0 else None,
+        turns_left=max(ceiling - reserved - last.input_tokens, 0) // growth
+        if ceiling and growth and growth > 0
+        else None,
         compactions=tuple(
-            Compaction(number, earlier.tokens, step.tokens)
-            for number, (earlier, step) in enumerate(pairwise(steps), 2)
-            if step.compacted
+            Compaction(number, earlier.input_tokens, turn.input_tokens)
+            for number, (earlier, turn) in enumerate(pairwise(turns), 2)
+            if turn.compacted
         ),
-        breaks=tuple(number for number, step in enumerate(steps, 1) if step.prefix_break and not step.compacted),
+        breaks=tuple(number for number, turn in enumerate(turns, 1) if turn.prefix_break and not turn.compacted),
     )
 
 
-def ceiling_of(steps: list[Step]) -> int | None:
+def ceiling_of(turns: list[Turn]) -> int | None:
     """A session that outgrew its model's usual window had a larger one, of a size that nothing here states."""
-    last = steps[-1]
+    last = turns[-1]
     ceiling = last.recorded.ceiling if last.recorded else model_named(last.model).ceiling
-    return ceiling if ceiling and all(step.tokens <= ceiling for step in steps if step.model == last.model) else None
-
-
-# MERGED: How much of the input the provider's cache supplied, and what stopped it.
+    return (
+        ceiling if ceiling and all(turn.input_tokens <= ceiling for turn in turns if turn.model == last.model) else None
+    )
 
 
 @dataclass(frozen=True)
 class Cause:
+    """An item of the prompt whose change broke the cached prefix."""
+
     category: str
     source: str
     name: str
@@ -92,52 +96,19 @@ class Cache:
     breaks: tuple[Cause, ...]
 
 
-def cache_of(steps: Sequence[Step]) -> Cache:
+def cache_of(turns: Sequence[Turn]) -> Cache:
     times: Counter[tuple[str, str, str, str]] = Counter()
     tokens: Counter[tuple[str, str, str, str]] = Counter()
-    for step in steps:
-        if broken := step.prefix_break:
+    for turn in turns:
+        if broken := turn.prefix_break:
             key: tuple[str, str, str, str] = (broken.category, broken.source, broken.name, broken.change)
-            if step.compacted:
+            if turn.compacted:
                 key = ("messages", "", "conversation", "compacted")
             times[key] += 1
             tokens[key] += broken.tokens
-    usages = [step.reported for step in steps if step.reported]
+    usages = [turn.reported for turn in turns if turn.reported]
     whole = sum(usage.input for usage in usages)
     return Cache(
         sum(usage.cache_read for usage in usages) / whole if whole else None,
         tuple(Cause(*key, times[key], lost) for key, lost in tokens.most_common()),
     )
-
-
-# MERGED: Which tools' results weigh most.
-
-
-@dataclass(frozen=True)
-class Weight:
-    tool: str
-    calls: int
-    tokens: int
-    largest: int
-    basis: str
-
-
-def heaviest_results(runs: Iterable[Run]) -> list[Weight]:
-    """Of what the model was shown, so without the results that stayed inside a script."""
-    sizes: dict[tuple[str, str], list[int]] = defaultdict(list)
-    estimated = set()
-    for run in runs:
-        counted = {step.time for step in run.steps if step.recorded and step.recorded.item_basis == "counted"}
-        for call in run.calls:
-            recorded = call.recorded.result_tokens if call.recorded else 0
-            if tokens := recorded or -(-call.result_bytes // BYTES_PER_TOKEN):
-                sizes[call.server, call.tool].append(tokens)
-                if not (recorded and call.recorded and call.recorded.time in counted):
-                    estimated.add((call.server, call.tool))
-    weights = (
-        Weight(
-            ".".join(filter(None, key)), len(own), sum(own), max(own), "estimated" if key in estimated else "counted"
-        )
-        for key, own in sizes.items()
-    )
-    return sorted(weights, key=lambda weight: -weight.tokens)

@@ -5,19 +5,11 @@ from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, get_args
 
-from tooltare.clients.labels import Category
+from tooltare.clients.labels import Category, Item
 from tooltare.models.model import Basis
 
 CATEGORIES: tuple[Category, ...] = get_args(Category.__value__)
 BASE_CATEGORIES = CATEGORIES[: CATEGORIES.index("messages")]
-
-
-@dataclass(frozen=True, slots=True)
-class Item:
-    category: Category
-    source: str  # a server, a file's path, the client or a role
-    name: str
-    tokens: int
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,34 +1,57 @@
-"""An audit in the terminal."""
-
-from rich.table import Table
+"""The page of an audit."""
 
 from tooltare.audit.audit import Audit, ClientBill
+from tooltare.clients.labels import Item
 from tooltare.clients.registry import TERMINAL_NAMES
-from tooltare.report.bill import BAR_WIDTH, HEAVIEST
-from tooltare.report.terminal import bar, console, plain, table
-from tooltare.text import plural
+from tooltare.report.bill import TITLES, tree
+from tooltare.report.view import Bar, Clipped, Figure, Node, Page, Section, Stack, percent
+from tooltare.text import plural, summary
 
+TITLE = "What the MCP servers weigh"
 NOTHING = "No MCP server was found. Add one to a client or to tooltare.toml, or name a file with --config."
+DESCRIPTION_CHARS = 200
 
 
-def print_audit(audit: Audit, *, everything: bool = False) -> None:
-    out = console()
+def audit_page(audit: Audit) -> Page:
     if not audit.servers:
-        out.print(plain(f"Lane {audit.lane} has no server." if audit.lane else NOTHING))
-        return
-    if audit.total_tokens:
-        out.print(plain(headline(audit), "bold"), soft_wrap=True)
-        for grid in (_servers(audit), _tools(audit, everything), _clients(audit)):
-            if grid.row_count:
-                out.print(grid, "")
-        out.print(plain(saving(audit), "bold"), soft_wrap=True)
-    elif not all(server.error for server in audit.servers):
-        out.print(plain("The servers that answered have no tool to list."))
-    for warning in warnings(audit):
-        out.print(plain(warning, "yellow"), soft_wrap=True)
+        return Page(TITLE, (f"Lane {audit.lane} has no server." if audit.lane else NOTHING,))
+    failed = [server for server in audit.servers if server.error]
+    errors = tuple(f"{server.name} {server.error.rstrip('.')}." for server in audit.servers if server.error)
+    left_out = tuple(Figure("Not listed", s.name, f"{s.name} is left out: it gave no list.") for s in failed)
+    notes = tuple(
+        f"{client.title} takes at most {client.tool_cap} tools, and has {client.tools}. Use the gateway or a lane."
+        for client in audit.clients
+        if client.over_cap
+    )
+    if not audit.total_tokens:
+        lines = ("The servers that answered have no tool to list.",) if len(failed) < len(audit.servers) else ()
+        return Page(TITLE, lines, left_out, notes=notes, warnings=errors)
+    tools = sorted(((s.name, tool) for s in audit.servers for tool in s.tools), key=lambda pair: -pair[1].tokens)
+    descriptions = {(server, tool.name): summary(tool.description, DESCRIPTION_CHARS) for server, tool in tools}
+    boxes = tree((Item("mcp_tools", server, tool.name, tool.tokens) for server, tool in tools), descriptions)
+    rows = tuple((server, t.name, t.tokens, Clipped(descriptions[server, t.name])) for server, t in tools)
+    tables = (
+        _servers(audit),
+        Section("Tools", (), ("Server", "Tool", ">Tokens", "Description"), rows),
+        _clients(audit),
+    )
+    return Page(
+        TITLE,
+        (_headline(audit),),
+        left_out,
+        stacks=(
+            _share("Sent in full", audit.total_tokens, audit.ceiling),
+            _share("With the gateway", audit.gateway_tokens, audit.ceiling),
+        ),
+        tree=boxes and boxes.children[0],
+        sections=tuple(section for section in tables if section.rows),
+        closing=tuple(_saving(audit).splitlines()),
+        notes=notes,
+        warnings=errors,
+    )
 
 
-def headline(audit: Audit) -> str:
+def _headline(audit: Audit) -> str:
     listed = [server for server in audit.servers if not server.error]
     tools = plural(sum(len(server.tools) for server in listed), "tool")
     lane = f" in lane {audit.lane}" if audit.lane else ""
@@ -36,7 +59,7 @@ def headline(audit: Audit) -> str:
     return f"{tools} of {plural(len(listed), 'server')}{lane}: {weight}"
 
 
-def saving(audit: Audit) -> str:
+def _saving(audit: Audit) -> str:
     """A saving is against what would really be sent, so where the clients are known each has its own."""
     total, gateway = audit.total_tokens, audit.gateway_tokens
     window = "The window is not known: give it with --ceiling."
@@ -58,42 +81,22 @@ def _client_saving(client: ClientBill) -> str:
     return f"The gateway would save {client.title} {f'{saved:,} tokens in each request' if saved > 0 else 'nothing'}."
 
 
-def warnings(audit: Audit) -> list[str]:
-    lines = [f"{server.name} {server.error.rstrip('.')}." for server in audit.servers if server.error]
-    lines += [
-        f"{client.title} takes at most {client.tool_cap} tools, and has {client.tools}. Use the gateway or a lane."
-        for client in audit.clients
-        if client.over_cap
-    ]
-    return lines
+def _share(label: str, tokens: int, ceiling: int | None) -> Stack:
+    remark = f"{tokens / ceiling:.2%} of a window of {ceiling:,}" if ceiling else ""
+    return Stack(label, remark, (Node(TITLES["mcp_tools"], tokens, "mcp_tools"),) if tokens else ())
 
 
-def _servers(audit: Audit) -> Table:
-    grid = table("Server", ">Tools", ">Tokens", ">Share", "")
-    servers = sorted(audit.servers, key=lambda server: -server.tokens)
-    for server in servers:
-        if server.error:
-            grid.add_row(plain(server.name), "", "", "", plain("not listed", "yellow"))
-            continue
-        share = f"{server.tokens / audit.total_tokens:.0%}"
-        cells = map(plain, (server.name, len(server.tools), server.tokens, share))
-        grid.add_row(*cells, bar(server.tokens / servers[0].tokens, BAR_WIDTH))
-    return grid
-
-
-def _tools(audit: Audit, everything: bool) -> Table:
-    grid = table("Tool" if everything else "Heaviest tools", "Server", ">Tokens")
-    tools = sorted(
-        ((tool, server) for server in audit.servers for tool in server.tools), key=lambda pair: -pair[0].tokens
+def _servers(audit: Audit) -> Section:
+    servers = sorted((server for server in audit.servers if not server.error), key=lambda server: -server.tokens)
+    rows = tuple(
+        (s.name, len(s.tools), s.tokens, percent(s.tokens / audit.total_tokens), Bar(s.tokens / servers[0].tokens))
+        for s in servers
     )
-    for tool, server in tools if everything else tools[:HEAVIEST]:
-        grid.add_row(plain(tool.name), plain(server.name), plain(tool.tokens))
-    return grid
+    return Section("Servers", (), ("Server", ">Tools", ">Tokens", ">Share", ""), rows, limit=None)
 
 
-def _clients(audit: Audit) -> Table:
-    grid = table("Client", ">Servers", ">Tools", ">Sent in full", ">With the gateway")
-    for client in audit.clients:
-        cells = (client.title, len(client.servers), client.tools, client.tokens, client.gateway_tokens)
-        grid.add_row(*map(plain, cells))
-    return grid
+def _clients(audit: Audit) -> Section:
+    rows = tuple((c.title, len(c.servers), c.tools, c.tokens, c.gateway_tokens) for c in audit.clients)
+    return Section(
+        "Clients", (), ("Client", ">Servers", ">Tools", ">Sent in full", ">With the gateway"), rows, limit=None
+    )

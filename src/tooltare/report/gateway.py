@@ -1,4 +1,4 @@
-"""The terminal view of `status`."""
+"""The terminal views of a gateway: its health for `status`, and its log for `log`."""
 
 import time
 from collections import defaultdict
@@ -9,6 +9,7 @@ from tooltare.report.terminal import console, plain, table
 from tooltare.store.calls import Call
 from tooltare.tools.names import identifier
 
+MAX_CALLS_SHOWN = 20
 _STYLES = {"ok": "green", "starting": "yellow", "failed": "red"}
 
 
@@ -29,13 +30,8 @@ def print_health(health: Health) -> None:
     out.print(plain("\n" + "\n".join(lines)), soft_wrap=True)
 
 
-# MERGED: The terminal view of the gateway's log. A script's own lines are not indented, so they can be run as they
-# stand.
-
-MAX_CALLS_SHOWN = 20
-
-
 def log_lines(calls: Sequence[Call]) -> Iterator[str]:
+    """A script's own lines are not indented, so that they can be copied and run."""
     made: dict[str | None, list[Call]] = defaultdict(list)
     for call in calls:
         if call.kind == "call":
@@ -48,8 +44,8 @@ def log_lines(calls: Sequence[Call]) -> Iterator[str]:
             yield from (f"{'':19}  {_figures(inner)}    {_name(inner)}" for inner in own[:MAX_CALLS_SHOWN])
             if len(own) > MAX_CALLS_SHOWN:
                 yield f"{'':19}  and {len(own) - MAX_CALLS_SHOWN:,} more calls"
-            ceiling = call.tool.removeprefix("call_tool_")
-            yield f"# To run it again: tooltare log {call.script} | tooltare script --ceiling {ceiling} -"
+            max_risk = call.tool.removeprefix("call_tool_")
+            yield f"# To run it again: tooltare log {call.script} | tooltare script --ceiling {max_risk} -"
             yield f"{(call.code or '').rstrip()}\n"
         elif call.script is None:
             yield f"{when}  {_figures(call)}  {_name(call)}"

@@ -9,7 +9,7 @@ import jinja2
 import msgspec
 
 from tooltare.errors import TooltareError
-from tooltare.report.view import Page, size, words
+from tooltare.report.view import Bar, Page, size, words
 from tooltare.text import printable
 from tooltare.version import VERSION
 
@@ -27,6 +27,7 @@ def render(page: Page) -> str:
         lstrip_blocks=True,
     )
     templates.filters.update(words=words, size=size)
+    templates.tests["bar"] = lambda cell: isinstance(cell, Bar)
     script = "\n".join((ASSETS / name).read_text("utf-8") for name in SCRIPTS)
     text = templates.get_template("page.html").render(
         page=page,

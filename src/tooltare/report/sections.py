@@ -5,12 +5,12 @@ from datetime import datetime
 
 from tooltare.clients.registry import title_of
 from tooltare.history.base import Unused
-from tooltare.history.reliability import Reliability
+from tooltare.history.calls import Reliability, Weight
 from tooltare.history.savings import Savings
 from tooltare.history.summary import Side, Totals
-from tooltare.history.windows import Weight, Window
-from tooltare.report.breakdown import TITLES, homeless
-from tooltare.report.view import Cell, Section, dollars, known, percent, signed
+from tooltare.history.windows import Window
+from tooltare.report.bill import TITLES
+from tooltare.report.view import Cell, Section, dollars, homeless, known, percent, signed
 from tooltare.text import plural
 
 ERROR_TITLES = {
@@ -162,7 +162,7 @@ def savings(saved: Savings | None) -> Section:
         for line, name in SAVING_TITLES.items()
         if line == "standing" or saved.window_tokens[line] or saved.input_tokens[line]
     )
-    return Section(title, tuple(lines), headers, rows, whole=True)
+    return Section(title, tuple(lines), headers, rows, limit=None)
 
 
 def _net(amount: float, words: str) -> str:
@@ -193,7 +193,7 @@ def comparison(sides: Sequence[Side]) -> Section:
         overlap = max(low for low, _ in intervals) <= min(high for _, high in intervals)
         verdict = "overlap, so these samples don't tell them apart" if overlap else "don't overlap"
         lines.append(f"The error rates' 95% intervals {verdict}.")
-    return Section("Side by side", tuple(lines), ("Measure", *(f">{side.label}" for side in sides)), rows, whole=True)
+    return Section("Side by side", tuple(lines), ("Measure", *(f">{side.label}" for side in sides)), rows, limit=None)
 
 
 def _errors_of(kind: str) -> Callable[[Totals], Cell]:

@@ -7,8 +7,8 @@ from tooltare.history.base import base_of
 from tooltare.history.summary import Summary, Totals
 from tooltare.history.windows import Window
 from tooltare.report import sections
-from tooltare.report.breakdown import change_table, homeless, item_table, stack, tree
-from tooltare.report.view import Curve, Figure, Page, Section, dollars, percent, words
+from tooltare.report.bill import category_table, change_table, item_table, stack, tree
+from tooltare.report.view import Curve, Figure, Page, Section, dollars, homeless, percent, words
 from tooltare.text import plural
 
 TITLE = "Where the window goes"
@@ -27,12 +27,14 @@ def page_of(summary: Summary, filters: Mapping[str, str]) -> Page:
     scope = (
         f"{plural(totals.sessions, 'session')} ({sources}), {plural(totals.turns, 'turn')}{chosen and f'; {chosen}'}."
     )
-    sender = title_of(summary.latest.run.client) if summary.latest else ""
+    sender = title_of(summary.latest.session.client) if summary.latest else ""
     stacks = [stack(f"Latest request on record: {sender}, {latest.model}", latest)] if latest else []
     compared = [sections.comparison(summary.comparison)]
     if len(bills := [(side.label, base_of(side.latest.bill)) for side in summary.comparison if side.latest]) == 2:
         stacks = [stack(f"{label}: latest base", bill, in_window=False) for label, bill in bills]
         compared.append(change_table(bills[0][1], bills[1][1]))
+    elif latest:
+        compared.append(category_table(stacks[0].label, latest, stacks[0].remark))
     parts = (
         *compared,
         _base(summary),

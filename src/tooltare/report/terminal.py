@@ -1,4 +1,4 @@
-"""The console and the table that every terminal view uses.
+"""The console and the table that every terminal view uses, and the printing of a `Page`.
 
 Markup, emoji codes and highlighting are off, and cells pass through `plain`, so a server's words stay text.
 """
@@ -8,8 +8,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from tooltare.report.view import Curve, Page, Section, Stack, words
+from tooltare.report.view import Bar, Cell, Clipped, Curve, Page, Section, words
 from tooltare.text import printable
+
+BAR_WIDTH = 14
+_LEVELS = "▁▂▃▄▅▆▇█"
 
 
 def console(*, stderr: bool = False) -> Console:
@@ -29,40 +32,26 @@ def table(*headers: str) -> Table:
     return grid
 
 
-def bar(share: float, width: int = 20) -> Text:
-    eighths = round(min(max(share, 0), 1) * width * 8)
-    return Text("█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip(), style="cyan", no_wrap=True)
-
-
-# MERGED: A `Page` in the terminal.
-
-ROWS = 5
-BAR_WIDTH = 30
-_LEVELS = "▁▂▃▄▅▆▇█"
-
-
 def print_page(page: Page, *, everything: bool = False) -> None:
+    """Each table is cut to its first rows, unless `everything` is set."""
     out = console()
-    for line in page.lines:
-        out.print(plain(line, "bold"))
-    for stack in page.stacks:
-        _print_stack(out, stack)
+    _print_lines(out, page.origin, "")
+    _print_lines(out, page.lines, "bold")
     for curve in page.curves[:1]:
         out.print("", plain(f"Window per turn: {curve.label}", "bold cyan"), sep="\n")
-        out.print(_sparkline(curve, out.width), plain(curve.remark), sep="\n")
+        out.print(_sparkline(curve, out.width), plain(curve.remark), "", sep="\n")
     for section in page.sections:
-        _print_section(out, section, len(section.rows) if everything or section.whole else ROWS)
+        if everything or section.limit != 0:
+            _print_section(out, section, None if everything else section.limit)
+            out.print()
+    _print_lines(out, page.closing, "bold")
+    _print_lines(out, page.notes, "dim")
+    _print_lines(out, page.warnings, "yellow")
 
 
-def _print_stack(out: Console, stack: Stack) -> None:
-    out.print("", plain(stack.label, "bold cyan"), sep="\n")
-    used = [segment for segment in stack.segments if segment.category not in ("left", "reserved")]
-    grid = table("Category", ">Tokens", "")
-    for segment in used:
-        grid.add_row(
-            plain(segment.name), plain(segment.tokens), bar(segment.tokens / max(s.tokens for s in used), BAR_WIDTH)
-        )
-    out.print(grid, plain(stack.remark), sep="\n")
+def _print_lines(out: Console, lines: tuple[str, ...], style: str) -> None:
+    for line in lines:
+        out.print(plain(line, style), soft_wrap=True)
 
 
 def _sparkline(curve: Curve, width: int) -> Text:
@@ -73,12 +62,27 @@ def _sparkline(curve: Curve, width: int) -> Text:
     return Text("".join(levels), style="cyan")
 
 
-def _print_section(out: Console, section: Section, rows: int) -> None:
-    out.print("", plain(section.title, "bold cyan"), *map(plain, section.lines), sep="\n")
-    if section.rows:
-        grid = table(*(plain(header).plain for header in section.headers))
-        for row in section.rows[:rows]:
-            grid.add_row(*(plain(words(cell)) for cell in row))
+def _print_section(out: Console, section: Section, limit: int | None) -> None:
+    """A section with no sentence has its title over its first column, which saves a line."""
+    rows, headers = section.rows[:limit], section.headers
+    title = section.title + (f" ({len(rows):,} of {len(section.rows):,}; --all)" if rows != section.rows else "")
+    if section.lines:
+        out.print(plain(title, "bold cyan"), *map(plain, section.lines), sep="\n")
+    if rows:
+        grid = table(*map(printable, headers if section.lines else (title, *headers[1:])))
+        for row in rows:
+            grid.add_row(*map(_cell, row))
+        if any(isinstance(cell, Clipped) for cell in rows[0]):  # that cell gives way, so the others need not wrap
+            for column, cell in zip(grid.columns, rows[0], strict=True):
+                column.no_wrap = not isinstance(cell, Clipped)
         out.print(grid)
-    if len(section.rows) > rows:
-        out.print(plain(f"and {len(section.rows) - rows:,} more (--all)", "dim"))
+
+
+def _cell(cell: Cell) -> Text:
+    if isinstance(cell, Bar):
+        eighths = round(min(max(cell.share, 0), 1) * BAR_WIDTH * 8)
+        return Text("█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip(), style="cyan", no_wrap=True)
+    text = plain(words(cell))
+    if isinstance(cell, Clipped):
+        text.no_wrap, text.overflow = True, "ellipsis"
+    return text

@@ -1,6 +1,7 @@
 """What a report shows, in words and figures, before it is drawn in a terminal or on a page."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 
@@ -11,19 +12,32 @@ class Amount(NamedTuple):
     size: float | None = None
 
 
-type Cell = str | int | Amount
+class Bar(NamedTuple):
+    """A cell that is drawn as a bar."""
+
+    share: float  # of the full width
+
+
+class Clipped(str):
+    """A cell that a terminal cuts to one line."""
+
+
+type Cell = str | int | Amount | Bar
 
 UNKNOWN = Amount("–")
 NARROW_CHARS = 68
+TERMINAL_ROWS = 5
 
 
 @dataclass(frozen=True)
 class Section:
+    """A few sentences and a table."""
+
     title: str
     lines: tuple[str, ...] = ()
     headers: tuple[str, ...] = ()  # one that starts with `>` is over numbers
     rows: tuple[tuple[Cell, ...], ...] = ()
-    whole: bool = False  # the rows make no sense in part, so a terminal shows them all
+    limit: int | None = TERMINAL_ROWS  # the rows that a terminal shows without `--all`; None for all
 
     @property
     def narrow(self) -> bool:
@@ -51,6 +65,8 @@ class Node:
 
 @dataclass(frozen=True)
 class Stack:
+    """A bar that is divided into segments."""
+
     label: str
     remark: str
     segments: tuple[Node, ...]
@@ -58,6 +74,8 @@ class Stack:
 
 @dataclass(frozen=True)
 class Curve:
+    """The chart of one session's window."""
+
     label: str
     remark: str
     totals: tuple[int, ...]
@@ -69,6 +87,8 @@ class Curve:
 
 @dataclass(frozen=True)
 class Page:
+    """One whole view. A terminal leaves out the figures, the stacks and the tree."""
+
     title: str
     lines: tuple[str, ...] = ()
     figures: tuple[Figure, ...] = ()
@@ -76,17 +96,26 @@ class Page:
     tree: Node | None = None
     curves: tuple[Curve, ...] = ()
     sections: tuple[Section, ...] = ()
+    closing: tuple[str, ...] = ()  # the conclusion, after the tables
+    notes: tuple[str, ...] = ()
+    # A file is passed on to others, and these two may quote a command line or a secret, so only a terminal shows them.
+    origin: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
 
 
 def words(cell: Cell) -> str:
     if isinstance(cell, Amount):
         return cell.text
+    if isinstance(cell, Bar):
+        return ""
     return f"{cell:,}" if isinstance(cell, int) else cell
 
 
 def size(cell: Cell) -> float | None:
     if isinstance(cell, Amount):
         return cell.size
+    if isinstance(cell, Bar):
+        return cell.share
     return cell if isinstance(cell, int) else None
 
 
@@ -108,3 +137,10 @@ def dollars(amount: float | None) -> Amount:
     if 0 < amount < 0.0001:
         return Amount("<$0.0001", amount)
     return Amount(f"${amount:,.{4 if 0 < amount < 0.1 else 2}f}", amount)
+
+
+def homeless(source: str) -> str:
+    """A path without the user's own name in it, since pages are passed on."""
+    return (
+        f"~/{Path(source).relative_to(Path.home()).as_posix()}" if Path(source).is_relative_to(Path.home()) else source
+    )

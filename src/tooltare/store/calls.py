@@ -24,6 +24,8 @@ class GatewaySession(msgspec.Struct, frozen=True):
 
 
 class Call(msgspec.Struct, frozen=True, gc=False):
+    """One row of the log: a call of an upstream tool, a search or a script."""
+
     session: str
     time: float  # when it began, in seconds since the epoch
     kind: Kind

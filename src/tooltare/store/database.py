@@ -35,8 +35,8 @@ def open_store(path: Path | None = None) -> Iterator[sqlite3.Connection]:
                 yield connection
     except (sqlite3.Error, OSError) as error:
         damaged = getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
-        remedy = " Move it away to start a new one." if damaged else ""
-        raise TooltareError(f"Can't use the store at {path}: {error}.{remedy}") from error
+        advice = " Move it away to start a new one." if damaged else ""
+        raise TooltareError(f"Can't use the store at {path}: {error}.{advice}") from error
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:

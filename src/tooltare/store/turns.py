@@ -9,22 +9,17 @@ import msgspec
 
 from tooltare.store.calls import Outcome
 
+type ItemRow = tuple[str, str, str, int]  # an item of a bill: its category, source, name and tokens
+
 
 class RecordedSession(msgspec.Struct, frozen=True):
+    """One session of a client that passed through the proxy."""
+
     id: str  # the client's own id where its requests carry one, so that its transcript can be matched
     started: float
     client: str  # a name from the table of clients, or "other"
     lane: str | None
     project: str | None  # unknown to a proxy that did not start the client
-
-
-class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    """One item of a bill."""
-
-    category: str
-    source: str
-    name: str
-    tokens: int
 
 
 class Reported(msgspec.Struct, frozen=True, gc=False):
@@ -47,7 +42,9 @@ class PrefixBreak(msgspec.Struct, frozen=True, gc=False):
     tokens: int  # of the earlier request, from that item on: what a cache could no longer supply
 
 
-class Turn(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+class RecordedTurn(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """One request that passed through the proxy, as it is stored."""
+
     session: str
     thread: str  # one conversation of the session; a subagent and a request for a title each have their own
     time: float
@@ -59,7 +56,7 @@ class Turn(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fal
     total_tokens: int
     base_tokens: int
     base_digest: str  # names the items of the base, which most turns share
-    rest: tuple[Entry, ...] = ()  # the items after the base
+    rest: tuple[ItemRow, ...] = ()  # the items after the base
     ceiling: int | None = None
     reserved: int | None = None
     reported: Reported | None = None
@@ -90,7 +87,7 @@ def put_session(store: sqlite3.Connection, session: RecordedSession) -> None:
     store.execute("INSERT OR IGNORE INTO recorded_sessions VALUES (?, ?, ?, ?, ?)", msgspec.structs.astuple(session))
 
 
-def put_base(store: sqlite3.Connection, items: Sequence[Entry]) -> str:
+def put_base(store: sqlite3.Connection, items: Sequence[ItemRow]) -> str:
     """Store the items of a base once, and return the digest that names them."""
     data = msgspec.json.encode(items)
     digest = hashlib.sha256(data).hexdigest()[:24]
@@ -98,7 +95,7 @@ def put_base(store: sqlite3.Connection, items: Sequence[Entry]) -> str:
     return digest
 
 
-def add_turn(store: sqlite3.Connection, turn: Turn) -> int:
+def add_turn(store: sqlite3.Connection, turn: RecordedTurn) -> int:
     """Store a turn, and return its number."""
     row = (turn.session, turn.time, turn.base_digest, msgspec.json.encode(turn))
     return store.execute("INSERT INTO turns VALUES (NULL, ?, ?, ?, ?)", row).lastrowid or 0
@@ -113,14 +110,14 @@ def read_sessions(store: sqlite3.Connection) -> list[RecordedSession]:
     return [RecordedSession(*row) for row in store.execute("SELECT * FROM recorded_sessions ORDER BY started")]
 
 
-def read_base(store: sqlite3.Connection, digest: str) -> tuple[Entry, ...]:
+def read_base(store: sqlite3.Connection, digest: str) -> tuple[ItemRow, ...]:
     row = store.execute("SELECT items FROM bases WHERE digest = ?", (digest,)).fetchone()
-    return msgspec.json.decode(row[0], type=tuple[Entry, ...]) if row else ()
+    return msgspec.json.decode(row[0], type=tuple[ItemRow, ...]) if row else ()
 
 
-def read_turns(store: sqlite3.Connection, *, since: float = 0) -> list[Turn]:
+def read_turns(store: sqlite3.Connection, *, since: float = 0) -> list[RecordedTurn]:
     """Oldest first."""
-    decode = msgspec.json.Decoder(Turn).decode
+    decode = msgspec.json.Decoder(RecordedTurn).decode
     rows = store.execute("SELECT turn FROM turns WHERE time >= ? ORDER BY time, id", (since,))
     return [decode(data) for (data,) in rows]
 

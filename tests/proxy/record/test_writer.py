@@ -27,9 +27,9 @@ def test_reported_usage_is_the_total_and_the_gap_is_an_item():
     assert stored() == [turn]
     assert (turn.basis, turn.total_tokens, turn.reported) == ("reported", 2310, turns.Reported(2310, 7, 2000, 300))
     base = stored(lambda store: turns.read_base(store, turn.base_digest))
-    assert sum(entry.tokens for entry in base) == turn.base_tokens
-    assert sum(entry.tokens for entry in (*base, *turn.rest)) == 2310
-    assert turn.rest[-1].category == "unattributed"
+    assert sum(tokens for *_, tokens in base) == turn.base_tokens
+    assert sum(tokens for *_, tokens in (*base, *turn.rest)) == 2310
+    assert turn.rest[-1][0] == "unattributed"
 
 
 def test_a_turn_without_usage_keeps_our_count():
@@ -119,7 +119,7 @@ def test_a_result_weighs_what_the_bill_says_even_when_ids_repeat():
     long, short = stored(turns.read_calls)
     assert (long.server, long.tool) == ("crm", "find")
     assert long.result_tokens > 500 > short.result_tokens
-    assert long.result_tokens + short.result_tokens == sum(e.tokens for e in turn.rest if e.category == "tool_results")
+    assert long.result_tokens + short.result_tokens == sum(row[3] for row in turn.rest if row[0] == "tool_results")
 
 
 def test_a_side_question_between_a_call_and_its_result_loses_nothing():

@@ -30,6 +30,7 @@ from tooltare.jsondata import JsonObject, as_object, as_string
 from tooltare.models.anthropic import read_usage
 from tooltare.models.fields import content
 from tooltare.models.saved import SavedRequest
+from tooltare.store.turns import Reported
 
 _SUBJECTS = {"Read": "file", "Skill": "skill", "Agent": "agent", "Task": "agent", "ReadMcpResourceTool": "server"}
 _TYPED = re.compile(rb"<command-name>/?([^<\\]+)</command-name>")
@@ -142,6 +143,12 @@ def _split_name(name: str) -> tuple[str, str]:
     return (sys.intern(server), sys.intern(tool)) if name.startswith("mcp__") else ("", sys.intern(name))
 
 
+def _reported(usage: _Usage) -> Reported:
+    read, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
+    for_an_hour = (usage.cache_creation or _Written()).ephemeral_1h_input_tokens or 0
+    return Reported((usage.input_tokens or 0) + read + written, usage.output_tokens or 0, read, written, for_an_hour)
+
+
 class _Reader:
     def __init__(self, session: Session, *, subagent: bool) -> None:
         self.session, self.subagent = session, subagent
@@ -177,14 +184,13 @@ class _Reader:
         time, subagent, usage = epoch(row.timestamp), self.subagent or row.isSidechain, message.usage or _Usage()
         key = (message.id or str(time), row.requestId or row.requestRef)
         if (turn := self.turns.get(key)) is None:
-            read, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
-            prompt, prefix = (usage.input_tokens or 0) + read + written, self.prefixes.get(row.requestRef, "")
-            turn = Turn(f"{message.id}@{time}", time, sys.intern(message.model), prompt, read, written, 0, subagent)
-            turn.prefix = prefix
-            turn.cache_write_1h = (usage.cache_creation or _Written()).ephemeral_1h_input_tokens or 0
-            self.turns[key] = turn
+            prefix = self.prefixes.get(row.requestRef, "")
+            turn = self.turns[key] = Turn(
+                f"{message.id}@{time}", time, sys.intern(message.model), None, subagent, prefix
+            )
             self.session.turns.append(turn)
-        turn.output_tokens = max(turn.output_tokens, usage.output_tokens or 0)
+        if not turn.reported or (usage.output_tokens or 0) > turn.reported.output:
+            turn.reported = _reported(usage)
         for block in part(message.content, _BLOCKS) or ():
             if block.type == "tool_use" and block.id not in self.waiting:
                 call = ToolCall(f"{block.id}@{turn.time}", time, *_split_name(block.name), len(self.turns) - 1)

@@ -15,6 +15,7 @@ from tooltare.clients.gemini.config import home
 from tooltare.clients.transcripts import Session, ToolCall, Turn, epoch, rows, subject_of, written_since
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
+from tooltare.store.turns import Reported
 
 _SUBJECTS = {"read_file": "file", "activate_skill": "skill", "invoke_agent": "agent"}
 _DISPLAYED = re.compile(r"(.+) \((.+) MCP Server\)")
@@ -90,8 +91,8 @@ def _read(path: Path, session: Session, *, subagent: bool) -> None:
         if row.type != "gemini":
             continue
         time, used = epoch(row.timestamp), row.tokens or _Tokens()
-        usage = (used.input, used.cached, 0, used.output + used.thoughts)
-        turns[row.id] = Turn(f"{row.id}@{time}", time, sys.intern(row.model), *usage, subagent)
+        usage = Reported(used.input, used.output + used.thoughts, used.cached)
+        turns[row.id] = Turn(f"{row.id}@{time}", time, sys.intern(row.model), usage, subagent)
         for made in row.toolCalls:
             session.note_skill_folders(made.args)
             shown = _DISPLAYED.fullmatch(made.displayName)

@@ -7,7 +7,7 @@ from tooltare.processes import workers
 from tooltare.proxy.record.exchange import CapturedExchange, Origin, WorkerNote
 from tooltare.proxy.record.retention import DAY_SECONDS, expire
 from tooltare.proxy.record.writer import TurnWriter
-from tooltare.store.turns import Turn
+from tooltare.store.turns import RecordedTurn
 
 # Names come from the request, and may be of any length.
 NOTE_CHARS = 500
@@ -31,10 +31,10 @@ def main() -> None:
         workers.send(outgoing, note)
 
 
-def _line(turn: Turn) -> str:
+def _line(turn: RecordedTurn) -> str:
     words = [f"{turn.total_tokens:,} tokens ({turn.basis})", f"base {turn.base_tokens:,} ({turn.item_basis})"]
     if turn.reported:
-        gap = sum(entry.tokens for entry in turn.rest if entry.category == "unattributed")
+        gap = sum(tokens for category, _, _, tokens in turn.rest if category == "unattributed")
         words += [f"cached {turn.reported.cache_read:,}", f"gap to our count {gap:+,}"]
     if not turn.accepted:
         words.append(f"failed with HTTP {turn.status}" if turn.status else "cancelled")

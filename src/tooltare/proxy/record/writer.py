@@ -22,7 +22,7 @@ from tooltare.proxy.record.retention import keep_bodies
 from tooltare.proxy.record.threads import RequestOutline, Thread, Threads, prefix_break
 from tooltare.store import turns
 from tooltare.store.database import open_store
-from tooltare.store.turns import Entry, RecordedSession, Reported, Turn, TurnCall
+from tooltare.store.turns import RecordedSession, RecordedTurn, Reported, TurnCall
 from tooltare.text import printable
 
 # These take a whole request, but no model reads it.
@@ -38,7 +38,7 @@ class TurnWriter:
         # A client that we started is one session, unless its requests say otherwise.
         self._session = os.urandom(8).hex() if origin.project else ""
 
-    def enter(self, exchange: CapturedExchange) -> Turn | None:
+    def enter(self, exchange: CapturedExchange) -> RecordedTurn | None:
         """Store an exchange, unless it is no request to a model."""
         body = _model_request(exchange)
         if body is None:
@@ -50,13 +50,13 @@ class TurnWriter:
         thread = self._threads.find(request)
         made, settled = self._calls(thread, prompt, bill, reply, exchange.time)
         bill = bill.with_reported(reply.usage.input) if reply.usage else bill
-        entries = [Entry(i.category, printable(i.source), printable(i.name), i.tokens) for i in bill.items]
+        rows = [(i.category, printable(i.source), printable(i.name), i.tokens) for i in bill.items]
         client = bill.client or self._origin.client or "other"
         with open_store() as store:
             session = RecordedSession(thread.session, exchange.time, client, self._origin.lane, self._origin.project)
             turns.put_session(store, session)
             turns.put_calls(store, (*settled, *made))
-            turn = Turn(
+            turn = RecordedTurn(
                 session=thread.session,
                 thread=thread.id,
                 time=exchange.time,
@@ -67,8 +67,8 @@ class TurnWriter:
                 item_basis=bill.item_basis,
                 total_tokens=bill.total_tokens,
                 base_tokens=bill.base_tokens,
-                base_digest=turns.put_base(store, [entry for entry in entries if entry.category in BASE_CATEGORIES]),
-                rest=tuple(entry for entry in entries if entry.category not in BASE_CATEGORIES),
+                base_digest=turns.put_base(store, [row for row in rows if row[0] in BASE_CATEGORIES]),
+                rest=tuple(row for row in rows if row[0] not in BASE_CATEGORIES),
                 ceiling=bill.ceiling,
                 reserved=bill.reserved,
                 reported=Reported(**asdict(reply.usage)) if reply.usage else None,
