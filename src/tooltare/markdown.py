@@ -19,7 +19,8 @@ type BlockKind = Literal["heading", "code", "item", "text", "comment"]
 
 BODY_LEVEL = 7  # deeper than every heading
 NUMBERED_ITEM = re.compile(r" ?\d{1,3}[.)]\s")
-_FRONT_MATTER = re.compile(r"\A\s*?---[ \t]*\n(.*?)^---[ \t]*$", re.S | re.M)
+# As lenient as the clients' parsers, since front matter can hold a permission rule.
+_FRONT_MATTER = re.compile(r"\A\s*---\w*[ \t]*\n(.*?)^---[^\n]*", re.S | re.M)
 _IMPORT = re.compile(r"(?<!\S)@((?:[^\s\\#]|\\ )+)")
 _CODE_SPAN_OR_COMMENT = re.compile(r"`[^`\n]*`|<!--.*?-->", re.S)
 _KINDS: dict[str, BlockKind] = {"heading_open": "heading", "fence": "code", "list_item_open": "item"}

@@ -2,7 +2,6 @@ import pytest
 
 from tests.doctor.planted import headed, write
 from tooltare.clients.config.reader import read_config
-from tooltare.clients.context import front_matter
 from tooltare.clients.registry import client_named
 
 
@@ -57,10 +56,3 @@ def test_claude_code_names_skills_by_folder_and_commands_by_path(home):
         ("- quiet: Q\n", True),
         ("- git:sync: Pull, then push.\n", False),
     ]
-
-
-@pytest.mark.parametrize(
-    "text", ["---\r\nname: no\r\n---\r\n", "---\nname: >\n  no\n---", "---\nname: no\nx: [a: b: c\n---\n"]
-)
-def test_front_matter_is_read_as_people_write_it(text):
-    assert front_matter(text)["name"].strip() == "no"

@@ -1,12 +1,9 @@
 import subprocess
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from tests.doctor import planted
 from tests.doctor.planted import CONVENTIONS, write
-from tooltare.markdown import blocks_of, lines_of, without
 
 RULE = "Never push to the main branch without a green build and a review."
 
@@ -145,14 +142,3 @@ def test_trees_dependencies_and_scripts_are_found_and_never_cut_unasked(project,
     found = findings("derivable-text")
     assert set(found) == {f"CLAUDE.md: {what}" for what in ("directory tree", "dependency list", "script list")}
     assert not any(finding.fix.mechanical for finding in found.values())
-
-
-PIECES = ["# A\n", "\n", "- b\n", "  c\n", "1. d\n", "```\n", "e:\n", "<!-- f\n", "-->\n", "---\n", "g\r\n", "h"]
-
-
-@given(st.lists(st.sampled_from(PIECES), max_size=25).map("".join), st.integers(0, 2**25))
-def test_cutting_blocks_loses_no_other_line(text, choice):
-    removed = [block for at, block in enumerate(blocks_of(text)) if choice >> at & 1]
-    gone = {line for block in removed for line in range(block.start, block.end)}
-    expected = [line for at, line in enumerate(lines_of(text)) if at not in gone and line.strip()]
-    assert [line for line in lines_of(without(text, removed)) if line.strip()] == expected

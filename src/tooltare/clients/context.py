@@ -6,7 +6,6 @@ known. A switch goes into one of the user's own files where the client allows it
 """
 
 import os
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,15 +17,13 @@ from tooltare.clients.labels import Category
 from tooltare.documents import Keys
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
-from tooltare.git import project_folders
+from tooltare.git import project_folders, project_root
 from tooltare.jsondata import JsonObject
+from tooltare.markdown import front_matter, imports_in, split_front_matter
 
 # Clients warn about an instruction file at 40,000 characters. No model could read one of this size.
 MAX_TEXT_BYTES = 4 * 2**20
 MAX_IMPORT_DEPTH = 5
-IMPORT = re.compile(r"(?<!\S)@((?:[^\s\\#]|\\ )+)")
-_CODE = re.compile(r"(?ms)^ *(```|~~~).*?^ *\1|`[^`\n]*`|<!--.*?-->")
-_FRONT_MATTER = re.compile(r"\A---[ \t]*\n(.*?)^---[ \t]*$", re.S | re.M)
 
 
 @dataclass(frozen=True)
@@ -96,8 +93,7 @@ class PromptSources:
     def __init__(self, config: ClientConfig) -> None:
         self.config = config
         self.folders = project_folders(config.folder)[::-1]  # outermost first
-        repository = self.folders and os.path.lexists(self.folders[0] / ".git")
-        self.root = self.folders[0] if repository else config.folder  # of the project
+        self.root = project_root(config.folder)
         self.problems: list[str] = []
 
     def home(self) -> Path | None:
@@ -194,8 +190,8 @@ class PromptSources:
                 return
             seen.add(real)
             yield file
-            names = IMPORT.findall(_CODE.sub("", unix_lines(file.text))) if depth < MAX_IMPORT_DEPTH else []
-            targets = (file.path.parent / os.path.expanduser(name.replace("\\ ", " ")) for name in names)  # noqa: PTH111
+            names = imports_in(file.text) if depth < MAX_IMPORT_DEPTH else []
+            targets = (file.path.parent / os.path.expanduser(name) for name in names)  # noqa: PTH111
             paths = [Path(os.path.normpath(target)) for target in targets]
             for imported in self.files(p for p in paths if self.in_project(p) or not self.in_project(file.path)):
                 yield from follow(imported, depth + 1)
@@ -206,24 +202,7 @@ class PromptSources:
     def headed(self, folders: Iterable[Path], pattern: str) -> Iterator[tuple[Path, JsonObject]]:
         """The Markdown files that match, each with its front matter. `body` is the text after it."""
         for file in self.files(path for folder in folders for path in sorted(folder.glob(pattern))):
-            yield file.path, front_matter(file.text) | {"body": _FRONT_MATTER.sub("", unix_lines(file.text)).lstrip()}
-
-
-def unix_lines(text: str) -> str:
-    return re.sub(r"\r\n?", "\n", text)
-
-
-def front_matter(text: str) -> JsonObject:
-    """Every value is text. Clients accept much that is not YAML, such as a colon inside a description."""
-    import yaml
-
-    if not (found := _FRONT_MATTER.match(unix_lines(text))):
-        return {}
-    try:
-        fields = yaml.load(found[1], yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError):
-        fields = None
-    return fields if isinstance(fields, dict) else dict(re.findall(r"(?m)^([\w-]+):[ \t]*(.*?)\s*$", found[1]))
+            yield file.path, front_matter(file.text) | {"body": split_front_matter(file.text)[1].lstrip()}
 
 
 def field(fields: JsonObject, key: str) -> str:

@@ -20,13 +20,13 @@ from tooltare.clients.context import (
     SettingEdit,
     SkillOrAgent,
     field,
-    front_matter,
 )
 from tooltare.clients.labels import UNRECOGNISED, Label
 from tooltare.clients.markers import BULLET, LINE, PARAGRAPH, Markers, Section, pattern_of, spelled, unrecognised
 from tooltare.documents import read_document
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject, strings_at, value_at
+from tooltare.markdown import front_matter
 from tooltare.models.prompt import Prompt, Role, ToolResult
 
 DESCRIPTION_CUT = 1536

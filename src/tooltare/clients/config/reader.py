@@ -2,7 +2,6 @@
 
 # ruff: noqa: PTH112, PTH113 - unlike Path's, these tests don't raise for a name that is too long or out of reach
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -24,6 +23,7 @@ from tooltare.documents import Keys, read_document
 from tooltare.errors import TooltareError
 from tooltare.git import project_folders
 from tooltare.jsondata import JsonObject, merged, object_at, value_at
+from tooltare.markdown import split_front_matter
 
 MAX_TEXT_BYTES = 2**20  # more is a program that a hook runs, not a script that the user wrote
 _SERVERS_ALONE = (".mcp.json", "mcp.json", "mcp-config.json")
@@ -110,8 +110,7 @@ class ConfigReader:
         return file.read_text("utf-8-sig", errors="replace") if readable else ""
 
     def front_matter(self, file: Path) -> str:
-        match = re.match(r"\s*---(.*?)\n---", self.text(file), re.DOTALL)
-        return match[1] if match else ""
+        return split_front_matter(self.text(file))[0]
 
     @contextmanager
     def noting_problems(self, *, may_hide_rules: bool = True) -> Iterator[None]:
