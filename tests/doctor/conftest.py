@@ -16,7 +16,7 @@ OFFERED = {
 
 
 @pytest.fixture
-def sick(home, project):
+def wasteful(home, project):
     """The planted home, with sessions in Claude Code's format."""
     planted.plant(home, project)
     results = {"Read": "x" * 2400, "mcp__orders__export_orders": "x" * 30_000}

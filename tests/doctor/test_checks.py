@@ -22,7 +22,7 @@ def user_servers(home, **entries):
     write(home / ".claude.json", {"mcpServers": entries})
 
 
-def test_every_check_finds_its_planted_fault(sick, findings, monkeypatch):
+def test_every_check_finds_its_planted_fault(wasteful, findings, monkeypatch):
     monkeypatch.setattr(slow_server, "SLOW_SECONDS", 1e-6)
     found = findings()
     assert set(planted.FAULTS) == set(CHECKS)
@@ -135,7 +135,7 @@ def test_a_request_from_before_the_settings_changed_does_not_show_that_deferral_
     assert list(findings("deferral-off")) == ["tool search"]
 
 
-def test_what_works_without_a_call_is_never_unused(sick, home, findings):
+def test_what_works_without_a_call_is_never_unused(wasteful, home, findings):
     hooks = {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "true"}]}]}}
     write(home / ".claude/plugins/marketplaces/market/charts/hooks/hooks.json", hooks)
     write(home / ".claude/agents/reviewer.md", headed("reviewer", "Reviews.", "skills: [slide-deck]"))

@@ -56,7 +56,7 @@ def client_sending(monkeypatch, text):
     monkeypatch.setattr(fixing, "dry_run", dry_run)
 
 
-def test_a_plain_run_changes_nothing_and_runs_no_hook(sick, home, project, doctor):
+def test_a_plain_run_changes_nothing_and_runs_no_hook(wasteful, home, project, doctor):
     write(
         project / ".claude/settings.json",
         {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": "echo > ran"}]}]}},
@@ -66,7 +66,7 @@ def test_a_plain_run_changes_nothing_and_runs_no_hook(sick, home, project, docto
     assert snapshot(home, project) == before
 
 
-def test_yes_loses_no_text_and_one_undo_restores_every_byte(sick, home, project, doctor):
+def test_yes_loses_no_text_and_one_undo_restores_every_byte(wasteful, home, project, doctor):
     before = snapshot(home, project)
     (report,) = doctor("--fix", "--yes")["treatments"]
     assert {fix["check"] for fix in report["fixes"] if fix["state"] == "skipped"} == {
@@ -161,7 +161,7 @@ def test_a_blanket_rule_is_never_replaced_by_a_narrower_one(home, doctor):
 
 
 @pytest.mark.parametrize("client", ["codex", "opencode", "gemini"])
-def test_the_other_clients_switches_end_their_findings(home, doctor, client):
+def test_the_other_clients_settings_end_their_findings(home, doctor, client):
     entries = {name: entry for name, entry in planted.servers(home).items() if name in ("tracker", "wiki")}
     if client == "codex":
         lines = [
@@ -187,7 +187,7 @@ def test_the_other_clients_switches_end_their_findings(home, doctor, client):
 @pytest.mark.parametrize(
     "name", [".claude/settings.json", ".claude/CLAUDE.md", ".claude/skills/ship/SKILL.md", "../tooltare/tooltare.toml"]
 )
-def test_a_malformed_file_costs_one_warning_and_the_other_checks_still_run(sick, home, doctor, name):
+def test_a_malformed_file_costs_one_warning_and_the_other_checks_still_run(wasteful, home, doctor, name):
     write(home / name, "").write_bytes(b'{"caf\xe9": [')
     report = doctor()
     assert [name.rpartition("/")[2] in line for line in report["stderr"].splitlines()] == [True]

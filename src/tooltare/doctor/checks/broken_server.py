@@ -11,10 +11,10 @@ from tooltare.history.tally import plain_name
 def find(context: ServerCheckContext) -> Iterator[Finding]:
     for server in context.servers:
         if server.error and not _fails_only_for_tooltare(context, server):
-            said = f"It {server.error.rstrip('.')}."
+            reason = f"It {server.error.rstrip('.')}."
             if failed := sum(server.name in session.broken for session in context.use.sessions):
-                said += f" The client could not start it in {failed} of {len(context.use.sessions)} sessions."
-            yield Finding(server.name, 0, said, f"Repair or remove its entry in {display_path(server.entry.file)}.")
+                reason += f" The client could not start it in {failed} of {len(context.use.sessions)} sessions."
+            yield Finding(server.name, 0, reason, f"Repair or remove its entry in {display_path(server.entry.file)}.")
 
 
 def _fails_only_for_tooltare(context: ServerCheckContext, server: ListedServer) -> bool:

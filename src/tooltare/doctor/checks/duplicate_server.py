@@ -33,7 +33,7 @@ def _twins(context: ServerCheckContext, kept: ListedServer, spare: ListedServer)
     # With its twin left on, turning off an entry that a rule guards would leave the tools unguarded.
     guarded = context.is_guarded(spare.entry)
     covered = {tool.name for tool in kept.tools} >= {tool.name for tool in spare.tools}
-    # A switch for the user's own entry holds in every project, and a project's twin is in only one.
+    # A setting for the user's own entry holds in every project, and a project's twin is in only one.
     reaches = kept.entry.scope == "user" or spare.entry.scope in ("project", "local")
     calls = context.server_calls(spare.name)
     return context.setting_finding(

@@ -26,11 +26,11 @@ def find(context: CheckContext) -> Iterator[Finding]:
             b for b in emptied_headings(context.instructions[spare], repeated) if b.normalized in texts
         ]
         if removed:
-            said = f"The text of {line_ranges(removed)} is also in {display_path(kept.path)}."
+            reason = f"The text of {line_ranges(removed)} is also in {display_path(kept.path)}."
             yield Finding(
                 display_path(spare.path),
                 context.tokens_saved(spare, removed),
-                said,
+                reason,
                 *_fix(context, kept, spare, removed),
             )
 

@@ -41,7 +41,7 @@ def _finding(context: CheckContext, file: Instructions, blocks: list[Block], tit
     name = "-".join(re.findall(r"[a-z0-9]+", title.lower()))[:60].strip("-") or "procedure"
     description = f"{title}: the steps to follow. Use it before starting on that task."
     whole = Block("text", blocks[0].start, blocks[-1].end, "")
-    subject, said = f"{display_path(file.path)}: {title}", f"A procedure of {steps} steps, at {line_ranges([whole])}."
+    subject, reason = f"{display_path(file.path)}: {title}", f"A procedure of {steps} steps, at {line_ranges([whole])}."
     personal = context.is_personal(file.path)
     root = Path.home() if personal else context.sources.root
     skill = root / context.sources.skills_folder / name / "SKILL.md"
@@ -58,9 +58,9 @@ def _finding(context: CheckContext, file: Instructions, blocks: list[Block], tit
         or not (shared or personal)
         or any(imports_in(b.text) for b in blocks)
     ):
-        return Finding(subject, tokens, said, "Move it into a skill.")
-    remedy = Fix(partial(_moving, file, whole, skill, description), mechanical=False)
-    return Finding(subject, tokens, said, f"Move it into {display_path(skill)}.", remedy)
+        return Finding(subject, tokens, reason, "Move it into a skill.")
+    fix = Fix(partial(_moving, file, whole, skill, description), mechanical=False)
+    return Finding(subject, tokens, reason, f"Move it into {display_path(skill)}.", fix)
 
 
 def _moving(file: Instructions, block: Block, skill: Path, description: str) -> list[Change]:

@@ -29,8 +29,8 @@ def _tools(context: CheckContext) -> Iterator[Finding]:
             and not _needed(context, builtin)
             and (tokens := context.prices.builtin(builtin)) >= LEAST_TOKENS
         ):
-            switch = context.sources.builtin_off(builtin)
-            finding = context.setting_finding(builtin.name, tokens, f"No call in {evidence}.", switch)
+            setting = context.sources.builtin_off(builtin)
+            finding = context.setting_finding(builtin.name, tokens, f"No call in {evidence}.", setting)
             yield replace(finding, estimated=not context.prices.request)
 
 
@@ -47,7 +47,7 @@ def _bundled(context: CheckContext, kind: Literal["skill", "agent"]) -> Iterator
     bundled = [SkillOrAgent(kind, name) for name in names if name not in own]
     unused = [item for item in bundled if not context.sources.hides(item) and context.is_unused(item)]
     tokens = context.prices.together(unused, sum(map(context.price, unused)))
-    if tokens >= LEAST_TOKENS and (switch := context.sources.listed_off(unused)):
+    if tokens >= LEAST_TOKENS and (setting := context.sources.listed_off(unused)):
         evidence = min(context.evidence(kind, item.name, None) for item in unused)
-        said = f"No use in {evidence}: {first_few([item.name for item in unused])}."
-        yield context.setting_finding(f"bundled {kind}s", tokens, said, switch)
+        reason = f"No use in {evidence}: {first_few([item.name for item in unused])}."
+        yield context.setting_finding(f"bundled {kind}s", tokens, reason, setting)

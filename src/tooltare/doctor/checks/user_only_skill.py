@@ -20,14 +20,14 @@ def find(context: CheckContext) -> Iterator[Finding]:
         evidence = context.evidence("skill", skill.name, skill.path)
         if context.use.starts("skill", skill.name, skill.path) or not evidence.enough:
             continue
-        said = f"You invoked it {plural(typed, 'time')} in {evidence}, and the model never did."
+        reason = f"You invoked it {plural(typed, 'time')} in {evidence}, and the model never did."
         fix = f"Add `{key}: true` to the front matter of {display_path(skill.path)}."
         if not context.is_personal(skill.path):
             yield context.setting_finding(
-                skill.name, context.price(skill), said, context.sources.listed_off([skill]), fix
+                skill.name, context.price(skill), reason, context.sources.listed_off([skill]), fix
             )
         else:
-            yield Finding(skill.name, context.price(skill), said, fix, Fix(partial(_changes, skill.path, key), True))
+            yield Finding(skill.name, context.price(skill), reason, fix, Fix(partial(_changes, skill.path, key), True))
 
 
 def _changes(path: Path, key: str) -> list[Change]:
