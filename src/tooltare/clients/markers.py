@@ -1,7 +1,6 @@
-"""Whose text is whose in a request.
+"""Which source each part of a request came from, and which server each tool belongs to.
 
-A client's `markers` module provides `MARKERS`, an instance of a subclass of `Markers`. The base class is what holds
-for any agent. Clients change weekly, so text that no marker claims is still counted, as `UNRECOGNISED` scaffolding.
+Clients change weekly, so text that no marker claims is still counted, as `UNRECOGNISED` scaffolding.
 """
 
 import re
@@ -15,12 +14,14 @@ from tooltare.clients.labels import LISTING, UNRECOGNISED, Category, Label, Span
 from tooltare.clients.registry import find_client, terminal_clients
 from tooltare.models.prompt import Definition, Namespace, Prompt, Role, Text, ToolCall, ToolResult
 
-# MERGED: Cutting a text into labelled spans by a table of markers. The spans always join up to the whole text.
-
 PARAGRAPH = r"\n\n"
 LINE = r"\n"
 # The entry of a Markdown list: `- name: what it is`, or the name alone.
 BULLET = r"^- (?P<name>[^\n]{1,80}?(?=: )|\S+?(?=:?$))"
+type Owner = tuple[str, str]  # an MCP server, and its own name for a tool
+_VERBS = frozenset({"get", "list", "search", "read", "create", "add", "update", "set", "delete", "run", "query"})
+_ERROR = re.compile(r"""\s*(?:\{\s*"error"\s*:\s*["{]|(?:MCP )?error\b[: ])""", re.I)
+_HOST = Label("unattributed", "", "")
 
 
 @dataclass(frozen=True)
@@ -40,112 +41,12 @@ class Section:
     inner: tuple["Section", ...] = ()
 
 
-def tagged(tag: str, category: Category, *inner: Section) -> Section:
-    """From `<tag>` to `</tag>`."""
-    return Section(f"^<{tag}>", category, end=f"^</{tag}>", inner=inner)
-
-
-def named_entries(tag: str, category: Category) -> Section:
-    """Each `<tag><name>…</name>…</tag>` of a list."""
-    return Section(rf"^ *<{tag}>\s{{0,20}}<name>(?P<name>[^<\n]*)</name>", category, end=f"</{tag}>")
-
-
-def cut(text: str, sections: Sequence[Section], rest: Label) -> list[Span]:
-    """`rest` labels what no section claims, and gives its source to the sections that name none."""
-    spans: list[Span] = []
-    at = 0
-    for section, found, end in _claims(text, sections):
-        gap = text[at : found.start()]
-        if gap.strip():
-            spans.append(Span(rest, gap))
-            at = found.start()
-        groups = found.groupdict()
-        source = groups.get("source") or section.source or rest.source
-        spans += cut(text[at:end], section.inner, Label(section.category, source, groups.get("name") or section.name))
-        at = end
-    return [*spans, Span(rest, text[at:])] if text[at:] else spans
-
-
-def _claims(text: str, sections: Sequence[Section]) -> Iterator[tuple[Section, re.Match[str], int]]:
-    patterns = [re.compile(section.start, re.M) for section in sections]
-    ahead = [pattern.search(text) for pattern in patterns]
-
-    def following(at: int) -> tuple[int, int] | None:
-        # A marker is sought again only once it has been passed, so the text is scanned once for each.
-        for index, found in enumerate(ahead):
-            if found and found.start() < at:
-                ahead[index] = patterns[index].search(text, at)
-        return min(((found.start(), index) for index, found in enumerate(ahead) if found), default=None)
-
-    end = 0
-    while first := following(end):
-        section, found = sections[first[1]], ahead[first[1]]
-        assert found
-        sibling = None if section.end else following(found.end())
-        end = sibling[0] if sibling else len(text)
-        closing = section.end or section.stop
-        if closing and (closed := re.compile(rf"(?:{closing})\n*", re.M).search(text, found.end(), end)):
-            end = closed.end()
-        yield section, found, end
-
-
-# MERGED: Finding a server's name in the name under which a client sends one of its tools.
-
-type Owner = tuple[str, str]  # an MCP server, and its own name for a tool
-
-_VERBS = frozenset({"get", "list", "search", "read", "create", "add", "update", "set", "delete", "run", "query"})
-
-
-def by_prefix(name: str, separator: str, servers: Collection[str]) -> Owner | None:
-    """Split a name after the longest known server that starts it."""
-    starting = [server for server in servers if _plain(name).startswith(_plain(server) + separator)]
-    server = max(starting, key=lambda server: (len(server), name.startswith(server), server), default=None)
-    return None if server is None else (server, name[len(server) + len(separator) :])
-
-
-def spelled(server: str, servers: Collection[str]) -> str:
-    """A server's name as the user wrote it, given the form in which a client sends it."""
-    return server if server in servers else min((s for s in servers if _plain(s) == _plain(server)), default=server)
-
-
-def pattern_of(server: str) -> str:
-    """A pattern for any spelling of a server's name."""
-    return _plain(server).replace("_", r"[^A-Za-z0-9\n]")
-
-
-def guess_servers(names: Iterable[str]) -> set[str]:
-    """The likeliest servers behind names of the form `server_tool`, where either half can hold `_`."""
-    groups: dict[str, list[list[str]]] = defaultdict(list)
-    for name in names:
-        first, *rest = name.split("_")
-        if rest:
-            groups[first].append(rest)
-    return {_extended(first, tools) for first, tools in groups.items()}
-
-
-def _extended(server: str, tools: list[list[str]]) -> str:
-    """A word that all of a server's tools start with is part of its name, unless it reads as part of theirs."""
-    while len(tools) > 1 and len({words[0] for words in tools}) == 1:
-        word = tools[0][0]
-        if word in _VERBS or word in server or not all(re.search("[-_]", "_".join(words[1:])) for words in tools):
-            break
-        server, tools = f"{server}_{word}", [words[1:] for words in tools]
-    return server
-
-
-@lru_cache(maxsize=4096)
-def _plain(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9]", "_", name)
-
-
-_ERROR = re.compile(r"""\s*(?:\{\s*"error"\s*:\s*["{]|(?:MCP )?error\b[: ])""", re.I)
-_HOST = Label("unattributed", "", "")
-
-
 class Markers:
+    """The patterns for one client's requests. This base class holds what is true of any agent."""
+
     client = "agent"
     prefix = ""  # what the name of every MCP tool starts with
-    in_tools: dict[str, Sequence[Section]] = {}  # what the description of a built-in tool holds for others
+    in_tools: dict[str, Sequence[Section]] = {}  # other sources that the description of a built-in tool includes
     in_results: Sequence[Section] = ()  # what the client adds to a tool's result
 
     def recognises(self, prompt: Prompt) -> bool:
@@ -156,7 +57,7 @@ class Markers:
         return frozenset(known)
 
     def owner(self, name: str, namespace: str, servers: Collection[str]) -> Owner | None:
-        """Whose tool this is, or None for one of the client's own."""
+        """The server and the name of an MCP tool, or None for a built-in tool."""
         if namespace.startswith("mcp__"):
             return spelled(namespace.removeprefix("mcp__").removesuffix("__"), servers), name
         if not name.startswith(self.prefix):
@@ -199,21 +100,21 @@ class Markers:
         """Spans that join up to the text."""
         rest = self.unmarked(text.role)
         spans = cut(text.text, self.sections(text.role, servers), Label(rest.category, "", rest.name))
-        return [Span(self._settled(span.label, servers, rest), span.text) for span in spans]
+        return [Span(self._resolved(span.label, servers, rest), span.text) for span in spans]
 
     def within_tool(self, tool: Definition, servers: Collection[str]) -> list[Span]:
         """The stretches of a tool's description that belong to something else."""
-        return self._guests(tool.description, self.in_tools.get(tool.name, ()), servers)
+        return self._embedded(tool.description, self.in_tools.get(tool.name, ()), servers)
 
     def within_result(self, result: ToolResult) -> list[Span]:
         """The stretches of a result that the client added."""
-        return self._guests(result.text, self.in_results, ())
+        return self._embedded(result.text, self.in_results, ())
 
-    def _guests(self, text: str, sections: Sequence[Section], servers: Collection[str]) -> list[Span]:
+    def _embedded(self, text: str, sections: Sequence[Section], servers: Collection[str]) -> list[Span]:
         spans = (span for span in cut(text, sections, _HOST) if span.label != _HOST)
-        return [Span(self._settled(span.label, servers, _HOST), span.text) for span in spans]
+        return [Span(self._resolved(span.label, servers, _HOST), span.text) for span in spans]
 
-    def _settled(self, label: Label, servers: Collection[str], rest: Label) -> Label:
+    def _resolved(self, label: Label, servers: Collection[str], rest: Label) -> Label:
         """Turn the names that a marker caught into a server, a tool or a file."""
         category = label.category
         if (category, label.name) == (rest.category, rest.name):
@@ -233,10 +134,6 @@ class Markers:
         return Label(category, label.source or self.client, label.name)
 
 
-def unrecognised(client: str) -> Label:
-    return Label("scaffolding", client, UNRECOGNISED)
-
-
 def markers_for(prompt: Prompt) -> Markers:
     """The markers of the client that sent a request."""
     return next((client.markers for client in terminal_clients() if client.markers.recognises(prompt)), Markers())
@@ -245,3 +142,101 @@ def markers_for(prompt: Prompt) -> Markers:
 def markers_of(name: str) -> Markers:
     client = find_client(name)
     return client.markers if isinstance(client, TerminalClient) else Markers()
+
+
+def unrecognised(client: str) -> Label:
+    return Label("scaffolding", client, UNRECOGNISED)
+
+
+def tagged(tag: str, category: Category, *inner: Section) -> Section:
+    """From `<tag>` to `</tag>`."""
+    return Section(f"^<{tag}>", category, end=f"^</{tag}>", inner=inner)
+
+
+def named_entries(tag: str, category: Category) -> Section:
+    """Each `<tag><name>…</name>…</tag>` of a list."""
+    return Section(rf"^ *<{tag}>\s{{0,20}}<name>(?P<name>[^<\n]*)</name>", category, end=f"</{tag}>")
+
+
+def cut(text: str, sections: Sequence[Section], rest: Label) -> list[Span]:
+    """Cut a text into labelled spans, which always join up to the whole text.
+
+    `rest` labels what no section claims, and gives its source to the sections that name none.
+    """
+    spans: list[Span] = []
+    at = 0
+    for section, found, end in _claims(text, sections):
+        gap = text[at : found.start()]
+        if gap.strip():
+            spans.append(Span(rest, gap))
+            at = found.start()
+        groups = found.groupdict()
+        source = groups.get("source") or section.source or rest.source
+        spans += cut(text[at:end], section.inner, Label(section.category, source, groups.get("name") or section.name))
+        at = end
+    return [*spans, Span(rest, text[at:])] if text[at:] else spans
+
+
+def _claims(text: str, sections: Sequence[Section]) -> Iterator[tuple[Section, re.Match[str], int]]:
+    patterns = [re.compile(section.start, re.M) for section in sections]
+    ahead = [pattern.search(text) for pattern in patterns]
+
+    def following(at: int) -> tuple[int, int] | None:
+        # A marker is sought again only once it has been passed, so the text is scanned once for each.
+        for index, found in enumerate(ahead):
+            if found and found.start() < at:
+                ahead[index] = patterns[index].search(text, at)
+        return min(((found.start(), index) for index, found in enumerate(ahead) if found), default=None)
+
+    end = 0
+    while first := following(end):
+        section, found = sections[first[1]], ahead[first[1]]
+        assert found
+        sibling = None if section.end else following(found.end())
+        end = sibling[0] if sibling else len(text)
+        closing = section.end or section.stop
+        if closing and (closed := re.compile(rf"(?:{closing})\n*", re.M).search(text, found.end(), end)):
+            end = closed.end()
+        yield section, found, end
+
+
+def by_prefix(name: str, separator: str, servers: Collection[str]) -> Owner | None:
+    """Split a name after the longest known server that starts it."""
+    starting = [server for server in servers if _plain(name).startswith(_plain(server) + separator)]
+    server = max(starting, key=lambda server: (len(server), name.startswith(server), server), default=None)
+    return None if server is None else (server, name[len(server) + len(separator) :])
+
+
+def spelled(server: str, servers: Collection[str]) -> str:
+    """A server's name as the user wrote it, given the form in which a client sends it."""
+    return server if server in servers else min((s for s in servers if _plain(s) == _plain(server)), default=server)
+
+
+def pattern_of(server: str) -> str:
+    """A pattern for any spelling of a server's name."""
+    return _plain(server).replace("_", r"[^A-Za-z0-9\n]")
+
+
+def guess_servers(names: Iterable[str]) -> set[str]:
+    """The likeliest servers behind names of the form `server_tool`, where either half can hold `_`."""
+    groups: dict[str, list[list[str]]] = defaultdict(list)
+    for name in names:
+        first, *rest = name.split("_")
+        if rest:
+            groups[first].append(rest)
+    return {_extended(first, tools) for first, tools in groups.items()}
+
+
+def _extended(server: str, tools: list[list[str]]) -> str:
+    """A word that all of a server's tools start with is part of its name, unless it reads as part of theirs."""
+    while len(tools) > 1 and len({words[0] for words in tools}) == 1:
+        word = tools[0][0]
+        if word in _VERBS or word in server or not all(re.search("[-_]", "_".join(words[1:])) for words in tools):
+            break
+        server, tools = f"{server}_{word}", [words[1:] for words in tools]
+    return server
+
+
+@lru_cache(maxsize=4096)
+def _plain(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "_", name)

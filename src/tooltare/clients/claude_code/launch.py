@@ -1,7 +1,8 @@
-"""Starting Claude Code.
+"""Starting Claude Code against another URL, for a dry run, or with a lane.
 
-Its settings files beat the process's variables, so everything goes into one `--settings` file. Only the last such
-flag counts, so the user's own is merged into it.
+Its settings files beat the process's variables, so every change goes into one `--settings` file. Only the last such
+flag counts, so the user's own is merged into ours. A lane leaves each server's entry where it is, so the approvals,
+logins and rules for that server still apply.
 """
 
 import os
@@ -23,141 +24,10 @@ from tooltare.files import read_text
 from tooltare.jsondata import JsonObject, merged, object_at, strings_at
 from tooltare.tools.names import RESERVED_SERVER
 
-# MERGED: A lane in Claude Code. Entries stay where they are, so their approvals, logins and rules do too.
-
 _ALWAYS_LOADED = {"Read", "Edit", "Write", "Glob", "Grep", "Bash", "PowerShell", "Skill"}
-
-
-def _apply_lane(builder: ClientLaunchBuilder, lane: LaneFilter) -> None:
-    _servers(builder, lane.servers)
-    # Its bundled skills are among its built-ins. With them gone and none of the user's, the Skill tool has no use.
-    if lane.skills is None and lane.builtins is not None and not {"Skill", "Workflow"} & set(lane.builtins):
-        builder.notes.append('`builtins` cuts Claude Code\'s bundled skills, not yours. `skills = ["*"]` keeps them.')
-        builder.add({"disableBundledSkills": True})
-        if not (lane.has_skills or builder.flags.has("--add-dir", "--plugin-dir", "--plugin-url")):
-            lane = replace(lane, skills=())
-    tools = _builtins(builder, lane)
-    if lane.skills is not None:
-        # Without its bundled skill, the Workflow tool carries that skill's whole text in its description.
-        denied = strings_at(builder.config.settings, "permissions", "deny")
-        _skills(builder, lane, backfires=(tools is None or "Workflow" in tools) and "Workflow" not in denied)
-    if lane.instructions is not None:
-        _instructions(builder, lane.instructions)
-
-
-def _servers(builder: ClientLaunchBuilder, cuts: ServerCuts) -> None:
-    names = [entry.name for entry in cuts.dropped]
-    # A server that can't be named here starts, and lists nothing.
-    builder.extend(("deniedMcpServers",), [{"serverName": name} for name in names if DENIABLE_NAME.fullmatch(name)])
-    narrowed = [FORMAT.spell(kept.entry.name, tool) for kept in cuts.kept for tool in kept.removed]
-    builder.extend(("permissions", "deny"), [FORMAT.prefix(name).removesuffix("__") for name in names] + narrowed)
-    if not cuts.may_want("claude"):
-        builder.variables["ENABLE_CLAUDEAI_MCP_SERVERS"] = "false"
-    if cuts.gateway and any(entry.scope == "managed" for entry in builder.config.entries):
-        raise TooltareError("An administrator manages Claude Code's servers, so it accepts no gateway.")
-    # It blames "enterprise policy" for a denied server of its command line, so those are not passed on.
-    if cuts.gateway or any(entry.scope == "named" for entry in cuts.dropped):
-        servers = {kept.entry.name: kept.entry.raw for kept in cuts.kept if kept.entry.scope == "named"}
-        servers |= {RESERVED_SERVER: cuts.gateway} if cuts.gateway else {}
-        builder.flags.cut("--mcp-config")
-        builder.flags.prepend(f"--mcp-config={builder.write('mcp.json', {'mcpServers': servers})}")
-
-
-def _builtins(builder: ClientLaunchBuilder, lane: LaneFilter) -> list[str] | None:
-    """The built-in tools that are left, or None for all of them."""
-    own = [name for item in builder.flags.items("--tools") for name in item.split()]
-    limit = own if builder.flags.has("--tools") and "default" not in own else None
-    if lane.builtins is None:
-        return limit
-    tools = kept_builtins(lane.builtins, builder.client.builtin_groups)
-    if "files" in lane.builtins and "Bash" not in tools:  # with a shell, it searches through that
-        tools += ["Glob", "Grep"]
-    if lane.skills != ():
-        tools.append("Skill")
-    # Without ToolSearch every schema is sent in full. It can go only when nothing is left to defer.
-    if lane.servers.defers or not _ALWAYS_LOADED.issuperset(tools):
-        tools.append("ToolSearch")
-    tools = [name for name in dict.fromkeys(tools) if limit is None or name in limit]
-    builder.flags.cut("--tools")
-    builder.flags.prepend(f"--tools={','.join(tools)}")
-    return tools
-
-
-def _skills(builder: ClientLaunchBuilder, lane: LaneFilter, *, backfires: bool) -> None:
-    if not lane.skills and not backfires:
-        builder.extend(("permissions", "deny"), ["Skill"])
-        return
-    if lane.other_skills:
-        builder.add({"skillOverrides": dict.fromkeys(lane.other_skills, "off")})
-    if backfires:
-        builder.notes.append("Claude Code's bundled skills stay: without them its Workflow tool grows. Set `builtins`.")
-    elif lane.bundled_skills:
-        builder.notes.append("Claude Code's bundled skills stay, since the lane's `skills` may mean some of them.")
-    else:
-        builder.add({"disableBundledSkills": True})
-
-
-def _instructions(builder: ClientLaunchBuilder, text: str) -> None:
-    """Only one text can be appended, so the user's own goes first."""
-    own = builder.flags.take("--append-system-prompt")
-    own += [read_text(Path(name)) for name in builder.flags.take("--append-system-prompt-file")]
-    file = builder.write_text("instructions.md", "\n\n".join([*own, text]))
-    builder.flags.prepend(f"--append-system-prompt-file={file}")
-    builder.variables["CLAUDE_CODE_DISABLE_CLAUDE_MDS"] = "1"
-
-
-# MERGED: The providers that Claude Code can use, and the variables that steer each.
-
 _DEFAULT_URL = "https://api.anthropic.com"
-# With either of these, no base URL decides where requests go.
-UNREACHABLE = ("ANTHROPIC_UNIX_SOCKET", "CLAUDE_CODE_USE_GATEWAY")
-
-
-@dataclass(frozen=True)
-class Provider:
-    switch: str
-    url: str
-    skip_auth: str = ""
-    signs_host: bool = False  # its signature covers the host's name, so no proxy can stand in between
-    clashes: tuple[str, ...] = ()  # variables that the client refuses beside `url`
-
-    def is_anthropic(self, environment: Mapping[str, str]) -> bool:
-        return self is ANTHROPIC and self.upstream(environment).rstrip("/") == _DEFAULT_URL
-
-    def upstream(self, environment: Mapping[str, str]) -> str:
-        if self.signs_host and not (_is_on(environment, self.skip_auth) or environment.get("AWS_BEARER_TOKEN_BEDROCK")):
-            raise TooltareError(f"With {self.switch}, requests are signed for AWS's host and can't pass a proxy.")
-        if url := environment.get(self.url) or (_DEFAULT_URL if self is ANTHROPIC else None):
-            return url
-        raise TooltareError(f"{self.switch} is on and {self.url} is not set. Name the URL with --upstream.")
-
-
-def _cloud(name: str, url: str, *, signs_host: bool = False, clashes: tuple[str, ...] = ()) -> Provider:
-    switch, skip_auth = f"CLAUDE_CODE_USE_{name}", f"CLAUDE_CODE_SKIP_{name}_AUTH"
-    return Provider(switch, f"ANTHROPIC_{url}_BASE_URL", skip_auth, signs_host, clashes)
-
-
-ANTHROPIC = Provider("", "ANTHROPIC_BASE_URL")
-CLOUDS = (
-    _cloud("BEDROCK", "BEDROCK", signs_host=True),
-    _cloud("FOUNDRY", "FOUNDRY", clashes=("ANTHROPIC_FOUNDRY_RESOURCE",)),
-    _cloud("ANTHROPIC_AWS", "AWS", signs_host=True),
-    _cloud("ANTHROPIC_GOOGLE_CLOUD", "GOOGLE_CLOUD"),
-    _cloud("MANTLE", "BEDROCK_MANTLE", signs_host=True),
-    _cloud("VERTEX", "VERTEX"),
-)
-
-
-def _provider_for(environment: Mapping[str, str]) -> Provider:
-    if blocker := next((name for name in UNREACHABLE if _is_on(environment, name)), None):
-        raise TooltareError(f"With {blocker} set, Claude Code can't be redirected. Unset it, or measure a transcript.")
-    return next((provider for provider in CLOUDS if _is_on(environment, provider.switch)), ANTHROPIC)
-
-
-def _is_on(environment: Mapping[str, str], name: str) -> bool:
-    return environment.get(name, "").strip().lower() not in ("", "0", "false", "no", "off")
-
-
+# With either of these variables set, no base URL decides where requests go.
+_UNREACHABLE = ("ANTHROPIC_UNIX_SOCKET", "CLAUDE_CODE_USE_GATEWAY")
 _DENY_FLAGS = ("--disallowedTools", "--disallowed-tools")
 _APPROVER = "--permission-prompt-tool"
 _MODES = ("--bare", "--safe-mode", "--restricted", "--strict-mcp-config", "--disable-slash-commands")
@@ -216,10 +86,10 @@ class ClaudeCodeLaunchBuilder(ClientLaunchBuilder):
     @override
     def redirect(self, url: str) -> None:
         provider = _provider_for(self.environment)
-        for name in (provider.url, *UNREACHABLE, *(other.switch for other in CLOUDS)):
+        for name in (provider.url, *_UNREACHABLE, *(other.switch for other in _CLOUDS)):
             self.refuse_managed("env", name)
         # The provider is fixed too, so that a setting that we have not seen can't pick another.
-        self._set({other.switch: "1" if other is provider else "" for other in CLOUDS})
+        self._set({other.switch: "1" if other is provider else "" for other in _CLOUDS})
         self._set({provider.url: url} | dict.fromkeys(provider.clashes, "") | without_proxy(self.environment))
         # Older versions stop deferring tools when they see a base URL that is not Anthropic's.
         if provider.is_anthropic(self.environment) and "ENABLE_TOOL_SEARCH" not in self.environment:
@@ -228,7 +98,7 @@ class ClaudeCodeLaunchBuilder(ClientLaunchBuilder):
     @override
     def prepare_dry_run(self, url: str) -> None:
         self.redirect(url)
-        self._set({ANTHROPIC.url: url})
+        self._set({_ANTHROPIC.url: url})
         if skip_auth := _provider_for(self.environment).skip_auth:
             self._set({skip_auth: "1"})
         elif not self._signed_in():
@@ -242,7 +112,7 @@ class ClaudeCodeLaunchBuilder(ClientLaunchBuilder):
 
     @override
     def exclude_untrusted(self, trusted: IsTrusted) -> None:
-        """Headless, it asks about nothing in a project."""
+        """When headless, Claude Code starts a project's servers and hooks without asking."""
         self.extend(("disabledMcpjsonServers",), self.untrusted_servers(trusted))
         hooks = [hook for hook in self.config.hooks if not trusted(hook)]
         sources = [source for source in self.config.sources if not trusted(source)]
@@ -262,7 +132,20 @@ class ClaudeCodeLaunchBuilder(ClientLaunchBuilder):
 
     @override
     def apply_lane(self, lane: LaneFilter) -> None:
-        _apply_lane(self, lane)
+        _cut_servers(self, lane.servers)
+        # Its bundled skills are among its built-ins. With them gone and none of the user's, the Skill tool has no use.
+        if lane.skills is None and lane.builtins is not None and not {"Skill", "Workflow"} & set(lane.builtins):
+            self.notes.append('`builtins` cuts Claude Code\'s bundled skills, not yours. `skills = ["*"]` keeps them.')
+            self.add({"disableBundledSkills": True})
+            if not (lane.has_skills or self.flags.has("--add-dir", "--plugin-dir", "--plugin-url")):
+                lane = replace(lane, skills=())
+        tools = _cut_builtins(self, lane)
+        if lane.skills is not None:
+            # Without its bundled skill, the Workflow tool carries that skill's whole text in its description.
+            denied = strings_at(self.config.settings, "permissions", "deny")
+            _cut_skills(self, lane, backfires=(tools is None or "Workflow" in tools) and "Workflow" not in denied)
+        if lane.instructions is not None:
+            _replace_instructions(self, lane.instructions)
 
     @override
     def replaced_settings(self) -> JsonObject:
@@ -312,6 +195,116 @@ class ClaudeCodeLaunchBuilder(ClientLaunchBuilder):
     def _set(self, variables: dict[str, str]) -> None:
         self.variables |= variables
         self.add({"env": variables})
+
+
+def _cut_servers(builder: ClientLaunchBuilder, cuts: ServerCuts) -> None:
+    names = [entry.name for entry in cuts.dropped]
+    # A server that can't be named here starts, and lists nothing.
+    builder.extend(("deniedMcpServers",), [{"serverName": name} for name in names if DENIABLE_NAME.fullmatch(name)])
+    narrowed = [FORMAT.spell(kept.entry.name, tool) for kept in cuts.kept for tool in kept.removed]
+    builder.extend(("permissions", "deny"), [FORMAT.prefix(name).removesuffix("__") for name in names] + narrowed)
+    if not cuts.may_want("claude"):
+        builder.variables["ENABLE_CLAUDEAI_MCP_SERVERS"] = "false"
+    if cuts.gateway and any(entry.scope == "managed" for entry in builder.config.entries):
+        raise TooltareError("An administrator manages Claude Code's servers, so it accepts no gateway.")
+    # It blames "enterprise policy" for a denied server of its command line, so those are not passed on.
+    if cuts.gateway or any(entry.scope == "named" for entry in cuts.dropped):
+        servers = {kept.entry.name: kept.entry.raw for kept in cuts.kept if kept.entry.scope == "named"}
+        servers |= {RESERVED_SERVER: cuts.gateway} if cuts.gateway else {}
+        builder.flags.cut("--mcp-config")
+        builder.flags.prepend(f"--mcp-config={builder.write('mcp.json', {'mcpServers': servers})}")
+
+
+def _cut_builtins(builder: ClientLaunchBuilder, lane: LaneFilter) -> list[str] | None:
+    """The built-in tools that are left, or None for all of them."""
+    own = [name for item in builder.flags.items("--tools") for name in item.split()]
+    limit = own if builder.flags.has("--tools") and "default" not in own else None
+    if lane.builtins is None:
+        return limit
+    tools = kept_builtins(lane.builtins, builder.client.builtin_groups)
+    if "files" in lane.builtins and "Bash" not in tools:  # with a shell, it searches through that
+        tools += ["Glob", "Grep"]
+    if lane.skills != ():
+        tools.append("Skill")
+    # Without ToolSearch every schema is sent in full. It can go only when nothing is left to defer.
+    if lane.servers.defers or not _ALWAYS_LOADED.issuperset(tools):
+        tools.append("ToolSearch")
+    tools = [name for name in dict.fromkeys(tools) if limit is None or name in limit]
+    builder.flags.cut("--tools")
+    builder.flags.prepend(f"--tools={','.join(tools)}")
+    return tools
+
+
+def _cut_skills(builder: ClientLaunchBuilder, lane: LaneFilter, *, backfires: bool) -> None:
+    if not lane.skills and not backfires:
+        builder.extend(("permissions", "deny"), ["Skill"])
+        return
+    if lane.other_skills:
+        builder.add({"skillOverrides": dict.fromkeys(lane.other_skills, "off")})
+    if backfires:
+        builder.notes.append("Claude Code's bundled skills stay: without them its Workflow tool grows. Set `builtins`.")
+    elif lane.bundled_skills:
+        builder.notes.append("Claude Code's bundled skills stay, since the lane's `skills` may mean some of them.")
+    else:
+        builder.add({"disableBundledSkills": True})
+
+
+def _replace_instructions(builder: ClientLaunchBuilder, text: str) -> None:
+    """Only one text can be appended, so the user's own goes first."""
+    own = builder.flags.take("--append-system-prompt")
+    own += [read_text(Path(name)) for name in builder.flags.take("--append-system-prompt-file")]
+    file = builder.write_text("instructions.md", "\n\n".join([*own, text]))
+    builder.flags.prepend(f"--append-system-prompt-file={file}")
+    builder.variables["CLAUDE_CODE_DISABLE_CLAUDE_MDS"] = "1"
+
+
+@dataclass(frozen=True)
+class _Provider:
+    """A provider that Claude Code can use. `switch`, `url` and `skip_auth` are names of environment variables."""
+
+    switch: str
+    url: str
+    skip_auth: str = ""
+    signs_host: bool = False  # its signature covers the host's name, so no proxy can stand in between
+    clashes: tuple[str, ...] = ()  # variables that the client refuses beside `url`
+
+    def is_anthropic(self, environment: Mapping[str, str]) -> bool:
+        return self is _ANTHROPIC and self.upstream(environment).rstrip("/") == _DEFAULT_URL
+
+    def upstream(self, environment: Mapping[str, str]) -> str:
+        if self.signs_host and not (_is_on(environment, self.skip_auth) or environment.get("AWS_BEARER_TOKEN_BEDROCK")):
+            raise TooltareError(f"With {self.switch}, requests are signed for AWS's host and can't pass a proxy.")
+        if url := environment.get(self.url) or (_DEFAULT_URL if self is _ANTHROPIC else None):
+            return url
+        raise TooltareError(f"{self.switch} is on and {self.url} is not set. Name the URL with --upstream.")
+
+
+def _cloud(name: str, url: str, *, signs_host: bool = False, clashes: tuple[str, ...] = ()) -> _Provider:
+    switch, skip_auth = f"CLAUDE_CODE_USE_{name}", f"CLAUDE_CODE_SKIP_{name}_AUTH"
+    return _Provider(switch, f"ANTHROPIC_{url}_BASE_URL", skip_auth, signs_host, clashes)
+
+
+_ANTHROPIC = _Provider("", "ANTHROPIC_BASE_URL")
+
+
+_CLOUDS = (
+    _cloud("BEDROCK", "BEDROCK", signs_host=True),
+    _cloud("FOUNDRY", "FOUNDRY", clashes=("ANTHROPIC_FOUNDRY_RESOURCE",)),
+    _cloud("ANTHROPIC_AWS", "AWS", signs_host=True),
+    _cloud("ANTHROPIC_GOOGLE_CLOUD", "GOOGLE_CLOUD"),
+    _cloud("MANTLE", "BEDROCK_MANTLE", signs_host=True),
+    _cloud("VERTEX", "VERTEX"),
+)
+
+
+def _provider_for(environment: Mapping[str, str]) -> _Provider:
+    if blocker := next((name for name in _UNREACHABLE if _is_on(environment, name)), None):
+        raise TooltareError(f"With {blocker} set, Claude Code can't be redirected. Unset it, or measure a transcript.")
+    return next((provider for provider in _CLOUDS if _is_on(environment, provider.switch)), _ANTHROPIC)
+
+
+def _is_on(environment: Mapping[str, str], name: str) -> bool:
+    return environment.get(name, "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
 def _given(flag: str, value: str) -> ConfigSource:

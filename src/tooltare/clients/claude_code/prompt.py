@@ -1,4 +1,4 @@
-"""Claude Code's instruction files, skills, commands, agents and plugins."""
+"""What Claude Code puts in its prompt: where each part comes from, and how to recognise it in a request."""
 
 import os
 import re
@@ -43,6 +43,8 @@ _VARIABLES = (
 
 
 class ClaudeCodeSources(PromptSources):
+    """Instruction files, skills, commands, agents and plugins."""
+
     command = "claude"
     model = "opus"
     signs = ("CLAUDE.md", "CLAUDE.local.md", ".claude", ".mcp.json")
@@ -176,7 +178,7 @@ class ClaudeCodeSources(PromptSources):
 
     @cached_property
     def _state(self) -> JsonObject:
-        with suppress(TooltareError):  # the setup has already noted it
+        with suppress(TooltareError):  # `read_config` has already reported it
             return read_document(user_file())
         return {}
 
@@ -221,9 +223,6 @@ def _excluded(path: Path, globs: Iterable[str]) -> bool:
 def _qualified(plugin: str, *parts: str) -> str:
     return ":".join(filter(None, (plugin.partition("@")[0], *parts)))
 
-
-# MERGED: Claude Code's markers. It injects the same notices in two layouts: joined in one system message after the
-# user's, or each in its own `<system-reminder>` inside the user's message or a tool's result.
 
 IDENTITY = ("You are Claude Code", "You are a Claude agent")
 DEFERRED = "The following deferred tools are now available"
@@ -279,6 +278,12 @@ def _server_instructions(servers: Collection[str]) -> Section:
 
 
 class ClaudeCodeMarkers(Markers):
+    """The same notices come in two layouts.
+
+    They are either joined in one system message after the user's, or each in its own `<system-reminder>` inside the
+    user's message or a tool's result.
+    """
+
     client = "claude"
     prefix = "mcp__"
     in_tools = dict.fromkeys(("Agent", "Task"), (replace(AGENTS, stop=PARAGRAPH),))

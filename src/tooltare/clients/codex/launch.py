@@ -21,9 +21,7 @@ from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject, merged, object_at, strings_at
 from tooltare.tools.names import RESERVED_SERVER
 
-# MERGED: A lane in Codex.
-
-# The settings that take each of them away.
+# The settings that remove each built-in tool.
 _SWITCHES: dict[str, dict[str, object]] = {
     "view_image": {"features.view_image": False},
     "exec_command": {"features.shell_tool": False},
@@ -35,49 +33,6 @@ _SWITCHES: dict[str, dict[str, object]] = {
 }
 # The text travels on the command line. On Windows that passes npm's batch file, which takes 8,191 characters in all.
 MAX_INSTRUCTION_CHARS = 5000 if sys.platform == "win32" else 24_000
-
-
-def _apply_lane(builder: ClientLaunchBuilder, lane: LaneFilter) -> None:
-    model = builder.flags.last("-m", "--model") or str((builder.config.settings | builder.overlay).get("model", "gpt-"))
-    if model.startswith("gpt-") and "gpt-oss" not in model and not builder.flags.has("--oss"):
-        builder.notes.append("On its own models Codex already defers MCP tools, so a lane saves little.")
-    _servers(builder, lane.servers)
-    if lane.builtins is not None:
-        for name in removed_builtins(
-            lane.builtins, {**builder.client.builtin_groups, "image_generation": ("image_generation",)}
-        ):
-            for path, value in _SWITCHES[name].items():
-                builder.add(nested(path.split("."), value))
-        builder.notes.append("Codex can't drop its tools for patches, for asking you and for MCP resources.")
-    if lane.skills == ():
-        builder.add({"skills": {"include_instructions": False}})
-    else:
-        builder.extend(("skills", "config"), [{"name": name, "enabled": False} for name in lane.other_skills])
-    builder.note_bundled_skills(lane)
-    if lane.instructions is not None:
-        _instructions(builder, lane.instructions)
-
-
-def _servers(builder: ClientLaunchBuilder, cuts: ServerCuts) -> None:
-    builder.add({"mcp_servers": {entry.name: {"enabled": False} for entry in cuts.dropped}})
-    builder.add({"mcp_servers": {kept.entry.name: {"enabled_tools": kept.tools} for kept in cuts.kept if kept.removed}})
-    if not cuts.may_want("codex_apps"):
-        builder.add({"features": {"apps": False}})
-    if cuts.gateway:
-        builder.add({"mcp_servers": {RESERVED_SERVER: cuts.gateway}})
-
-
-def _instructions(builder: ClientLaunchBuilder, text: str) -> None:
-    whole = "\n\n".join([*strings_at(builder.config.settings, "developer_instructions"), text])
-    if len(whole) > MAX_INSTRUCTION_CHARS:
-        builder.notes.append(
-            f"Codex takes at most {MAX_INSTRUCTION_CHARS:,} characters of instructions, so AGENTS.md stays."
-        )
-        return
-    builder.add({"project_doc_max_bytes": 0, "developer_instructions": whole})
-    builder.notes.append("Codex keeps your global AGENTS.md beside the lane's instructions.")
-
-
 _OVERRIDE = ("-c", "--config")
 _LOCAL_PORTS = {"ollama": 11434, "lmstudio": 1234}
 _BEFORE_EXEC = ("-a", "--ask-for-approval", "--search", "--no-alt-screen", "--no-daemon")
@@ -151,7 +106,24 @@ class CodexLaunchBuilder(ClientLaunchBuilder):
 
     @override
     def apply_lane(self, lane: LaneFilter) -> None:
-        _apply_lane(self, lane)
+        model = self.flags.last("-m", "--model") or str((self.config.settings | self.overlay).get("model", "gpt-"))
+        if model.startswith("gpt-") and "gpt-oss" not in model and not self.flags.has("--oss"):
+            self.notes.append("On its own models Codex already defers MCP tools, so a lane saves little.")
+        _cut_servers(self, lane.servers)
+        if lane.builtins is not None:
+            for name in removed_builtins(
+                lane.builtins, {**self.client.builtin_groups, "image_generation": ("image_generation",)}
+            ):
+                for path, value in _SWITCHES[name].items():
+                    self.add(nested(path.split("."), value))
+            self.notes.append("Codex can't drop its tools for patches, for asking you and for MCP resources.")
+        if lane.skills == ():
+            self.add({"skills": {"include_instructions": False}})
+        else:
+            self.extend(("skills", "config"), [{"name": name, "enabled": False} for name in lane.other_skills])
+        self.note_bundled_skills(lane)
+        if lane.instructions is not None:
+            _replace_instructions(self, lane.instructions)
 
     @override
     def finish(self) -> Launch:
@@ -193,6 +165,26 @@ class CodexLaunchBuilder(ClientLaunchBuilder):
         if any(re.match("model_provider|openai_base_url", key) for key in read_if_present(managed)):
             raise TooltareError(f"{managed} fixes the provider, so Codex can't be redirected. Measure a transcript.")
         return name, table
+
+
+def _cut_servers(builder: ClientLaunchBuilder, cuts: ServerCuts) -> None:
+    builder.add({"mcp_servers": {entry.name: {"enabled": False} for entry in cuts.dropped}})
+    builder.add({"mcp_servers": {kept.entry.name: {"enabled_tools": kept.tools} for kept in cuts.kept if kept.removed}})
+    if not cuts.may_want("codex_apps"):
+        builder.add({"features": {"apps": False}})
+    if cuts.gateway:
+        builder.add({"mcp_servers": {RESERVED_SERVER: cuts.gateway}})
+
+
+def _replace_instructions(builder: ClientLaunchBuilder, text: str) -> None:
+    whole = "\n\n".join([*strings_at(builder.config.settings, "developer_instructions"), text])
+    if len(whole) > MAX_INSTRUCTION_CHARS:
+        builder.notes.append(
+            f"Codex takes at most {MAX_INSTRUCTION_CHARS:,} characters of instructions, so AGENTS.md stays."
+        )
+        return
+    builder.add({"project_doc_max_bytes": 0, "developer_instructions": whole})
+    builder.notes.append("Codex keeps your global AGENTS.md beside the lane's instructions.")
 
 
 def _on_chatgpt() -> bool:

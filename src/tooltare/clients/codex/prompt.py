@@ -1,4 +1,4 @@
-"""Codex's instruction files, skills and optional features."""
+"""What Codex puts in its prompt: where each part comes from, and how to recognise it in a request."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -29,6 +29,8 @@ _FEATURES = {
 
 
 class CodexSources(PromptSources):
+    """Instruction files, skills and optional features."""
+
     command = "codex"
     model = "gpt-6"
     signs = (".codex",)
@@ -94,8 +96,6 @@ class CodexSources(PromptSources):
         return SettingEdit(user_file(), ("skills", "config"), "add", choices) if choices else None
 
 
-# MERGED: Codex's markers. Each notice is a text part of its own, in a tag.
-
 IDENTITY = re.compile(
     r"You are Codex|You are [^\n]{0,80}(?:Codex CLI)|<permissions instructions>|<skills_instructions>"
 )
@@ -158,6 +158,8 @@ FAILURE = re.compile(
 
 
 class CodexMarkers(Markers):
+    """Each notice is a text part of its own, in a tag."""
+
     client = "codex"
     prefix = "mcp__"
     in_tools = {"exec": DECLARED}

@@ -1,4 +1,4 @@
-"""One server's entry in a client's file, as an `ServerEntry`. Clients differ mostly in what they call the same key."""
+"""One server's entry in a client's file, as a `ServerEntry`. Clients differ mostly in the names of their keys."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -59,8 +59,8 @@ def read_entry(
         return replace(entry, obstacle=str(error))
     return replace(
         entry,
-        server=_patient(_placed(server, source, folder), raw.get("startup_timeout_sec")),
-        obstacle=_tie(raw, server, source),
+        server=_with_start_timeout(_with_cwd(server, source, folder), raw.get("startup_timeout_sec")),
+        obstacle=_obstacle(raw, server, source),
         is_gateway=entry.is_gateway or bool(_OUR_COMMAND.search(" ".join((server.command or "", *server.args)))),
     )
 
@@ -128,7 +128,7 @@ def _is_relative(path: str | None) -> bool:
     return path is not None and not (Path(path).anchor or path.startswith(("$", "~")))
 
 
-def _placed(server: Server, source: ConfigSource, folder: Path) -> Server:
+def _with_cwd(server: Server, source: ConfigSource, folder: Path) -> Server:
     """A project's server starts in the project, wherever the gateway does."""
     cwd = server.cwd
     if server.command and source.project and (cwd is None or _is_relative(cwd)):
@@ -140,13 +140,13 @@ def _placed(server: Server, source: ConfigSource, folder: Path) -> Server:
     return msgspec.structs.replace(server, cwd=cwd, project=str(source.project) if source.project else None)
 
 
-def _patient(server: Server, seconds: object) -> Server:
+def _with_start_timeout(server: Server, seconds: object) -> Server:
     """A server that the user gave longer to start than we would keeps that time."""
     longer = isinstance(seconds, int | float) and seconds > server.start_timeout
     return msgspec.structs.replace(server, start_timeout=seconds) if longer else server
 
 
-def _tie(raw: JsonObject, server: Server, source: ConfigSource) -> str:
+def _obstacle(raw: JsonObject, server: Server, source: ConfigSource) -> str:
     """Why a server that tooltare can start here would not mean the same in `tooltare.toml`."""
     if source.scope in ("plugin", "managed"):
         return "it belongs to a plugin" if source.scope == "plugin" else "an administrator manages it"

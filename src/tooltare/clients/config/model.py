@@ -1,8 +1,4 @@
-"""What one client has configured, as seen from one folder.
-
-A client's `setup` module provides `FORMAT`; `user_file()`, the file that holds the user's own servers;
-`read(reader)`, which visits its files, lowest precedence first; and `take(reader, source)`, which reads one of them.
-"""
+"""What one client has configured, as seen from one folder, and the format in which the client writes it."""
 
 import os
 import re
@@ -18,9 +14,8 @@ from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject
 from tooltare.settings import Server
 
-# MERGED: Each client's way of referring to a variable, rewritten as `${VAR}` or `${VAR:-default}` and never expanded.
-
-# Regular expressions. One that has no group refers to something that only the client can look up.
+# Regular expressions for a client's references to variables. The group is the variable's name. A pattern without a
+# group refers to something that only the client can look up.
 type Syntax = tuple[str, ...]
 
 BRACES = r"\$\{([A-Za-z_]\w*(?::-[^}]*)?)\}"
@@ -46,7 +41,7 @@ def places(folder: Path) -> dict[str, str]:
 
 
 def rewritten(text: str, syntax: Syntax, known: Mapping[str, str]) -> str:
-    """`known` has the text for names that don't stand for a variable."""
+    """Rewrite each reference as `${VAR}` or `${VAR:-default}`, unexpanded. Names in `known` become their text."""
 
     def reference(match: re.Match[str]) -> str:
         if match[0] == "${":
@@ -78,7 +73,7 @@ type Effect = Literal["deny", "ask", "hook", "conditional"]
 
 @dataclass(frozen=True)
 class ConfigFormat:
-    """How a client spells things, and its limits."""
+    """How a client writes its servers and the names of their tools, and its limits."""
 
     table: Keys = ("mcpServers",)  # where a file keeps its servers
     syntax: Syntax = LITERAL
@@ -92,12 +87,11 @@ class ConfigFormat:
     output_cut: int | None = None  # the most characters of a result that reach the model whole
     withholds: str = "(?!)"  # matches the variables that a server gets only if its own entry names them
     gateway_keys: Mapping[str, object] = field(default_factory=dict)  # what the gateway's entry needs
-    always_load: Mapping[str, object] = field(default_factory=dict)  # and what shows the four tools up front
+    always_load: Mapping[str, object] = field(default_factory=dict)  # the keys that keep its tools from being deferred
     timeout_keys: tuple[str, ...] = ()
     reshape: Callable[[JsonObject], JsonObject] = dict  # an entry's own keys, turned into the common ones
-    write: Callable[[JsonObject, list[str]], JsonObject] = lambda entry, _: (
-        entry
-    )  # the reverse, and variables to pass on
+    # The reverse of `reshape`. It is also given the variables to pass on.
+    write: Callable[[JsonObject, list[str]], JsonObject] = lambda entry, _: entry
 
     def loads(self, item: "ServerEntry | ConfigSource") -> bool:
         """Whether the client reads it as things stand. Whether tooltare may start it is another question."""
@@ -115,6 +109,8 @@ class ConfigFormat:
 
 @dataclass(frozen=True)
 class ConfigSource:
+    """One document that a client reads: a file, or the value of a flag or a variable."""
+
     file: Path
     scope: ConfigScope
     document: JsonObject
@@ -172,6 +168,8 @@ class Hook:
 
 @dataclass(frozen=True)
 class ClientConfig:
+    """The servers, rules, hooks and settings that one client would use in one folder."""
+
     client: Client
     format: ConfigFormat
     folder: Path

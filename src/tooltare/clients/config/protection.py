@@ -26,7 +26,7 @@ def protecting_rule(config: ClientConfig, server: str, tools: Collection[str] | 
 
 
 def silenced_by_gateway(config: ClientConfig) -> list[Rule]:
-    """One that takes in every tool of every server names none, and goes on applying to the gateway's."""
+    """The rules that stop working behind the gateway. A rule for all tools still applies to the gateway's own."""
 
     def follows(rule: Rule) -> bool:
         everything = _tool_globs(rule.globs, RESERVED_SERVER, config.format) == ["*"]
@@ -42,7 +42,7 @@ def called_by_hook(config: ClientConfig, server: str) -> bool:
 
 
 def denied(config: ClientConfig, entry: ServerEntry, name: str | None = None) -> list[list[str]]:
-    """An entry's filters and the client's denies, each as a list of patterns for it under `name`."""
+    """An entry's filters and the client's deny rules, each as a list of patterns that call the server `name`."""
     name = name or entry.name
     lists = [[f"{name}.{tool}" for tool in entry.without]]
     if entry.only is not None:

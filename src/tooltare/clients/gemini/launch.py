@@ -1,4 +1,8 @@
-"""Starting Gemini CLI. Settings go into a merged copy of the user's, in a temporary home."""
+"""Starting Gemini CLI against another URL, for a dry run, or with a lane.
+
+It has no flag for settings, so it gets a temporary home that holds a merged copy of the user's settings and links to
+their other files. A lane removes tools by `--admin-policy`, since `--policy` would replace the user's policies.
+"""
 
 import logging
 import os
@@ -26,123 +30,11 @@ from tooltare.files import read_text, write_atomic
 from tooltare.jsondata import JsonObject, merged, strings_at, value_at
 from tooltare.tools.names import RESERVED_SERVER
 
-# MERGED: A lane in Gemini CLI. Tools go by `--admin-policy`, since `--policy` would replace the user's policies.
-
-ALLOWED = "--allowed-mcp-server-names"
-OWN_HOME = "home/.gemini"
+_ALLOWED_FLAG = "--allowed-mcp-server-names"
+_OWN_HOME = "home/.gemini"
 _TOP_PRIORITY = 999
-
-
-def _apply_lane(builder: ClientLaunchBuilder, lane: LaneFilter) -> None:
-    removed = [] if lane.builtins is None else removed_builtins(lane.builtins, builder.client.builtin_groups)
-    rules: list[JsonObject] = [{"toolName": removed}] if removed else []
-    if "invoke_agent" in removed:
-        builder.add({"experimental": {"enableAgents": False}})
-    _servers(builder, lane.servers)
-    rules += [{"mcpName": kept.entry.name, "toolName": kept.removed} for kept in lane.servers.kept if kept.removed]
-    if rules:
-        _deny(builder, rules)
-    if lane.skills == ():
-        builder.add({"skills": {"enabled": False}})
-    else:
-        builder.extend(("skills", "disabled"), lane.other_skills)
-    builder.note_bundled_skills(lane)
-    if lane.instructions is not None:
-        name = (strings_at(builder.config.settings, "context", "fileName") or ["GEMINI.md"])[0]
-        builder.write_text(f"{OWN_HOME}/{Path(name).name}", lane.instructions)
-        builder.notes.append(
-            "The lane's instructions replace your global GEMINI.md; Gemini CLI can't drop a project's."
-        )
-
-
-def _servers(builder: ClientLaunchBuilder, cuts: ServerCuts) -> None:
-    """Servers are excluded one by one. A list of allowed servers would also let their tools run unasked."""
-    builder.extend(("mcp", "excluded"), [entry.name for entry in cuts.dropped])
-    if cuts.gateway:
-        builder.add({"mcpServers": {RESERVED_SERVER: cuts.gateway}})
-    if own := builder.flags.items(ALLOWED):  # the user's flag hides `mcp.excluded`, and an empty one allows all
-        left = [name for name in own if name not in (entry.name for entry in cuts.dropped)]
-        builder.flags.cut(ALLOWED)
-        builder.flags.prepend(*(f"{ALLOWED}={name}" for name in left or ["(none)"]))
-
-
-def _deny(builder: ClientLaunchBuilder, rules: list[JsonObject]) -> None:
-    policy = {"rule": [rule | {"decision": "deny", "priority": _TOP_PRIORITY} for rule in rules]}
-    file = builder.write_text("lane.toml", tomlkit.dumps(policy))
-    if any(managed_folder().glob("policies/*.toml")):
-        builder.notes.append("An administrator has installed policies, so Gemini CLI ignores cuts to single tools.")
-    # The flag takes the place of the setting.
-    places = [] if builder.flags.has("--admin-policy") else strings_at(builder.config.settings, "adminPolicyPaths")
-    builder.flags.prepend(*(f"--admin-policy={place}" for place in (*places, file)))
-
-
-# MERGED: A temporary home for Gemini CLI, which has no flag for settings: links to the user's files, and a few of our
-# own.
-
 logger = logging.getLogger(__name__)
-
 _SESSIONS = ("tmp", "history", "projects.json")
-
-
-def mirror(real: Path, copy: Path, *, own: Collection[str], project: Path | None) -> None:
-    """Fill the `.gemini` folder `copy`, apart from the names in `own`. A dry run's `project` gets no sessions."""
-    try:
-        copy.mkdir(parents=True, exist_ok=True)
-        link = partial(_link, may_copy=project is not None)
-        link(real.parent, copy.parent, [".agents", ".env"])
-        with suppress(OSError):
-            _link(real.parent, copy.parent, [".cache"], may_copy=False)
-        if project is None:
-            for name in _SESSIONS[:2]:
-                (real / name).mkdir(parents=True, exist_ok=True)
-        skipped = (*own, *(_SESSIONS if project else ()))
-        link(real, copy, [path.name for path in real.glob("*") if path.name not in skipped])
-        if project:
-            _mirror_memory(real, copy, project)
-    except OSError as error:
-        hint = " On Windows, links need Developer Mode." if os.name == "nt" else ""
-        raise TooltareError(f"Can't link to Gemini CLI's files in {real}: {error.strerror or error}.{hint}") from error
-
-
-def carry_back(real: Path, copy: Path, *, own: Mapping[str, bytes]) -> None:
-    """Move home what the client made or replaced there, such as a login, as if it had been there all along.
-
-    Our `own` files differ from the user's, so a change to one of those is kept aside.
-    """
-    for path in copy.glob("*"):
-        if path.is_symlink() or path.suffix == ".lock":
-            continue
-        if path.is_dir():
-            shutil.copytree(path, real / path.name, symlinks=True, dirs_exist_ok=True)
-        elif path.name not in own:
-            write_atomic(real / path.name, path.read_bytes())
-        elif (content := path.read_bytes()) != own[path.name]:
-            kept = paths.state_dir() / "gemini" / f"{copy.parents[1].name}-{path.name}"
-            write_atomic(kept, content)
-            logger.warning("Gemini CLI changed its temporary %s, not yours. That copy is kept as %s.", path.name, kept)
-
-
-def _mirror_memory(real: Path, copy: Path, project: Path) -> None:
-    """A project's private memory is part of the prompt, and lies among its sessions."""
-    if (real / "projects.json").is_file():
-        shutil.copyfile(real / "projects.json", copy / "projects.json")
-        for slug in strings_at(read_document(copy / "projects.json"), "projects", os.path.normcase(project)):
-            _link(real / "tmp" / slug, copy / "tmp" / Path(slug).name, [".project_root", "memory"], may_copy=True)
-    _link(real / "tmp", copy / "tmp", ["bin"], may_copy=True)
-
-
-def _link(source: Path, target: Path, names: list[str], *, may_copy: bool) -> None:
-    """Windows makes links only in Developer Mode. A dry run brings nothing back, so copies serve it as well."""
-    for path in filter(Path.exists, (source / name for name in names)):
-        target.mkdir(parents=True, exist_ok=True)
-        try:
-            (target / path.name).symlink_to(path, target_is_directory=path.is_dir())
-        except OSError:
-            if not may_copy:
-                raise
-            (shutil.copytree if path.is_dir() else shutil.copy)(path, target / path.name)
-
-
 _API_KEY = "gemini-api-key"
 _SELECTED = ("security", "auth", "selectedType")
 _CODE_ASSIST = ("CODE_ASSIST_ENDPOINT", "https://cloudcode-pa.googleapis.com")
@@ -167,18 +59,18 @@ class GeminiCLILaunchBuilder(ClientLaunchBuilder):
         reader = ConfigReader(config.client, config.folder)
         for place in self.flags.items("--policy", "--admin-policy"):
             read_policies(reader, Path(place).expanduser())
-        if allowed := self.flags.items(ALLOWED):
-            reader.add_rule("deny", ALLOWED, COMMAND, "mcp_*", unless=map(reader.every_tool, allowed))
+        if allowed := self.flags.items(_ALLOWED_FLAG):
+            reader.add_rule("deny", _ALLOWED_FLAG, COMMAND, "mcp_*", unless=map(reader.every_tool, allowed))
         given = reader.finish()
         return replace(config, rules=config.rules + given.rules, problems=config.problems + given.problems)
 
     @property
     def own_home(self) -> Path:
-        return self.scratch / OWN_HOME
+        return self.scratch / _OWN_HOME
 
     @override
     def servers(self) -> list[ServerEntry]:
-        allowed = self.flags.items(ALLOWED)
+        allowed = self.flags.items(_ALLOWED_FLAG)
         entries = self.config.active if self._accepted or self._is_dry_run else super().servers()
         return [entry for entry in entries if entry.name in allowed or not allowed]
 
@@ -239,7 +131,25 @@ class GeminiCLILaunchBuilder(ClientLaunchBuilder):
 
     @override
     def apply_lane(self, lane: LaneFilter) -> None:
-        _apply_lane(self, lane)
+        removed = [] if lane.builtins is None else removed_builtins(lane.builtins, self.client.builtin_groups)
+        rules: list[JsonObject] = [{"toolName": removed}] if removed else []
+        if "invoke_agent" in removed:
+            self.add({"experimental": {"enableAgents": False}})
+        _cut_servers(self, lane.servers)
+        rules += [{"mcpName": kept.entry.name, "toolName": kept.removed} for kept in lane.servers.kept if kept.removed]
+        if rules:
+            _deny(self, rules)
+        if lane.skills == ():
+            self.add({"skills": {"enabled": False}})
+        else:
+            self.extend(("skills", "disabled"), lane.other_skills)
+        self.note_bundled_skills(lane)
+        if lane.instructions is not None:
+            name = (strings_at(self.config.settings, "context", "fileName") or ["GEMINI.md"])[0]
+            self.write_text(f"{_OWN_HOME}/{Path(name).name}", lane.instructions)
+            self.notes.append(
+                "The lane's instructions replace your global GEMINI.md; Gemini CLI can't drop a project's."
+            )
 
     @cached_property
     def user_settings(self) -> JsonObject:
@@ -252,10 +162,10 @@ class GeminiCLILaunchBuilder(ClientLaunchBuilder):
     @override
     def finish(self) -> Launch:
         if self.overlay or self._is_dry_run or self.own_home.exists():
-            self.write(f"{OWN_HOME}/settings.json", merged(self.user_settings, self.overlay))
+            self.write(f"{_OWN_HOME}/settings.json", merged(self.user_settings, self.overlay))
             self._own_files = {path.name: path.read_bytes() for path in self.own_home.iterdir()}
             project = self.config.folder if self._is_dry_run else None
-            mirror(home(), self.own_home, own=self._own_files, project=project)
+            _mirror_home(home(), self.own_home, own=self._own_files, project=project)
             self.variables["GEMINI_CLI_HOME"] = str(self.own_home.parent)
             self.stand_ins.setdefault(str(self.own_home.parent), str(home().parent))
         return super().finish()
@@ -263,7 +173,7 @@ class GeminiCLILaunchBuilder(ClientLaunchBuilder):
     @override
     def close(self) -> None:
         if "GEMINI_CLI_HOME" in self.variables and not self._is_dry_run:
-            carry_back(home(), self.own_home, own=self._own_files)
+            _carry_back(home(), self.own_home, own=self._own_files)
 
     @property
     def _accepted(self) -> bool:
@@ -299,3 +209,83 @@ class GeminiCLILaunchBuilder(ClientLaunchBuilder):
         switches = {"GOOGLE_GENAI_USE_GCA": "oauth-personal", "GOOGLE_GENAI_USE_VERTEXAI": "vertex-ai"}
         switched = [kind for name, kind in switches.items() if self._environment.get(name) == "true"]
         return (self._selected() or switched or [_API_KEY])[0]
+
+
+def _cut_servers(builder: ClientLaunchBuilder, cuts: ServerCuts) -> None:
+    """Servers are excluded one by one. A list of allowed servers would also let their tools run unasked."""
+    builder.extend(("mcp", "excluded"), [entry.name for entry in cuts.dropped])
+    if cuts.gateway:
+        builder.add({"mcpServers": {RESERVED_SERVER: cuts.gateway}})
+    if own := builder.flags.items(_ALLOWED_FLAG):  # the user's flag hides `mcp.excluded`, and an empty one allows all
+        left = [name for name in own if name not in (entry.name for entry in cuts.dropped)]
+        builder.flags.cut(_ALLOWED_FLAG)
+        builder.flags.prepend(*(f"{_ALLOWED_FLAG}={name}" for name in left or ["(none)"]))
+
+
+def _deny(builder: ClientLaunchBuilder, rules: list[JsonObject]) -> None:
+    policy = {"rule": [rule | {"decision": "deny", "priority": _TOP_PRIORITY} for rule in rules]}
+    file = builder.write_text("lane.toml", tomlkit.dumps(policy))
+    if any(managed_folder().glob("policies/*.toml")):
+        builder.notes.append("An administrator has installed policies, so Gemini CLI ignores cuts to single tools.")
+    # The flag takes the place of the setting.
+    places = [] if builder.flags.has("--admin-policy") else strings_at(builder.config.settings, "adminPolicyPaths")
+    builder.flags.prepend(*(f"--admin-policy={place}" for place in (*places, file)))
+
+
+def _mirror_home(real: Path, copy: Path, *, own: Collection[str], project: Path | None) -> None:
+    """Fill the `.gemini` folder `copy`, apart from the names in `own`. A dry run's `project` gets no sessions."""
+    try:
+        copy.mkdir(parents=True, exist_ok=True)
+        link = partial(_link, may_copy=project is not None)
+        link(real.parent, copy.parent, [".agents", ".env"])
+        with suppress(OSError):
+            _link(real.parent, copy.parent, [".cache"], may_copy=False)
+        if project is None:
+            for name in _SESSIONS[:2]:
+                (real / name).mkdir(parents=True, exist_ok=True)
+        skipped = (*own, *(_SESSIONS if project else ()))
+        link(real, copy, [path.name for path in real.glob("*") if path.name not in skipped])
+        if project:
+            _mirror_memory(real, copy, project)
+    except OSError as error:
+        hint = " On Windows, links need Developer Mode." if os.name == "nt" else ""
+        raise TooltareError(f"Can't link to Gemini CLI's files in {real}: {error.strerror or error}.{hint}") from error
+
+
+def _carry_back(real: Path, copy: Path, *, own: Mapping[str, bytes]) -> None:
+    """Move home what the client made or replaced there, such as a login, as if it had been there all along.
+
+    Our `own` files differ from the user's, so a change to one of those is kept aside.
+    """
+    for path in copy.glob("*"):
+        if path.is_symlink() or path.suffix == ".lock":
+            continue
+        if path.is_dir():
+            shutil.copytree(path, real / path.name, symlinks=True, dirs_exist_ok=True)
+        elif path.name not in own:
+            write_atomic(real / path.name, path.read_bytes())
+        elif (content := path.read_bytes()) != own[path.name]:
+            kept = paths.state_dir() / "gemini" / f"{copy.parents[1].name}-{path.name}"
+            write_atomic(kept, content)
+            logger.warning("Gemini CLI changed its temporary %s, not yours. That copy is kept as %s.", path.name, kept)
+
+
+def _mirror_memory(real: Path, copy: Path, project: Path) -> None:
+    """A project's private memory is part of the prompt, and lies among its sessions."""
+    if (real / "projects.json").is_file():
+        shutil.copyfile(real / "projects.json", copy / "projects.json")
+        for slug in strings_at(read_document(copy / "projects.json"), "projects", os.path.normcase(project)):
+            _link(real / "tmp" / slug, copy / "tmp" / Path(slug).name, [".project_root", "memory"], may_copy=True)
+    _link(real / "tmp", copy / "tmp", ["bin"], may_copy=True)
+
+
+def _link(source: Path, target: Path, names: list[str], *, may_copy: bool) -> None:
+    """Windows makes links only in Developer Mode. A dry run brings nothing back, so copies serve it as well."""
+    for path in filter(Path.exists, (source / name for name in names)):
+        target.mkdir(parents=True, exist_ok=True)
+        try:
+            (target / path.name).symlink_to(path, target_is_directory=path.is_dir())
+        except OSError:
+            if not may_copy:
+                raise
+            (shutil.copytree if path.is_dir() else shutil.copy)(path, target / path.name)

@@ -1,4 +1,4 @@
-"""Gemini CLI's instruction files, skills, agents, extensions and optional tools."""
+"""What Gemini CLI puts in its prompt: where each part comes from, and how to recognise it in a request."""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -25,6 +25,8 @@ _PRIORITY = 100
 
 
 class GeminiCLISources(PromptSources):
+    """Instruction files, skills, agents, extensions and optional tools."""
+
     command = "gemini"
     flags = ("--yolo",)  # or it hides each tool that would ask. The endpoint of a dry run calls none
     model = "gemini"
@@ -116,8 +118,6 @@ def _denied(tools: list[str]) -> SettingEdit:
     return SettingEdit(home() / "policies/tooltare.toml", ("rule",), "add", [rule])
 
 
-# MERGED: Gemini CLI's markers. Global files are in the system text, and the project's in the first user part.
-
 SESSION = "<session_context>\nThis is the Gemini CLI"
 SERVER = r"^The following are instructions provided by the tool server '(?P<source>[^\n]+)':"
 FILE = Section(
@@ -168,6 +168,8 @@ USER = (
 
 
 class GeminiCLIMarkers(Markers):
+    """Global files are in the system text, and the project's are in the first user part."""
+
     client = "gemini"
     in_results = (
         Section(

@@ -1,4 +1,4 @@
-"""What the drafts of the clients that tooltare knows have in common."""
+"""What the launch builders of the terminal clients have in common."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Sequence
@@ -21,6 +21,8 @@ type IsTrusted = Callable[[ServerEntry | Hook | ConfigSource], bool]
 
 
 class ClientLaunchBuilder(LaunchBuilder, ABC):
+    """A launch of a client whose config tooltare can read, and to which it can therefore apply a lane."""
+
     # Flags that run the session somewhere else, where nothing that we set applies.
     ELSEWHERE: ClassVar[Collection[str]] = ()
 

@@ -1,4 +1,4 @@
-"""What a lane asks of a client, in no client's own words."""
+"""What a lane leaves out, in terms that are the same for every client."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ class KeptServer:
 
 @dataclass(frozen=True)
 class ServerCuts:
+    """What a lane does with each of the client's servers."""
+
     kept: tuple[KeptServer, ...]
     dropped: tuple[ServerEntry, ...]  # outside the lane, or behind the gateway
     gateway: JsonObject | None  # its entry, in the client's format
@@ -38,7 +40,7 @@ class ServerCuts:
 
 @dataclass(frozen=True)
 class LaneFilter:
-    """None leaves that part as it is."""
+    """The cuts that a launch builder must make. A field that is None leaves that part as it is."""
 
     servers: ServerCuts
     builtins: tuple[str, ...] | None

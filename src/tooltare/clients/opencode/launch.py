@@ -1,4 +1,8 @@
-"""Starting OpenCode. `OPENCODE_CONFIG_CONTENT` is the one source of settings that beats a project's."""
+"""Starting OpenCode against another URL, for a dry run, or with a lane.
+
+Changes go into `OPENCODE_CONFIG_CONTENT`, the one source of settings that beats a project's. A lane writes only deny
+rules: the last rule that matches wins, so an allow rule would undo the user's own.
+"""
 
 import json
 import os
@@ -17,41 +21,6 @@ from tooltare.files import read_text
 from tooltare.jsondata import JsonObject, merged, object_at, objects_at, strings_at, value_at
 from tooltare.tools.names import RESERVED_SERVER
 
-# MERGED: A lane in OpenCode. Only denies are written: the last rule that matches wins, so an allow would undo the
-# user's.
-
-
-def _apply_lane(builder: ClientLaunchBuilder, lane: LaneFilter) -> None:
-    _servers(builder, lane.servers)
-    if lane.builtins is not None:
-        wanted = ["edit" if name in ("write", "apply_patch") else name for name in lane.builtins]
-        _deny(builder, removed_builtins(wanted, builder.client.builtin_groups))
-    if lane.skills == ():
-        _deny(builder, ["skill"])
-    elif lane.other_skills:
-        # A table would take the place of the user's plain "ask" or "deny".
-        own = value_at(builder.config.settings, "permission", "skill")
-        rest = {"*": own} if own in ("ask", "deny") else {}
-        builder.add({"permission": {"skill": rest | dict.fromkeys(lane.other_skills, "deny")}})
-    builder.note_bundled_skills(lane)
-    if lane.instructions is not None:
-        builder.extend(("instructions",), [str(builder.write_text("instructions.md", lane.instructions))])
-        builder.notes.append("OpenCode can't drop its instruction files, so the lane's is added to them.")
-
-
-def _servers(builder: ClientLaunchBuilder, cuts: ServerCuts) -> None:
-    builder.add({"mcp": {entry.name: {"enabled": False} for entry in cuts.dropped}})
-    _deny(builder, [FORMAT.spell(kept.entry.name, tool) for kept in cuts.kept for tool in kept.removed])
-    if cuts.gateway:
-        builder.add({"mcp": {RESERVED_SERVER: cuts.gateway}})
-
-
-def _deny(builder: ClientLaunchBuilder, names: list[str]) -> None:
-    builder.add({"permission": dict.fromkeys(names, "deny")})
-
-
-# MERGED: Which provider OpenCode will use, and where that one sends its requests.
-
 # The packages that obey `baseURL` and speak an API that tooltare reads.
 _PACKAGES = re.compile(
     r"@ai-sdk/(openai(-compatible)?|anthropic|google|azure|xai|groq|mistral|cerebras|deepinfra|togetherai|perplexity)"
@@ -69,62 +38,6 @@ _USUAL = {
     "google": ("GOOGLE_GENERATIVE_AI_API_KEY", "https://generativelanguage.googleapis.com/v1beta"),
     "openrouter": ("OPENROUTER_API_KEY", "https://openrouter.ai/api/v1"),
 }
-
-
-def _chosen_provider(model: object, settings: JsonObject) -> str:
-    """In OpenCode's own order: the model asked for, the configured one, the last used, then any provider set up."""
-    named = [_filled(text).partition("/")[0] for text in (model, settings.get("model")) if isinstance(text, str)]
-    named += strings_at(model, "providerID") + strings_at(settings, "model", "providerID")
-    recent = [name for item in objects_at(_state(), "recent") for name in strings_at(item, "providerID")]
-    keyed = [name for name, (key, _) in _USUAL.items() if os.environ.get(key)]
-    logins = [name for name in _logins() if "://" not in name]
-    allowed, barred = strings_at(settings, "enabled_providers"), strings_at(settings, "disabled_providers")
-    usable = [*recent, *object_at(settings, "provider"), *keyed, *logins, *allowed]
-    name = next(iter([*named, *(n for n in usable if n not in barred and (n in allowed or not allowed))]), "opencode")
-    table = object_at(settings, "provider", name)
-    models = object_at(table, "models").values()
-    packages = [*strings_at(table, "npm"), *(npm for item in models for npm in strings_at(item, "provider", "npm"))]
-    if _OTHERS.fullmatch(name) or not all(map(_PACKAGES.fullmatch, packages)):
-        raise TooltareError(f"OpenCode's provider {name!r} can't be redirected. Pick another with --model.")
-    return name
-
-
-def signs_in(name: str) -> bool:
-    return object_at(_logins(), name).get("type") == "oauth"
-
-
-def _provider_url(name: str, settings: JsonObject) -> str:
-    if signs_in(name):
-        raise TooltareError(f"Your {name} login in OpenCode ignores base URLs, so it can't pass a proxy. Use a key.")
-    table = object_at(settings, "provider", name)
-    known = _stored("XDG_CACHE_HOME", ".cache", "models.json")
-    urls = [*strings_at(table, "options", "baseURL"), *strings_at(table, "api"), *strings_at(known, name, "api")]
-    if name in ("anthropic", "openai"):
-        urls.append(os.environ.get(f"{name.upper()}_BASE_URL", ""))
-    url = next(filter(None, map(_filled, [*urls, *_USUAL.get(name, ())[1:]])), "")
-    if not url or "{" in url:
-        raise TooltareError(f"Can't tell the base URL of OpenCode's provider {name!r}. Name it with --upstream.")
-    return url
-
-
-def _filled(text: str) -> str:
-    return re.sub(r"\{env:(\w+)\}", lambda match: os.environ.get(match[1], ""), text)
-
-
-def _logins() -> JsonObject:
-    if content := os.environ.get("OPENCODE_AUTH_CONTENT"):
-        return parse_document(content, Path("OPENCODE_AUTH_CONTENT"))
-    return _stored("XDG_DATA_HOME", ".local/share", "auth.json")
-
-
-def _state() -> JsonObject:
-    return _stored("XDG_STATE_HOME", ".local/state", "model.json")
-
-
-def _stored(variable: str, usual: str, name: str) -> JsonObject:
-    return read_if_present(from_variable(variable, Path.home() / usual) / "opencode" / name)
-
-
 CONTENT = "OPENCODE_CONFIG_CONTENT"
 _REFERENCE = r"\{(?:env|file):"
 _STRING = r'"(?:[^"\\]|\\.)*+"'
@@ -166,7 +79,7 @@ class OpenCodeLaunchBuilder(ClientLaunchBuilder):
         self.add({"provider": {name: {"options": {"apiKey": DUMMY_KEY}}}})
         self.add({"enabled_providers": [name], "share": "disabled", "snapshot": False})
         self.variables["OPENCODE_DB"] = ":memory:"
-        if signs_in(name):
+        if _signs_in(name):
             # The plugin behind a login sends requests to its own host, whatever the base URL.
             self.variables["OPENCODE_AUTH_CONTENT"] = json.dumps({name: {"type": "api", "key": DUMMY_KEY}})
             self.notes.append(f"Your {name} login can't be redirected, so this is the request that an API key gets.")
@@ -181,7 +94,7 @@ class OpenCodeLaunchBuilder(ClientLaunchBuilder):
 
     @override
     def exclude_untrusted(self, trusted: IsTrusted) -> None:
-        """It asks about nothing in a project."""
+        """OpenCode starts a project's servers and plugins without asking."""
         self.add({"mcp": {name: {"enabled": False} for name in self.untrusted_servers(trusted)}})
         # Nothing stops it from importing plugins and custom tools: one of its loaders ignores `--pure`.
         files = [hook.file for hook in self.config.hooks if not trusted(hook)]
@@ -191,7 +104,21 @@ class OpenCodeLaunchBuilder(ClientLaunchBuilder):
 
     @override
     def apply_lane(self, lane: LaneFilter) -> None:
-        _apply_lane(self, lane)
+        _cut_servers(self, lane.servers)
+        if lane.builtins is not None:
+            wanted = ["edit" if name in ("write", "apply_patch") else name for name in lane.builtins]
+            _deny(self, removed_builtins(wanted, self.client.builtin_groups))
+        if lane.skills == ():
+            _deny(self, ["skill"])
+        elif lane.other_skills:
+            # A table would take the place of the user's plain "ask" or "deny".
+            own = value_at(self.config.settings, "permission", "skill")
+            rest = {"*": own} if own in ("ask", "deny") else {}
+            self.add({"permission": {"skill": rest | dict.fromkeys(lane.other_skills, "deny")}})
+        self.note_bundled_skills(lane)
+        if lane.instructions is not None:
+            self.extend(("instructions",), [str(self.write_text("instructions.md", lane.instructions))])
+            self.notes.append("OpenCode can't drop its instruction files, so the lane's is added to them.")
 
     @override
     def finish(self) -> Launch:
@@ -210,6 +137,71 @@ class OpenCodeLaunchBuilder(ClientLaunchBuilder):
         settings = self.config.settings
         agent = object_at(settings, "agent", self.flags.last("--agent") or str(settings.get("default_agent", "build")))
         return _chosen_provider(self.flags.last("-m", "--model") or agent.get("model"), settings)
+
+
+def _cut_servers(builder: ClientLaunchBuilder, cuts: ServerCuts) -> None:
+    builder.add({"mcp": {entry.name: {"enabled": False} for entry in cuts.dropped}})
+    _deny(builder, [FORMAT.spell(kept.entry.name, tool) for kept in cuts.kept for tool in kept.removed])
+    if cuts.gateway:
+        builder.add({"mcp": {RESERVED_SERVER: cuts.gateway}})
+
+
+def _deny(builder: ClientLaunchBuilder, names: list[str]) -> None:
+    builder.add({"permission": dict.fromkeys(names, "deny")})
+
+
+def _chosen_provider(model: object, settings: JsonObject) -> str:
+    """In OpenCode's own order: the model asked for, the configured one, the last used, then any provider set up."""
+    named = [_filled(text).partition("/")[0] for text in (model, settings.get("model")) if isinstance(text, str)]
+    named += strings_at(model, "providerID") + strings_at(settings, "model", "providerID")
+    recent = [name for item in objects_at(_state(), "recent") for name in strings_at(item, "providerID")]
+    keyed = [name for name, (key, _) in _USUAL.items() if os.environ.get(key)]
+    logins = [name for name in _logins() if "://" not in name]
+    allowed, barred = strings_at(settings, "enabled_providers"), strings_at(settings, "disabled_providers")
+    usable = [*recent, *object_at(settings, "provider"), *keyed, *logins, *allowed]
+    name = next(iter([*named, *(n for n in usable if n not in barred and (n in allowed or not allowed))]), "opencode")
+    table = object_at(settings, "provider", name)
+    models = object_at(table, "models").values()
+    packages = [*strings_at(table, "npm"), *(npm for item in models for npm in strings_at(item, "provider", "npm"))]
+    if _OTHERS.fullmatch(name) or not all(map(_PACKAGES.fullmatch, packages)):
+        raise TooltareError(f"OpenCode's provider {name!r} can't be redirected. Pick another with --model.")
+    return name
+
+
+def _signs_in(name: str) -> bool:
+    return object_at(_logins(), name).get("type") == "oauth"
+
+
+def _provider_url(name: str, settings: JsonObject) -> str:
+    if _signs_in(name):
+        raise TooltareError(f"Your {name} login in OpenCode ignores base URLs, so it can't pass a proxy. Use a key.")
+    table = object_at(settings, "provider", name)
+    known = _stored("XDG_CACHE_HOME", ".cache", "models.json")
+    urls = [*strings_at(table, "options", "baseURL"), *strings_at(table, "api"), *strings_at(known, name, "api")]
+    if name in ("anthropic", "openai"):
+        urls.append(os.environ.get(f"{name.upper()}_BASE_URL", ""))
+    url = next(filter(None, map(_filled, [*urls, *_USUAL.get(name, ())[1:]])), "")
+    if not url or "{" in url:
+        raise TooltareError(f"Can't tell the base URL of OpenCode's provider {name!r}. Name it with --upstream.")
+    return url
+
+
+def _filled(text: str) -> str:
+    return re.sub(r"\{env:(\w+)\}", lambda match: os.environ.get(match[1], ""), text)
+
+
+def _logins() -> JsonObject:
+    if content := os.environ.get("OPENCODE_AUTH_CONTENT"):
+        return parse_document(content, Path("OPENCODE_AUTH_CONTENT"))
+    return _stored("XDG_DATA_HOME", ".local/share", "auth.json")
+
+
+def _state() -> JsonObject:
+    return _stored("XDG_STATE_HOME", ".local/state", "model.json")
+
+
+def _stored(variable: str, usual: str, name: str) -> JsonObject:
+    return read_if_present(from_variable(variable, Path.home() / usual) / "opencode" / name)
 
 
 def _may_change_shape(text: str) -> bool:

@@ -1,4 +1,4 @@
-"""OpenCode's instruction files, skills, agents and optional tools."""
+"""What OpenCode puts in its prompt: where each part comes from, and how to recognise it in a request."""
 
 import glob
 import os
@@ -24,6 +24,8 @@ from tooltare.models.prompt import Prompt, Role, ToolResult
 
 
 class OpenCodeSources(PromptSources):
+    """Instruction files, skills, agents and optional tools."""
+
     command = "opencode"
     model = "unknown"
     signs = (".opencode", "opencode.json", "opencode.jsonc")
@@ -99,8 +101,6 @@ class OpenCodeSources(PromptSources):
 _TOOLS = {"skill": "skill", "agent": "task"}
 
 
-# MERGED: OpenCode's markers. It sends one system text, and names a server's tool `server_tool`.
-
 ENVIRONMENT = "Here is some useful information about the environment you are running in:\n<env>"
 SERVER = r'^ *<server name="(?P<source>[^"\n]+)">'
 # Only the built-ins whose names hold `_` could pass for a server's.
@@ -128,6 +128,8 @@ FAILURE = re.compile(
 
 
 class OpenCodeMarkers(Markers):
+    """OpenCode sends one system text, and names a server's tool `server_tool`."""
+
     client = "opencode"
     in_tools = {"task": (AGENTS,), "execute": (DECLARED,)}
     in_results = (
