@@ -8,6 +8,7 @@ from pathlib import Path
 from benchmarks.kit.catalogues import Catalogues
 from benchmarks.programs.server import prose
 from tooltare.jsondata import JsonObject
+from tooltare.models.prompt import Usage
 from tooltare.store import calls, turns
 from tooltare.store.database import open_store
 
@@ -62,7 +63,7 @@ def fill_store(path: Path, turn_count: int, call_count: int) -> None:
                 call = logged(name, when + 5)
                 rest = tuple(("tool_results", *tool, 1500) for tool in TOOLS[: min(at, 20)])
                 sizes: JsonObject = {"total_tokens": total, "base_tokens": 30_000, "base_digest": base, "rest": rest}
-                usage = turns.Reported(total, 200, total - 1600, 1500)
+                usage = Usage(total, total - 1600, 1500, output=200)
                 known: JsonObject = {
                     "model": "claude-sonnet-4-5",
                     "status": 200,

@@ -5,9 +5,9 @@ import time
 
 from tooltare.history.selection import Selection
 from tooltare.history.summary import summarise
+from tooltare.models.prompt import Usage
 from tooltare.store import calls, turns
 from tooltare.store.database import open_store
-from tooltare.store.turns import Reported
 
 START = float(int(time.time()) - 5 * 86_400)
 MODEL = "claude-sonnet-4-5"
@@ -45,7 +45,10 @@ class Session:
             )
             known = {"session": self.name, "thread": "main", "time": self.clock, "model": MODEL, "status": 200}
             known |= {"basis": "reported", "total_tokens": tokens, "base_tokens": weight, "ceiling": 200_000}
-            known |= {"base_digest": turns.put_base(store, items), "reported": Reported(tokens, output, read, write)}
+            known |= {
+                "base_digest": turns.put_base(store, items),
+                "reported": Usage(tokens, read, write, output=output),
+            }
             known |= {"rest": (("messages", "user", "text", tokens - weight),)}
             turns.add_turn(store, turns.RecordedTurn(**known | fields))
         return self

@@ -2,8 +2,8 @@ import pytest
 
 from tests.history.past import BASE, MODEL, SERVED, START, Session, definition, summary
 from tooltare.history.cost import cost
+from tooltare.models.prompt import Usage
 from tooltare.report.summary_page import page_of
-from tooltare.store.turns import Reported
 
 DEFERRING = (*BASE, ("deferred_listing", "claude", "WebFetch", 3))
 
@@ -93,7 +93,7 @@ def test_cached_tokens_are_saved_at_the_cached_price():
     Session().gateway(listed=[definition("one")]).turn(2000, write=1900).turn(2100, read=1900)
     saved = summary().savings
     n = saved.net_window_tokens
-    expected = cost(MODEL, START, Reported(n, 0, 0, n)) + cost(MODEL, START, Reported(n, 0, n))
+    expected = cost(MODEL, START, Usage(n, 0, n, output=0)) + cost(MODEL, START, Usage(n, n, output=0))
     assert saved.net_usd == pytest.approx(expected)
 
 

@@ -7,6 +7,7 @@ import pytest
 from tests.history import transcripts
 from tests.history.transcripts import Step, ago, claude, claude_rows, codex, codex_rows, gemini, opencode, write_rows
 from tooltare.history.sessions import read_sessions
+from tooltare.models.prompt import Usage
 from tooltare.store import calls, turns
 from tooltare.store.database import open_store
 
@@ -33,7 +34,7 @@ def record(name, client, *made, reported=1000):
         base = turns.put_base(store, [("mcp_tools", "my_notes", "search", 50)])
         for number, (server, tool, subject) in enumerate(made):
             at = WHEN + 10 * number
-            figures = {"total_tokens": 900, "base_tokens": 50, "reported": turns.Reported(reported, 7)}
+            figures = {"total_tokens": 900, "base_tokens": 50, "reported": Usage(reported, output=7)}
             about = {"session": name, "thread": "main", "time": at, "model": "m", "status": 200, "basis": "reported"}
             turns.add_turn(store, turns.RecordedTurn(**about, **figures, base_digest=base))
             turns.put_calls(store, [turns.TurnCall(name, f"call_{number}", at, tool, server, tool, "ok", 5, subject)])
@@ -47,7 +48,7 @@ def test_each_reply_and_each_call_counts_once_however_many_rows_it_has(client, p
     )
     (session,) = read_sessions()
     assert (session.client, session.project) == (client, str(project))
-    assert [(t.reported.output, t.input_tokens > t.cache_read > 0) for t in session.turns] == [(7, True)] * 2
+    assert [(t.usage.output, t.input_tokens > t.cache_read > 0) for t in session.turns] == [(7, True)] * 2
     assert [(c.name, c.turn, c.failed) for c in session.calls] == [("tracker.get", 0, False), ("tracker.sync", 1, True)]
     assert 500 <= session.calls[0].result_bytes < 520
 

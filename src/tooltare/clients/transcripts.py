@@ -17,8 +17,9 @@ import msgspec
 from msgspec import Raw
 
 from tooltare.clients.labels import Item
+from tooltare.models.prompt import Usage
 from tooltare.store.calls import Call, GatewaySession
-from tooltare.store.turns import PrefixBreak, RecordedTurn, Reported, TurnCall
+from tooltare.store.turns import PrefixBreak, RecordedTurn, TurnCall
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +41,7 @@ class Turn(msgspec.Struct, gc=False):
     id: str  # equal for every copy of this turn, as in a forked session, and for no other turn
     time: float  # seconds since the epoch
     model: str
-    reported: Reported | None  # None where the provider reported no usage
+    usage: Usage | None  # None where the provider reported no usage
     subagent: bool = False  # it is outside the main conversation, as a subagent's turn or a request for a title is
     prefix: str = ""  # a digest of the system text and the loaded tools, where a transcript has them
     compacted: bool = False  # it is the first turn after a compaction
@@ -51,15 +52,15 @@ class Turn(msgspec.Struct, gc=False):
     @property
     def input_tokens(self) -> int:
         """The whole prompt, with what was read from and written to the cache. It is 0 where no source knows it."""
-        return self.reported.input if self.reported else self.recorded.total_tokens if self.recorded else 0
+        return self.usage.input if self.usage else self.recorded.total_tokens if self.recorded else 0
 
     @property
     def cache_read(self) -> int:
-        return self.reported.cache_read if self.reported else 0
+        return self.usage.cache_read if self.usage else 0
 
     @property
     def cache_write(self) -> int:
-        return self.reported.cache_write if self.reported else 0
+        return self.usage.cache_write if self.usage else 0
 
 
 class ToolCall(msgspec.Struct, gc=False):

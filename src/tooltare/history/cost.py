@@ -8,7 +8,7 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from tooltare.clients.transcripts import Turn
-from tooltare.store.turns import Reported
+from tooltare.models.prompt import Usage
 
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo, TieredPrices
@@ -31,10 +31,10 @@ class Spend:
 
 
 def spending(turns: Iterable[Turn]) -> list[Spend]:
-    by_model: dict[str, list[tuple[float, Reported]]] = {}
+    by_model: dict[str, list[tuple[float, Usage]]] = {}
     for turn in turns:
-        if turn.reported:
-            by_model.setdefault(turn.model, []).append((turn.time, turn.reported))
+        if turn.usage:
+            by_model.setdefault(turn.model, []).append((turn.time, turn.usage))
     spends = []
     for model, own in by_model.items():
         costs = [price for time, usage in own if (price := cost(model, time, usage)) is not None]
@@ -52,7 +52,7 @@ def spending(turns: Iterable[Turn]) -> list[Spend]:
     return sorted(spends, key=lambda spend: -spend.input_tokens)
 
 
-def cost(model: str, time: float, usage: Reported) -> float | None:
+def cost(model: str, time: float, usage: Usage) -> float | None:
     """The dollars of one request. The library's own sum gives the same, but takes seconds for a few months of turns."""
     if not (rates := _rates(model, int(time // PRICE_SECONDS))):
         return None

@@ -92,7 +92,7 @@ def _mark_side_turns(recorded: list[Turn]) -> None:
 
 def _unrecorded(transcript: list[Turn], recorded: list[Turn]) -> Iterator[Turn]:
     """A session may be recorded for only a part of its life. A turn that both sources have is known by its size."""
-    copies = Counter(turn.reported.input for turn in recorded if turn.reported)
+    copies = Counter(turn.usage.input for turn in recorded if turn.usage)
     for turn in sorted(transcript, key=lambda turn: turn.time):
         copies[turn.input_tokens] -= 1
         if copies[turn.input_tokens] < 0 and turn.input_tokens:

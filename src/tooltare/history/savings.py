@@ -5,11 +5,9 @@ A turn that only served the gateway is charged whole. Turns that a script made n
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal, get_args
-
-import msgspec
 
 from tooltare.clients.config.model import ConfigFormat
 from tooltare.clients.registry import client_named, find_client
@@ -168,7 +166,7 @@ class _Replay:
             self._loaded.clear()
             self._fetched.clear()
             self._cached = self._baseline.standing
-        paid = cost(turn.model, turn.time, turn.reported) if turn.reported else None
+        paid = cost(turn.model, turn.time, turn.usage) if turn.usage else None
         if extra:
             self.extra_turns += 1
             self.input["extra_turns"] -= turn.input_tokens
@@ -181,13 +179,13 @@ class _Replay:
 
     def _cost_without(self, turn: Turn) -> float | None:
         """The difference is billed as the rest of this turn was: at the cached price where the cache was read."""
-        if not (usage := turn.reported):
+        if not (usage := turn.usage):
             return None
         difference = round(sum(self.window.values()))
         read = self._cached if usage.cache_read else 0
         written = difference - read if usage.cache_write else 0
         self._cached = difference
-        larger = msgspec.structs.replace(
+        larger = replace(
             usage,
             input=usage.input + difference,
             cache_read=usage.cache_read + read,

@@ -51,7 +51,7 @@ def window_of(session: Session, ceiling: int | None) -> Window | None:
         lane=session.lane,
         started=session.started,
         model=last.model,
-        basis=next((turn.recorded.basis for turn in turns if turn.recorded and not turn.reported), "reported"),
+        basis=next((turn.recorded.basis for turn in turns if turn.recorded and not turn.usage), "reported"),
         ceiling=ceiling,
         reserved=reserved,
         tokens=tuple(turn.input_tokens for turn in turns),
@@ -106,7 +106,7 @@ def cache_of(turns: Sequence[Turn]) -> Cache:
                 key = ("messages", "", "conversation", "compacted")
             times[key] += 1
             tokens[key] += broken.tokens
-    usages = [turn.reported for turn in turns if turn.reported]
+    usages = [turn.usage for turn in turns if turn.usage]
     whole = sum(usage.input for usage in usages)
     return Cache(
         sum(usage.cache_read for usage in usages) / whole if whole else None,

@@ -65,7 +65,10 @@ def _sparkline(curve: Curve, width: int) -> Text:
 def _print_section(out: Console, section: Section, limit: int | None) -> None:
     """A section with no sentence has its title over its first column, which saves a line."""
     rows, headers = section.rows[:limit], section.headers
-    title = section.title + (f" ({len(rows):,} of {len(section.rows):,}; --all)" if rows != section.rows else "")
+    repeats = headers and not section.lines and section.title == f"{headers[0]}s"
+    title = (headers[0] if repeats else section.title) + (
+        f" ({len(rows):,} of {len(section.rows):,}; --all)" if rows != section.rows else ""
+    )
     if section.lines:
         out.print(plain(title, "bold cyan"), *map(plain, section.lines), sep="\n")
     if rows:

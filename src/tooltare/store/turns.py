@@ -7,6 +7,7 @@ from typing import Literal
 
 import msgspec
 
+from tooltare.models.prompt import Usage
 from tooltare.store.calls import Outcome
 
 type ItemRow = tuple[str, str, str, int]  # an item of a bill: its category, source, name and tokens
@@ -20,16 +21,6 @@ class RecordedSession(msgspec.Struct, frozen=True):
     client: str  # a name from the table of clients, or "other"
     lane: str | None
     project: str | None  # unknown to a proxy that did not start the client
-
-
-class Reported(msgspec.Struct, frozen=True, gc=False):
-    """The provider's own figures. `input` is the whole prompt, with what was read from the cache or written to it."""
-
-    input: int
-    output: int
-    cache_read: int = 0
-    cache_write: int = 0
-    cache_write_1h: int = 0  # the part of `cache_write` that is kept for an hour, at a higher price
 
 
 class PrefixBreak(msgspec.Struct, frozen=True, gc=False):
@@ -59,7 +50,7 @@ class RecordedTurn(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     rest: tuple[ItemRow, ...] = ()  # the items after the base
     ceiling: int | None = None
     reserved: int | None = None
-    reported: Reported | None = None
+    reported: Usage | None = None
     prefix_break: PrefixBreak | None = None
     compacted: bool = False  # the conversation was replaced by a shorter one
     calls: tuple[str, ...] = ()  # the ids of the tool calls in the reply

@@ -10,6 +10,7 @@ from tests.proxy.record.traffic import TOOLS, exchange, ledger, reply, request, 
 from tooltare import paths
 from tooltare.errors import TooltareError
 from tooltare.measure.requests import read_requests
+from tooltare.models.prompt import Usage
 from tooltare.proxy.compression import zstd
 from tooltare.proxy.record.exchange import Body
 from tooltare.proxy.record.retention import bodies_dir
@@ -25,7 +26,7 @@ def everything_on_disk():
 def test_reported_usage_is_the_total_and_the_gap_is_an_item():
     turn = ledger().enter(exchange(request("hello"), reply(fresh=10, read=2000, write=300, output=7)))
     assert stored() == [turn]
-    assert (turn.basis, turn.total_tokens, turn.reported) == ("reported", 2310, turns.Reported(2310, 7, 2000, 300))
+    assert (turn.basis, turn.total_tokens, turn.reported) == ("reported", 2310, Usage(2310, 2000, 300, output=7))
     base = stored(lambda store: turns.read_base(store, turn.base_digest))
     assert sum(tokens for *_, tokens in base) == turn.base_tokens
     assert sum(tokens for *_, tokens in (*base, *turn.rest)) == 2310

@@ -29,8 +29,8 @@ from tooltare.files import read_bytes
 from tooltare.jsondata import JsonObject, as_object, as_string
 from tooltare.models.anthropic import read_usage
 from tooltare.models.fields import content
+from tooltare.models.prompt import Usage
 from tooltare.models.saved import SavedRequest
-from tooltare.store.turns import Reported
 
 _SUBJECTS = {"Read": "file", "Skill": "skill", "Agent": "agent", "Task": "agent", "ReadMcpResourceTool": "server"}
 _TYPED = re.compile(rb"<command-name>/?([^<\\]+)</command-name>")
@@ -143,10 +143,16 @@ def _split_name(name: str) -> tuple[str, str]:
     return (sys.intern(server), sys.intern(tool)) if name.startswith("mcp__") else ("", sys.intern(name))
 
 
-def _reported(usage: _Usage) -> Reported:
+def _reported(usage: _Usage) -> Usage:
     read, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
     for_an_hour = (usage.cache_creation or _Written()).ephemeral_1h_input_tokens or 0
-    return Reported((usage.input_tokens or 0) + read + written, usage.output_tokens or 0, read, written, for_an_hour)
+    return Usage(
+        (usage.input_tokens or 0) + read + written,
+        read,
+        written,
+        output=usage.output_tokens or 0,
+        cache_write_1h=for_an_hour,
+    )
 
 
 class _Reader:
@@ -189,8 +195,8 @@ class _Reader:
                 f"{message.id}@{time}", time, sys.intern(message.model), None, subagent, prefix
             )
             self.session.turns.append(turn)
-        if not turn.reported or (usage.output_tokens or 0) > turn.reported.output:
-            turn.reported = _reported(usage)
+        if not turn.usage or (usage.output_tokens or 0) > turn.usage.output:
+            turn.usage = _reported(usage)
         for block in part(message.content, _BLOCKS) or ():
             if block.type == "tool_use" and block.id not in self.waiting:
                 call = ToolCall(f"{block.id}@{turn.time}", time, *_split_name(block.name), len(self.turns) - 1)

@@ -24,8 +24,8 @@ from tooltare.clients.transcripts import (
 )
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject, as_count, as_object
+from tooltare.models.prompt import Usage
 from tooltare.models.saved import SavedRequest
-from tooltare.store.turns import Reported
 
 # What a completed item stands for. The model's own call may be hidden in the JavaScript of `exec`.
 _BUILTINS = {
@@ -193,8 +193,8 @@ class _Reader:
         total, last = counts.total_token_usage, counts.last_token_usage
         name = f"{self.lineage}:{total.input_tokens}:{total.cached_input_tokens}:{total.output_tokens}"
         if last.input_tokens and not (self.session.turns and self.session.turns[-1].id == name):
-            usage = Reported(
-                last.input_tokens, last.output_tokens, last.cached_input_tokens, last.cache_write_input_tokens
+            usage = Usage(
+                last.input_tokens, last.cached_input_tokens, last.cache_write_input_tokens, output=last.output_tokens
             )
             self.session.turns.append(Turn(name, time, self.model, usage, self.subagent))
             self.turn += 1

@@ -15,7 +15,7 @@ from tooltare.clients.gemini.config import home
 from tooltare.clients.transcripts import Session, ToolCall, Turn, epoch, rows, subject_of, written_since
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
-from tooltare.store.turns import Reported
+from tooltare.models.prompt import Usage
 
 _SUBJECTS = {"read_file": "file", "activate_skill": "skill", "invoke_agent": "agent"}
 _DISPLAYED = re.compile(r"(.+) \((.+) MCP Server\)")
@@ -91,7 +91,7 @@ def _read(path: Path, session: Session, *, subagent: bool) -> None:
         if row.type != "gemini":
             continue
         time, used = epoch(row.timestamp), row.tokens or _Tokens()
-        usage = Reported(used.input, used.output + used.thoughts, used.cached)
+        usage = Usage(used.input, used.cached, output=used.output + used.thoughts)
         turns[row.id] = Turn(f"{row.id}@{time}", time, sys.intern(row.model), usage, subagent)
         for made in row.toolCalls:
             session.note_skill_folders(made.args)

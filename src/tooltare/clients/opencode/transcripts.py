@@ -14,7 +14,7 @@ from msgspec import Raw
 from tooltare.clients.folders import from_variable
 from tooltare.clients.opencode.prompt import BUILTINS
 from tooltare.clients.transcripts import Session, ToolCall, Turn, part, subject_of, text_bytes
-from tooltare.store.turns import Reported
+from tooltare.models.prompt import Usage
 
 logger = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ def _read(database: sqlite3.Connection, member: str, session: Session) -> None:
             positions[name] = len(positions)
             used, time = message.tokens, message.time.created / 1000
             prompt = used.input + used.cache.read + used.cache.write
-            usage = Reported(prompt, used.output + used.reasoning, used.cache.read, used.cache.write)
+            usage = Usage(prompt, used.cache.read, used.cache.write, output=used.output + used.reasoning)
             session.turns.append(Turn(f"{prompt}@{time}", time, sys.intern(message.modelID), usage, subagent))
     query = "SELECT message_id, time_created, CAST(data AS BLOB) FROM part WHERE session_id = ?"
     for name, created, data in database.execute(query, (member,)):

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from dataclasses import asdict
 
 from msgspec.structs import replace
 
@@ -22,7 +21,7 @@ from tooltare.proxy.record.retention import keep_bodies
 from tooltare.proxy.record.threads import RequestOutline, Thread, Threads, prefix_break
 from tooltare.store import turns
 from tooltare.store.database import open_store
-from tooltare.store.turns import RecordedSession, RecordedTurn, Reported, TurnCall
+from tooltare.store.turns import RecordedSession, RecordedTurn, TurnCall
 from tooltare.text import printable
 
 # These take a whole request, but no model reads it.
@@ -71,7 +70,7 @@ class TurnWriter:
                 rest=tuple(row for row in rows if row[0] not in BASE_CATEGORIES),
                 ceiling=bill.ceiling,
                 reserved=bill.reserved,
-                reported=Reported(**asdict(reply.usage)) if reply.usage else None,
+                reported=reply.usage,
                 calls=tuple(call.id for call in made),
             )
             if turn.accepted and (earlier := thread.last) and not prompt.stored:
