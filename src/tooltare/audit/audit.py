@@ -10,18 +10,21 @@ from typing import Any
 import msgspec
 
 from tooltare.audit.inventory import Inventory, ServerSource
-from tooltare.clients.config.protection import protecting_rule
+from tooltare.clients.config.reader import read_everywhere
+from tooltare.config.load import user_settings
 from tooltare.errors import TooltareError
 from tooltare.files import read_bytes, write_atomic
 from tooltare.gateway.listing import listed_tools
 from tooltare.gateway.scope import Scope
 from tooltare.gateway.upstream.probe import ProbeResult
 from tooltare.jsondata import as_object, as_string
+from tooltare.launch.eligibility import reasons_to_stay
+from tooltare.measure.client_costs import ClientCosts
 from tooltare.models.model import Basis, Model
 from tooltare.models.tool_costs import price_tools, tools_basis
 from tooltare.settings import Settings
 from tooltare.tools.catalog import Catalog
-from tooltare.tools.names import suffix
+from tooltare.tools.names import RESERVED_SERVER, suffix
 from tooltare.tools.tool import Listing
 from tooltare.version import VERSION
 
@@ -63,6 +66,8 @@ class ClientBill:
 
 @dataclass(frozen=True)
 class Audit:
+    """What the configured servers cost with every definition sent, and what each client pays for its own."""
+
     model: str
     basis: Basis
     servers: tuple[ServerBill, ...]  # each once, however many clients have it
@@ -98,17 +103,17 @@ class Audit:
         }
 
 
-def audit_of(inventory: Inventory, surveys: Iterable[ProbeResult], model: Model, ceiling: int | None = None) -> Audit:
+def audit_of(inventory: Inventory, probes: Iterable[ProbeResult], model: Model, ceiling: int | None = None) -> Audit:
     """Bill the tools that could reach a model: those that are denied, or outside the lane, are left out."""
-    by_name = {survey.name: survey for survey in surveys}
-    listings = {name: survey.listing for name, survey in by_name.items() if survey.listing}
-    views = [(holder, _kept(holder, listings, inventory.lane)) for holder in inventory.holders]
+    by_name = {probe.name: probe for probe in probes}
+    listings = {name: probe.listing for name, probe in by_name.items() if probe.listing}
+    views = [(source, _kept(source, listings, inventory.lane)) for source in inventory.sources]
     kept = {
         name: _union(listing, [view[name] for _, view in views if name in view]) for name, listing in listings.items()
     }
     servers = [
-        _server(kept[name], model) if name in kept else ServerBill(name, error=survey.error)
-        for name, survey in by_name.items()
+        _server(kept[name], model) if name in kept else ServerBill(name, error=probe.error)
+        for name, probe in by_name.items()
     ]
     servers += [ServerBill(name, error=reason) for name, reason in inventory.unstarted.items()]
     return Audit(
@@ -117,15 +122,15 @@ def audit_of(inventory: Inventory, surveys: Iterable[ProbeResult], model: Model,
         tuple(servers),
         _gateway(inventory.settings, list(kept.values()), inventory.lane, model),
         ceiling or model.ceiling,
-        tuple(_client(holder, view, inventory.lane, model) for holder, view in views if holder.setup),
+        tuple(_client(s, view, staying_servers(s, by_name), inventory.lane, model) for s, view in views if s.config),
         inventory.lane,
     )
 
 
-def _kept(holder: ServerSource, listings: Mapping[str, Listing], lane: str | None) -> dict[str, Listing]:
-    """A holder's listings, under its own names for them, with only the tools that it would offer."""
-    own = {key: replace(listings[key], server=name) for name, key in holder.keys.items() if key in listings}
-    tools = list(filter(Scope(holder.settings, lane).admits, Catalog.of(own.values()).tools))
+def _kept(source: ServerSource, listings: Mapping[str, Listing], lane: str | None) -> dict[str, Listing]:
+    """A source's listings, under its own names for them, with only the tools that it would offer."""
+    own = {key: replace(listings[key], server=name) for name, key in source.keys.items() if key in listings}
+    tools = list(filter(Scope(source.settings, lane).admits, Catalog.of(own.values()).tools))
     return {
         key: replace(listing, tools=tuple(tool.definition for tool in tools if tool.server == listing.server))
         for key, listing in own.items()
@@ -142,41 +147,44 @@ def _server(listing: Listing, model: Model) -> ServerBill:
     return ServerBill(listing.server, tools, instructions_tokens=model.count(listing.instructions))
 
 
-def _client(holder: ServerSource, view: Mapping[str, Listing], lane: str | None, model: Model) -> ClientBill:
-    setup = holder.setup
-    assert setup
-    prices = {listing.server: price_tools(listing.tools, model) for listing in view.values()}
-    # `install` leaves these on their own entries, so they are paid for beside the gateway.
-    staying = {entry.name for entry in setup.active if entry.obstacle} | {
-        listing.server
-        for listing in view.values()
-        if protecting_rule(setup, listing.server, [tool["name"] for tool in listing.tools])
-    }
-    moved = [listing for listing in view.values() if listing.server not in staying]
-    behind = msgspec.structs.replace(
-        holder.settings, servers={n: s for n, s in holder.settings.servers.items() if n not in staying}
-    )
+def _client(
+    source: ServerSource, view: Mapping[str, Listing], staying: set[str], lane: str | None, model: Model
+) -> ClientBill:
+    assert source.config
+    client = source.config.client
+    costs = ClientCosts(client, model)
+    prices = {listing.server: costs.in_full((listing.server, t) for t in listing.tools) for listing in view.values()}
+    servers = {name: server for name, server in source.settings.servers.items() if name not in staying}
+    listed = listed_tools(msgspec.structs.replace(source.settings, servers=servers), view.values(), lane)
+    gateway = costs.in_full((RESERVED_SERVER, tool) for tool in listed) if servers else 0
     return ClientBill(
-        setup.client.name,
-        setup.client.title,
-        tuple(holder.keys.values()),
-        sum(map(len, prices.values())),
-        sum(map(sum, prices.values())),
-        _gateway(behind, moved, lane, model) + sum(sum(prices.get(name, ())) for name in staying),
-        setup.format.tool_cap,
-        setup.format.defers,
+        client.name,
+        client.title,
+        tuple(source.keys.values()),
+        sum(len(listing.tools) for listing in view.values()),
+        sum(prices.values()),
+        gateway + sum(prices.get(name, 0) for name in staying),
+        client.format.tool_cap,
+        client.format.defers,
     )
+
+
+def staying_servers(source: ServerSource, probes: Mapping[str, ProbeResult]) -> set[str]:
+    """The client's names for the servers that `install` would leave on their own entries."""
+    assert source.config
+    config, other_projects = source.config, read_everywhere(source.config.client)[1]
+    entries = [entry for entry in config.entries if not entry.is_gateway]
+    probed = [(entry, probes.get(source.keys.get(entry.name, ""))) for entry in entries]
+    reasons = reasons_to_stay(config, other_projects, probed, user_settings().servers)
+    return {entry.name for entry, reason in zip(entries, reasons, strict=True) if reason and entry in config.active}
 
 
 def _gateway(settings: Settings, listings: list[Listing], lane: str | None, model: Model) -> int:
     return sum(price_tools(listed_tools(settings, listings, lane), model))
 
 
-# MERGED: Saving servers' tool lists, one JSON file for each, for benchmarks to replay.
-
-
 def save_catalogues(folder: Path, listings: Iterable[Listing]) -> list[Path]:
-    """A server's command and address are left out, since they can hold secrets."""
+    """Save each server's tool list as a JSON file. Its command and address are left out, as they can hold secrets."""
     files: dict[Path, Listing] = {}
     for listing in listings:
         stem = re.sub(r"[^\w-]", "_", listing.server)

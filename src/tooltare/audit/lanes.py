@@ -1,20 +1,25 @@
-"""What a lane's tools cost, beside the same servers without it."""
+"""What a lane's tools cost, and the lane that past sessions suggest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
-from tooltare.audit.inventory import inventory_of
-from tooltare.clients.config.reader import read_config
-from tooltare.clients.registry import all_clients
+from tooltare import paths
+from tooltare.audit.inventory import client_configs, inventory_of
+from tooltare.clients.transcripts import Session
 from tooltare.config.load import load_settings
+from tooltare.documents import Keys, is_toml, read_document
+from tooltare.edits.change import Change
+from tooltare.edits.editing import edited
 from tooltare.errors import TooltareError
 from tooltare.gateway.gateway import Gateway
 from tooltare.gateway.scope import Scope
+from tooltare.history.suggestion import Suggestion, suggest
 from tooltare.jsondata import JsonObject
-from tooltare.models.model import Basis, Model
+from tooltare.models.model import DEFAULT_MODEL, Basis, Model, model_named
 from tooltare.models.tool_costs import price_tools, tools_basis
 from tooltare.settings import Lane, Mode, Settings
 from tooltare.text import did_you_mean
@@ -25,8 +30,8 @@ from tooltare.tools.tool import Tool
 
 
 @dataclass(frozen=True)
-class Served:
-    """What a started gateway had."""
+class _GatewayTools:
+    """The tools of a gateway that was started once."""
 
     mode: Mode
     catalog: Catalog
@@ -44,6 +49,8 @@ class PricedTool:
 
 @dataclass(frozen=True)
 class LaneBill:
+    """A lane's MCP tools, and what they cost."""
+
     lane: str
     mode: Mode
     model: str
@@ -54,16 +61,71 @@ class LaneBill:
     problems: list[str]
 
 
-def lane_settings(config: Path | None) -> Settings:
+@dataclass(frozen=True)
+class SuggestedLane:
+    """The lane that past sessions would have needed, with its cost beside that of all tools."""
+
+    lane: Lane
+    suggestion: Suggestion
+    bill: LaneBill
+    all_tools: int
+    all_tokens: int
+
+    def to_json(self) -> JsonObject:
+        found, evidence = self.suggestion, self.suggestion.evidence
+        return {
+            **msgspec.to_builtins(self.bill),
+            "name": self.bill.lane,
+            "lane": self.lane,
+            "sessions": evidence.sessions,
+            "days": evidence.days,
+            "enough": evidence.enough,
+            "calls": found.past.calls,
+            "served_share": found.past.share,
+            "held_out_share": found.later.share,
+            "all_tokens": self.all_tokens,
+            "saved_tokens": self.all_tokens - self.bill.listed_tokens,
+            "deferring_clients": found.deferring,
+        }
+
+
+async def bill_of_lane(name: str, config: Path | None, model: Model) -> LaneBill:
+    return _bill(name, await _gateway_tools(_lane_settings(config), name), model)
+
+
+async def suggest_lane(
+    name: str, sessions: Sequence[Session], config: Path | None, model_name: str | None
+) -> SuggestedLane:
+    """Without `model_name`, tools are priced for the model of the latest session."""
+    settings = _lane_settings(config)
+    whole = await _gateway_tools(settings, None)
+    found = suggest(sessions, whole.catalog, whole.unlisted)
+    model = model_named(model_name or max(sessions, key=lambda session: session.started).model or DEFAULT_MODEL)
+    lane, bill = await _in_lighter_mode(settings, name, found.lane, model)
+    tools = _priced(whole.catalog.tools, model)
+    return SuggestedLane(lane, found, bill, len(tools), sum(tool.tokens for tool in tools))
+
+
+def lane_change(name: str, lane: Lane, config: Path | None) -> Change:
+    """The edit that writes a lane into the settings. A lane of the same name keeps its other keys, such as `pin`."""
+    file = config.expanduser() if config else paths.config_file()
+    if not is_toml(file) or (file.exists() and "mcp_servers" in read_document(file)):
+        raise TooltareError(f"{file} is a client's file, which can't hold a lane. Name a tooltare.toml, or none.")
+    given = msgspec.json.decode(msgspec.json.encode(lane))
+    values: dict[Keys, object] = {("lanes", name, key): value for key, value in given.items()}
+    return Change.of(file, lambda text: edited(text, file, values))
+
+
+def _lane_settings(config: Path | None) -> Settings:
     """A lane applies to the clients' own servers as well as tooltare's, so it works before any import."""
-    inventory = inventory_of(load_settings(config), [] if config else [read_config(client) for client in all_clients()])
+    inventory = inventory_of(load_settings(config), client_configs(config))
     # Where two clients give one name to different servers, the inventory has renamed the second.
-    named = {key for holder in inventory.holders for name, key in holder.keys.items() if name == key}
+    named = {key for source in inventory.sources for name, key in source.keys.items() if name == key}
     servers = {name: server for name, server in inventory.settings.servers.items() if name in named}
-    return replace(inventory.settings, servers=servers, deny=union(*(h.settings.deny for h in inventory.holders)))
+    return replace(inventory.settings, servers=servers, deny=union(*(s.settings.deny for s in inventory.sources)))
 
 
-async def serve_once(settings: Settings, lane: str | None) -> Served:
+async def _gateway_tools(settings: Settings, lane: str | None) -> _GatewayTools:
     if lane is not None and lane not in settings.lanes:
         hint = did_you_mean(lane, settings.lanes) or " `tooltare lanes list` shows them."
         raise TooltareError(f"There is no lane {lane!r}.{hint}")
@@ -71,25 +133,25 @@ async def serve_once(settings: Settings, lane: str | None) -> Served:
         catalog, listed = await gateway.catalog(), await gateway.list_tools()
         everything, scope = gateway.stock.everything(), gateway.scope
         unlisted = [name for name in scope.modules if name not in everything]
-        return Served(scope.mode, catalog, listed, unlisted, [*gateway.stock.missing(), *gateway.unmatched()])
+        return _GatewayTools(scope.mode, catalog, listed, unlisted, [*gateway.stock.missing(), *gateway.unmatched()])
 
 
-def priced(tools: Iterable[Tool], model: Model) -> list[PricedTool]:
+def _priced(tools: Iterable[Tool], model: Model) -> list[PricedTool]:
     return [PricedTool(t.id, t.risk.label, price_tools([t.definition], model, t.server)[0]) for t in tools]
 
 
-def bill_of_lane(lane: str, served: Served, model: Model) -> LaneBill:
-    tools = priced(served.catalog.tools, model)
+def _bill(lane: str, served: _GatewayTools, model: Model) -> LaneBill:
+    tools = _priced(served.catalog.tools, model)
     listed = sum(price_tools(served.listed, model, RESERVED_SERVER))
     total = sum(tool.tokens for tool in tools)
     return LaneBill(lane, served.mode, model.name, tools_basis(model), tools, total, listed, served.problems)
 
 
-async def in_lighter_mode(settings: Settings, name: str, lane: Lane, model: Model) -> tuple[Lane, LaneBill]:
-    """A few tools weigh less than the four that would search them."""
+async def _in_lighter_mode(settings: Settings, name: str, lane: Lane, model: Model) -> tuple[Lane, LaneBill]:
+    """The lane in direct mode if its tools weigh less than the four that would search them."""
 
     async def bill(lane: Lane) -> LaneBill:
-        return bill_of_lane(name, await serve_once(replace(settings, lanes={name: lane}), name), model)
+        return _bill(name, await _gateway_tools(replace(settings, lanes={name: lane}), name), model)
 
     first = await bill(lane)
     if first.mode == "direct" or first.problems or first.total_tokens >= first.listed_tokens:

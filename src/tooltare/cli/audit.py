@@ -32,14 +32,14 @@ def run_audit(args: Namespace) -> int:
 
     model = model_named(args.model or (args.tokenizer.name if args.tokenizer else DEFAULT_MODEL), args.tokenizer)
     inventory = take_inventory(args.config, args.lane)
-    surveys = _survey(inventory.settings.servers, args.timeout)
-    audit = audit_of(inventory, surveys, model, args.ceiling)
+    probes = _probe(inventory.settings.servers, args.timeout)
+    audit = audit_of(inventory, probes, model, args.ceiling)
     if args.json:
         show_json(audit.to_json())
     else:
         print_page(audit_page(audit), everything=args.all)
     if args.save:
-        saved = save_catalogues(args.save, [survey.listing for survey in surveys if survey.listing])
+        saved = save_catalogues(args.save, [probe.listing for probe in probes if probe.listing])
         progress(f"Saved {plural(len(saved), 'catalogue')} in {args.save}.")
     if args.html:
         from tooltare.report.html import write_page
@@ -51,7 +51,7 @@ def run_audit(args: Namespace) -> int:
     return options.check_limit(audit.total_tokens, args.max_tokens)
 
 
-def _survey(servers: "dict[str, Server]", timeout: int | None) -> "list[ProbeResult]":
+def _probe(servers: "dict[str, Server]", timeout: int | None) -> "list[ProbeResult]":
     import asyncio
 
     from msgspec.structs import replace

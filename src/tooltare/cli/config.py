@@ -13,7 +13,7 @@ from tooltare.text import plural
 
 if TYPE_CHECKING:
     from tooltare.gateway.upstream.probe import ProbeResult
-    from tooltare.install.importing import Import
+    from tooltare.install.importing import ImportPlan
 
 
 def import_arguments(parser: ArgumentParser) -> None:
@@ -53,7 +53,7 @@ def run_import(args: Namespace) -> int:
     return 2 if problems else 0
 
 
-def _show_servers(plan: "Import", surveys: list["ProbeResult"]) -> None:
+def _show_servers(plan: "ImportPlan", probes: list["ProbeResult"]) -> None:
     from tooltare.launch.eligibility import failure
     from tooltare.report.terminal import console, plain, table
     from tooltare.tools.catalog import Catalog
@@ -61,15 +61,15 @@ def _show_servers(plan: "Import", surveys: list["ProbeResult"]) -> None:
     from tooltare.tools.tool import Risk
 
     denied = Rules(plan.settings.deny)
-    tools = Catalog.of([survey.listing for survey in surveys if survey.listing], plan.settings).tools
+    tools = Catalog.of([probe.listing for probe in probes if probe.listing], plan.settings).tools
     kinds = [(t.server, "denied" if denied.matches(t.server, t.name, t.id) else t.risk.label) for t in tools]
     columns = [*(risk.label for risk in Risk), "denied"]
     counts, totals = Counter(kinds), Counter(kind for _, kind in kinds)
-    listed = {survey.name for survey in surveys if survey.listing}
+    listed = {probe.name for probe in probes if probe.listing}
     grid = table("Server", "From", *(f">{column.title()}" for column in columns))
     for name in dict.fromkeys(outcome.name for outcome in plan.outcomes if outcome.name):
         origins = (
-            (o.entry.file.name if o.entry.scope == "named" else o.setup.client.title)
+            (o.entry.file.name if o.entry.scope == "named" else o.config.client.title)
             + (f" (as {o.entry.name})" if o.entry.name != name else "")
             for o in plan.outcomes
             if o.name == name
@@ -81,20 +81,20 @@ def _show_servers(plan: "Import", surveys: list["ProbeResult"]) -> None:
         console().print(grid, "")
     if totals["destructive"]:
         show("A tool without annotations counts as destructive. `[risk]` in tooltare.toml overrides that.")
-    for survey in surveys:
-        if survey.error:
-            show(f"{survey.name} {failure(survey)}.")
+    for probe in probes:
+        if probe.error:
+            show(f"{probe.name} {failure(probe)}.")
 
 
-def _show_left_out(plan: "Import") -> None:
+def _show_left_out(plan: "ImportPlan") -> None:
     from tooltare.clients.config.protection import protecting_rule
 
     lines = []
     for outcome in plan.outcomes:
-        entry, client = outcome.entry, outcome.setup.client
+        entry, client = outcome.entry, outcome.config.client
         if outcome.name is None:
             lines.append(f"{entry.name} in {entry.file}: {outcome.reason}")
-        elif rule := protecting_rule(outcome.setup, entry.name, ()):
+        elif rule := protecting_rule(outcome.config, entry.name, ()):
             lines.append(f"{rule}: it holds only in {client.title}, where `install` leaves {entry.name} in place")
     if lines:
         show("\nNot carried over:\n" + "\n".join(f"  {line}" for line in dict.fromkeys(lines)))

@@ -12,7 +12,7 @@ from tooltare.clients.registry import all_clients, client_named
 from tooltare.text import plural
 
 if TYPE_CHECKING:
-    from tooltare.install.plan import Install, InstallInputs
+    from tooltare.install.plan import InstallInputs, InstallPlan
 
 
 def install_arguments(parser: ArgumentParser) -> None:
@@ -27,20 +27,21 @@ def install_arguments(parser: ArgumentParser) -> None:
 
 def run_install(args: Namespace) -> int:
     from tooltare.edits.journal import apply
-    from tooltare.install.plan import plan_install, prospect_of
+    from tooltare.install.plan import install_inputs, plan_install
+    from tooltare.measure.client_costs import ClientCosts
     from tooltare.models.model import model_named
-    from tooltare.models.tool_costs import price_tools, tools_basis
+    from tooltare.models.tool_costs import tools_basis
 
     client = client_named(args.client)
-    prospect = prospect_of(client, args.lane)
-    surveys = surveyed(prospect.servers, cached=False)
+    inputs = install_inputs(client, args.lane)
+    probes = surveyed(inputs.servers, cached=False)
     model = model_named()
-    plan = plan_install(prospect, surveys, lambda tools: sum(price_tools(tools, model)), args.mode, args.lane)
-    _show_servers(prospect, plan)
+    plan = plan_install(inputs, probes, ClientCosts(client, model), args.mode, args.lane)
+    _show_servers(inputs, plan)
     if not plan.served:
         show(f"There is no server to put behind the gateway, so {client.title} is left as it is.")
         return 0
-    _show_cost(prospect, plan, f"{tools_basis(model)} for {model.name}")
+    _show_cost(inputs, plan, f"{tools_basis(model)} for {model.name}")
     if not plan.changes:
         show(f"The gateway is already installed in {client.title}.")
         return 0
@@ -56,34 +57,34 @@ def run_install(args: Namespace) -> int:
     return 0
 
 
-def _show_servers(prospect: "InstallInputs", plan: "Install") -> None:
+def _show_servers(inputs: "InstallInputs", plan: "InstallPlan") -> None:
     if plan.moved:
         show(f"Moving behind the gateway: {', '.join(plan.moved.values())}")
-    if others := [name for name in plan.served if name not in plan.moved and name not in prospect.moved]:
+    if others := [name for name in plan.served if name not in plan.moved and name not in inputs.moved]:
         show(f"Also served, from tooltare.toml: {', '.join(others)}")
     if plan.staying:
         show("Left in place, and out of this gateway's reach:")
     for entry, reason in plan.staying:
         show(f"  {entry.name}: {reason}.")
-    for name, rule in plan.unseen:
+    for name, rule in plan.newly_protected:
         show(f"{name} is already behind the gateway, which refuses the tools that {rule} matches.")
-        show(f"To use them again, run `tooltare uninstall {prospect.setup.client.name}` and install anew.")
+        show(f"To use them again, run `tooltare uninstall {inputs.config.client.name}` and install anew.")
 
 
-def _show_cost(prospect: "InstallInputs", plan: "Install", basis: str) -> None:
-    ahead, dialect, title = plan.forecast, prospect.setup.format, prospect.setup.client.title
-    if ahead.lost:
-        show(f"tooltare.toml denies tools that {title} has now: {', '.join(ahead.lost)}")
-    listed, before = ahead.direct if plan.mode == "direct" else ahead.search, ahead.replaced
-    tools = plural(ahead.direct.tools, "tool")
+def _show_cost(inputs: "InstallInputs", plan: "InstallPlan", basis: str) -> None:
+    estimate, limits, title = plan.estimate, inputs.config.format, inputs.config.client.title
+    if estimate.lost:
+        show(f"tooltare.toml denies tools that {title} has now: {', '.join(estimate.lost)}")
+    listed, before = estimate.direct if plan.mode == "direct" else estimate.search, estimate.replaced
+    tools = plural(estimate.direct.tools, "tool")
     show(f"\n{plan.mode.title()} mode serves {tools} for {listed.tokens:,} tokens ({basis}).")
     if before.tools:
         saving = "" if listed.tokens < before.tokens else " There is no saving."
         show(f"The entries that it replaces take {before.tokens:,} when every schema is sent.{saving}")
-    if dialect.defers:
+    if limits.defers:
         show(f"With its usual models {title} defers MCP schemas itself, so there the prompt has nothing to gain.")
-    if dialect.tool_cap and listed.tools > dialect.tool_cap:
-        show(f"{title} takes at most {dialect.tool_cap} tools. Use search mode or a lane.")
+    if limits.tool_cap and listed.tools > limits.tool_cap:
+        show(f"{title} takes at most {limits.tool_cap} tools. Use search mode or a lane.")
     show("")
 
 

@@ -62,12 +62,11 @@ def _list(args: Namespace) -> int:
 def _show(args: Namespace) -> int:
     import asyncio
 
-    from tooltare.audit.lanes import bill_of_lane, lane_settings, serve_once
+    from tooltare.audit.lanes import bill_of_lane
     from tooltare.models.model import DEFAULT_MODEL, model_named
     from tooltare.report.lanes import print_lane
 
-    served = asyncio.run(serve_once(lane_settings(args.config), args.name))
-    bill = bill_of_lane(args.name, served, model_named(args.model or DEFAULT_MODEL))
+    bill = asyncio.run(bill_of_lane(args.name, args.config, model_named(args.model or DEFAULT_MODEL)))
     (show_json if args.json else print_lane)(bill)
     return 0
 
@@ -78,9 +77,7 @@ def _suggest(args: Namespace) -> int:
     import msgspec
     import tomlkit
 
-    from tooltare.audit.lanes import in_lighter_mode, lane_settings, priced, serve_once
-    from tooltare.history.suggestion import suggest
-    from tooltare.models.model import DEFAULT_MODEL, model_named
+    from tooltare.audit.lanes import suggest_lane
     from tooltare.report.lanes import suggestion_lines
 
     sessions = _sessions(args)
@@ -90,23 +87,13 @@ def _suggest(args: Namespace) -> int:
         if args.json:
             show_json({"name": args.name, "lane": None, "sessions": len(sessions), "enough": False, "written": False})
         return int(args.write)
-    settings = lane_settings(args.config)
-    whole = asyncio.run(serve_once(settings, None))
-    found = suggest(sessions, whole.catalog, whole.unlisted)
-    latest = max(sessions, key=lambda session: session.started)
-    model = model_named(args.model or latest.model or DEFAULT_MODEL)
-    lane, bill = asyncio.run(in_lighter_mode(settings, args.name, found.lane, model))
-    all_tokens = sum(tool.tokens for tool in priced(whole.catalog.tools, model))
+    found = asyncio.run(suggest_lane(args.name, sessions, args.config, args.model))
     with redirect_stdout(sys.stderr) if args.json else nullcontext():
-        show(tomlkit.dumps({"lanes": {args.name: msgspec.to_builtins(lane)}}))
-        show("\n".join(suggestion_lines(found, bill, len(whole.catalog.tools), all_tokens)))
-        written = args.write and _write(args, lane)
+        show(tomlkit.dumps({"lanes": {args.name: msgspec.to_builtins(found.lane)}}))
+        show("\n".join(suggestion_lines(found.suggestion, found.bill, found.all_tools, found.all_tokens)))
+        written = args.write and _write(args, found.lane)
     if args.json:
-        evidence = {"sessions": found.evidence.sessions, "days": found.evidence.days, "enough": found.evidence.enough}
-        shares = {"calls": found.past.calls, "served_share": found.past.share, "held_out_share": found.later.share}
-        saving = {"all_tokens": all_tokens, "saved_tokens": all_tokens - bill.listed_tokens, "written": written}
-        saving |= {"deferring_clients": found.deferring}
-        show_json(msgspec.to_builtins(bill) | {"name": args.name, "lane": lane} | evidence | shares | saving)
+        show_json(found.to_json() | {"written": written})
     return int(args.write and not written)
 
 
@@ -121,22 +108,11 @@ def _sessions(args: Namespace) -> list["Session"]:
 
 
 def _write(args: Namespace, lane: "Lane") -> bool:
-    """A lane of the same name keeps its other keys, such as `pin`."""
-    import msgspec
-
-    from tooltare import paths
+    from tooltare.audit.lanes import lane_change
     from tooltare.cli.output import agreed
-    from tooltare.documents import is_toml, read_document
-    from tooltare.edits.change import Change
-    from tooltare.edits.editing import edited
     from tooltare.edits.journal import apply
 
-    file = args.config.expanduser() if args.config else paths.config_file()
-    if not is_toml(file) or (file.exists() and "mcp_servers" in read_document(file)):
-        raise TooltareError(f"{file} is a client's file, which can't hold a lane. Name a tooltare.toml, or none.")
-    given = msgspec.json.decode(msgspec.json.encode(lane))
-    values: dict[tuple[str, ...], object] = {("lanes", args.name, key): value for key, value in given.items()}
-    change = Change.of(file, lambda text: edited(text, file, values))
+    change = lane_change(args.name, lane, args.config)
     show("")
     if not agreed([change], f"Write the lane {args.name!r}?", args.yes):
         return False

@@ -62,7 +62,7 @@ def _files(args: Namespace, counting: "CountOptions") -> "list[RequestSelection]
     from dataclasses import replace
 
     from tooltare.cli.output import progress
-    from tooltare.config.known_servers import known_servers
+    from tooltare.config.convert import known_servers
     from tooltare.measure.choose import choose
     from tooltare.measure.requests import read_requests
 

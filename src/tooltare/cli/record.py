@@ -54,7 +54,7 @@ def run_record(args: Namespace) -> int:
 
 
 def _origin(args: Namespace) -> "Origin":
-    from tooltare.config.known_servers import known_servers
+    from tooltare.config.convert import known_servers
     from tooltare.config.load import user_settings
     from tooltare.launch.launcher import client_of
     from tooltare.proxy.record.exchange import Origin

@@ -34,6 +34,7 @@ class Client(ABC):
     assumed_model: ClassVar[str | None] = None  # for a session of which only the gateway's log is left
     # How much of an oversized result it shows before it points to a file. None if it cuts the result to fit.
     preview_bytes: ClassVar[int | None] = None
+    tool_tokens: ClassVar[int] = 0  # what it adds to each MCP tool's definition
     deferral_is_optional: ClassVar[bool] = True  # the user can turn the deferral of tools off
     # False if its transcripts show what a built-in tool did, but not the name under which it was called.
     transcripts_name_builtins: ClassVar[bool] = True

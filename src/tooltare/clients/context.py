@@ -82,7 +82,6 @@ class PromptSources:
     signs: tuple[str, ...] = ()  # files of a project that only this client reads
     builtins: tuple[Builtin, ...] = ()
     deferrable: tuple[str, ...] = ()  # the built-in tools that it defers along with MCP tools
-    tool_tokens = 0  # what it adds to each MCP tool's definition
     search_tokens = 0  # what its own search tool adds when it defers
     lists_deferred_tools = False  # by name, and not just their servers
     user_only_key = ""  # the front matter that keeps a skill for the user alone

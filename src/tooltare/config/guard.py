@@ -32,33 +32,37 @@ _CLASH_SUFFIX = re.compile(rf"-(?:{'|'.join(NAMES)})(?:-\d+)?$")
 
 
 def guarded(settings: Settings, client: Client, folder: Path) -> Settings:
-    setup = readable(read_config(client, folder))
+    """The settings for a gateway that is installed in `client`, with that client's rules added to `deny`."""
+    config = readable(read_config(client, folder))
     moved = moved_by_install(client)
     for name in moved.keys() & settings.servers.keys():
-        if rule := protecting_rule(setup, moved[name], ()):
+        if rule := protecting_rule(config, moved[name], ()):
             logger.warning("%s can't see calls to %s behind the gateway, so those it matches are refused.", rule, name)
-    servers, told = settings.servers, os.environ.get(DENY_VARIABLE, "").splitlines()
-    deny = union(settings.deny, in_place(servers, setup, setup.entries, moved), refused(servers, setup, moved), told)
-    return replace(settings, deny=deny, servers=isolated(servers, setup))
+    servers, from_run = settings.servers, os.environ.get(DENY_VARIABLE, "").splitlines()
+    deny = union(
+        settings.deny, in_place(servers, config, config.entries, moved), refused(servers, config, moved), from_run
+    )
+    return replace(settings, deny=deny, servers=isolated(servers, config))
 
 
-def isolated(servers: Mapping[str, Server], setup: ClientConfig) -> dict[str, Server]:
-    """The gateway is given every server's variables. Where the client kept them apart, so does the gateway."""
-    gateways = (entry.server for entry in setup.entries if entry.is_gateway and entry.server)
+def isolated(servers: Mapping[str, Server], config: ClientConfig) -> dict[str, Server]:
+    """The gateway gets every server's variables. Hide them from other servers where the client did so."""
+    gateways = (entry.server for entry in config.entries if entry.is_gateway and entry.server)
     given = {name for server in (*servers.values(), *gateways) for name in referenced(server)}
-    private = {name for name in given if re.match(setup.format.withholds, name)}
+    private = {name for name in given if re.match(config.format.withholds, name)}
     return {
         name: replace(server, unset_env=(*server.unset_env, *sorted(private - referenced(server))))
         for name, server in servers.items()
     }
 
 
-def readable(setup: ClientConfig) -> ClientConfig:
-    if setup.unreadable_rules:
+def readable(config: ClientConfig) -> ClientConfig:
+    """Raise if a file that may hold rules could not be read."""
+    if config.unreadable_rules:
         raise TooltareError(
-            f"{setup.unreadable_rules[0]} It may hold rules of {setup.client.title}'s, so mend it first."
+            f"{config.unreadable_rules[0]} It may hold rules of {config.client.title}'s, so mend it first."
         )
-    return setup
+    return config
 
 
 def moved_by_install(client: Client) -> dict[str, str]:
@@ -66,11 +70,11 @@ def moved_by_install(client: Client) -> dict[str, str]:
     return {name: own for step in installs(client.name, read_steps()) for name, own in (step.moved or {}).items()}
 
 
-def refused(servers: Mapping[str, Server], setup: ClientConfig, moved: Mapping[str, str]) -> tuple[str, ...]:
+def refused(servers: Mapping[str, Server], config: ClientConfig, moved: Mapping[str, str]) -> tuple[str, ...]:
     """The tools that the client denies, and those that an ask rule or a hook would match, listed today or not."""
-    rules = [*(rule for rule in setup.rules if rule.effect == "deny"), *silenced_by_gateway(setup)]
+    rules = [*(rule for rule in config.rules if rule.effect == "deny"), *silenced_by_gateway(config)]
     matched = (
-        patterns(rule, own, name, setup.format)
+        patterns(rule, own, name, config.format)
         for name in servers
         for own in names_in_client(name, servers, moved)
         for rule in rules
@@ -79,10 +83,10 @@ def refused(servers: Mapping[str, Server], setup: ClientConfig, moved: Mapping[s
 
 
 def in_place(
-    servers: Mapping[str, Server], setup: ClientConfig, staying: Iterable[ServerEntry], moved: Mapping[str, str]
+    servers: Mapping[str, Server], config: ClientConfig, staying: Iterable[ServerEntry], moved: Mapping[str, str]
 ) -> list[str]:
     """The servers for which the client still has an entry, in use or switched off."""
-    entries = [entry for entry in staying if not entry.is_gateway and setup.format.loads(entry)]
+    entries = [entry for entry in staying if not entry.is_gateway and config.format.loads(entry)]
 
     def has(entry: ServerEntry, name: str, server: Server) -> bool:
         named = entry.name in names_in_client(name, servers, moved)

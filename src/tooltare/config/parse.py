@@ -27,9 +27,9 @@ def parse_settings(text: str, path: Path) -> Settings:
     for level in ("read", "write"):
         # Meant as "these are not read tools", it would make every other tool one.
         if (rules := getattr(settings.risk, level)) and all(rule.strip().startswith("!") for rule in rules):
-            remedy = 'To raise a tool\'s risk, list it under `destructive`. To mean all others, add "*"'
+            advice = 'To raise a tool\'s risk, list it under `destructive`. To mean all others, add "*"'
             line = _line_of(("risk", level), text)
-            raise TooltareError(f"{path}:{line}: risk.{level} has only `!` patterns. {remedy}.")
+            raise TooltareError(f"{path}:{line}: risk.{level} has only `!` patterns. {advice}.")
     return _anchored(settings, path.absolute().parent)
 
 

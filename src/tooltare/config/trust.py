@@ -16,33 +16,33 @@ from tooltare.redact import hidden, names_secret
 from tooltare.settings import Server
 from tooltare.store.trust import is_trusted
 
-# MERGED: What of a project may be started: what its client has approved, and the files that `tooltare trust` has
-# recorded.
-
 
 def may_start(item: ServerEntry | Hook | ConfigSource) -> bool:
+    """Whether the user wrote it, their client has approved it, or `tooltare trust` has recorded its file."""
     return item.approved or is_trusted(item.file)
 
 
-def from_project(setup: ClientConfig) -> list[ServerEntry | Hook]:
+def _from_project(config: ClientConfig) -> list[ServerEntry | Hook]:
     """The project's servers and hooks that the client could start."""
-    items: list[ServerEntry | Hook] = [*(entry for entry in setup.entries if entry.enabled), *setup.hooks]
+    items: list[ServerEntry | Hook] = [*(entry for entry in config.entries if entry.enabled), *config.hooks]
     return [item for item in items if item.scope == "project"]
 
 
-def untrusted_files(setup: ClientConfig) -> list[Path]:
-    return list(dict.fromkeys(item.file for item in from_project(setup) if not may_start(item)))
+def untrusted_files(config: ClientConfig) -> list[Path]:
+    return list(dict.fromkeys(item.file for item in _from_project(config) if not may_start(item)))
 
 
 @dataclass(frozen=True)
 class ProjectFile:
+    """A file that needs trust, and a line for the user about each thing that it would start."""
+
     path: Path
     content: bytes
     starts: tuple[str, ...]
 
 
 def project_files(place: Path) -> tuple[list[ProjectFile], list[str]]:
-    """Those of the project in a folder, or else the one file; and the errors of any that can't be read."""
+    """The project files in a folder, or the one file that `place` names, and the errors of any that can't be read."""
     folder = place.resolve() if place.is_dir() else Path.cwd()
     starts: dict[Path, list[str]] = defaultdict(list)
     problems = []
@@ -55,10 +55,10 @@ def project_files(place: Path) -> tuple[list[ProjectFile], list[str]]:
         except TooltareError as error:
             problems.append(str(error))
     for client in all_clients():
-        setup = read_config(client, folder)
-        for item in from_project(setup):
+        config = read_config(client, folder)
+        for item in _from_project(config):
             starts[item.file].append(_described(item))
-        for source in setup.sources:
+        for source in config.sources:
             if source.scope == "project":
                 starts[source.file].append(f"settings of {client.title}: {', '.join(source.document)}")
     if not place.is_dir():

@@ -111,7 +111,7 @@ class Prices(ToolPrices):
         )
 
     def schema(self, tool: Tool, definition: JsonObject | None = None) -> int:
-        return super().schema(tool, definition) + self.sources.tool_tokens
+        return super().schema(tool, definition) + self.sources.config.client.tool_tokens
 
     def _spelled(self, tool: Tool) -> str:
         return self.sources.config.format.spell(tool.server, tool.name)

@@ -128,10 +128,10 @@ class DoctorRun:
         inventory = inventory_of(own, [replace(config, problems=()) for config in configs])
         found = asyncio.run(probe_servers(inventory.settings.servers))
         return {
-            holder.setup.client.name if holder.setup else RESERVED_SERVER: {
-                name: found[key] for name, key in holder.keys.items()
+            source.setup.client.name if source.setup else RESERVED_SERVER: {
+                name: found[key] for name, key in source.keys.items()
             }
-            for holder in inventory.holders
+            for source in inventory.sources
         }
 
     def _request(self, client: Client) -> BaseRequest | None:

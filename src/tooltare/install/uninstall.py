@@ -1,4 +1,7 @@
-"""Giving a client its own entries back. `tooltare.toml` stays as it is, since other clients may use it."""
+"""Planning an uninstall, which gives a client its own entries back.
+
+`tooltare.toml` stays as it is, since other clients may use it.
+"""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,12 +19,12 @@ from tooltare.tools.names import RESERVED_SERVER
 
 
 @dataclass(frozen=True)
-class Uninstall:
+class UninstallPlan:
     changes: tuple[Change, ...]
     notes: tuple[str, ...]
 
 
-def plan_uninstall(client: Client) -> Uninstall:
+def plan_uninstall(client: Client) -> UninstallPlan:
     steps = installs(client.name, read_steps())
     changes: dict[Path, Change] = {}
     notes = []
@@ -36,7 +39,7 @@ def plan_uninstall(client: Client) -> Uninstall:
             change, copy = so_far(made.path), step.copy(index, "before")
             reverse, clashes = taken_back(made, change.after, copy)
             changes[made.path] = replace(change, after=reverse.after)
-            # The gateway's entry goes below, whatever the user has made of it.
+            # The gateway's entry is removed below, even if the user has changed it.
             if clashes := [place for place in clashes if RESERVED_SERVER not in place.split(".")]:
                 notes.append(kept_note(made, clashes, copy))
     for entry in read_config(client).entries:
@@ -48,4 +51,4 @@ def plan_uninstall(client: Client) -> Uninstall:
     needed = tuple(change for change in changes.values() if change.before != change.after)
     if needed and not steps:
         notes.append(f"The journal has no install for {client.title}, so there are no entries to put back.")
-    return Uninstall(needed, tuple(notes))
+    return UninstallPlan(needed, tuple(notes))

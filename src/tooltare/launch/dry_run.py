@@ -24,6 +24,8 @@ type Say = Callable[[str], None]
 
 @dataclass(frozen=True)
 class DryRun:
+    """What a client sent in a dry run."""
+
     body: JsonObject  # of the main request
     path: str  # some APIs name the model here
     client: Client | None
@@ -56,21 +58,21 @@ def first_turn(launch: Launch, endpoint: DryEndpoint) -> CapturedRequest:
         async with endpoint.serving():
             return await run_headless(launch, endpoint.answered, TIMEOUT_SECONDS)
 
-    ending = asyncio.run(run())
+    exit_info = asyncio.run(run())
     if request := main_request(endpoint.requests):
         return request
     if endpoint.strays:
         raise TooltareError(f"{launch.command[0]} posted to {endpoint.strays[0]}, an API that tooltare can't read.")
-    how = f"was stopped after {TIMEOUT_SECONDS} s" if ending.code is None else f"exited with code {ending.code}"
-    last_words = " ".join(_COLOUR.sub("", ending.output).split())[-400:]
+    how = f"was stopped after {TIMEOUT_SECONDS} s" if exit_info.code is None else f"exited with code {exit_info.code}"
+    tail = " ".join(_COLOUR.sub("", exit_info.output).split())[-400:]
     raise TooltareError(
         f"No request reached the local endpoint, so the real model may have been called. {launch.command[0]} {how}"
-        + (f" and last said: {last_words}" if last_words else " and printed nothing. Check where its base URL is set.")
+        + (f" and last said: {tail}" if tail else " and printed nothing. Check where its base URL is set.")
     )
 
 
 def _with_real_paths(body: JsonObject, stand_ins: Mapping[str, str]) -> JsonObject:
-    """A prompt names the files in it, and would have named the user's own."""
+    """Put the paths of the user's own files where the request names their temporary copies."""
     text = json.dumps(body)
     for temporary, real in stand_ins.items():
         text = text.replace(json.dumps(temporary)[1:-1], json.dumps(real)[1:-1])

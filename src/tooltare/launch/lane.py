@@ -15,8 +15,8 @@ from tooltare.config.trust import may_start
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
 from tooltare.gateway.upstream.probe import ProbeResult, survey
-from tooltare.launch.gateway import brief_installed, temporary_gateway
-from tooltare.launch.servers import Candidate, candidates, is_whole, sort, wanted
+from tooltare.launch.gateway import inform_installed_gateway, temporary_gateway
+from tooltare.launch.lane_servers import LaneServer, is_whole, lane_servers, place, wanted
 from tooltare.settings import Lane, Server, Settings
 from tooltare.text import did_you_mean
 from tooltare.tools.names import RESERVED_SERVER, identifier
@@ -27,22 +27,22 @@ LIST_SECONDS = 30
 MAX_INSTRUCTION_BYTES = 2**20
 
 
-def apply_lane(draft: ClientLaunchBuilder, name: str, config: Path | None) -> None:
-    """Raises at any doubt, and the draft must then be thrown away."""
-    settings = load_settings(config, folder=draft.folder())
+def apply_lane(builder: ClientLaunchBuilder, name: str, config: Path | None) -> None:
+    """Raises if the lane can't be applied safely. The builder must then be thrown away."""
+    settings = load_settings(config, folder=builder.folder())
     if switched_off(settings):
         raise TooltareError("tooltare is switched off.")
     if name not in settings.lanes:
         raise TooltareError(f"There is no lane {name!r}.{did_you_mean(name, settings.lanes)}")
-    draft.check()
+    builder.check()
     lane = settings.lanes[name]
     instructions = read_text(Path(lane.instructions), MAX_INSTRUCTION_BYTES) if lane.instructions else None
-    found = _skills(draft)
+    found = _skills(builder)
     kept = [skill for skill in found if lane.skills is None or any(matches(p, skill) for p in lane.skills)]
-    draft.variables["TOOLTARE_LANE"] = name
-    draft.apply_lane(
+    builder.variables["TOOLTARE_LANE"] = name
+    builder.apply_lane(
         LaneFilter(
-            servers=_server_cuts(draft, settings, name, keep_installed=config is None),
+            servers=_server_cuts(builder, settings, name, keep_installed=config is None),
             builtins=lane.builtins,
             skills=lane.skills,
             has_skills=bool(found),
@@ -53,39 +53,41 @@ def apply_lane(draft: ClientLaunchBuilder, name: str, config: Path | None) -> No
     )
 
 
-def _skills(draft: ClientLaunchBuilder) -> list[str]:
-    listed = draft.client.prompt_sources(draft.config).listed()
+def _skills(builder: ClientLaunchBuilder) -> list[str]:
+    listed = builder.client.prompt_sources(builder.config).listed()
     return list(dict.fromkeys(item.name for item in listed if item.kind == "skill"))
 
 
-def _server_cuts(draft: ClientLaunchBuilder, settings: Settings, name: str, *, keep_installed: bool) -> ServerCuts:
-    """A gateway that is installed stays. What `install` left beside it was left for a reason, so it doesn't move."""
-    lane, entries = settings.lanes[name], draft.servers()
+def _server_cuts(builder: ClientLaunchBuilder, settings: Settings, name: str, *, keep_installed: bool) -> ServerCuts:
+    """An installed gateway stays. The servers that `install` left beside it had reasons to stay, so none moves."""
+    lane, entries = settings.lanes[name], builder.servers()
     installed = [e for e in entries if keep_installed and e.is_gateway and e.server and may_start(e)]
-    called = [entry for entry in entries if not entry.is_gateway and called_by_hook(draft.config, entry.name)]
-    everything = candidates(draft.config, [e for e in entries if not e.is_gateway], settings.servers)
+    called = [entry for entry in entries if not entry.is_gateway and called_by_hook(builder.config, entry.name)]
+    everything = lane_servers(builder.config, [e for e in entries if not e.is_gateway], settings.servers)
     free = [c for c in everything if c.entry not in called and (c.entry or not installed)]
     found = wanted(free, settings, lane)
     searching = (lane.mode or settings.mode) == "search"
     move = searching and not installed
     unlisted = [c for c in found if move or c.entry is None or not is_whole(c, settings, lane)]
-    sorting = sort(found, _surveys(unlisted), draft.config, settings, lane=lane, move=move)
+    placement = place(found, _probe(unlisted), builder.config, settings, lane=lane, move=move)
 
-    draft.notes += _unmatched(lane, everything) + sorting.notes
-    draft.notes += [f"{entry.name} stays whole on its own entry: a hook calls it." for entry in called]
-    if settings.privacy.mask and (sorting.kept or called):
-        draft.notes.append("[privacy] masks only what passes the gateway, not the servers on their own entries.")
+    builder.notes += _unmatched(lane, everything) + placement.notes
+    builder.notes += [f"{entry.name} stays whole on its own entry: a hook calls it." for entry in called]
+    if settings.privacy.mask and (placement.kept or called):
+        builder.notes.append("[privacy] masks only what passes the gateway, not the servers on their own entries.")
     if installed:
-        brief_installed(draft, settings, installed)
-    gateway = temporary_gateway(draft, settings, name, sorting.served, searching=searching) if sorting.served else None
-    kept = (*map(KeptServer, (*installed, *called)), *sorting.kept)
+        inform_installed_gateway(builder, settings, installed)
+    gateway = (
+        temporary_gateway(builder, settings, name, placement.served, searching=searching) if placement.served else None
+    )
+    kept = (*map(KeptServer, (*installed, *called)), *placement.kept)
     staying = [item.entry for item in kept]
     dropped = [e for e in entries if e not in staying and not (gateway and e.name == RESERVED_SERVER)]
     return ServerCuts(kept, tuple(dropped), gateway, lane.tools, defers=bool(kept) or not searching)
 
 
-def _unmatched(lane: Lane, found: Sequence[Candidate]) -> list[str]:
-    names = [candidate.name for candidate in found]
+def _unmatched(lane: Lane, found: Sequence[LaneServer]) -> list[str]:
+    names = [item.name for item in found]
     return [
         f"The lane's {pattern!r} matches no server here.{did_you_mean(pattern.partition('.')[0], names)}"
         for pattern in lane.tools or ()
@@ -93,9 +95,9 @@ def _unmatched(lane: Lane, found: Sequence[Candidate]) -> list[str]:
     ]
 
 
-def _surveys(found: Sequence[Candidate]) -> dict[str, ProbeResult]:
+def _probe(found: Sequence[LaneServer]) -> dict[str, ProbeResult]:
     def hurried(server: Server) -> Server:
         return replace(server, start_timeout=min(server.start_timeout, LIST_SECONDS))
 
-    servers = {candidate.name: hurried(candidate.server) for candidate in found if candidate.server}
+    servers = {item.name: hurried(item.server) for item in found if item.server}
     return {result.name: result for result in asyncio.run(survey(servers, cached=True))}

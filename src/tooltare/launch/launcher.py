@@ -17,7 +17,7 @@ from tooltare.errors import TooltareError
 from tooltare.redact import hidden
 from tooltare.tools.names import RESERVED_SERVER
 
-type Step = Callable[[LaunchBuilder], None]
+type Prepare = Callable[[LaunchBuilder], None]
 
 
 def client_of(command: Sequence[str]) -> TerminalClient | None:
@@ -28,9 +28,9 @@ def client_of(command: Sequence[str]) -> TerminalClient | None:
 
 def upstream_of(command: Sequence[str]) -> str:
     """The base URL that the client's model requests go to now."""
-    with _drafting(command) as draft:
-        _check(draft)
-        return draft.upstream()
+    with _new_builder(command) as builder:
+        _check(builder)
+        return builder.upstream()
 
 
 @contextmanager
@@ -39,17 +39,17 @@ def redirected(
 ) -> Iterator[Launch]:
     """The client with `url` in place of its base URL."""
 
-    def redirect(draft: LaunchBuilder) -> None:
-        _check(draft)
-        draft.redirect(url)
+    def redirect(builder: LaunchBuilder) -> None:
+        _check(builder)
+        builder.redirect(url)
 
-    with _laned(command, lane, config, redirect) as (_, launch):
+    with _launch(command, lane, config, redirect) as (_, launch):
         yield launch
 
 
 @contextmanager
 def with_lane(command: Sequence[str], lane: str, config: Path | None) -> Iterator[Launch]:
-    with _laned(command, lane, config, lambda _: None) as (_, launch):
+    with _launch(command, lane, config, lambda _: None) as (_, launch):
         yield launch
 
 
@@ -61,77 +61,74 @@ def dry_run_launch(
     lane: str | None = None,
     config: Path | None = None,
     folder: Path | None = None,
-    extra: Step = lambda _: None,
+    extra: Prepare = lambda _: None,
 ) -> Iterator[tuple[Launch, list[str]]]:
     """A headless run against `url` that starts nothing untrusted, and the names of the client's servers."""
 
-    def rehearse(draft: LaunchBuilder) -> None:
-        _check(draft)
-        draft.variables[UNLOGGED] = "1"
-        draft.prepare_dry_run(url)
-        if isinstance(draft, ClientLaunchBuilder):
-            draft.exclude_untrusted(may_start)
-        extra(draft)
+    def prepare(builder: LaunchBuilder) -> None:
+        _check(builder)
+        builder.variables[UNLOGGED] = "1"
+        builder.prepare_dry_run(url)
+        if isinstance(builder, ClientLaunchBuilder):
+            builder.exclude_untrusted(may_start)
+        extra(builder)
 
-    with _laned(command, lane, config, rehearse, folder) as (draft, launch):
-        names = [entry.name for entry in draft.servers()] if isinstance(draft, ClientLaunchBuilder) else []
+    with _launch(command, lane, config, prepare, folder) as (builder, launch):
+        names = [entry.name for entry in builder.servers()] if isinstance(builder, ClientLaunchBuilder) else []
         yield launch, names + ([RESERVED_SERVER] if launch.lane else [])
 
 
 @contextmanager
-def _laned(
-    command: Sequence[str], lane: str | None, config: Path | None, step: Step, folder: Path | None = None
+def _launch(
+    command: Sequence[str], lane: str | None, config: Path | None, prepare: Prepare, folder: Path | None = None
 ) -> Iterator[tuple[LaunchBuilder, Launch]]:
-    """A lane is an optimisation: at any doubt, the launch is made again without it. An error in `step` is final."""
-    doubts = []
+    """A lane is an optimisation: if it can't be applied, the launch is built without it. Other errors are final."""
+    problems = []
     if lane:
-        with _drafting(command, folder) as draft:
-            step(draft)
+        with _new_builder(command, folder) as builder:
+            prepare(builder)
             try:
-                launch = _trimmed(draft, lane, config)
-            except TooltareError as doubt:
-                doubts.append(f"{doubt} {command[0]} starts without the lane.")
+                launch = _with_lane_applied(builder, lane, config)
+            except TooltareError as problem:
+                problems.append(f"{problem} {command[0]} starts without the lane.")
             else:
-                yield draft, launch
+                yield builder, launch
                 return
-    with _drafting(command, folder) as draft:
-        step(draft)
-        draft.notes += doubts
-        yield draft, draft.finish() if draft.variables else Launch(tuple(command), notes=tuple(doubts))
+    with _new_builder(command, folder) as builder:
+        prepare(builder)
+        builder.notes += problems
+        yield builder, builder.finish() if builder.variables else Launch(tuple(command), notes=tuple(problems))
 
 
-def _trimmed(draft: LaunchBuilder, lane: str, config: Path | None) -> Launch:
+def _with_lane_applied(builder: LaunchBuilder, lane: str, config: Path | None) -> Launch:
     from tooltare.launch.lane import apply_lane
 
-    if not isinstance(draft, ClientLaunchBuilder):
+    if not isinstance(builder, ClientLaunchBuilder):
         names = [client.name for client in terminal_clients()]
         raise TooltareError(f"Lanes work with {', '.join(names)}.")
-    apply_lane(draft, lane, config)
-    return replace(draft.finish(), lane=lane)
+    apply_lane(builder, lane, config)
+    return replace(builder.finish(), lane=lane)
 
 
-def _check(draft: LaunchBuilder) -> None:
-    if isinstance(draft, ClientLaunchBuilder):
-        draft.check()
+def _check(builder: LaunchBuilder) -> None:
+    if isinstance(builder, ClientLaunchBuilder):
+        builder.check()
 
 
 @contextmanager
-def _drafting(command: Sequence[str], folder: Path | None = None) -> Iterator[LaunchBuilder]:
+def _new_builder(command: Sequence[str], folder: Path | None = None) -> Iterator[LaunchBuilder]:
     """Temporary files are the owner's alone, and go when the client has ended."""
     client = client_of(command)
     with tempfile.TemporaryDirectory(prefix="tooltare-", ignore_cleanup_errors=True) as scratch:
-        draft = (client.launch_builder if client else LaunchBuilder)(command, Path(scratch).resolve(), folder)
+        builder = (client.launch_builder if client else LaunchBuilder)(command, Path(scratch).resolve(), folder)
         try:
-            yield draft
+            yield builder
         finally:
-            draft.close()
-
-
-# MERGED: A launch as text, with anything that may be a credential hidden.
+            builder.close()
 
 
 def described(launch: Launch) -> str:
-    """The command as a POSIX shell would take it, then the temporary files that it refers to, as comments."""
+    """A launch as a POSIX shell command, with its temporary files as comments. Possible credentials are hidden."""
     variables = [f"{name}={shlex.quote(_value(value))}" for name, value in launch.variables.items()]
     lines = [" \\\n  ".join([*variables, shlex.join(launch.command)])]
     for path, document in launch.files.items():
@@ -141,5 +138,5 @@ def described(launch: Launch) -> str:
 
 
 def _value(text: str) -> str:
-    """A variable that holds settings holds the user's own too."""
+    """A variable that holds JSON settings includes the user's own, which may have secrets."""
     return json.dumps(hidden(json.loads(text)), separators=(",", ":")) if text.startswith("{") else text

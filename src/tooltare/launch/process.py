@@ -1,4 +1,4 @@
-"""Running a launch: on the user's terminal, or unseen for a dry run."""
+"""Running a launch: on the user's terminal, or headless for a dry run."""
 
 import asyncio
 import os

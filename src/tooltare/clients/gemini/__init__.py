@@ -27,6 +27,7 @@ class GeminiCLI(TerminalClient):
     home_variable = "GEMINI_CLI_HOME"
     rejects_bare_json = True
     assumed_model = "gemini"
+    tool_tokens = 50  # a parameter of its own
     builtin_groups = {
         "files": ("read_file", "read_many_files", "write_file", "replace", "glob", "grep_search", "list_directory"),
         "shell": ("run_shell_command", "list_background_processes", "read_background_output"),

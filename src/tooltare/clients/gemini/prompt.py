@@ -30,7 +30,6 @@ class GeminiCLISources(PromptSources):
     command = "gemini"
     flags = ("--yolo",)  # or it hides each tool that would ask. The endpoint of a dry run calls none
     model = "gemini"
-    tool_tokens = 50  # a parameter of its own
     signs = ("GEMINI.md", ".gemini")
     builtins = (Builtin("google_web_search", ("google_web_search",), 140),)
     repeats_skill_names = True
