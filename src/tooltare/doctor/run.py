@@ -128,7 +128,7 @@ class DoctorRun:
         inventory = inventory_of(own, [replace(config, problems=()) for config in configs])
         found = asyncio.run(probe_servers(inventory.settings.servers))
         return {
-            source.setup.client.name if source.setup else RESERVED_SERVER: {
+            source.config.client.name if source.config else RESERVED_SERVER: {
                 name: found[key] for name, key in source.keys.items()
             }
             for source in inventory.sources
