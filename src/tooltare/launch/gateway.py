@@ -3,7 +3,7 @@
 import os
 import shutil
 import sysconfig
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace as with_fields
 
 import msgspec
@@ -18,9 +18,8 @@ from tooltare.clients.registry import all_clients
 from tooltare.config.guard import DENY_VARIABLE, isolated, moved_by_install, refused
 from tooltare.config.variables import referenced
 from tooltare.jsondata import JsonObject
-from tooltare.launch.lane_servers import LaneServer
 from tooltare.processes import workers
-from tooltare.settings import HttpSettings, Settings
+from tooltare.settings import HttpSettings, Server, Settings
 from tooltare.tools.names import RESERVED_SERVER
 from tooltare.tools.rules import union
 
@@ -68,12 +67,20 @@ _NEEDED_VARIABLES = ("TOOLTARE", "HF_", "SSL_CERT_", "HTTP_PROXY", "HTTPS_PROXY"
 
 
 def temporary_gateway(
-    builder: ClientLaunchBuilder, settings: Settings, lane: str, served: Sequence[LaneServer], *, searching: bool
+    builder: ClientLaunchBuilder,
+    settings: Settings,
+    lane: str,
+    servers: Mapping[str, Server],
+    entries: Mapping[str, ServerEntry],
+    *,
+    searching: bool,
 ) -> JsonObject:
-    """The entry of a gateway for this session. Its config holds only the `served` servers, so it can't reach others."""
+    """The entry of a gateway for this session. Its config holds only `servers`, so it can't reach any other.
+
+    `entries` are the client's own entries for those that it has.
+    """
     config = builder.config
-    servers = {c.name: replace(c.server, project=None) for c in served if c.server}
-    entries = {c.name: c.entry for c in served if c.entry}
+    servers = {name: replace(server, project=None) for name, server in servers.items()}
     moved = moved_by_install(config.client) | {name: entry.name for name, entry in entries.items()}
     filters = (patterns for name, entry in entries.items() for patterns in denied(config, entry, name))
     own = replace(
