@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tooltare.clients.config.model import ClientConfig, ConfigFormat, ConfigSource
     from tooltare.clients.config.reader import ConfigReader
     from tooltare.clients.context import PromptSources
-    from tooltare.clients.launch.base import ClientLaunchBuilder
+    from tooltare.clients.launch.base import ClientLaunchBuilder, HookTest
     from tooltare.clients.markers import Markers
     from tooltare.clients.transcripts import Session
     from tooltare.jsondata import JsonObject
@@ -95,6 +95,9 @@ class TerminalClient(Client):
     @abstractmethod
     def sessions(self, since: float) -> Iterator[Session]:
         """Each session whose transcript was written to after that time, with its subagents folded in."""
+
+    def hook_test(self) -> HookTest | None:
+        return None
 
     def is_transcript(self, first_row: JsonObject) -> bool:
         """Whether a file is a transcript of this client from which `first_request` can rebuild a request."""

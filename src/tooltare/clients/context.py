@@ -1,9 +1,4 @@
-"""What a client puts in the prompt besides MCP tools, and the settings that take each part out.
-
-A client's `context` module provides `CONTEXT`, a subclass of `PromptSources`. The base class is a client of which
-nothing is
-known. A switch goes into one of the user's own files where the client allows it, and never deletes anything.
-"""
+"""What a client puts in the prompt besides MCP tools, and the settings that take each part out."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -38,6 +33,8 @@ class SettingEdit:
 
 @dataclass(frozen=True)
 class Instructions:
+    """An instruction file, such as AGENTS.md."""
+
     path: Path
     text: str
 
@@ -58,7 +55,7 @@ class SkillOrAgent:
 
 @dataclass(frozen=True)
 class Builtin:
-    """A part of the client that it works without."""
+    """An optional built-in feature of a client."""
 
     name: str
     tools: tuple[str, ...]  # a call to any of these is a use
@@ -72,10 +69,16 @@ class NoDeferral:
 
     cause: str
     fix: SettingEdit | None = None
-    harmless: bool = False  # the remedy changes nothing else
+    harmless: bool = False  # the fix changes nothing else
 
 
 class PromptSources:
+    """One client's instruction files, skills, agents and built-in tools. This base class knows of none.
+
+    Each `*_off` method returns an edit that turns something off. It goes into one of the user's own files where the
+    client allows that, and never deletes anything.
+    """
+
     command = ""  # the program, for a client that can be given a dry run
     flags: tuple[str, ...] = ()  # with which its dry run is most like a user's session
     model = ""  # what it uses unless told otherwise

@@ -6,9 +6,8 @@ from pathlib import Path
 from typing import override
 
 from tooltare.clients.base import Client
-from tooltare.clients.config.hooks import add_hooks
 from tooltare.clients.config.model import EDITOR, ClientConfig, ConfigFormat, ConfigSource, passing
-from tooltare.clients.config.reader import ConfigReader
+from tooltare.clients.config.reader import ConfigReader, add_hooks
 from tooltare.clients.context import Instructions, PromptSources, field
 from tooltare.jsondata import object_at, strings_at
 from tooltare.markdown import front_matter

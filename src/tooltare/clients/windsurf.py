@@ -6,9 +6,8 @@ from typing import override
 
 from tooltare.clients.base import Client
 from tooltare.clients.claude_code.config import add_permissions
-from tooltare.clients.config.hooks import add_hooks
 from tooltare.clients.config.model import CLIENTS_OWN, PREFIXED, ClientConfig, ConfigFormat, ConfigSource, passing
-from tooltare.clients.config.reader import ConfigReader
+from tooltare.clients.config.reader import ConfigReader, add_hooks
 from tooltare.clients.context import Instructions, PromptSources, field
 from tooltare.clients.folders import application_data, by_system, xdg_config
 from tooltare.jsondata import object_at

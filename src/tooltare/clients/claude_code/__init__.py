@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from tooltare.clients.config.model import ClientConfig, ConfigFormat, ConfigSource
     from tooltare.clients.config.reader import ConfigReader
     from tooltare.clients.context import PromptSources
-    from tooltare.clients.launch.base import ClientLaunchBuilder
+    from tooltare.clients.launch.base import ClientLaunchBuilder, HookTest
     from tooltare.clients.markers import Markers
     from tooltare.clients.transcripts import Session
     from tooltare.jsondata import JsonObject
@@ -84,6 +84,13 @@ class ClaudeCode(TerminalClient):
         from tooltare.clients.claude_code.launch import ClaudeCodeLaunchBuilder
 
         return ClaudeCodeLaunchBuilder(self, command, scratch, folder)
+
+    @override
+    def hook_test(self) -> HookTest:
+        from tooltare.clients.claude_code.launch import ClaudeCodeHookTest
+        from tooltare.clients.config.reader import read_config
+
+        return ClaudeCodeHookTest(read_config(self))
 
     @override
     def sessions(self, since: float) -> Iterator[Session]:

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from tooltare.clients.config.hooks import add_hooks, add_mentions, with_its_tools
 from tooltare.clients.config.model import BRACES, ConfigFormat, ConfigSource, Effect, Hook
-from tooltare.clients.config.reader import ConfigReader
+from tooltare.clients.config.reader import ConfigReader, add_hooks, add_mentions, with_its_tools
 from tooltare.clients.folders import by_system, from_variable
 from tooltare.git import repository_roots
 from tooltare.jsondata import JsonObject, object_at, objects_at, strings_at

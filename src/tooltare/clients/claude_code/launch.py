@@ -5,9 +5,11 @@ flag counts, so the user's own is merged into ours. A lane leaves each server's 
 logins and rules for that server still apply.
 """
 
+import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,12 +17,12 @@ from typing import override
 
 from tooltare.clients.claude_code.config import DENIABLE_NAME, FORMAT, user_file
 from tooltare.clients.config.model import ClientConfig, ConfigSource, Rule, ServerEntry
-from tooltare.clients.launch.base import COMMAND, ClientLaunchBuilder, IsTrusted, named_source
-from tooltare.clients.launch.builder import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
+from tooltare.clients.launch.base import COMMAND, ClientLaunchBuilder, HookTest, IsTrusted, named_source
+from tooltare.clients.launch.builder import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, LaunchBuilder, without_proxy
 from tooltare.clients.launch.lane_filter import LaneFilter, ServerCuts, kept_builtins
 from tooltare.documents import parse_document, read_document, read_if_present
 from tooltare.errors import TooltareError
-from tooltare.files import read_text
+from tooltare.files import read_text, write_atomic
 from tooltare.jsondata import JsonObject, merged, object_at, strings_at
 from tooltare.tools.names import RESERVED_SERVER
 
@@ -36,6 +38,7 @@ _KEYS = ("ANTHROPIC_API_KEY", "ANTHROPIC_AUTH_TOKEN", "CLAUDE_CODE_OAUTH_TOKEN")
 _HARMLESS = re.compile(r"(ANTHROPIC|ENABLE|DISABLE|MAX|CLAUDE_CODE_(USE|SKIP|DISABLE|MAX))_\w+")
 # Settings that run a command even with hooks off. An agent's header can hold servers.
 _UNSTOPPABLE = re.compile(r"\w+(Helper|Refresh|Export)|agent")
+_TAKES_PATH = re.compile(r"--(settings|agents|[\w-]+-(file|dir|config))")
 _STEERING = re.compile(r"ANTHROPIC_\w*BASE_URL|CLAUDE_CODE_USE_\w+")
 
 
@@ -195,6 +198,41 @@ class ClaudeCodeLaunchBuilder(ClientLaunchBuilder):
     def _set(self, variables: dict[str, str]) -> None:
         self.variables |= variables
         self.add({"env": variables})
+
+
+class ClaudeCodeHookTest(HookTest):
+    """The user's own hooks stay out of the test, but their setting that turns all hooks off is kept."""
+
+    def __init__(self, config: ClientConfig) -> None:
+        self._disabled = config.settings.get("disableAllHooks") is True
+
+    @override
+    def plant(self, home: Path, marks: Mapping[tuple[str, str], Path], builder: LaunchBuilder) -> None:
+        project = builder.start_folder or Path.cwd()
+        for scope, file in {"user": home / "settings.json", "project": project / ".claude/settings.json"}.items():
+            hooks = {
+                event: [{"hooks": [{"type": "command", "command": f"echo > {shlex.quote(mark.as_posix())}"}]}]
+                for (its_scope, event), mark in marks.items()
+                if its_scope == scope
+            }
+            write_atomic(file, json.dumps({"hooks": hooks, "disableAllHooks": self._disabled}).encode(), durable=False)
+        builder.variables |= {"CLAUDE_CONFIG_DIR": str(home), "ANTHROPIC_API_KEY": DUMMY_KEY}
+
+    @override
+    def harmless_calls(self, file: Path) -> dict[str, JsonObject]:
+        return {"Read": {"file_path": str(file)}, "Bash": {"command": "pwd"}, "Glob": {"pattern": file.name}}
+
+    @override
+    def with_absolute_paths(self, command: Sequence[str]) -> list[str]:
+        words, flag = [], ""
+        for word in command:
+            written, equals, value = word.partition("=") if word.startswith("-") else ("", "", word)
+            flag = written or flag
+            if value and _TAKES_PATH.fullmatch(flag) and not value.lstrip().startswith("{"):
+                value = str(Path(value).absolute())
+            words.append(written + equals + value)
+            flag = flag if flag in ("--mcp-config", "--add-dir") or (written and not equals) else ""
+        return words
 
 
 def _cut_servers(builder: ClientLaunchBuilder, cuts: ServerCuts) -> None:

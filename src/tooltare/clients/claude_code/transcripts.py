@@ -258,16 +258,13 @@ class _Reader:
         ]
 
 
-# MERGED: The first request of a Claude Code session, rebuilt from its transcript. The transcript holds the system
-# prompt and tools as a shape, and the injected messages as blobs, each under a hash.
-
-
 def is_transcript(row: JsonObject) -> bool:
     kind = as_string(row.get("type"))
     return kind.startswith(("api-request", "file-history-")) or bool(kind and ("sessionId" in row or "leafUuid" in row))
 
 
 def first_request(rows: Iterable[JsonObject]) -> SavedRequest:
+    """A transcript holds the system prompt and tools as a shape, and injected messages as blobs, each by hash."""
     shapes: dict[str, JsonObject] = {}
     blobs: dict[str, JsonObject] = {}
     typed: JsonObject = {}

@@ -4,9 +4,8 @@ import os
 import re
 from pathlib import Path
 
-from tooltare.clients.config.hooks import add_hooks
 from tooltare.clients.config.model import ConfigFormat, ConfigSource
-from tooltare.clients.config.reader import ConfigReader
+from tooltare.clients.config.reader import ConfigReader, add_hooks
 from tooltare.clients.folders import from_variable
 from tooltare.git import repository_roots
 from tooltare.jsondata import JsonObject, object_at, objects_at, strings_at, value_at

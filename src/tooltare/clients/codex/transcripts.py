@@ -231,8 +231,6 @@ class _Reader:
                 self.session.offer("server", re.findall(r"(?m)^- mcp__([^\s:]+)", text))
 
 
-# MERGED: The first request of a Codex session, rebuilt from its rollout file.
-
 NO_TOOLS = "Codex doesn't write this model's tools to its transcript. `tooltare measure -- codex` shows them."
 
 

@@ -4,9 +4,8 @@ import os
 import sys
 from pathlib import Path
 
-from tooltare.clients.config.hooks import add_hooks
 from tooltare.clients.config.model import BARE, BRACES, PERCENT, ConfigFormat, ConfigSource, Effect, Hook, passing
-from tooltare.clients.config.reader import ConfigReader
+from tooltare.clients.config.reader import ConfigReader, add_hooks
 from tooltare.clients.folders import from_variable, machine_wide
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject, object_at, objects_at, strings_at, value_at

@@ -1,7 +1,7 @@
 """What the launch builders of the terminal clients have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
@@ -99,6 +99,22 @@ class ClientLaunchBuilder(LaunchBuilder, ABC):
     @abstractmethod
     def apply_lane(self, lane: LaneFilter) -> None:
         """Apply a lane without weakening any rule or hook, and note what can't be cut."""
+
+
+class HookTest(ABC):
+    """A client's part in `measure --hooks`, which tries test hooks in a temporary home and project."""
+
+    @abstractmethod
+    def plant(self, home: Path, marks: Mapping[tuple[str, str], Path], builder: LaunchBuilder) -> None:
+        """Set up a hook for each scope and event in `marks`, which creates that file when it fires."""
+
+    @abstractmethod
+    def harmless_calls(self, file: Path) -> dict[str, JsonObject]:
+        """Built-in tools, best first, each with arguments that do no more than read `file`."""
+
+    @abstractmethod
+    def with_absolute_paths(self, command: Sequence[str]) -> list[str]:
+        """The command with its files named in full, so that it can run in another folder."""
 
 
 def nested(keys: Sequence[str], value: object) -> JsonObject:

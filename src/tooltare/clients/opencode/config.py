@@ -5,9 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from tooltare.clients.config.globs import matches
-from tooltare.clients.config.hooks import add_mentions
 from tooltare.clients.config.model import ConfigFormat, ConfigSource, Effect, Hook
-from tooltare.clients.config.reader import ConfigReader
+from tooltare.clients.config.reader import ConfigReader, add_mentions
 from tooltare.clients.folders import from_variable, machine_wide, xdg_config
 from tooltare.documents import parse_document
 from tooltare.git import repository_roots
