@@ -15,6 +15,7 @@ from tooltare.doctor.servers import ListedServer
 from tooltare.git import is_ignored, is_tracked
 from tooltare.history.tally import Evidence, Tally, plain_name
 from tooltare.markdown import Block, blocks_of, without
+from tooltare.measure.client_costs import ClientCosts
 from tooltare.models.model import DEFAULT_MODEL, model_named
 from tooltare.settings import Settings
 from tooltare.tools.tool import Tool
@@ -38,7 +39,7 @@ class ServerCheckContext:
     @cached_property
     def prices(self) -> ToolPrices:
         model = model_named((self.use.latest and self.use.latest.model) or DEFAULT_MODEL)
-        return ToolPrices(model, defers=self.settings.mode == "search")
+        return ToolPrices(ClientCosts(None, model, defers=self.settings.mode == "search"))
 
     @cached_property
     def current_calls(self) -> list[ToolCall]:

@@ -21,9 +21,9 @@ from tooltare.clients.transcripts import MAX_ROW_BYTES, Session, part
 from tooltare.doctor.servers import ListedServer
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject
+from tooltare.measure.client_costs import ClientCosts
 from tooltare.measure.itemise import itemise
 from tooltare.models.model import Model
-from tooltare.models.tool_costs import price_tools
 from tooltare.tools.tool import Tool
 
 # A session's first request is within the first few dozen rows of its transcript.
@@ -58,15 +58,14 @@ def first_request(session: Session, servers: Iterable[str]) -> BaseRequest | Non
 
 
 class ToolPrices:
-    """The tokens that MCP tools add to each request, as the gateway lists them."""
+    """The tokens that MCP servers add to each request, counted from their tool lists."""
 
-    def __init__(self, model: Model, *, defers: bool) -> None:
-        self.model = model
-        self.defers = defers  # schemas stay out of the request until the model searches for them
+    def __init__(self, costs: ClientCosts) -> None:
+        self.costs, self.model, self.defers = costs, costs.model, costs.defers
 
     def schema(self, tool: Tool, definition: JsonObject | None = None) -> int:
         """The whole definition, whether or not it is in each request."""
-        return price_tools([(definition or tool.definition) | {"name": self._spelled(tool)}], self.model)[0]
+        return self.costs.definition(tool.server, definition or tool.definition)
 
     def loaded(self, server: ListedServer, tool: Tool) -> bool:
         return not self.defers or tool.name in server.pinned
@@ -81,9 +80,6 @@ class ToolPrices:
         """What turning off the servers in `gone` saves."""
         return sum(map(self.server, gone))
 
-    def _spelled(self, tool: Tool) -> str:
-        return f"{tool.server}__{tool.name}"
-
 
 class Prices(ToolPrices):
     """The tokens that tools, skills and agents add to each request of one client."""
@@ -93,7 +89,7 @@ class Prices(ToolPrices):
         self.sources, self.request = sources, request
         self._current = request is not None and configured <= request.time
         self.items = request.items if request else ()
-        super().__init__(model, defers=self._client_defers(model))
+        super().__init__(ClientCosts(sources.config.client, model, self._client_defers(model)))
 
     def _client_defers(self, model: Model) -> bool:
         """What the client did counts for more than its settings, unless they have changed since."""
@@ -110,17 +106,13 @@ class Prices(ToolPrices):
             item.tokens for item in items if name in ("*", item.name) or ("*" in name and matches(name, item.name))
         )
 
-    def schema(self, tool: Tool, definition: JsonObject | None = None) -> int:
-        return super().schema(tool, definition) + self.sources.config.client.tool_tokens
-
-    def _spelled(self, tool: Tool) -> str:
-        return self.sources.config.format.spell(tool.server, tool.name)
-
     def deferred_name(self, tool: Tool) -> int:
         """What is left of a tool when it is deferred."""
-        line = f"{self._spelled(tool)}\n"
-        listed = self.sources.lists_deferred_tools
-        return self.seen("deferred_listing", tool.name, tool.server) or (self.model.count(line) if listed else 0)
+        if not self.sources.lists_deferred_tools:
+            return 0
+        return self.seen("deferred_listing", tool.name, tool.server) or self.costs.names(
+            [(tool.server, tool.definition)]
+        )
 
     def tools(self, server: ListedServer, tools: Iterable[Tool]) -> int:
         return sum(
