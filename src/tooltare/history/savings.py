@@ -9,36 +9,35 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal, get_args
 
-from tooltare.clients.config.model import ConfigFormat
-from tooltare.clients.registry import client_named, find_client
+from tooltare.clients.base import Client
+from tooltare.clients.registry import find_client
 from tooltare.clients.transcripts import Session, ToolCall, Turn
 from tooltare.history.calls import in_script
 from tooltare.history.cost import cost
 from tooltare.history.recordings import BYTES_PER_TOKEN
 from tooltare.history.windows import ceiling_of
 from tooltare.jsondata import JsonObject, as_string
+from tooltare.measure.client_costs import ClientCosts, ServerTool
 from tooltare.models.model import DEFAULT_MODEL, model_named
-from tooltare.models.tool_costs import price_tools
 from tooltare.store.calls import Call, GatewaySession
 from tooltare.tools.names import RESERVED_SERVER, identifier
 
 type ToolList = Callable[[str], list[JsonObject]]  # by digest
-type Named = list[tuple[tuple[str, str], JsonObject]]  # each definition with its server and its own name
 
 
 @dataclass(frozen=True)
 class Baseline:
     """What a client would have sent without the gateway."""
 
-    client: str
+    client: Client | None
     standing: int  # the tokens of each request that the gateway's tool list saves; negative when it costs
     load: Callable[[str, str], int]  # the tokens of a definition that the client would have fetched on first use
-    output_cut: int | None
 
     def shown(self, result_bytes: int) -> int:
-        cut = self.output_cut
-        client = find_client(self.client)
-        return ((client and client.preview_bytes) or cut) if cut and result_bytes > cut else result_bytes
+        """How much of a result the client would have shown to the model."""
+        if self.client and (cut := self.client.format.output_cut) and result_bytes > cut:
+            return self.client.preview_bytes or cut
+        return result_bytes
 
 
 class Baselines:
@@ -63,42 +62,28 @@ class Baselines:
         base = next((turn.base for turn in session.main_turns if turn.recorded), None)
         return bool(session.lane) or base is None or any(item.category == "deferred_listing" for item in base)
 
-    def _baseline(self, client: str, model_name: str, listed: str, served: str, mode: str, defers: bool) -> Baseline:
-        model, dialect = model_named(model_name), _dialect(client)
-        given = [
-            ((RESERVED_SERVER, as_string(tool.get("name"))), tool)
-            for tool in self._tool_list(listed)[: dialect.tool_cap]
-        ]
-        own = [(_split(as_string(tool.get("name"))), tool) for tool in self._tool_list(served)[: dialect.tool_cap]]
-        by_name = {(identifier(name[0]), identifier(name[1])): (name, tool) for name, tool in own}
-
-        def whole(tools: Named) -> int:
-            return sum(price_tools([tool | {"name": dialect.spell(*name)} for name, tool in tools], model))
-
-        def names(tools: Named) -> int:
-            lines = (client_named(client).deferred_name(*name) for name, _ in tools)
-            return model.count("\n".join(dict.fromkeys(lines)))
+    def _baseline(self, name: str, model: str, listed: str, served: str, mode: str, defers: bool) -> Baseline:
+        """An unknown client is taken to send every schema and every result whole."""
+        client = find_client(name)
+        costs, cap = ClientCosts(client, model_named(model), defers), client.format.tool_cap if client else None
+        given = [(RESERVED_SERVER, tool) for tool in self._tool_list(listed)[:cap]]
+        own = [_served_tool(tool) for tool in self._tool_list(served)[:cap]]
+        by_name = {(identifier(server), identifier(tool["name"])): (server, tool) for server, tool in own}
 
         @cache
         def load(server: str, tool: str) -> int:
             found = by_name.get((identifier(server), identifier(tool)))
-            return whole([found]) if found and defers and mode != "direct" else 0
+            return costs.definition(*found) if found and defers and mode != "direct" else 0
 
         # The four tools of search mode are always loaded. Directly listed ones are deferred like any others.
-        without = names(own) if defers else whole(own)
-        paid = names(given) if defers and mode == "direct" else whole(given)
-        return Baseline(client, without - paid, load, dialect.output_cut)
+        paid = costs.sent(given) if mode == "direct" else costs.in_full(given)
+        return Baseline(client, costs.sent(own) - paid, load)
 
 
-def _split(name: str) -> tuple[str, str]:
-    server, _, tool = name.partition("__")
-    return server, tool
-
-
-@cache
-def _dialect(name: str) -> ConfigFormat:
-    """An unknown client is taken to send every schema and every result whole."""
-    return client.format if (client := find_client(name)) else ConfigFormat()
+def _served_tool(tool: JsonObject) -> ServerTool:
+    """The log names each of the servers' own tools `server__tool`."""
+    server, _, name = as_string(tool.get("name")).partition("__")
+    return server, tool | {"name": name}
 
 
 type Line = Literal["standing", "loaded_definitions", "results", "searches", "scripts", "detours", "extra_turns"]
