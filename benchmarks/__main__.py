@@ -22,7 +22,7 @@ from benchmarks.kit.page import publish
 from benchmarks.kit.peers import Peers
 from benchmarks.kit.processes import Failure
 from tooltare.errors import TooltareError
-from tooltare.gateway import loop
+from tooltare.gateway.runtime import run_loop
 from tooltare.models.model import DEFAULT_MODEL, model_named
 from tooltare.tools.search.model import find_model
 
@@ -108,7 +108,7 @@ def arguments() -> argparse.Namespace:
 def measure(name: str, bench: Bench) -> Figures:
     section = importlib.import_module(f"benchmarks.sections.{name.replace('-', '_')}")
     began, load = time.monotonic(), psutil.getloadavg()[0]
-    figures: Figures = loop.run(section.run(bench))
+    figures: Figures = run_loop(section.run(bench))
     machine = (
         f"{platform.system()} {platform.machine()}, {psutil.cpu_count()} cores, Python {platform.python_version()}"
     )

@@ -16,7 +16,7 @@ from tooltare.errors import UpstreamError
 from tooltare.gateway.protocol import eras
 from tooltare.gateway.protocol.caller import Caller
 from tooltare.gateway.upstream.client_context import ClientContext
-from tooltare.gateway.upstream.remote.logins import Login
+from tooltare.gateway.upstream.remote.credentials import Login
 from tooltare.gateway.upstream.remote.oauth import Account
 from tooltare.gateway.upstream.remote.signin import sign_in
 from tooltare.gateway.upstream.upstream import Upstream
@@ -94,8 +94,8 @@ async def main(url: str) -> None:
     try:
         await user.request("tools/list")
         await user.upstream.lists.fetched("prompts", "resources")
-        assert user.upstream.card
-        lists = user.upstream.card.lists
+        assert user.upstream.manifest
+        lists = user.upstream.manifest.lists
         for call in calls(lists["tools"]):
             await user.request("tools/call", **call)
         for prompt in lists.get("prompts", []):

@@ -1,4 +1,4 @@
-"""Addresses that tooltare listens on."""
+"""Addresses that tooltare listens on, and the proxy that the environment names for a host."""
 
 import ipaddress
 import urllib.request
@@ -23,9 +23,6 @@ def listen_address(text: str) -> tuple[str, int]:
 
 def url_of(host: str, port: int) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
-# MERGED: Which proxy the environment names for a host.
 
 
 def environment_proxy(scheme: str, host: str) -> str | None:

@@ -10,6 +10,8 @@ from tooltare.errors import TooltareError
 
 
 class Tasks:
+    """A set of background tasks that can be awaited or cancelled together."""
+
     def __init__(self) -> None:
         self._running: set[asyncio.Task[Any]] = set()
 

@@ -9,8 +9,8 @@ from tooltare.settings import Server
 
 def test_a_server_that_hangs_is_waited_for_once_until_its_entry_changes(home, findings, monkeypatch):
     monkeypatch.setattr(listing, "START_SECONDS", 0.2)
-    surveyed, real = [], listing.survey
-    monkeypatch.setattr(listing, "survey", lambda servers, **how: surveyed.extend(servers) or real(servers, **how))
+    surveyed, real = [], listing.probe
+    monkeypatch.setattr(listing, "probe", lambda servers, **how: surveyed.extend(servers) or real(servers, **how))
     deaf = {"command": sys.executable, "args": ["-S", "-c", "import sys; sys.stdin.read()"]}
     write(home / ".claude.json", {"mcpServers": {"db": deaf}})
     assert "ago" not in findings("broken-server")["db"].evidence
@@ -30,7 +30,7 @@ def test_a_server_that_is_slow_only_in_a_crowd_is_not_slow(monkeypatch):
             on_done(one)
         return found
 
-    monkeypatch.setattr(listing, "survey", survey)
+    monkeypatch.setattr(listing, "probe", survey)
     monkeypatch.setattr(listing, "monotonic", lambda: next(clock))
     monkeypatch.setattr(listing.os, "cpu_count", lambda: 2)
     found = asyncio.run(listing.probe_servers({name: Server(command=name) for name in "abcde"}))

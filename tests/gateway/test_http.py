@@ -199,8 +199,8 @@ async def test_a_clash_of_names_is_an_error_reply():
 
 
 async def test_a_long_running_gateway_refreshes_the_list_of_a_server_that_nobody_calls():
-    hasty = "from tooltare.gateway import over_http; from tooltare.gateway.upstream import card\n"
-    hasty += "over_http.REFRESH_SECONDS = card.FRESH_SECONDS = 0.05; import tooltare.__main__"
+    hasty = "from tooltare.gateway import http; from tooltare.gateway.upstream import manifest\n"
+    hasty += "http.REFRESH_SECONDS = manifest.FRESH_SECONDS = 0.05; import tooltare.__main__"
     config = write_config()
     async with serving(config) as gateway:
         await gateway.call("a.echo")

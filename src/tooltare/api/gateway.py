@@ -32,7 +32,7 @@ class Gateway:
 
     def __init__(self, scope: Scope, *, defer_loading: bool) -> None:
         self._gateway = core.Gateway(scope)
-        self._visit = self._gateway.visit(CLIENT)
+        self._visit = self._gateway.session_log(CLIENT)
         self._deferred: core.Gateway | None = None
         if defer_loading and scope.mode == "search":
             self._deferred = core.Gateway(Scope(scope.settings, scope.lane, "direct"), runtime=self._gateway.runtime)
@@ -99,7 +99,7 @@ class Gateway:
     async def call(self, name: str, arguments: dict[str, Any] | None = None) -> Result:
         """Run one of the listed tools, as the model would. A refusal is a `Result` with `is_error`."""
         self._check_open()
-        gateway = self._deferred if self._deferred and name in self._deferred.stock.direct else self._gateway
+        gateway = self._deferred if self._deferred and name in self._deferred.registry.direct else self._gateway
         try:
             return Result.of(await gateway.call_tool(name, shapes.sendable(arguments or {}), self._visit))
         except RpcError as error:
@@ -109,8 +109,8 @@ class Gateway:
         """The search's text, and `tool_reference` blocks to send instead if the request declared all its best hits."""
         self._check_open()
         text, hits = await self._gateway.retrieval.answer(query, self._visit)
-        declared = {tool["name"] for tool in deferred.changes.given("tools")} - self._gateway.stock.direct.keys()
-        names = {tool.id: name for name, tool in deferred.stock.direct.items() if name in declared}
+        declared = {tool["name"] for tool in deferred.changes.given("tools")} - self._gateway.registry.direct.keys()
+        names = {tool.id: name for name, tool in deferred.registry.direct.items() if name in declared}
         signed = [tool for tool in hits if f"\n{tool.id}(" in f"\n{text}"][:MAX_REFERENCES]
         if text.startswith(NO_MATCH) or not all(tool.id in names for tool in signed):
             return text, []

@@ -76,7 +76,7 @@ def inventory_of(own: Settings, configs: list[ClientConfig], lane: str | None = 
 
 def _wanted(settings: Settings, lane: str | None) -> dict[str, Server]:
     """A server that is denied whole, or outside the lane, is never started."""
-    return {name: settings.servers[name] for name in Scope(settings, lane).modules}
+    return {name: settings.servers[name] for name in Scope(settings, lane).server_aliases}
 
 
 def _add(servers: dict[str, Server], name: str, server: Server, config: ClientConfig) -> str:

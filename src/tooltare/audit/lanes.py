@@ -131,9 +131,9 @@ async def _gateway_tools(settings: Settings, lane: str | None) -> _GatewayTools:
         raise TooltareError(f"There is no lane {lane!r}.{hint}")
     async with Gateway(Scope(settings, lane, confined=True)) as gateway:
         catalog, listed = await gateway.catalog(), await gateway.list_tools()
-        everything, scope = gateway.stock.everything(), gateway.scope
-        unlisted = [name for name in scope.modules if name not in everything]
-        return _GatewayTools(scope.mode, catalog, listed, unlisted, [*gateway.stock.missing(), *gateway.unmatched()])
+        everything, scope = gateway.registry.everything(), gateway.scope
+        unlisted = [name for name in scope.server_aliases if name not in everything]
+        return _GatewayTools(scope.mode, catalog, listed, unlisted, [*gateway.registry.missing(), *gateway.unmatched()])
 
 
 def _priced(tools: Iterable[Tool], model: Model) -> list[PricedTool]:

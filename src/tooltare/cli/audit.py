@@ -57,7 +57,7 @@ def _probe(servers: "dict[str, Server]", timeout: int | None) -> "list[ProbeResu
     from msgspec.structs import replace
 
     from tooltare.cli.output import progress
-    from tooltare.gateway.upstream.probe import survey
+    from tooltare.gateway.upstream.probe import probe
     from tooltare.text import plural
 
     waiting = dict.fromkeys(servers)
@@ -71,4 +71,4 @@ def _probe(servers: "dict[str, Server]", timeout: int | None) -> "list[ProbeResu
     if servers:
         progress(f"Starting {plural(len(servers), 'server')}...")
     timed = {name: replace(server, start_timeout=timeout or server.start_timeout) for name, server in servers.items()}
-    return asyncio.run(survey(timed, cached=False, on_done=done))
+    return asyncio.run(probe(timed, cached=False, on_done=done))

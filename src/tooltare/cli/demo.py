@@ -19,7 +19,7 @@ def run_demo(args: Namespace) -> int:
     from tooltare.cli.output import show
     from tooltare.demo.sample_config import write_config
     from tooltare.demo.tour import Tour
-    from tooltare.gateway import loop
+    from tooltare.gateway.runtime import run_loop
 
     with tempfile.TemporaryDirectory(prefix="tooltare-demo-", ignore_cleanup_errors=True) as scratch:
         # The demo leaves nothing in the user's own state, and the user's switches don't reach it.
@@ -30,7 +30,7 @@ def run_demo(args: Namespace) -> int:
         except OSError as error:
             raise TooltareError(f"Can't create {folder}: {error.strerror}. Name a new folder.") from error
         config = write_config(folder)
-        loop.run(Tour(config).run())
+        run_loop(Tour(config).run())
     if args.keep:
         show(f'\nTry it yourself: tooltare search --config "{config}" send a message')
     show(

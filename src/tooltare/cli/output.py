@@ -68,8 +68,8 @@ def confirmed(question: str, yes: bool) -> bool:
 def surveyed(servers: Mapping[str, "Server"], *, cached: bool) -> list["ProbeResult"]:
     import asyncio
 
-    from tooltare.gateway.upstream.probe import survey
+    from tooltare.gateway.upstream.probe import probe
 
     if servers:
         progress(f"Listing the tools of {plural(len(servers), 'server')}...")
-    return asyncio.run(survey(servers, cached=cached))
+    return asyncio.run(probe(servers, cached=cached))

@@ -27,7 +27,7 @@ def serve_arguments(parser: ArgumentParser) -> None:
 
 
 def run_serve(args: Namespace) -> int:
-    from tooltare.gateway import loop
+    from tooltare.gateway.runtime import run_loop
 
     if args.no_auth and not args.http:
         raise TooltareError("--no-auth goes with --http HOST:PORT.")
@@ -41,14 +41,14 @@ def run_serve(args: Namespace) -> int:
         server = HttpServer(
             runtime, args.http, args.lane, args.mode, prefix=not args.no_prefix, needs_token=not args.no_auth
         )
-        loop.run(server.serve(progress))
+        run_loop(server.serve(progress))
     else:
-        from tooltare.gateway import stdio
+        from tooltare.gateway import service
         from tooltare.gateway.gateway import Gateway
         from tooltare.gateway.scope import Scope
 
         scope = Scope.chosen(runtime.settings, args.lane, args.mode, prefix=not args.no_prefix)
-        loop.run(stdio.serve(Gateway(scope, runtime=runtime)))
+        run_loop(service.serve_stdio(Gateway(scope, runtime=runtime)))
     return 0
 
 

@@ -28,7 +28,7 @@ def run_search(args: Namespace) -> int:
     from tooltare.cli.output import show, show_json
 
     async def search(gateway: "Gateway") -> None:
-        visit = gateway.visit(CLIENT)
+        visit = gateway.session_log(CLIENT)
         text, tools = await gateway.retrieval.answer(" ".join(args.query), visit, explain=args.explain)
         if args.json:
             show_json({"text": text, "tools": [{"name": tool.id, "risk": tool.risk.label} for tool in tools]})
@@ -92,7 +92,7 @@ def run_stubs(args: Namespace) -> int:
     async def write(gateway: "Gateway") -> None:
         tools = (await gateway.catalog()).tools
         write_stubs(gateway.scripts.catalog, args.folder)
-        for line in gateway.stock.missing():
+        for line in gateway.registry.missing():
             progress(f"Left out: {line}")
         progress(f"Wrote stubs for {plural(len(tools), 'tool')} to {args.folder}.")
 
@@ -133,8 +133,8 @@ def _add_max_risk(parser: ArgumentParser) -> None:
 def _with_gateway[T](args: Namespace, work: Callable[["Gateway"], Awaitable[T]]) -> T:
     from tooltare.cli.output import progress
     from tooltare.config.load import load_settings
-    from tooltare.gateway import loop
     from tooltare.gateway.gateway import Gateway
+    from tooltare.gateway.runtime import run_loop
     from tooltare.gateway.scope import Scope
 
     scope = Scope.chosen(load_settings(args.config), args.lane)
@@ -143,13 +143,15 @@ def _with_gateway[T](args: Namespace, work: Callable[["Gateway"], Awaitable[T]])
         async with Gateway(scope) as gateway:
             gateway.pool.warns = False
             outcome = await work(gateway)
-            if slow := [u.name for u in gateway.stock.upstreams.values() if u.starting and not (u.card or u.error)]:
+            if slow := [
+                u.name for u in gateway.registry.upstreams.values() if u.starting and not (u.manifest or u.error)
+            ]:
                 progress(f"Still starting: {', '.join(slow)}. `tooltare status --wait` waits, and keeps their lists.")
             return outcome
 
-    if not scope.configured:
+    if not scope.all_aliases:
         raise TooltareError("No servers are configured. Run `tooltare import`, or pass --config FILE.")
-    return loop.run(main())
+    return run_loop(main())
 
 
 def _call_through(args: Namespace, sent: dict[str, object]) -> int:
@@ -157,7 +159,7 @@ def _call_through(args: Namespace, sent: dict[str, object]) -> int:
     from tooltare.tools.tool import Risk
 
     ceiling = Risk[args.ceiling.upper()]
-    result = _with_gateway(args, lambda gateway: gateway.call_through(ceiling, sent, gateway.visit(CLIENT)))
+    result = _with_gateway(args, lambda gateway: gateway.call_through(ceiling, sent, gateway.session_log(CLIENT)))
     _print(result, as_json=args.json)
     return int(result.is_error)
 

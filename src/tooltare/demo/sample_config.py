@@ -37,7 +37,7 @@ class GatewayClient:
 
     @property
     def tools(self) -> list[JsonObject]:
-        return self._gateway.card.lists["tools"] if self._gateway.card else []
+        return self._gateway.manifest.lists["tools"] if self._gateway.manifest else []
 
     async def call(self, tool: str, **arguments: object) -> ToolResult:
         return ToolResult(await self._gateway.ask("tools/call", {"name": tool, "arguments": arguments}, NOBODY))

@@ -10,7 +10,7 @@ from tooltare.config.load import load_settings
 from tooltare.demo.sample_config import LANE, GatewayClient, serving
 from tooltare.errors import TooltareError
 from tooltare.gateway.protocol.result import ToolResult
-from tooltare.gateway.upstream.probe import survey
+from tooltare.gateway.upstream.probe import probe
 from tooltare.jsondata import JsonObject
 from tooltare.measure.itemise import itemise
 from tooltare.models.model import model_named
@@ -37,7 +37,7 @@ class Tour:
     async def run(self) -> None:
         self._heading("1. Measure: tooltare audit")
         inventory = inventory_of(load_settings(self._config), [])
-        print_page(audit_page(audit_of(inventory, await survey(inventory.settings.servers, cached=False), self._model)))
+        print_page(audit_page(audit_of(inventory, await probe(inventory.settings.servers, cached=False), self._model)))
         async with (
             serving(self._config) as gateway,
             serving(self._config, "--mode", "direct") as direct,

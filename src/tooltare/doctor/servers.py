@@ -17,8 +17,8 @@ from tooltare.config.load import user_settings
 from tooltare.errors import TooltareError, UpstreamError
 from tooltare.files import read_text, write_atomic
 from tooltare.gateway.upstream.client_context import ClientContext
-from tooltare.gateway.upstream.manifest import ServerManifest, card_file
-from tooltare.gateway.upstream.probe import ProbeResult, survey
+from tooltare.gateway.upstream.manifest import ServerManifest, manifest_file
+from tooltare.gateway.upstream.probe import ProbeResult, probe
 from tooltare.gateway.upstream.upstream import Upstream
 from tooltare.settings import Server, Settings
 from tooltare.text import plural
@@ -47,7 +47,7 @@ async def probe_servers(servers: Mapping[str, Server]) -> dict[str, ProbeResult]
         if name not in found
     }
     began, waited = monotonic(), dict[str, float]()
-    for one in await survey(wanted, cached=True, on_done=lambda o: waited.update({o.name: monotonic() - began})):
+    for one in await probe(wanted, cached=True, on_done=lambda o: waited.update({o.name: monotonic() - began})):
         found[one.name] = one
         if one.error and waited[one.name] >= wanted[one.name].start_timeout:
             with suppress(OSError):
@@ -57,20 +57,20 @@ async def probe_servers(servers: Mapping[str, Server]) -> dict[str, ProbeResult]
     cores = os.cpu_count() or 1
     slow = [name for name in started if found[name].seconds >= SLOW_SECONDS and len(started) > cores]
     for names in batched(slow, cores):
-        again = await survey({name: wanted[name] for name in names}, cached=False)
+        again = await probe({name: wanted[name] for name in names}, cached=False)
         found |= {one.name: one for one in again if not one.error}
     return found
 
 
 def _fresh_manifest(name: str, server: Server) -> ServerManifest | None:
     with suppress(UpstreamError):
-        card = Upstream(name, server, ClientContext()).card
-        return card if card and card.fresh else None
+        manifest = Upstream(name, server, ClientContext()).manifest
+        return manifest if manifest and manifest.fresh else None
     return None
 
 
 def _hang_file(name: str, server: Server) -> Path:
-    return paths.cache_dir() / "hangs" / card_file(name, server, "").stem
+    return paths.cache_dir() / "hangs" / manifest_file(name, server, "").stem
 
 
 def _known_hang(name: str, server: Server) -> ProbeResult | None:

@@ -21,41 +21,46 @@ MIN_TOKEN_CHARS = 16
 
 
 @dataclass(frozen=True)
-class Principal:
+class Grant:
+    """What an access token allows."""
+
     owner: str  # whose servers, result handles and placeholders these are
     lane: str | None = None  # the only lane it may use
 
 
-ANYONE = Principal("http")
+ANYONE = Grant("http")
 
 
 def token_file() -> Path:
     return paths.state_dir() / "http-token"
 
 
-class Tokens:
-    """The owner's token, made on first use, and those of `[http.tokens]`."""
+class AccessTokens:
+    """The tokens that are let in: the user's own, made on first use, and those of `[http.tokens]`."""
 
     def __init__(self, settings: HttpSettings) -> None:
-        self._principals: dict[bytes, Principal] = {}
+        self._grants: dict[bytes, Grant] = {}
         self._add(_own_token(), str(token_file()), None)
         for name, entry in settings.tokens.items():
             self._add(expand(entry.token, os.environ), f"[http.tokens.{name}]", entry.lane)
 
-    def principal(self, authorization: str) -> Principal | None:
+    def grant(self, authorization: str) -> Grant | None:
         scheme, _, token = authorization.partition(" ")
-        return self._principals.get(_digest(token)) if scheme.lower() == "bearer" else None
+        return self._grants.get(_digest(token)) if scheme.lower() == "bearer" else None
 
     def _add(self, token: str, place: str, lane: str | None) -> None:
         if len(token.strip()) < MIN_TOKEN_CHARS:
             raise TooltareError(f"The token in {place} is under {MIN_TOKEN_CHARS} characters. Use a long random one.")
-        if (digest := _digest(token)) in self._principals:
+        if (digest := _digest(token)) in self._grants:
             raise TooltareError(f"The token in {place} is used twice. Give each entry its own.")
-        self._principals[digest] = Principal(f"http-{hashlib.sha256(digest).hexdigest()[:32]}", lane)
+        self._grants[digest] = Grant(f"http-{hashlib.sha256(digest).hexdigest()[:32]}", lane)
 
 
-class Hosts:
-    """A page in a browser can make a name of its own point here, but never an address or a name of this machine."""
+class AllowedHosts:
+    """Checks the Host and Origin headers, against DNS rebinding.
+
+    A web page can make its own host name point here, but it can't send an IP address or this machine's name as Host.
+    """
 
     def __init__(self, settings: HttpSettings, bound: str, *, loopback: bool) -> None:
         own = ["localhost", bound] + ([] if loopback else [socket.gethostname()])

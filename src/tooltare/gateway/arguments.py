@@ -75,7 +75,7 @@ def faults(tool: Tool, arguments: JsonObject) -> list["ValidationError"]:
         return []
 
 
-def worded(error: "ValidationError") -> str:
+def describe(error: "ValidationError") -> str:
     """The fault's place and rule. A long value is left out whole, since half of one could not be masked."""
     place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error.instance_path)[1:]
     message = error.message

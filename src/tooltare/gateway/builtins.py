@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tooltare.gateway.protocol.caller import Caller, Step
+from tooltare.gateway.protocol.caller import Caller, SubrequestCaller
 from tooltare.gateway.protocol.messages import parsed
 from tooltare.gateway.protocol.result import ToolResult, raw
 from tooltare.gateway.resources import ResourcesAndPrompts
@@ -34,14 +34,16 @@ CATALOG = Catalog.of([Listing(RESERVED_SERVER, (READ_RESULT, _LIST_RESOURCES, _R
 
 
 class Builtins:
-    def __init__(self, results: Results, library: ResourcesAndPrompts) -> None:
-        self._results, self._library = results, library
+    """Runs the tools that the gateway itself provides: reading stored results, and listing and reading resources."""
+
+    def __init__(self, results: Results, resources: ResourcesAndPrompts) -> None:
+        self._results, self._resources = results, resources
 
     def named(self, name: str) -> Tool | None:
         return next(iter(CATALOG.resolve(name)), None) if name.startswith(RESERVED_SERVER) else None
 
     def is_page(self, tool: Tool | None) -> bool:
-        """Whether this tool's answers come masked and short already."""
+        """Whether this is `read_result`, whose pages are already masked and short."""
         return tool is CATALOG.tools[0]
 
     async def call(
@@ -52,8 +54,8 @@ class Builtins:
             return await asyncio.to_thread(self._results.read, arguments, whole=whole), None
         server = arguments.get("server")
         if tool.name == _LIST_RESOURCES["name"]:
-            return ToolResult.saying(bytes(raw(await self._library.directory(server))).decode()), None
-        upstream, result = await self._library.read({"uri": arguments["uri"]}, Step(caller), server)
+            return ToolResult.saying(bytes(raw(await self._resources.directory(server))).decode()), None
+        upstream, result = await self._resources.read({"uri": arguments["uri"]}, SubrequestCaller(caller), server)
         contents = parsed(result).get("contents")
         blocks = [_block(as_object(item)) for item in contents] if isinstance(contents, list) else []
         return ToolResult.of({"content": blocks}), upstream.name

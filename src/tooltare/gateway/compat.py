@@ -1,6 +1,7 @@
-"""List entries that every client and provider accepts. One that they reject loses the entries of all servers.
+"""The smallest changes that make a tool list or a result acceptable to every client and provider.
 
-The listed schema may be looser than the server's own. The gate still checks arguments against the original.
+A client that rejects one entry loses the entries of all servers. A listed schema may be looser than the server's own;
+the gate still checks arguments against the original.
 """
 
 import msgspec
@@ -19,6 +20,7 @@ _TYPES: dict[str, type] = {
     **dict.fromkeys(_HINTS, bool),
     "size": int,
 }
+_OBJECT = ord("{")
 
 
 def well_typed(entry: JsonObject) -> JsonObject:
@@ -68,11 +70,6 @@ def _followed(branch: JsonObject, root: JsonObject) -> JsonObject:
         case ["#", section, name]:
             return as_object(as_object(root.get(section)).get(name))
     return branch
-
-
-# MERGED: The least change that lets one client accept a tool list or a result that is valid for others.
-
-_OBJECT = ord("{")
 
 
 def tools(definitions: list[JsonObject], peer: Peer) -> list[JsonObject]:

@@ -1,19 +1,22 @@
-"""One lane of one principal's servers, as the tools that a model sees."""
+"""One lane of one owner's servers, as the tools that a model sees."""
 
 import asyncio
 import logging
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Self
 
+from tooltare.errors import TooltareError
 from tooltare.gateway import arguments as checks
 from tooltare.gateway import listing
 from tooltare.gateway.builtins import Builtins
-from tooltare.gateway.changes import Changes
 from tooltare.gateway.gate import CallContext, Gate, Route
 from tooltare.gateway.log import SessionLog, ToolList
 from tooltare.gateway.protocol import eras
 from tooltare.gateway.protocol.caller import Caller, no_open_question
 from tooltare.gateway.protocol.connection import NOBODY
 from tooltare.gateway.protocol.result import ToolResult
+from tooltare.gateway.protocol.session import Listener
 from tooltare.gateway.registry import LIST_WAIT_SECONDS, ToolRegistry
 from tooltare.gateway.resources import ResourcesAndPrompts
 from tooltare.gateway.results.results import Results
@@ -21,7 +24,8 @@ from tooltare.gateway.retrieval import Retrieval
 from tooltare.gateway.runtime import Runtime
 from tooltare.gateway.scope import Scope
 from tooltare.gateway.scripts import Scripts
-from tooltare.gateway.upstream.lists import NEW_CARD
+from tooltare.gateway.upstream.lists import NEW_MANIFEST
+from tooltare.gateway.upstream.manifest import LISTS
 from tooltare.gateway.upstream.upstream import FAILED, Upstream
 from tooltare.jsondata import JsonObject
 from tooltare.settings import Mode, Settings
@@ -36,8 +40,69 @@ HEAD_START_SECONDS = 0.05
 ALL_STARTS_SECONDS = 86400
 
 
+class ListChanges:
+    """Tells clients that a list has changed: when a server says so, or when it differs from the one they were given."""
+
+    def __init__(self, current: Callable[[str], list[JsonObject]]) -> None:
+        self._current = current
+        self.listeners: set[Listener] = set()
+        self._given: dict[str, list[JsonObject]] = {}
+        self._stale: set[str] = set()  # lists whose change was announced, and that nobody has asked for since
+        self._due: set[str] = set()
+        self._listing = 0
+        self._check: asyncio.Handle | None = None
+
+    @contextmanager
+    def listing(self) -> Iterator[None]:
+        """Compare nothing while a client lists, or a list that differs every time would loop for ever."""
+        self._listing += 1
+        try:
+            yield
+        finally:
+            self._listing -= 1
+            self.compare()
+
+    def give(self, kind: str) -> list[JsonObject]:
+        self._given[kind] = self._current(kind)
+        self._stale.discard(kind)
+        return self._given[kind]
+
+    def given(self, kind: str) -> list[JsonObject]:
+        """The list that was last given out."""
+        return self._given.get(kind, [])
+
+    def announce(self, method: str) -> None:
+        self._due.add(method)
+        self.compare()
+
+    def compare(self) -> None:
+        if self._check is None:
+            self._check = asyncio.get_running_loop().call_soon(self._flush)
+
+    def publish(self, method: str, params: JsonObject) -> None:
+        for listener in list(self.listeners):
+            listener(method, params)
+
+    def _flush(self) -> None:
+        self._check = None
+        for kind in () if self._listing else self._given.keys() - self._stale:
+            try:
+                same = self._current(kind) == self._given[kind]
+            except TooltareError:  # the client learns the cause when it lists
+                same = False
+            if not same:
+                self._stale.add(kind)
+                self._due.add(f"notifications/{LISTS[kind][1]}/list_changed")
+        due, self._due = self._due, set()
+        for method in sorted(due):
+            self.publish(method, {})
+
+
 class Gateway:
-    """As a context manager, it closes its runtime. Gateways that share one leave that to its maker."""
+    """Lists tools, and routes each call to search, a script or the gate.
+
+    `async with` closes the `Runtime`. If gateways share one, skip `async with` and close the `Runtime` yourself.
+    """
 
     def __init__(
         self,
@@ -51,13 +116,13 @@ class Gateway:
         scope = self.scope = settings if isinstance(settings, Scope) else Scope.chosen(settings, lane, mode)
         self.runtime = runtime or Runtime(scope.settings)
         self.pool = self.runtime.pool(owner)
-        self.stock = ToolRegistry(scope, self.pool)
+        self.registry = ToolRegistry(scope, self.pool)
         self.results = Results(scope.results, scope.settings.privacy, owner, scripts=scope.settings.scripts.enabled)
-        self.library = ResourcesAndPrompts(scope, self.stock)
-        self.gate = Gate(scope, self.stock, self.results, Builtins(self.results, self.library))
-        self.retrieval = Retrieval(scope, self.stock, self.results, self.runtime)
-        self.scripts = Scripts(self.stock, self.gate, self.results, self.runtime)
-        self.changes = Changes(self._current)
+        self.resources = ResourcesAndPrompts(scope, self.registry)
+        self.gate = Gate(scope, self.registry, self.results, Builtins(self.results, self.resources))
+        self.retrieval = Retrieval(scope, self.registry, self.results, self.runtime)
+        self.scripts = Scripts(self.registry, self.gate, self.results, self.runtime)
+        self.changes = ListChanges(self._current)
         self.pool.watchers.append(self._changed)
         self._warming: asyncio.Task[None] | None = None
         self._logged: tuple[list[JsonObject], ToolList, ToolList] | None = None
@@ -69,7 +134,7 @@ class Gateway:
         self.stop_warming()
         await self.runtime.close()
 
-    def visit(self, client: str) -> SessionLog:
+    def session_log(self, client: str) -> SessionLog:
         return SessionLog(self.runtime.log, client, self.scope.lane, self.scope.mode)
 
     def warm(self) -> asyncio.Task[None]:
@@ -84,52 +149,57 @@ class Gateway:
 
     async def catalog(self) -> Catalog:
         """The tools in scope, once every server has listed or failed."""
-        await self.stock.settle(ALL_STARTS_SECONDS)
-        return self.stock.catalog
+        await self.registry.settle(ALL_STARTS_SECONDS)
+        return self.registry.catalog
 
     async def list_tools(self) -> list[JsonObject]:
         with self.changes.listing():
-            await self.stock.settle(LIST_WAIT_SECONDS, self.stock.listed_servers)
+            await self.registry.settle(LIST_WAIT_SECONDS, self.registry.listed_servers)
             return self.changes.give("tools")
 
-    async def call_tool(self, name: str, sent: JsonObject, visit: SessionLog, caller: Caller = NOBODY) -> ToolResult:
+    async def call_tool(
+        self, name: str, sent: JsonObject, session_log: SessionLog, caller: Caller = NOBODY
+    ) -> ToolResult:
         """Call one of the listed tools."""
         if self.scope.mode == "search" and (ceiling := listing.CALL_TOOLS.get(name)) is not None:
-            return await self.call_through(ceiling, sent, visit, caller)
+            return await self.call_through(ceiling, sent, session_log, caller)
         if self.scope.mode == "search" and name == listing.RETRIEVE:
             query = sent.get("query")
             if not isinstance(query, str):
                 return _mistake("Give `query`: a task, a server's name or a tool's name.")
-            return ToolResult.saying((await self.retrieval.answer(query, visit))[0])
-        tool = await self.stock.listed(name) or self._respelled(name)
+            return ToolResult.saying((await self.retrieval.answer(query, session_log))[0])
+        tool = await self.registry.listed(name) or self._respelled(name)
         if tool is None:
             return self._unknown(name)
-        return await self.gate.call(CallContext(tool.id, sent, tool.risk, Route.LISTED, caller, visit))
+        return await self.gate.call(CallContext(tool.id, sent, tool.risk, Route.LISTED, caller, session_log))
 
     async def call_through(
-        self, ceiling: Risk, sent: JsonObject, visit: SessionLog, caller: Caller = NOBODY
+        self, ceiling: Risk, sent: JsonObject, session_log: SessionLog, caller: Caller = NOBODY
     ) -> ToolResult:
         """What a call tool does: `name` and `args`, or `code`."""
         name, code = sent.get("name"), sent.get("code")
         if name and code:
             return _mistake("Give either `name` with `args`, or `code`. Nothing was run.")
         if name and isinstance(name, str):
-            return await self.gate.call(CallContext(name, sent, ceiling, Route.CALL_TOOL, caller, visit))
+            return await self.gate.call(CallContext(name, sent, ceiling, Route.CALL_TOOL, caller, session_log))
         if code and isinstance(code, str):
             if caller.retry:
                 raise no_open_question()
-            return await self.scripts.run(code, ceiling, caller, visit)
+            return await self.scripts.run(code, ceiling, caller, session_log)
         if inner := checks.inner_call(sent):
-            return await self.call_through(ceiling, inner, visit, caller)
+            return await self.call_through(ceiling, inner, session_log, caller)
         return _mistake("Give `name` (server.tool) with `args`, or `code`. Find names with retrieve_tools.")
 
     def unmatched(self) -> list[str]:
-        return list(self.scope.unmatched(self.stock.everything(), self.runtime.derived_rules))
+        return list(self.scope.unmatched(self.registry.everything(), self.runtime.derived_rules))
 
-    def log_list(self, listed: list[JsonObject], visit: SessionLog) -> None:
-        """Note what a client was given beside what it was spared, once the servers have listed or the gateway ends."""
+    def log_list(self, listed: list[JsonObject], session_log: SessionLog) -> None:
+        """Log the tool list sent and the full upstream list, so that `report` can compute savings.
+
+        This happens once the servers have listed, or when the gateway ends.
+        """
         if self.runtime.logged:
-            self.warm().add_done_callback(lambda _: visit.listed(*self._as_logged(listed)))
+            self.warm().add_done_callback(lambda _: session_log.listed(*self._as_logged(listed)))
 
     def _as_logged(self, listed: list[JsonObject]) -> tuple[ToolList, ToolList]:
         if self._logged is None or self._logged[0] is not listed:
@@ -138,54 +208,57 @@ class Gateway:
 
     def _served(self) -> list[JsonObject]:
         """The definitions that a client would get from the servers themselves, as far as they are known."""
-        cards = ((name, self.pool.upstreams[name].card) for name in self.scope.configured)
+        manifests = ((name, self.pool.upstreams[name].manifest) for name in self.scope.all_aliases)
         return [
             entry | {"name": f"{server}__{entry.get('name')}"}
-            for server, card in cards
-            for entry in (card.lists.get("tools", ()) if card else ())
+            for server, manifest in manifests
+            for entry in (manifest.lists.get("tools", ()) if manifest else ())
             if not self.scope.deny.matches(server, str(entry.get("name")))
         ]
 
     def _respelled(self, name: str) -> Tool | None:
-        found = self.stock.catalog.resolve(name)
+        found = self.registry.catalog.resolve(name)
         return found[0] if len(found) == 1 and self.scope.lists(found[0]) else None
 
     def _unknown(self, name: str) -> ToolResult:
-        """A result, as the SDK's servers give: a client need not show a protocol error, or its advice, to the model."""
-        if waiting := self.stock.locked_out.get(name):
-            return _mistake(f"{self.stock.missing([waiting])[0]}. Only the user can do that, in their own terminal.")
-        found = self.stock.catalog.resolve(name)
+        """Answer with an error result, as the SDK's servers do: a client may hide a protocol error from the model."""
+        if waiting := self.registry.awaiting_login.get(name):
+            return _mistake(f"{self.registry.missing([waiting])[0]}. Only the user can do that, in their own terminal.")
+        found = self.registry.catalog.resolve(name)
         hint = f" Send it as `name` to {found[0].risk.call_tool}." if len(found) == 1 else ""
-        upstream = self.stock.named_by(name)
-        absent = "".join(f" {line}." for line in self.stock.missing([upstream] if upstream else []))
+        upstream = self.registry.named_by(name)
+        absent = "".join(f" {line}." for line in self.registry.missing([upstream] if upstream else []))
         return _mistake(self.results.mask_text(f"Unknown tool: {name[:200]}.{hint}{absent}"))
 
     def _current(self, kind: str) -> list[JsonObject]:
         if kind != "tools":
-            return self.library.known(kind)
-        stand_ins = [listing.stand_in(name, self.scope.modules[u.name]) for name, u in self.stock.locked_out.items()]
-        return self.stock.definitions + stand_ins if stand_ins else self.stock.definitions
+            return self.resources.known(kind)
+        placeholders = [
+            listing.login_placeholder(name, self.scope.server_aliases[u.name])
+            for name, u in self.registry.awaiting_login.items()
+        ]
+        return self.registry.definitions + placeholders if placeholders else self.registry.definitions
 
     async def _warm(self) -> None:
         await asyncio.sleep(HEAD_START_SECONDS)
-        self.stock.refresh()
+        self.registry.refresh()
         await self.catalog()
         for line in self.unmatched():
             logger.warning("%s", line)
         if self.scope.mode == "search" and self.runtime.logged:
-            self.runtime.finder.prepare(self.stock.catalog)
+            self.runtime.finder.prepare(self.registry.catalog)
 
     def _changed(self, upstream: Upstream, event: str, params: JsonObject) -> None:
-        if upstream.name not in self.stock.upstreams:
+        if upstream.name not in self.registry.upstreams:
             return
-        if event == NEW_CARD:
-            self.stock.changed()
+        if event == NEW_MANIFEST:
+            self.registry.changed()
             self.changes.compare()
         elif event == FAILED:
             self.changes.compare()
         elif event == eras.RESOURCE_UPDATED:
             self.changes.publish(event, params)
-        elif event in eras.LIST_CHANGES and ("/tools/" not in event or upstream in self.stock.listed_servers):
+        elif event in eras.LIST_CHANGES and ("/tools/" not in event or upstream in self.registry.listed_servers):
             self.changes.announce(event)
 
 

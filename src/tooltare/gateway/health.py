@@ -44,11 +44,12 @@ class Health:
 
 
 async def check_health(gateway: Gateway, *, wait: bool, say: Callable[[str], None]) -> Health:
-    upstreams, finder = list(gateway.stock.upstreams.values()), gateway.runtime.finder
+    """Start every server, for `tooltare status`. With `wait`, also wait for slow servers and for the search index."""
+    upstreams, finder = list(gateway.registry.upstreams.values()), gateway.runtime.finder
     say(f"Starting {plural(len(upstreams), 'server')}...")
     with suppress(TimeoutError):
         await asyncio.wait_for(asyncio.gather(*map(_start, upstreams)), None if wait else CHECK_SECONDS)
-    catalog = gateway.stock.catalog
+    catalog = gateway.registry.catalog
     state = await asyncio.to_thread(finder.wait, catalog, say) if wait else finder.state(catalog)
     servers = [_health_of(upstream, gateway) for upstream in upstreams]
     search = SearchHealth(
@@ -64,10 +65,10 @@ async def _start(upstream: Upstream) -> None:
 
 
 def _health_of(upstream: Upstream, gateway: Gateway) -> ServerHealth:
-    tools = gateway.stock.catalog.servers.get(gateway.scope.modules[upstream.name], ())
+    tools = gateway.registry.catalog.servers.get(gateway.scope.server_aliases[upstream.name], ())
     risks = {risk.label: sum(tool.risk == risk for tool in tools) for risk in Risk}
-    if upstream.running and upstream.card:
-        return ServerHealth(upstream.name, "ok", len(tools), risks, round(upstream.card.seconds, 3), None)
+    if upstream.running and upstream.manifest:
+        return ServerHealth(upstream.name, "ok", len(tools), risks, round(upstream.manifest.seconds, 3), None)
     return ServerHealth(
         upstream.name, "failed" if upstream.error else "starting", len(tools), risks, None, upstream.error
     )

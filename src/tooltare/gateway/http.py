@@ -11,12 +11,11 @@ from aiohttp import web
 from tooltare.config.load import choose_lane
 from tooltare.errors import RequestRejectedError, TooltareError
 from tooltare.gateway import access
-from tooltare.gateway.access import Principal
+from tooltare.gateway.access import Grant
 from tooltare.gateway.gateway import Gateway
-from tooltare.gateway.loop import on_stop_signal
-from tooltare.gateway.protocol.http_endpoint import Endpoint, json_response, rejection
+from tooltare.gateway.protocol.http import HttpEndpoint, json_response, rejection
 from tooltare.gateway.protocol.messages import MAX_CLIENT_BYTES
-from tooltare.gateway.runtime import Runtime
+from tooltare.gateway.runtime import Runtime, on_stop_signal
 from tooltare.gateway.scope import Scope
 from tooltare.gateway.service import GatewayService
 from tooltare.network import is_loopback, listen_address, url_of
@@ -29,6 +28,8 @@ BACKLOG = 1024
 
 
 class HttpServer:
+    """Checks who is asking, and hands each request to the gateway of its owner and lane."""
+
     def __init__(
         self, runtime: Runtime, address: str, lane: str | None, mode: Mode | None, *, prefix: bool, needs_token: bool
     ) -> None:
@@ -38,11 +39,11 @@ class HttpServer:
             raise TooltareError("--no-auth is only allowed on loopback. Drop it, or listen on 127.0.0.1.")
         if not needs_token and self._settings.http.tokens:
             raise TooltareError("--no-auth would let anyone past the lanes of [http.tokens]. Drop one or the other.")
-        self._hosts = access.Hosts(self._settings.http, self._host, loopback=is_loopback(self._host))
-        self._tokens = access.Tokens(self._settings.http) if needs_token else None
+        self._hosts = access.AllowedHosts(self._settings.http, self._host, loopback=is_loopback(self._host))
+        self._tokens = access.AccessTokens(self._settings.http) if needs_token else None
         self._default_lane = Scope.chosen(self._settings, lane).lane
         self._known_lane = lru_cache(256)(lambda name: choose_lane(self._settings, name))  # warns once for each
-        self._endpoints: dict[tuple[Principal, str | None], Endpoint] = {}
+        self._endpoints: dict[tuple[Grant, str | None], HttpEndpoint] = {}
         self._gateways: list[Gateway] = []
         self._stopping = asyncio.Event()
 
@@ -72,7 +73,7 @@ class HttpServer:
         """This process may run for weeks, and a server that nobody calls would keep its first list."""
         while not self._stopping.is_set():
             for gateway in self._gateways:
-                gateway.stock.refresh()
+                gateway.registry.refresh()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), REFRESH_SECONDS)
 
@@ -91,31 +92,31 @@ class HttpServer:
         try:
             if fault := self._hosts.fault(request.headers.get("Host", ""), request.headers.get("Origin")):
                 raise rejection(403, fault)
-            principal = self._principal(request)
+            grant = self._grant(request)
             if self._stopping.is_set():
                 raise rejection(503, "The server is shutting down. The request was not run.")
-            return await self._endpoint(principal, request.match_info.get("lane")).handle(request)
+            return await self._endpoint(grant, request.match_info.get("lane")).handle(request)
         except RequestRejectedError as refused:
             response = json_response(refused.reply, refused.status)
             if refused.status == 401:
                 response.headers["WWW-Authenticate"] = 'Bearer realm="tooltare"'
             return response
 
-    def _principal(self, request: web.Request) -> Principal:
+    def _grant(self, request: web.Request) -> Grant:
         if self._tokens is None:
             return access.ANYONE
-        if principal := self._tokens.principal(request.headers.get("Authorization", "")):
-            return principal
+        if grant := self._tokens.grant(request.headers.get("Authorization", "")):
+            return grant
         raise rejection(401, "Send `Authorization: Bearer TOKEN`. The gateway said where the token is as it started.")
 
-    def _endpoint(self, principal: Principal, asked: str | None) -> Endpoint:
-        confined = principal.lane is not None
-        if confined and (asked not in (None, principal.lane) or principal.lane not in self._settings.lanes):
-            raise rejection(403, f"This token is confined to the lane {principal.lane!r}, which is not served here.")
-        lane = principal.lane if confined else self._known_lane(asked) if asked else self._default_lane
-        if (principal, lane) not in self._endpoints:
+    def _endpoint(self, grant: Grant, asked: str | None) -> HttpEndpoint:
+        confined = grant.lane is not None
+        if confined and (asked not in (None, grant.lane) or grant.lane not in self._settings.lanes):
+            raise rejection(403, f"This token is confined to the lane {grant.lane!r}, which is not served here.")
+        lane = grant.lane if confined else self._known_lane(asked) if asked else self._default_lane
+        if (grant, lane) not in self._endpoints:
             scope = Scope(self._settings, lane, self._mode, prefix=self._prefix, confined=confined)
-            gateway = Gateway(scope, runtime=self._runtime, owner=principal.owner)
+            gateway = Gateway(scope, runtime=self._runtime, owner=grant.owner)
             self._gateways.append(gateway)
-            self._endpoints[principal, lane] = Endpoint(lambda: GatewayService(gateway, sole=False))
-        return self._endpoints[principal, lane]
+            self._endpoints[grant, lane] = HttpEndpoint(lambda: GatewayService(gateway, only_client=False))
+        return self._endpoints[grant, lane]

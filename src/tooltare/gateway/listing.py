@@ -33,7 +33,7 @@ _CODE = (
 
 def gateway_tools(scope: Scope) -> list[JsonObject]:
     """The four tools. They depend on the config alone, never on what servers do."""
-    names = list(scope.modules.values())
+    names = list(scope.server_aliases.values())
     servers = ", ".join(names[:MAX_NAMED_SERVERS]) + (" and more" if len(names) > MAX_NAMED_SERVERS else "")
     scripts = scope.settings.scripts.enabled
     fields = {"name": {"type": "string"}, "args": {"type": "object"}} | (
@@ -75,13 +75,13 @@ def definitions(scope: Scope, direct: dict[str, Tool]) -> list[JsonObject]:
     return [*gateway_tools(scope), *listed] if scope.mode == "search" else listed
 
 
-def stand_in_name(module: str) -> str:
-    return _cut(re.sub(r"\W", "_", module, flags=re.ASCII), "__needs_login")
+def login_placeholder_name(alias: str) -> str:
+    return _cut(re.sub(r"\W", "_", alias, flags=re.ASCII), "__needs_login")
 
 
-def stand_in(name: str, module: str) -> JsonObject:
-    """Direct mode has no search answer in which to say that a server exists, and what the user must do for it."""
-    description = f"The tools of {module} are missing until the user logs in. Call this to learn how."
+def login_placeholder(name: str, alias: str) -> JsonObject:
+    """In direct mode, a tool that tells the model that a server exists and that the user must log in to it."""
+    description = f"The tools of {alias} are missing until the user logs in. Call this to learn how."
     schema = {"type": "object", "properties": {}}
     return {"name": name, "description": description, "inputSchema": schema, "annotations": _HINTS[Risk.READ]}
 
@@ -91,8 +91,10 @@ def listed_tools(
 ) -> list[JsonObject]:
     """What a gateway would list, given what its servers list."""
     scope = Scope(settings, lane if lane in settings.lanes else None, mode)
-    in_scope = (listing for listing in listings if listing.server in scope.modules)
-    tools = (tool for listing in in_scope for tool in tools_of(listing, scope.modules[listing.server], scope.settings))
+    in_scope = (listing for listing in listings if listing.server in scope.server_aliases)
+    tools = (
+        tool for listing in in_scope for tool in tools_of(listing, scope.server_aliases[listing.server], scope.settings)
+    )
     return definitions(scope, direct_names(scope, filter(scope.admits, tools)))
 
 

@@ -39,19 +39,21 @@ class ToolList(msgspec.Struct, frozen=True):
         return cls(hashlib.sha256(data).hexdigest()[:32], data)
 
 
-type Row = Call | GatewaySession | ToolList
+type _LogRow = Call | GatewaySession | ToolList
 
 
 class CallLog:
+    """A process's queue of rows for the store, with the thread that writes them."""
+
     def __init__(self, keep_days: int, *, enabled: bool = True) -> None:
         self._keep_seconds, self._enabled = keep_days * 86400, enabled
         self.project = printable(str(Path.cwd()))  # read once, since the folder may be deleted
-        self._waiting: SimpleQueue[tuple[Row, ...]] = SimpleQueue()
+        self._waiting: SimpleQueue[tuple[_LogRow, ...]] = SimpleQueue()
         self._closing = threading.Event()
         self._writer: threading.Thread | None = None
         self._expired_at = 0.0
 
-    def add(self, *rows: Row) -> None:
+    def add(self, *rows: _LogRow) -> None:
         """These rows are stored together or not at all."""
         if self._enabled and self._waiting.qsize() < MAX_WAITING:
             self._waiting.put(rows)
@@ -80,7 +82,7 @@ class CallLog:
                     logger.warning("%s Calls go on, unlogged.", error)
                 warned = True
 
-    def _store(self, rows: list[Row]) -> None:
+    def _store(self, rows: list[_LogRow]) -> None:
         with open_store() as store:
             if (now := time.time()) - self._expired_at > EXPIRE_SECONDS:
                 self._expired_at = now
@@ -93,7 +95,7 @@ class CallLog:
 
 
 class SessionLog:
-    """One client's use of one gateway, as the log knows it. It is written once something is listed or called."""
+    """The log of one client's session with one gateway. Nothing is written until something is listed or called."""
 
     def __init__(self, log: CallLog, client: str, lane: str | None, mode: str) -> None:
         self._log = log

@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterable
 from functools import cached_property
 
-from tooltare.gateway.listing import definitions, direct_names, stand_in_name
+from tooltare.gateway.listing import definitions, direct_names, login_placeholder_name
 from tooltare.gateway.scope import Scope
 from tooltare.gateway.upstream.probe import listing_of
-from tooltare.gateway.upstream.upstream import Pool, Upstream
+from tooltare.gateway.upstream.upstream import Upstream, UpstreamPool
 from tooltare.jsondata import JsonObject
 from tooltare.tools.catalog import Catalog, tools_of
 from tooltare.tools.names import SEPARATORS
@@ -22,11 +22,13 @@ CHANGE_WAIT_SECONDS = 1
 
 
 class ToolRegistry:
-    def __init__(self, scope: Scope, pool: Pool) -> None:
+    """Builds the catalog and the tool list from the servers' manifests, and rebuilds them when a manifest changes."""
+
+    def __init__(self, scope: Scope, pool: UpstreamPool) -> None:
         self._scope = scope
-        self.upstreams = {name: pool.upstreams[name] for name in scope.modules}
+        self.upstreams = {name: pool.upstreams[name] for name in scope.server_aliases}
         self._built: dict[str, tuple[list[JsonObject], list[Tool], list[Tool]]] = {}
-        self._spellings = {word: name for name, module in scope.modules.items() for word in (module, name)}
+        self._spellings = {word: name for name, alias in scope.server_aliases.items() for word in (alias, name)}
 
     def changed(self) -> None:
         for name in ("catalog", "direct", "definitions"):
@@ -35,9 +37,11 @@ class ToolRegistry:
     @cached_property
     def catalog(self) -> Catalog:
         """The tools that the scope admits."""
-        cards = {name: upstream.card for name, upstream in self.upstreams.items() if upstream.card}
-        tools = [tool for name in cards for tool in self._tools(name)[1]]
-        return Catalog(tools, {self._scope.modules[name]: card.instructions for name, card in cards.items()})
+        manifests = {name: upstream.manifest for name, upstream in self.upstreams.items() if upstream.manifest}
+        tools = [tool for name in manifests for tool in self._tools(name)[1]]
+        return Catalog(
+            tools, {self._scope.server_aliases[name]: manifest.instructions for name, manifest in manifests.items()}
+        )
 
     @cached_property
     def direct(self) -> dict[str, Tool]:
@@ -48,25 +52,27 @@ class ToolRegistry:
         return definitions(self._scope, self.direct)
 
     @property
-    def locked_out(self) -> dict[str, Upstream]:
-        """In direct mode, the servers whose tools are unknown for want of a login, by their stand-ins' names."""
-        waiting = (u for u in self.upstreams.values() if u.needs_user and not u.card and self._scope.mode == "direct")
-        return {stand_in_name(self._scope.modules[upstream.name]): upstream for upstream in waiting}
+    def awaiting_login(self) -> dict[str, Upstream]:
+        """In direct mode, the servers whose tools are unknown until a login, by their placeholder tools' names."""
+        waiting = (
+            u for u in self.upstreams.values() if u.needs_login and not u.manifest and self._scope.mode == "direct"
+        )
+        return {login_placeholder_name(self._scope.server_aliases[upstream.name]): upstream for upstream in waiting}
 
     @cached_property
     def listed_servers(self) -> list[Upstream]:
-        """Those that may have tools listed directly."""
+        """The servers that may have tools listed directly."""
         return [upstream for name, upstream in self.upstreams.items() if self._scope.may_list(name)]
 
     async def listed(self, name: str) -> Tool | None:
-        """The tool that is listed directly under this name, once the servers that could list it have had their time."""
+        """The tool that is listed directly under this name. Waits briefly for servers that are still starting."""
         if name not in self.direct:
             await self.settle(LIST_WAIT_SECONDS, self.listed_servers)
         return self.direct.get(name)
 
     def everything(self) -> dict[str, list[Tool]]:
         """All the tools of each server whose list is known, admitted or not."""
-        return {name: self._tools(name)[0] for name, upstream in self.upstreams.items() if upstream.card}
+        return {name: self._tools(name)[0] for name, upstream in self.upstreams.items() if upstream.manifest}
 
     def named_by(self, name: str) -> Upstream | None:
         """The server that a tool's name starts with."""
@@ -74,20 +80,20 @@ class ToolRegistry:
         return self.upstreams[self._spellings[max(words, key=len)]] if words else None
 
     def mentioned_in(self, text: str) -> list[Upstream]:
-        return [self.upstreams[name] for name, module in self._scope.modules.items() if module in text]
+        return [self.upstreams[name] for name, alias in self._scope.server_aliases.items() if alias in text]
 
     def refresh(self) -> None:
         """Start the servers whose lists are missing or old."""
         for upstream in self.upstreams.values():
-            if not (upstream.card and upstream.card.fresh):
-                upstream.look()
+            if not (upstream.manifest and upstream.manifest.fresh):
+                upstream.prefetch()
 
     async def settle(self, seconds: float, upstreams: Iterable[Upstream] | None = None) -> None:
         """Wait briefly for first lists, and for changes that servers have announced."""
         upstreams = list(self.upstreams.values() if upstreams is None else upstreams)
-        if unknown := [upstream for upstream in upstreams if not upstream.card]:
+        if unknown := [upstream for upstream in upstreams if not upstream.manifest]:
             for upstream in unknown:
-                upstream.look()
+                upstream.prefetch()
             # One that has failed before is tried again, but nothing waits for it twice.
             if first := [upstream for upstream in unknown if upstream.starting and not upstream.error]:
                 left = max(upstream.started_at for upstream in first) + seconds - time.monotonic()
@@ -99,20 +105,20 @@ class ToolRegistry:
         """One line on each server whose tools are unknown: its fault, and the last line that it printed."""
         lines = []
         for upstream in self.upstreams.values() if upstreams is None else upstreams:
-            if not upstream.card:
+            if not upstream.manifest:
                 first, *rest = (upstream.error or "is still starting").splitlines()
                 lines.append(
-                    " ".join(["Server", self._scope.modules[upstream.name], first, *map(str.strip, rest[-1:])])
+                    " ".join(["Server", self._scope.server_aliases[upstream.name], first, *map(str.strip, rest[-1:])])
                 )
         return lines
 
     def _tools(self, name: str) -> tuple[list[Tool], list[Tool]]:
         upstream = self.upstreams[name]
-        entries = upstream.card.lists.get("tools", []) if upstream.card else []
+        entries = upstream.manifest.lists.get("tools", []) if upstream.manifest else []
         built = self._built.get(name)
         if built is None or (built[0] is not entries and built[0] != entries):
             listing = listing_of(upstream)
-            tools = tools_of(listing, self._scope.modules[name], self._scope.settings) if listing else []
+            tools = tools_of(listing, self._scope.server_aliases[name], self._scope.settings) if listing else []
             built = (entries, tools, list(filter(self._scope.admits, tools)))
         self._built[name] = (entries, *built[1:])
         return built[1:]

@@ -25,8 +25,10 @@ _KEYS = {"prompts": "name", "resources": "uri", "resourceTemplates": "uriTemplat
 
 
 class ResourcesAndPrompts:
-    def __init__(self, scope: Scope, stock: ToolRegistry) -> None:
-        self._scope, self._stock = scope, stock
+    """Lists all servers' resources and prompts, and sends each request for one to the server that has it."""
+
+    def __init__(self, scope: Scope, registry: ToolRegistry) -> None:
+        self._scope, self._registry = scope, registry
         self._followed: dict[str, list[Upstream]] = {}  # the server behind each subscription to a URI
 
     def known(self, kind: str) -> list[JsonObject]:
@@ -35,11 +37,11 @@ class ResourcesAndPrompts:
 
     async def refresh(self, kind: str) -> None:
         """Wait briefly for first lists, and ask again of running servers that don't announce changes."""
-        await self._stock.settle(WAIT_SECONDS)
+        await self._registry.settle(WAIT_SECONDS)
         capability = LISTS[kind][1]
         offering = self._offering(capability)
         for upstream in offering:
-            if upstream.card and not as_object(upstream.card.capabilities[capability]).get("listChanged"):
+            if upstream.manifest and not as_object(upstream.manifest.capabilities[capability]).get("listChanged"):
                 upstream.lists.fetch(kind)
         await asyncio.gather(*(upstream.lists.fetched(kind, seconds=WAIT_SECONDS) for upstream in offering))
 
@@ -47,7 +49,7 @@ class ResourcesAndPrompts:
         """Resources and templates for the model, each with its server."""
         await asyncio.gather(*map(self.refresh, RESOURCE_KINDS))
         return [
-            {"server": self._scope.modules[upstream.name]} | entry
+            {"server": self._scope.server_aliases[upstream.name]} | entry
             for kind in RESOURCE_KINDS
             for upstream, entry, _ in self._entries(kind)
             if server is None or self._is_named(upstream, server)
@@ -100,19 +102,21 @@ class ResourcesAndPrompts:
     def _entries(self, kind: str) -> list[tuple[Upstream, JsonObject, object]]:
         """Each entry with its server and its own name there."""
         found = []
-        for upstream in self._stock.upstreams.values():
-            prefix = f"{self._scope.modules[upstream.name]}__" if kind == "prompts" and self._scope.prefix else ""
-            for entry in upstream.card.lists.get(kind, ()) if upstream.card else ():
+        for upstream in self._registry.upstreams.values():
+            prefix = (
+                f"{self._scope.server_aliases[upstream.name]}__" if kind == "prompts" and self._scope.prefix else ""
+            )
+            for entry in upstream.manifest.lists.get(kind, ()) if upstream.manifest else ():
                 if isinstance(key := entry.get(_KEYS[kind]), str):
                     name = entry["name"] if isinstance(entry.get("name"), str) else key
                     found.append((upstream, well_typed(entry) | {"name": prefix + name}, name))
         return found
 
     def _offering(self, capability: str) -> list[Upstream]:
-        return [u for u in self._stock.upstreams.values() if u.card and capability in u.card.capabilities]
+        return [u for u in self._registry.upstreams.values() if u.manifest and capability in u.manifest.capabilities]
 
     def _is_named(self, upstream: Upstream, server: str) -> bool:
-        return server in (upstream.name, self._scope.modules[upstream.name])
+        return server in (upstream.name, self._scope.server_aliases[upstream.name])
 
     async def _prompt(self, name: object) -> tuple[Upstream, object]:
         for again in (False, True):
@@ -131,7 +135,7 @@ class ResourcesAndPrompts:
     async def _holders(self, uri: str, server: str | None) -> list[Upstream]:
         """The servers that best fit a URI: those that list it, else have a template for it, else share its scheme."""
         if not any(entry.get("uri") == uri for entry in self.known("resources")):
-            await self._stock.settle(WAIT_SECONDS)
+            await self._registry.settle(WAIT_SECONDS)
             waits = (u.lists.fetched(*RESOURCE_KINDS, seconds=WAIT_SECONDS) for u in self._offering("resources"))
             await asyncio.gather(*waits)
         offering = self._offering("resources")
@@ -143,7 +147,7 @@ class ResourcesAndPrompts:
 
 
 def _fit(uri: str, upstream: Upstream) -> float:
-    lists = upstream.card.lists if upstream.card else {}
+    lists = upstream.manifest.lists if upstream.manifest else {}
     listed = [str(entry.get("uri")) for entry in lists.get("resources", ())]
     templates = [str(entry.get("uriTemplate")) for entry in lists.get("resourceTemplates", ())]
     if uri in listed or uri in templates:

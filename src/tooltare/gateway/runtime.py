@@ -1,29 +1,37 @@
-"""What all the gateways of a process share, each part started on first use."""
+"""What all the gateways of a process share: the event loop, and the parts that are started on first use."""
 
 import asyncio
-from collections.abc import Collection
+import signal
+import sys
+from collections.abc import Callable, Collection, Coroutine
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
 from tooltare.config.variables import referenced
 from tooltare.gateway.log import CallLog
 from tooltare.gateway.upstream.client_context import ClientContext
-from tooltare.gateway.upstream.upstream import Pool
+from tooltare.gateway.upstream.upstream import UpstreamPool
 from tooltare.settings import Settings
 
 if TYPE_CHECKING:
     from tooltare.gateway.sandbox.sandbox import Sandbox
     from tooltare.tools.search.finder import Finder
+# Threads mostly wait here, for a disk or for a server to end, so the count is not tied to the cores.
+THREADS = 64
+# A server takes three descriptors and an HTTP client one. macOS starts a process with 256, and allows it this many.
+DESCRIPTORS = 10240
 
 
 class Runtime:
-    """`logged=False` leaves no trace in the store, so that a dry run never counts as use.
+    """Owns the server processes, the search index, the sandbox and the log.
 
-    `derived_rules` are the patterns in `deny` that the user did not write, and so can't have mistyped.
+    With `logged=False` nothing is stored, so that a dry run never counts as use. `shared` says that several clients use
+    the servers. `derived_rules` are the patterns in `deny` that the user did not write, and so can't have mistyped.
     """
 
     def __init__(
@@ -32,16 +40,16 @@ class Runtime:
         self.settings, self.logged, self._shared, self.derived_rules = settings, logged, shared, derived_rules
         self.log = CallLog(settings.history.keep_days, enabled=logged)
         self.search_thread = ThreadPoolExecutor(1, "search")
-        self._pools: dict[str, Pool] = {}
+        self._pools: dict[str, UpstreamPool] = {}
 
-    def pool(self, owner: str) -> Pool:
+    def pool(self, owner: str) -> UpstreamPool:
         """Each owner has its own processes and sessions, so no state passes between them."""
         if owner not in self._pools:
             roots = [{"uri": _uri(root)} for root in self.settings.http.roots] if self._shared else None
             # A server that shows its environment would otherwise give one token's holder all the others.
             tokens = tuple(referenced(self.settings.http))
             servers = {name: replace(s, unset_env=s.unset_env + tokens) for name, s in self.settings.servers.items()}
-            self._pools[owner] = Pool(servers, ClientContext(owner=owner, fixed_roots=roots))
+            self._pools[owner] = UpstreamPool(servers, ClientContext(owner=owner, fixed_roots=roots))
         return self._pools[owner]
 
     @cached_property
@@ -67,3 +75,33 @@ class Runtime:
 
 def _uri(root: str) -> str:
     return root if "://" in root else Path(root).absolute().as_uri()
+
+
+def run_loop[T](work: Coroutine[Any, Any, T]) -> T:
+    """Run `work` on the fastest event loop at hand."""
+
+    async def main() -> T:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
+        return await work
+
+    if sys.platform == "win32":
+        return asyncio.run(main())
+    import resource
+
+    import uvloop
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < DESCRIPTORS:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, DESCRIPTORS) if hard > 0 else DESCRIPTORS, hard))
+    return asyncio.run(main(), loop_factory=uvloop.new_event_loop)
+
+
+def on_stop_signal(callback: Callable[[], None]) -> None:
+    loop = asyncio.get_running_loop()
+    if sys.platform == "win32":
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK):
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(callback))
+    else:
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            loop.add_signal_handler(number, callback)

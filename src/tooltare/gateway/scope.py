@@ -13,7 +13,10 @@ from tooltare.tools.tool import Risk, Tool
 
 
 class Scope:
-    """`lane` is a known lane or None. The off switch drops it, unless it is `confined`, which makes it a permission."""
+    """The servers, mode and tools of one lane.
+
+    `lane` is a known lane or None. `TOOLTARE=off` drops the lane, unless an access token is `confined` to it.
+    """
 
     def __init__(
         self,
@@ -37,15 +40,15 @@ class Scope:
         self.deny_builtin = Rules(own + [rule for rule in settings.deny if own and rule.strip().startswith("!")])
         self._tools = Rules(("*",) if self._lane.tools is None else self._lane.tools)
         self._lane_pins, self._pins = Rules(self._lane.pin), Rules(settings.pin)
-        self.configured = identifiers(sorted(name for name, server in settings.servers.items() if server.enabled))
-        if RESERVED_SERVER in self.configured.values():
+        self.all_aliases = identifiers(sorted(name for name, server in settings.servers.items() if server.enabled))
+        if RESERVED_SERVER in self.all_aliases.values():
             raise TooltareError(f"The server name {RESERVED_SERVER!r} is reserved. Give that server another name.")
         # Each server in scope, and its name as the model writes it.
-        self.modules = {
-            name: module
-            for name, module in self.configured.items()
-            if not self.deny.covers(name, module)
-            and (self._tools.may_match(name, module) or self._lane_pins.may_match(name, module))
+        self.server_aliases = {
+            name: alias
+            for name, alias in self.all_aliases.items()
+            if not self.deny.covers(name, alias)
+            and (self._tools.may_match(name, alias) or self._lane_pins.may_match(name, alias))
         }
 
     @classmethod
@@ -65,14 +68,14 @@ class Scope:
 
     def may_list(self, server: str) -> bool:
         pins = (self._pins, self._lane_pins)
-        return self.mode == "direct" or any(rules.may_match(server, self.modules[server]) for rules in pins)
+        return self.mode == "direct" or any(rules.may_match(server, self.server_aliases[server]) for rules in pins)
 
     def unmatched(self, tools: Mapping[str, Sequence[Tool]], derived: Collection[str]) -> Iterator[str]:
         """A sentence for each pattern of the user's that matches nothing. A server missing from `tools` may match."""
         for place, patterns in self._patterns(derived).items():
             for pattern in patterns:
                 rules = Rules([pattern.strip().removeprefix("!")])
-                servers = [name for name, module in self.configured.items() if rules.may_match(name, module)]
+                servers = [name for name, alias in self.all_aliases.items() if rules.may_match(name, alias)]
                 if not any(
                     name not in tools or any(rules.matches(name, tool.name, tool.id) for tool in tools[name])
                     for name in servers

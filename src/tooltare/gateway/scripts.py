@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from tooltare.gateway import builtins
 from tooltare.gateway.gate import CallContext, Gate, Route
 from tooltare.gateway.log import SessionLog
-from tooltare.gateway.protocol.caller import Caller, Step
+from tooltare.gateway.protocol.caller import Caller, SubrequestCaller
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.registry import LIST_WAIT_SECONDS, ToolRegistry
 from tooltare.gateway.results.results import Results
@@ -21,25 +21,29 @@ _FAILURES: dict[str | None, Outcome] = {None: "ok", "refused": "refused", "faile
 
 
 class Scripts:
-    def __init__(self, stock: ToolRegistry, gate: Gate, results: Results, runtime: Runtime) -> None:
-        self._stock, self._gate, self._results, self._runtime = stock, gate, results, runtime
+    """Runs a model's script, and logs it."""
+
+    def __init__(self, registry: ToolRegistry, gate: Gate, results: Results, runtime: Runtime) -> None:
+        self._registry, self._gate, self._results, self._runtime = registry, gate, results, runtime
         self._catalogs: tuple[Catalog, Catalog] | None = None
 
     @property
     def catalog(self) -> Catalog:
         """The lane's tools and the built-in ones."""
-        lane = self._stock.catalog
+        lane = self._registry.catalog
         if self._catalogs is None or self._catalogs[0] is not lane:
             self._catalogs = (lane, Catalog([*lane.tools, *builtins.CATALOG.tools], lane.instructions))
         return self._catalogs[1]
 
-    async def run(self, code: str, ceiling: Risk, caller: Caller, visit: SessionLog) -> ToolResult:
+    async def run(self, code: str, ceiling: Risk, caller: Caller, session_log: SessionLog) -> ToolResult:
         script, began, size, shown = os.urandom(4).hex(), time.time(), 0, 0
         outcome: Outcome = "cancelled"
-        step = Step(caller)
+        subrequests = SubrequestCaller(caller)
 
         async def call(name: str, arguments: JsonObject) -> ToolResult:
-            return await self._gate.call(CallContext(name, arguments, ceiling, Route.SCRIPT, step, visit, script))
+            return await self._gate.call(
+                CallContext(name, arguments, ceiling, Route.SCRIPT, subrequests, session_log, script)
+            )
 
         try:
             if self._runtime.settings.scripts.enabled:
@@ -53,16 +57,18 @@ class Scripts:
             return result
         finally:
             figures = (time.time() - began, len(code.encode(errors="replace")), size, shown)
-            visit.add(Call(visit.id, began, "script", "", ceiling.call_tool, outcome, *figures, script, code))
+            session_log.add(
+                Call(session_log.id, began, "script", "", ceiling.call_tool, outcome, *figures, script, code)
+            )
 
     async def _execute(
         self, code: str, ceiling: Risk, call: Callable[[str, JsonObject], Awaitable[ToolResult]]
     ) -> tuple[ToolResult, Outcome]:
-        mentioned = self._stock.mentioned_in(code)
-        await self._stock.settle(LIST_WAIT_SECONDS, mentioned)
+        mentioned = self._registry.mentioned_in(code)
+        await self._registry.settle(LIST_WAIT_SECONDS, mentioned)
         ran = await self._runtime.sandbox.run(code, self.catalog, ceiling, call, literals=self._results.literals(code))
         result = ran.result
-        if ran.failure and (absent := self._stock.missing(mentioned)):
+        if ran.failure and (absent := self._registry.missing(mentioned)):
             notes = {"type": "text", "text": " ".join(f"{line}." for line in absent)}
             result = result.replace(content=[*result.content, notes])
         return result, _FAILURES[ran.failure]

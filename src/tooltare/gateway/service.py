@@ -12,11 +12,14 @@ from tooltare.gateway.gate import masked, masked_error
 from tooltare.gateway.gateway import Gateway
 from tooltare.gateway.listing import CALL_TOOLS, RETRIEVE
 from tooltare.gateway.protocol.caller import Caller
+from tooltare.gateway.protocol.exchange import SuspendedExchanges
 from tooltare.gateway.protocol.messages import INVALID_PARAMS, parsed
 from tooltare.gateway.protocol.result import Fields
-from tooltare.gateway.protocol.session import method_not_found
+from tooltare.gateway.protocol.session import ClientSession, method_not_found
+from tooltare.gateway.protocol.stdio import Stdio
 from tooltare.gateway.registry import LIST_WAIT_SECONDS
 from tooltare.gateway.resources import ResourcesAndPrompts
+from tooltare.gateway.runtime import on_stop_signal
 from tooltare.gateway.upstream.manifest import LISTS
 from tooltare.gateway.upstream.upstream import Upstream
 from tooltare.jsondata import JsonObject
@@ -24,6 +27,7 @@ from tooltare.tools.names import RESERVED_SERVER
 from tooltare.version import VERSION
 
 logger = logging.getLogger(__name__)
+
 
 _OWN_TOOLS = (RETRIEVE, *CALL_TOOLS)
 _KINDS = {method: kind for kind, (method, _) in LISTS.items()}
@@ -38,36 +42,45 @@ _CAPABILITIES: dict[str, JsonObject] = {
     "completions": {},
     "logging": {},
 }
+# After stdin closes, what is in flight may still be answered. Clients send SIGTERM after about as long.
+DRAIN_SECONDS = 2
 
 
 class GatewayService:
-    """`sole` says that this is the gateway's only client, whom servers may then ask for roots."""
+    """Answers one client's MCP requests from a gateway.
 
-    def __init__(self, gateway: Gateway, *, sole: bool) -> None:
-        self._gateway, self._sole = gateway, sole
+    `only_client` says that the gateway has no other client, so servers may ask this one for its roots.
+    """
+
+    def __init__(self, gateway: Gateway, *, only_client: bool) -> None:
+        self._gateway, self._only_client = gateway, only_client
         self.info: JsonObject = {"name": "tooltare", "version": VERSION}
         self.listeners = gateway.changes.listeners
-        self.subscribe, self.unsubscribe = gateway.library.subscribe, gateway.library.unsubscribe
+        self.subscribe, self.unsubscribe = gateway.resources.subscribe, gateway.resources.unsubscribe
         self._masking = bool(gateway.scope.settings.privacy.mask)
-        self._visit = gateway.visit("")
+        self._session_log = gateway.session_log("")
         self._client = ""
 
-    def meet(self, client: Caller) -> None:
+    def on_connect(self, client: Caller) -> None:
         if client.peer.name != self._client:
-            self._client, self._visit = client.peer.name, self._gateway.visit(client.peer.name)
-        if self._sole:
-            self._gateway.pool.audience.client = client
+            self._client, self._session_log = client.peer.name, self._gateway.session_log(client.peer.name)
+        if self._only_client:
+            self._gateway.pool.client_context.client = client
         self._gateway.warm()
 
     async def describe(self) -> JsonObject:
-        """What some server has, or may turn out to have. Clients add tools of their own for what is advertised."""
-        stock = self._gateway.stock
-        await stock.settle(LIST_WAIT_SECONDS, stock.listed_servers)
-        cards = [upstream.card for upstream in stock.upstreams.values()]
-        offered = {key: how for key, how in _CAPABILITIES.items() if any(not c or key in c.capabilities for c in cards)}
+        """Advertise only what some server has, or may turn out to have: clients add tools for each capability."""
+        registry = self._gateway.registry
+        await registry.settle(LIST_WAIT_SECONDS, registry.listed_servers)
+        manifests = [upstream.manifest for upstream in registry.upstreams.values()]
+        offered = {
+            key: how for key, how in _CAPABILITIES.items() if any(not c or key in c.capabilities for c in manifests)
+        }
         description: JsonObject = {"capabilities": {"tools": {"listChanged": True}} | offered}
-        told = {u.name: u.card.instructions for u in stock.listed_servers if u.card and u.card.instructions}
-        if len(stock.upstreams) > 1:
+        told = {
+            u.name: u.manifest.instructions for u in registry.listed_servers if u.manifest and u.manifest.instructions
+        }
+        if len(registry.upstreams) > 1:
             told = {name: f"## {name}\n{text}" for name, text in told.items()}
         return description | ({"instructions": "\n\n".join(told.values())} if told else {})
 
@@ -80,7 +93,9 @@ class GatewayService:
                 name, arguments = params.get("name"), params.get("arguments") or {}
                 if not isinstance(name, str) or not isinstance(arguments, dict):
                     raise RpcError(INVALID_PARAMS, "A call needs `name`, a string, and takes `arguments`, an object.")
-                return compat.result(await self._gateway.call_tool(name, arguments, self._visit, caller), caller.peer)
+                return compat.result(
+                    await self._gateway.call_tool(name, arguments, self._session_log, caller), caller.peer
+                )
             if method in _KINDS:
                 return await self._list(_KINDS[method], params, caller)
             return await self._relay(method, params, caller)
@@ -90,13 +105,13 @@ class GatewayService:
 
     async def input_schema(self, name: str) -> JsonObject | None:
         with suppress(TooltareError):  # the call itself reports it
-            if name not in _OWN_TOOLS and (tool := await self._gateway.stock.listed(name)):
+            if name not in _OWN_TOOLS and (tool := await self._gateway.registry.listed(name)):
                 return tool.input_schema
         return None
 
     def roots_changed(self) -> None:
-        if self._sole:
-            for upstream in self._gateway.stock.upstreams.values():
+        if self._only_client:
+            for upstream in self._gateway.registry.upstreams.values():
                 upstream.roots_changed()
 
     async def _list(self, kind: str, params: JsonObject, caller: Caller) -> JsonObject:
@@ -105,20 +120,43 @@ class GatewayService:
             raise RpcError(INVALID_PARAMS, "Invalid cursor: every list comes whole, in one page.")
         if kind == "tools":
             tools = await gateway.list_tools()
-            gateway.log_list(tools, self._visit)
+            gateway.log_list(tools, self._session_log)
             return {kind: compat.tools(tools, caller.peer)}
         with gateway.changes.listing():
-            await gateway.library.refresh(kind)
+            await gateway.resources.refresh(kind)
             entries = gateway.changes.give(kind)
         return {kind: masked(entries, gateway.results) if self._masking else entries}
 
     async def _relay(self, method: str, params: JsonObject, caller: Caller) -> Mapping[str, Any]:
-        library, results = self._gateway.library, self._gateway.results
+        resources, results = self._gateway.resources, self._gateway.results
         if method not in _RELAYS:
             raise method_not_found(method)
         params = results.restore(params, RESERVED_SERVER)  # a listed URI may hold a placeholder
         try:
-            upstream, result = await _RELAYS[method](library, params, caller)
+            upstream, result = await _RELAYS[method](resources, params, caller)
         except RpcError as error:
             raise masked_error(error, results) from error
         return await asyncio.to_thread(masked, parsed(result), results, upstream.name) if self._masking else result
+
+
+async def serve_stdio(gateway: Gateway) -> None:
+    """Serve the one client that started this process, until it leaves."""
+    stdio, suspended, stopped = Stdio(), SuspendedExchanges(), asyncio.Event()
+    session = ClientSession(GatewayService(gateway, only_client=True), stdio.send, suspended)
+
+    async def until_the_client_leaves() -> None:
+        await stdio.ended.wait()
+        await session.drain(DRAIN_SECONDS)
+        stopped.set()
+
+    async with gateway:
+        on_stop_signal(stopped.set)
+        await stdio.open(session.receive)
+        leaving = asyncio.create_task(until_the_client_leaves())
+        await stopped.wait()
+        leaving.cancel()
+        stdio.stop_reading()
+        session.close()
+        suspended.clear()
+        await asyncio.sleep(0)  # cancelled calls tell their servers, and reach the log
+    await stdio.close()

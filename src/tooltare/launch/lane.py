@@ -20,7 +20,7 @@ from tooltare.config.load import load_settings, switched_off
 from tooltare.config.trust import may_start
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
-from tooltare.gateway.upstream.probe import ProbeResult, survey
+from tooltare.gateway.upstream.probe import ProbeResult, probe
 from tooltare.launch.eligibility import session_obstacle
 from tooltare.launch.gateway import inform_installed_gateway, temporary_gateway
 from tooltare.settings import Lane, Server, Settings
@@ -125,7 +125,7 @@ def _probe(found: Sequence[_LaneServer]) -> dict[str, ProbeResult]:
         return replace(server, start_timeout=min(server.start_timeout, LIST_SECONDS))
 
     servers = {item.name: hurried(item.server) for item in found if item.server}
-    return {result.name: result for result in asyncio.run(survey(servers, cached=True))}
+    return {result.name: result for result in asyncio.run(probe(servers, cached=True))}
 
 
 def _lane_servers(

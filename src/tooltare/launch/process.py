@@ -15,7 +15,7 @@ from tooltare.clients.launch.builder import Launch
 from tooltare.errors import TooltareError, UpstreamError
 from tooltare.gateway.upstream.command import batch_line
 from tooltare.paths import find_program
-from tooltare.processes.tree import Family
+from tooltare.processes.tree import ProcessTree
 
 # After its answer a client runs its stop hooks and closes its servers. One that lingers has nothing more to show.
 FINISH_SECONDS = 10
@@ -50,11 +50,11 @@ async def run_headless(launch: Launch, answered: asyncio.Event, timeout: float) 
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as output, _handling(_ENDING, _interrupt):
         given.write(launch.stdin.encode())
         given.seek(0)
-        family, asked = Family(), asyncio.create_task(answered.wait())
+        tree, asked = ProcessTree(), asyncio.create_task(answered.wait())
         try:
-            launch = replace(launch, variables=launch.variables | family.environment)
-            process = await _start(launch, stdin=given, stdout=output, stderr=output, **family.options)
-            family.adopt(process.pid)
+            launch = replace(launch, variables=launch.variables | tree.environment)
+            process = await _start(launch, stdin=given, stdout=output, stderr=output, **tree.options)
+            tree.adopt(process.pid)
             ended = asyncio.create_task(process.wait())
             await asyncio.wait([ended, asked], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
             if answered.is_set():
@@ -62,7 +62,7 @@ async def run_headless(launch: Launch, answered: asyncio.Event, timeout: float) 
             code = process.returncode
         finally:
             asked.cancel()
-            await asyncio.to_thread(family.end)
+            await asyncio.to_thread(tree.end)
         await ended
         output.seek(max(0, output.seek(0, os.SEEK_END) - TAIL_BYTES))
         return ExitInfo(code, output.read().decode(errors="replace"))

@@ -29,7 +29,7 @@ class _Limits(ctypes.Structure):
     )
 
 
-class Job:
+class JobObject:
     def __init__(self) -> None:
         self._handle = wintypes.HANDLE(_kernel.CreateJobObjectW(None, None))
         limits = _Limits(flags=_KILL_ON_JOB_CLOSE)

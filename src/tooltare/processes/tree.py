@@ -7,13 +7,13 @@ from contextlib import suppress
 from typing import Any
 
 if sys.platform == "win32":
-    from tooltare.processes.job import Job
+    from tooltare.processes.job import JobObject
 
-    class Family:
+    class ProcessTree:
         def __init__(self) -> None:
             self.environment: dict[str, str] = {}
             self.options: dict[str, Any] = {"creationflags": subprocess.CREATE_NO_WINDOW}
-            self._job = Job()
+            self._job = JobObject()
 
         def adopt(self, pid: int) -> None:
             self._job.add(pid)
@@ -27,7 +27,7 @@ else:
     from tooltare.processes import reaper
 
     class _Reaper:
-        """The one reaper of this process: started for the first family, and let go after the last."""
+        """The one reaper of this process: started for the first tree, and let go after the last."""
 
         def __init__(self) -> None:
             self._lock = threading.Lock()
@@ -69,7 +69,9 @@ else:
     _MARK = "TOOLTARE_CHILD_"
     _REAPER = _Reaper()
 
-    class Family:
+    class ProcessTree:
+        """Start a process with `environment` and `options`, `adopt` its id, and `end` it with all its descendants."""
+
         def __init__(self) -> None:
             self._mark, self._group = _MARK + os.urandom(8).hex(), 0
             self.environment = {self._mark: "1"}

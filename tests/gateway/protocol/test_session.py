@@ -2,7 +2,7 @@ import asyncio
 
 from tests.gateway.client import envelope
 from tooltare.gateway.protocol import exchange, session
-from tooltare.gateway.protocol.exchange import Suspended
+from tooltare.gateway.protocol.exchange import SuspendedExchanges
 from tooltare.gateway.protocol.messages import Message
 from tooltare.gateway.protocol.session import ClientSession
 
@@ -13,7 +13,7 @@ class Asking:
     def __init__(self):
         self.listeners, self.begun, self.ended = set(), 0, asyncio.Event()
 
-    def meet(self, client):
+    def on_connect(self, client):
         pass
 
     async def handle(self, method, params, caller):
@@ -27,7 +27,7 @@ class Asking:
 async def test_expired_state_ends_the_work_and_is_an_error_not_a_second_run(monkeypatch):
     monkeypatch.setattr(exchange, "ANSWER_SECONDS", 0.01)
     service, sent = Asking(), asyncio.Queue()
-    served = ClientSession(service, sent.put_nowait, Suspended())
+    served = ClientSession(service, sent.put_nowait, SuspendedExchanges())
     params = {"name": "t", "_meta": envelope()}
     served.receive(Message(1, "tools/call", params))
     state = (await sent.get())["result"]["requestState"]
@@ -39,7 +39,7 @@ async def test_expired_state_ends_the_work_and_is_an_error_not_a_second_run(monk
 
 async def test_requests_past_the_limit_or_with_an_id_in_use_are_refused_at_once():
     service, sent = Asking(), []
-    served = ClientSession(service, sent.append, Suspended())
+    served = ClientSession(service, sent.append, SuspendedExchanges())
     for request_id in [0, *range(session.MAX_IN_FLIGHT + 1)]:
         served.receive(Message(request_id, "tools/call"))
     assert [(reply["id"], reply["error"]["code"]) for reply in sent] == [(0, -32600), (session.MAX_IN_FLIGHT, -32000)]

@@ -1,6 +1,6 @@
 import asyncio
 
-from tooltare.gateway.protocol.subscriptions import Subscription
+from tooltare.gateway.protocol.session import Subscription
 
 
 class Counting:

@@ -6,7 +6,7 @@ import pytest
 
 from tooltare.errors import UpstreamError
 from tooltare.gateway.upstream.command import batch_line, command_of
-from tooltare.gateway.upstream.manifest import KEPT_SECONDS, ServerManifest, write_card
+from tooltare.gateway.upstream.manifest import KEPT_SECONDS, ServerManifest, write_manifest
 from tooltare.settings import Server
 
 
@@ -40,7 +40,7 @@ def test_arguments_written_into_the_command_are_named_but_not_quoted():
 def test_lists_that_nobody_has_used_for_long_leave_the_cache(tmp_path):
     card = ServerManifest(time.time(), 0, False, {}, "", {})
     for name in ("old", "recent"):
-        write_card(tmp_path / name, card)
+        write_manifest(tmp_path / name, card)
     os.utime(tmp_path / "old", (0, time.time() - KEPT_SECONDS - 1))
-    write_card(tmp_path / "new", card)
+    write_manifest(tmp_path / "new", card)
     assert {file.name for file in tmp_path.iterdir()} == {"recent", "new"}

@@ -14,12 +14,11 @@ import msgspec
 
 from tooltare.errors import RpcError
 from tooltare.gateway.protocol.caller import Caller
-from tooltare.gateway.protocol.exchange import Suspended
+from tooltare.gateway.protocol.exchange import SuspendedExchanges
 from tooltare.gateway.protocol.messages import INVALID_PARAMS
 from tooltare.gateway.protocol.result import ToolResult
-from tooltare.gateway.protocol.session import ClientSession, method_not_found
+from tooltare.gateway.protocol.session import ClientSession, Listener, method_not_found
 from tooltare.gateway.protocol.stdio import Stdio
-from tooltare.gateway.protocol.subscriptions import Listener
 from tooltare.jsondata import JsonObject
 from tooltare.tools.tool import Risk
 from tooltare.version import VERSION
@@ -74,7 +73,7 @@ class SampleServer:
                 if not rows(self._database, "SELECT name FROM sqlite_master"):
                     self._fill(self._database)
             stdio = Stdio()
-            await stdio.open(ClientSession(self, stdio.send, Suspended()).receive)
+            await stdio.open(ClientSession(self, stdio.send, SuspendedExchanges()).receive)
             await stdio.ended.wait()
             await stdio.close()
 
@@ -102,7 +101,7 @@ class SampleServer:
     def unsubscribe(self, uri: str) -> None:
         pass
 
-    def meet(self, client: Caller) -> None:
+    def on_connect(self, client: Caller) -> None:
         pass
 
     def roots_changed(self) -> None:

@@ -12,7 +12,7 @@ STATE_PREFIX = "tooltare:"
 
 
 class Caller:
-    """By itself, a caller that hears nothing and can be asked nothing, such as a shell."""
+    """The client behind a request. This base class ignores notifications and answers no question, as suits a shell."""
 
     peer = Peer()
     client: object = None  # the same object for all requests that are known to come from one client
@@ -21,9 +21,7 @@ class Caller:
     takes_questions = False  # whether a modern server's `input_required` can be the request's own result
     wants_progress = False
     log_level: str | None = None
-    before_sampling: Callable[[JsonObject], JsonObject] | None = (
-        None  # edits what a server wants shown to the client's model
-    )
+    before_sampling: Callable[[JsonObject], JsonObject] | None = None  # edits a server's prompt for the model
 
     def progress(self, params: JsonObject) -> None:
         pass
@@ -39,8 +37,8 @@ class Caller:
         raise cannot_answer(question)
 
 
-class Step(Caller):
-    """One of several requests that a single request of the client leads to."""
+class SubrequestCaller(Caller):
+    """The caller of the requests that a single request of the client leads to, such as a script's calls."""
 
     def __init__(self, whole: Caller) -> None:
         self._whole = whole

@@ -1,4 +1,7 @@
-"""The client's side of a connection: requests of neither era in, messages of the server's era out."""
+"""Talking to a server: finding out which era it speaks, and sending it requests in that era.
+
+The client's own era is tried first, so a server that knows both behaves as it would without a gateway.
+"""
 
 import asyncio
 import itertools
@@ -13,10 +16,18 @@ from tooltare.gateway.protocol.messages import METHOD_NOT_FOUND, Message, Reques
 from tooltare.gateway.protocol.result import INPUT_REQUIRED, Fields
 from tooltare.jsondata import JsonObject, as_object
 
-# MERGED: The seam between a `Connection` and whatever carries its messages to a server.
+NOBODY = Caller()
+# A server that still has questions after this many answers is in a loop.
+MAX_ROUNDS = 50
+# Some legacy servers never answer a method that they don't know. A slow start looks the same, so the probe stays open.
+PROBE_SECONDS = 2.0
+# Over HTTP a legacy server refuses at once, so silence there is a slow network, a cold start or a token refresh.
+REMOTE_PROBE_SECONDS = 20.0
 
 
 class Receiver(Protocol):
+    """What a `Channel` reports to."""
+
     def received(self, message: Message, related: RequestId | None = None) -> None:
         """`related` is the request on whose own stream the message came, where requests have streams."""
 
@@ -28,18 +39,15 @@ class Receiver(Protocol):
 
 
 class Channel(Protocol):
+    """Carries messages to one server."""
+
     def send(self, message: JsonObject) -> None:
         """Neither blocks nor raises: faults go to the `Receiver`. This includes `notifications/cancelled`."""
 
     async def close(self) -> None: ...
 
 
-NOBODY = Caller()
-# A server that still has questions after this many answers is in a loop.
-MAX_ROUNDS = 50
-
-
-class Host(Protocol):
+class ConnectionOwner(Protocol):
     """What a connection needs from its owner."""
 
     info: JsonObject
@@ -57,9 +65,11 @@ class Host(Protocol):
 
 
 class Connection:
+    """Matches a server's replies to our requests, and routes its questions and notifications to the right caller."""
+
     channel: Channel
 
-    def __init__(self, host: Host) -> None:
+    def __init__(self, host: ConnectionOwner) -> None:
         self._host = host
         self.modern = False
         self.fault: UpstreamError | None = None
@@ -171,7 +181,7 @@ class Connection:
         return _sole(caller for _, caller in self._open.values() if caller not in ended)
 
     async def _put(self, question: JsonObject, related: RequestId | None, caller: Caller | None) -> JsonObject:
-        """The call that carries a question need not be the one that waits for it, so another takes over if it ends."""
+        """Ask the client. If the call that carries the question ends first, use another of its open calls."""
         ended: list[Caller] = []
         while caller:
             try:
@@ -187,7 +197,7 @@ class Connection:
     ) -> None:
         try:
             result = {} if question["method"] == "ping" else await self._put(question, related, caller)
-            reply = {"jsonrpc": "2.0", "id": question_id, "result": result}
+            reply: JsonObject = {"jsonrpc": "2.0", "id": question_id, "result": result}
         except RpcError as error:
             code = METHOD_NOT_FOUND if error.code == eras.MISSING_CAPABILITY else error.code
             reply = RpcError(code, error.message).reply(question_id)
@@ -210,17 +220,10 @@ def _sole(callers: Iterable[Caller]) -> Caller | None:
     return present[-1] if present and all(caller.client is present[0].client for caller in present) else None
 
 
-# MERGED: Finding out which era a server speaks, and what it offers. The client's own era is tried first, so a server
-# that knows both behaves as it would without a gateway.
-
-# Some legacy servers never answer a method that they don't know. A slow start looks the same, so the probe stays open.
-PROBE_SECONDS = 2.0
-# Over HTTP a legacy server refuses at once, so silence there is a slow network, a cold start or a token refresh.
-REMOTE_PROBE_SECONDS = 20.0
-
-
 @dataclass(frozen=True)
 class Handshake:
+    """What a server said of itself as the connection opened."""
+
     capabilities: JsonObject
     instructions: str
     refused_probe: bool  # the server is known to be legacy only; silence never proves that

@@ -20,26 +20,28 @@ ANSWER_SECONDS = 30 * 60
 MAX_SUSPENDED = 1000
 _RETRY_KEYS = ("inputResponses", "requestState")
 
-type Outcome = Mapping[str, Any] | RpcError
+type _Reply = Mapping[str, Any] | RpcError
 
 
 class Exchange(Caller):
+    """One request in flight. It sends progress, logs and at most one reply to its client."""
+
     task: "asyncio.Task[None] | None" = None
     request_id: RequestId | None = None  # None while suspended, and once answered
-    _outcome: Outcome | None = None
+    _outcome: _Reply | None = None
 
     def __init__(self, method: str, params: JsonObject, peer: eras.Peer) -> None:
         self.method, self.params, self.peer = method, params, peer
 
     def attach(self, request_id: RequestId, meta: JsonObject, send: Send, done: Callable[[RequestId], object]) -> None:
-        """Aim what follows at this request. `done` is called when it has had its reply."""
+        """Send all later messages as part of this request. `done` is called when it has had its reply."""
         self.request_id, self.send, self._done = request_id, send, done
         if meta or self.wants_progress:
             self._progress_token = meta.get("progressToken")
             self.wants_progress = self._progress_token is not None
             self.meta = {key: value for key, value in meta.items() if key not in eras.ENVELOPE}
 
-    def finish(self, outcome: Outcome) -> None:
+    def finish(self, outcome: _Reply) -> None:
         request_id, self.request_id = self.request_id, None
         if request_id is None:
             self._outcome = outcome
@@ -92,7 +94,7 @@ class LegacyExchange(Exchange):
 class ModernExchange(Exchange):
     takes_questions = True
 
-    def __init__(self, method: str, params: JsonObject, peer: eras.Peer, suspended: "Suspended") -> None:
+    def __init__(self, method: str, params: JsonObject, peer: eras.Peer, suspended: "SuspendedExchanges") -> None:
         super().__init__(method, params, peer)
         self._suspended = suspended
         self._open: dict[str, tuple[JsonObject, asyncio.Future[JsonObject]]] = {}
@@ -113,7 +115,7 @@ class ModernExchange(Exchange):
         finally:
             self._open.pop(key, None)
 
-    def finish(self, outcome: Outcome) -> None:
+    def finish(self, outcome: _Reply) -> None:
         if self.request_id is not None:  # else the client has the questions, and its retry may still answer them
             self._return_questions()
         super().finish(outcome)
@@ -144,8 +146,8 @@ class ModernExchange(Exchange):
                 answer.set_exception(CallEndedError())
 
 
-class Suspended:
-    """The exchanges that wait for one principal's answers."""
+class SuspendedExchanges:
+    """The exchanges that wait for answers from one owner's clients."""
 
     def __init__(self) -> None:
         self._waiting: dict[str, tuple[ModernExchange, asyncio.TimerHandle]] = {}

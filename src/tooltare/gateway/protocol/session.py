@@ -3,13 +3,14 @@
 import asyncio
 import itertools
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, Protocol
 
 from tooltare.errors import INTERNAL_ERROR, RpcError
 from tooltare.gateway.protocol import eras
 from tooltare.gateway.protocol.caller import STATE_PREFIX, Caller, cannot_answer
-from tooltare.gateway.protocol.exchange import Exchange, LegacyExchange, ModernExchange, Suspended
+from tooltare.gateway.protocol.exchange import Exchange, LegacyExchange, ModernExchange, SuspendedExchanges
 from tooltare.gateway.protocol.messages import (
     INVALID_PARAMS,
     INVALID_REQUEST,
@@ -21,13 +22,72 @@ from tooltare.gateway.protocol.messages import (
     notification,
     parsed,
 )
-from tooltare.gateway.protocol.subscriptions import Publisher, Subscription
 from tooltare.jsondata import JsonObject, as_object
 
 logger = logging.getLogger(__name__)
 
+
+type Listener = Callable[[str, JsonObject], None]
 # Agents run a few dozen calls at once at the most.
 MAX_IN_FLIGHT = 2048
+
+
+class Publisher(Protocol):
+    listeners: set[Listener]  # each is called with every change notification's method and params
+
+    async def subscribe(self, uri: str) -> None: ...
+
+    def unsubscribe(self, uri: str) -> None: ...
+
+
+class Subscription:
+    """The changes that a legacy session, or one `subscriptions/listen` stream, has asked to hear of."""
+
+    def __init__(self, publisher: Publisher, send: Send, stream_id: RequestId | None = None) -> None:
+        self._publisher, self._send = publisher, send
+        self._tag = {} if stream_id is None else {"_meta": {eras.SUBSCRIPTION: stream_id}}
+        self._methods: set[str] = set()
+        self._uris: set[str] = set()
+
+    def open(self, methods: Iterable[str]) -> None:
+        self._methods.update(methods)
+        self._publisher.listeners.add(self._changed)
+
+    async def acknowledge(self, wanted: JsonObject) -> None:
+        """Open a modern stream, and tell the client which part of its filter holds."""
+        uris = wanted.get("resourceSubscriptions")
+        for uri in uris if isinstance(uris, list) else ():
+            with suppress(RpcError):
+                await self.add(str(uri))
+        lists = {method: key for method, key in eras.LIST_CHANGES.items() if wanted.get(key) is True}
+        agreed: JsonObject = dict.fromkeys(lists.values(), True)
+        if self._uris:
+            agreed["resourceSubscriptions"] = sorted(self._uris)
+        self._send(notification("notifications/subscriptions/acknowledged", {"notifications": agreed} | self._tag))
+        self.open(lists)
+
+    async def add(self, uri: str) -> None:
+        if uri not in self._uris:
+            await self._publisher.subscribe(uri)
+            if uri in self._uris:  # a second request for it ended first
+                self._publisher.unsubscribe(uri)
+            self._uris.add(uri)
+
+    def remove(self, uri: str) -> None:
+        if uri in self._uris:
+            self._uris.remove(uri)
+            self._publisher.unsubscribe(uri)
+
+    def close(self) -> None:
+        self._publisher.listeners.discard(self._changed)
+        for uri in list(self._uris):
+            self.remove(uri)
+
+    def _changed(self, method: str, params: JsonObject) -> None:
+        # An update may name a part of the resource that was subscribed to.
+        updated = method == eras.RESOURCE_UPDATED and str(params.get("uri")).startswith(tuple(self._uris))
+        if updated or method in self._methods:
+            self._send(notification(method, params | self._tag))
 
 
 class Service(Publisher, Protocol):
@@ -35,7 +95,7 @@ class Service(Publisher, Protocol):
 
     info: JsonObject
 
-    def meet(self, client: Caller) -> None:
+    def on_connect(self, client: Caller) -> None:
         """Called ahead of a connection's first request, and again if the client then falls back to `initialize`."""
 
     async def describe(self) -> JsonObject:
@@ -47,16 +107,19 @@ class Service(Publisher, Protocol):
 
 
 class ClientSession(Caller):
-    """As a `Caller`, this is the client outside any request, which only the legacy era can reach."""
+    """One client's connection, in either era.
 
-    def __init__(self, service: Service, send: Send, suspended: Suspended) -> None:
+    It is also the `Caller` for messages that belong to no request, which only the legacy era can deliver.
+    """
+
+    def __init__(self, service: Service, send: Send, suspended: SuspendedExchanges) -> None:
         self._service, self._send, self._suspended = service, send, suspended
         self.in_flight: dict[RequestId, Exchange] = {}
         self._asked: dict[RequestId, asyncio.Future[JsonObject]] = {}
         self._question_ids = itertools.count(1)
         self._subscription = Subscription(service, send)
         self._initialized = asyncio.Event()
-        self._met = False
+        self._connected = False
         self.client = self
 
     def receive(self, message: Message, send: Send | None = None) -> None:
@@ -132,22 +195,22 @@ class ClientSession(Caller):
                 return self._suspended.take(method, params)
             exchange = ModernExchange(method, params, peer, self._suspended)
             exchange.log_level = meta[eras.LOG_LEVEL] if meta.get(eras.LOG_LEVEL) in eras.LOG_LEVELS else None
-            if not self._met:
-                self._meet(peer)
+            if not self._connected:
+                self._connect(peer)
         else:
             if method == "initialize":
-                self._meet(eras.Peer.of(params.get("clientInfo"), params.get("capabilities"), modern=False))
-            elif not self._met:
-                self._meet(self.peer)
+                self._connect(eras.Peer.of(params.get("clientInfo"), params.get("capabilities"), modern=False))
+            elif not self._connected:
+                self._connect(self.peer)
             peer = eras.Peer() if self.peer.modern else self.peer
             exchange = LegacyExchange(method, params, peer, self._ask)
             exchange.log_level = self.log_level
         exchange.client = self
         return exchange
 
-    def _meet(self, peer: eras.Peer) -> None:
-        self.peer, self._met = peer, True
-        self._service.meet(self)
+    def _connect(self, peer: eras.Peer) -> None:
+        self.peer, self._connected = peer, True
+        self._service.on_connect(self)
 
     async def _run(self, exchange: Exchange) -> None:
         own = (_MODERN_METHODS if exchange.peer.modern else _LEGACY_METHODS).get(exchange.method)

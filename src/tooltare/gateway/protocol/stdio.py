@@ -1,4 +1,4 @@
-"""Serving one session on this process's stdin and stdout."""
+"""The stdio transport: one message on each line."""
 
 import asyncio
 import os
@@ -22,7 +22,9 @@ from tooltare.gateway.protocol.messages import (
 from tooltare.jsondata import JsonObject
 from tooltare.processes.workers import take_pipes
 
-# MERGED: The stdio framing: one message a line.
+READ_BYTES = 2**18
+# A client that has stopped reading must not keep the process alive.
+FLUSH_SECONDS = 2
 
 
 class LineSplitter:
@@ -62,11 +64,6 @@ class LineSplitter:
         if self._size > self._limit:
             head = b"".join(piece[:EDGE_BYTES] for piece in self._parts[:EDGE_BYTES])[:EDGE_BYTES]
             self._parts = [head, b"".join(piece[-EDGE_BYTES:] for piece in self._parts[-EDGE_BYTES:])[-EDGE_BYTES:]]
-
-
-READ_BYTES = 2**18
-# A client that has stopped reading must not keep the process alive.
-FLUSH_SECONDS = 2
 
 
 class Stdio(asyncio.Protocol):

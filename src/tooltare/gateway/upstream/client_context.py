@@ -1,8 +1,12 @@
-"""Who the servers are serving, for what they ask and tell outside any one call."""
+"""What servers need to know of the client outside any one call: its capabilities and its roots."""
 
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-from tooltare.gateway.protocol.caller import Caller
+from tooltare.errors import RpcError
+from tooltare.gateway.protocol.caller import Caller, cannot_answer
 from tooltare.jsondata import JsonObject
 
 _ANY_CLIENT: JsonObject = {"elicitation": {"form": {}, "url": {}}, "sampling": {}}
@@ -10,6 +14,8 @@ _ANY_CLIENT: JsonObject = {"elicitation": {"form": {}, "url": {}}, "sampling": {
 
 @dataclass
 class ClientContext:
+    """The client, or clients, of one owner's servers."""
+
     client: Caller = field(default_factory=Caller)  # the only client, or one that hears nothing
     owner: str = ""  # whose servers these are, where one process serves several
     # Set where many clients share the servers. A client's roots would widen what a local server lets everyone reach.
@@ -21,3 +27,61 @@ class ClientContext:
         """What a legacy server is told once, at its start."""
         offered = self.client.peer.capabilities if self.fixed_roots is None else _ANY_CLIENT
         return offered | ({"roots": {"listChanged": True}} if self.fixed_roots or "roots" in offered else {})
+
+
+_ROOTS_QUESTION: JsonObject = {"method": "roots/list", "params": {}}
+
+
+# No reply acknowledges an answer, and servers check their new roots on disk before they use them.
+APPLY_SECONDS = 0.1
+
+
+ASK_SECONDS = 2
+
+
+class Roots:
+    """Gives one server its roots before the call that depends on them.
+
+    A legacy server asks as it starts, when a modern client can't be asked, so it is told that there are none. The next
+    call carries the question to the client, and the server is then told that the roots have changed.
+    """
+
+    def __init__(self, client_context: ClientContext, *, fixed: bool, announce: Callable[[], None]) -> None:
+        self._client_context, self._fixed, self._announce = client_context, fixed, announce
+        self.unsettled = False  # whether a call must `settle` first
+        self._owed = False
+        self._answered = asyncio.Event()
+        self._lock = asyncio.Lock()
+
+    async def answer(self, caller: Caller | None, *, modern: bool) -> JsonObject:
+        client_context = self._client_context
+        if self._fixed:
+            return {"roots": client_context.fixed_roots}
+        if caller and (modern or client_context.learned_roots is None):
+            return await caller.ask(_ROOTS_QUESTION)
+        if not client_context.client.peer.can_answer(_ROOTS_QUESTION):
+            raise cannot_answer(_ROOTS_QUESTION)
+        self.unsettled = True
+        try:
+            if not client_context.client.peer.modern:
+                return await client_context.client.ask(_ROOTS_QUESTION)
+            self._owed = client_context.learned_roots is None
+            return client_context.learned_roots or {"roots": []}
+        finally:
+            self._answered.set()
+
+    async def settle(self, caller: Caller) -> None:
+        if self._owed and self._client_context.learned_roots is None and caller.peer.can_answer(_ROOTS_QUESTION):
+            with suppress(RpcError):
+                self._client_context.learned_roots = await caller.ask(_ROOTS_QUESTION)
+        async with self._lock:
+            if not self.unsettled:
+                return
+            if self._owed and self._client_context.learned_roots is not None:
+                self._owed = False
+                self._answered.clear()
+                self._announce()
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._answered.wait(), ASK_SECONDS)
+            await asyncio.sleep(0 if self._owed else APPLY_SECONDS)
+            self.unsettled = self._owed

@@ -25,13 +25,13 @@ MAX_DEPTH = 4
 
 
 @dataclass(frozen=True, repr=False)
-class Command:
+class ServerCommand:
     words: tuple[str, ...]
     environment: dict[str, str]
     folder: str | None
 
 
-def command_of(server: Server, inherited: Mapping[str, str]) -> Command:
+def command_of(server: Server, inherited: Mapping[str, str]) -> ServerCommand:
     """`server` has its variables expanded."""
     environment = _environment(server, inherited)
     if server.cwd and not Path(server.cwd).is_dir():
@@ -43,7 +43,7 @@ def command_of(server: Server, inherited: Mapping[str, str]) -> Command:
         if program := find_program(name, usual, server.cwd or ""):
             environment["PATH"] = f"{path}{os.pathsep}{Path(program).parent}"  # `npx` looks there for `node`
     if program:
-        return Command((program, *server.args), environment, server.cwd)
+        return ServerCommand((program, *server.args), environment, server.cwd)
     first, *others = name.split() or [""]
     if others and not Path(name).parent.is_absolute():  # what follows may be a secret
         raise UpstreamError(f"can't start: its `command` is {first!r} and more words. Put those in `args`")

@@ -12,7 +12,7 @@ from tooltare.jsondata import JsonObject
 from tooltare.settings import Server
 
 FRESH_SECONDS = 24 * 3600
-# Each new folder or key leaves a card behind. One that is in use is rewritten daily.
+# Each new folder or key leaves a manifest behind. One that is in use is rewritten daily.
 KEPT_SECONDS = 30 * FRESH_SECONDS
 # Each list that a server may have: its key in the reply, then its method and the capability that announces it.
 LISTS = {
@@ -24,6 +24,8 @@ LISTS = {
 
 
 class ServerManifest(msgspec.Struct, frozen=True):
+    """What one server offered when it last ran."""
+
     time: float
     seconds: float  # from its start to its tool list
     legacy_only: bool
@@ -41,7 +43,7 @@ class ServerManifest(msgspec.Struct, frozen=True):
         return 0 <= time.time() - self.time < FRESH_SECONDS and all(kind in self.lists for kind in self.kinds)
 
 
-def card_file(name: str, server: Server, owner: str) -> Path:
+def manifest_file(name: str, server: Server, owner: str) -> Path:
     """Named by all that could change the lists. `server` has its variables expanded.
 
     A server may list what its user made, such as resources, so no owner reads another's.
@@ -52,16 +54,16 @@ def card_file(name: str, server: Server, owner: str) -> Path:
     return paths.cache_dir() / "servers" / f"{hashlib.sha256(key).hexdigest()[:32]}.json"
 
 
-def read_card(file: Path) -> ServerManifest | None:
+def read_manifest(file: Path) -> ServerManifest | None:
     try:
         return msgspec.json.decode(file.read_bytes(), type=ServerManifest)
     except (OSError, ValueError, RecursionError):
         return None
 
 
-def write_card(file: Path, card: ServerManifest) -> None:
+def write_manifest(file: Path, manifest: ServerManifest) -> None:
     is_new = not file.exists()
-    write_atomic(file, msgspec.json.encode(card), durable=False)
+    write_atomic(file, msgspec.json.encode(manifest), durable=False)
     for other in file.parent.iterdir() if is_new else ():
         if other.stat().st_mtime < time.time() - KEPT_SECONDS:
             other.unlink()

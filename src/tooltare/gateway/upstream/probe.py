@@ -18,6 +18,8 @@ MAX_STARTING = 32
 
 @dataclass(frozen=True)
 class ProbeResult:
+    """One server's tools, or why they could not be listed."""
+
     name: str
     listing: Listing | None
     error: str | None  # a clause that follows the server's name
@@ -25,11 +27,11 @@ class ProbeResult:
 
 
 def listing_of(upstream: Upstream) -> Listing | None:
-    card = upstream.card
-    return Listing(upstream.name, tuple(card.lists.get("tools", ())), card.instructions) if card else None
+    manifest = upstream.manifest
+    return Listing(upstream.name, tuple(manifest.lists.get("tools", ())), manifest.instructions) if manifest else None
 
 
-async def survey(
+async def probe(
     servers: Mapping[str, Server], *, cached: bool, on_done: Callable[[ProbeResult], None] | None = None
 ) -> list[ProbeResult]:
     """With `cached`, only the servers without a fresh list on disk are started."""
@@ -38,11 +40,11 @@ async def survey(
     async def one(name: str, server: Server) -> ProbeResult:
         upstream = Upstream(name, server, ClientContext())
         try:
-            if not (cached and upstream.card and upstream.card.fresh):
+            if not (cached and upstream.manifest and upstream.manifest.fresh):
                 async with room:
                     await upstream.ready(NOBODY)
                 await upstream.lists.fetched(*LISTS)
-            found = ProbeResult(name, listing_of(upstream), None, upstream.card.seconds if upstream.card else 0)
+            found = ProbeResult(name, listing_of(upstream), None, upstream.manifest.seconds if upstream.manifest else 0)
         except UpstreamError as error:
             found = ProbeResult(name, None, str(error), 0)
         finally:

@@ -1,4 +1,4 @@
-"""One life of one server: from its start to its end, over one connection."""
+"""One run of one server: from its start to its end, over one connection."""
 
 import asyncio
 import importlib
@@ -20,66 +20,14 @@ from tooltare.gateway.protocol.connection import (
 )
 from tooltare.gateway.protocol.messages import parsed
 from tooltare.gateway.protocol.result import Fields
-from tooltare.gateway.protocol.subscriptions import Listener
-from tooltare.gateway.upstream.client_context import ClientContext
+from tooltare.gateway.protocol.session import Listener
+from tooltare.gateway.upstream.client_context import ClientContext, Roots
 from tooltare.gateway.upstream.command import command_of
 from tooltare.gateway.upstream.manifest import LISTS
-from tooltare.gateway.upstream.process import Process
+from tooltare.gateway.upstream.process import ServerProcess
 from tooltare.jsondata import JsonObject, as_object
 from tooltare.settings import Server
 from tooltare.version import VERSION
-
-# MERGED: Giving one server its roots before the call that depends on them. A legacy server asks as it starts, when a
-# modern client can't be asked. It is told that there are none. The next call then carries the question to the client,
-# and the server is told that they have changed.
-
-QUESTION: JsonObject = {"method": "roots/list", "params": {}}
-# No reply acknowledges an answer, and servers check their new roots on disk before they use them.
-APPLY_SECONDS = 0.1
-ASK_SECONDS = 2
-
-
-class Roots:
-    def __init__(self, audience: ClientContext, *, fixed: bool, announce: Callable[[], None]) -> None:
-        self._audience, self._fixed, self._announce = audience, fixed, announce
-        self.unsettled = False  # whether a call must `settle` first
-        self._owed = False
-        self._answered = asyncio.Event()
-        self._lock = asyncio.Lock()
-
-    async def answer(self, caller: Caller | None, *, modern: bool) -> JsonObject:
-        audience = self._audience
-        if self._fixed:
-            return {"roots": audience.fixed_roots}
-        if caller and (modern or audience.learned_roots is None):
-            return await caller.ask(QUESTION)
-        if not audience.client.peer.can_answer(QUESTION):
-            raise cannot_answer(QUESTION)
-        self.unsettled = True
-        try:
-            if not audience.client.peer.modern:
-                return await audience.client.ask(QUESTION)
-            self._owed = audience.learned_roots is None
-            return audience.learned_roots or {"roots": []}
-        finally:
-            self._answered.set()
-
-    async def settle(self, caller: Caller) -> None:
-        if self._owed and self._audience.learned_roots is None and caller.peer.can_answer(QUESTION):
-            with suppress(RpcError):
-                self._audience.learned_roots = await caller.ask(QUESTION)
-        async with self._lock:
-            if not self.unsettled:
-                return
-            if self._owed and self._audience.learned_roots is not None:
-                self._owed = False
-                self._answered.clear()
-                self._announce()
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._answered.wait(), ASK_SECONDS)
-            await asyncio.sleep(0 if self._owed else APPLY_SECONDS)
-            self.unsettled = self._owed
-
 
 # The largest catalogues have thousands of entries, in pages of at least ten.
 MAX_PAGES = 5000
@@ -91,23 +39,25 @@ UNSURE = "unsure"
 
 
 class ServerSession:
-    greeting: Handshake
+    """Opens the connection, sends requests and lists, and answers the server's questions."""
+
+    handshake: Handshake
 
     def __init__(
         self,
         name: str,
         server: Server,
-        audience: ClientContext,
+        client_context: ClientContext,
         on_change: Listener,
         on_lost: Callable[["ServerSession"], None],
     ) -> None:
-        self._name, self.server, self._audience = name, server, audience
+        self._name, self.server, self._client_context = name, server, client_context
         self._on_change, self._on_lost = on_change, on_lost
         self.info: JsonObject = {"name": "tooltare", "version": VERSION}
-        self.intercepts = audience.fixed_roots is not None and bool(server.command or audience.fixed_roots)
+        self.intercepts = client_context.fixed_roots is not None and bool(server.command or client_context.fixed_roots)
         self.connection = Connection(self)
         self._channel: Channel | None = None
-        self._roots = Roots(audience, fixed=self.intercepts, announce=self.roots_changed)
+        self._roots = Roots(client_context, fixed=self.intercepts, announce=self.roots_changed)
         self._log_level: str | None = None
         self._subscribed: frozenset[str] = frozenset()
         self._listening: asyncio.Task[None] | None = None
@@ -117,19 +67,19 @@ class ServerSession:
             remote = await asyncio.to_thread(importlib.import_module, "tooltare.gateway.upstream.remote.channel")
             self.connection.channel = self._channel = remote.open_channel(self._name, self.server, self.connection)
         else:
-            process = Process(command_of(self.server, os.environ), self.connection)
+            process = ServerProcess(command_of(self.server, os.environ), self.connection)
             self.connection.channel = self._channel = process
             await process.start()
         patience = REMOTE_PROBE_SECONDS if self.server.url else PROBE_SECONDS
-        offered = self._audience.capabilities
-        self.greeting = await negotiate(
+        offered = self._client_context.capabilities
+        self.handshake = await negotiate(
             self.connection, self.info, offered, modern_first=modern_first, probe_seconds=patience
         )
-        return self.greeting
+        return self.handshake
 
     @property
-    def last_words(self) -> str:
-        return self._channel.stderr.last_words if isinstance(self._channel, Process) else ""
+    def stderr_tail(self) -> str:
+        return self._channel.stderr.stderr_tail if isinstance(self._channel, ServerProcess) else ""
 
     async def close(self) -> None:
         self.connection.closed(UpstreamError("was stopped"))
@@ -168,20 +118,20 @@ class ServerSession:
             if self._listening:
                 self._listening.cancel()
             self._listening = asyncio.create_task(self._listen())
-        elif as_object(self.greeting.capabilities.get("resources")).get("subscribe"):
+        elif as_object(self.handshake.capabilities.get("resources")).get("subscribe"):
             for uri in self._subscribed ^ before:
                 await self._set_up("resources/subscribe" if uri in uris else "resources/unsubscribe", {"uri": uri})
 
     def roots_changed(self) -> None:
-        if not self.connection.modern and "roots" in self._audience.capabilities:
+        if not self.connection.modern and "roots" in self._client_context.capabilities:
             self.connection.notify("notifications/roots/list_changed")
 
     def capabilities(self, caller: Caller) -> JsonObject:
-        offered = self._audience.capabilities if caller is NOBODY else caller.peer.capabilities
+        offered = self._client_context.capabilities if caller is NOBODY else caller.peer.capabilities
         if not self.intercepts:
             return offered
         others = {name: value for name, value in offered.items() if name != "roots"}
-        return others | ({"roots": {}} if self._audience.fixed_roots else {})
+        return others | ({"roots": {}} if self._client_context.fixed_roots else {})
 
     async def answer(self, question: JsonObject, caller: Caller | None) -> JsonObject:
         if question.get("method") == "roots/list":
@@ -194,11 +144,11 @@ class ServerSession:
 
     def notified(self, method: str, params: JsonObject) -> None:
         if method == "notifications/message":
-            self._audience.client.log(params)
+            self._client_context.client.log(params)
         elif method in eras.LIST_CHANGES or method == eras.RESOURCE_UPDATED:
             self._on_change(method, {key: value for key, value in params.items() if key != "_meta"})
         elif method == "notifications/elicitation/complete":
-            self._audience.client.tell(method, params)
+            self._client_context.client.tell(method, params)
 
     def lost(self, error: UpstreamError) -> None:
         if self._listening:
@@ -214,7 +164,7 @@ class ServerSession:
             return {}  # an empty cursor is a valid one, but this server meant the end by it
 
     async def _listen(self) -> None:
-        offers = {kind: as_object(offer) for kind, offer in self.greeting.capabilities.items()}
+        offers = {kind: as_object(offer) for kind, offer in self.handshake.capabilities.items()}
         kinds = [kind for kind in ("tools", "prompts", "resources") if offers.get(kind, {}).get("listChanged")]
         wanted: JsonObject = {f"{kind}ListChanged": True for kind in kinds}
         if self._subscribed:
@@ -229,7 +179,7 @@ class ServerSession:
 
     async def _lower_log_level(self, level: str) -> None:
         """A legacy server has one level for all its callers: the most talkative that any has asked for."""
-        if "logging" in self.greeting.capabilities and not (
+        if "logging" in self.handshake.capabilities and not (
             self._log_level and eras.loud_enough(level, self._log_level)
         ):
             self._log_level = level

@@ -17,23 +17,28 @@ from tooltare.gateway.protocol.caller import Caller
 from tooltare.gateway.protocol.messages import METHOD_NOT_FOUND
 from tooltare.gateway.protocol.result import Fields
 from tooltare.gateway.upstream.client_context import ClientContext
-from tooltare.gateway.upstream.lists import Lists
-from tooltare.gateway.upstream.manifest import LISTS, ServerManifest, card_file
+from tooltare.gateway.upstream.lists import ManifestUpdater
+from tooltare.gateway.upstream.manifest import LISTS, ServerManifest, manifest_file
 from tooltare.gateway.upstream.session import UNSURE, ServerSession
 from tooltare.jsondata import JsonObject
 from tooltare.settings import Server
 from tooltare.tasks import Tasks
 
-# MERGED: How long a server that keeps failing is left alone.
+logger = logging.getLogger(__name__)
+
 
 FIRST_SECONDS = 0.25
 LONGEST_SECONDS = 30
-# A call sits out a pause this short. A longer one is the model's to know of.
+# A call waits for a pause this short to end. During a longer one it fails at once, and says why.
 PATIENCE_SECONDS = 2
+FAILED = "failed"
 
 
-class Backoff:
-    """The first failure costs no pause. Each one in a row after it doubles the pause."""
+class _Backoff:
+    """How long a server that keeps failing is left alone.
+
+    The first failure costs no pause. Each further failure in a row doubles the pause.
+    """
 
     def __init__(self, *, remote: bool) -> None:
         # Trying a remote server costs one request, and a login in another terminal must take effect at once.
@@ -57,94 +62,97 @@ class Backoff:
             raise UpstreamError(f"keeps failing, and can be tried again in {self.remaining:.0f} s. It {cause}")
 
 
-# MERGED: Taking a server from nothing to its first tool list, within its `start_timeout`.
-
-
-async def start(
-    new_link: Callable[[], ServerSession], dispose: Callable[[ServerSession], None], *, modern_first: bool
+async def _start_session(
+    new_session: Callable[[], ServerSession], dispose: Callable[[ServerSession], None], *, modern_first: bool
 ) -> tuple[ServerSession, ServerManifest]:
-    """Raises Broken. A link that did not work out is handed to `dispose`."""
-    link, began = new_link(), time.monotonic()
-    seconds, greeting = link.server.start_timeout, None
+    """Take a server to its first tool list, within `start_timeout`. A failed session is handed to `dispose`."""
+    session, began = new_session(), time.monotonic()
+    seconds, handshake = session.server.start_timeout, None
     try:
         async with asyncio.timeout(seconds):
-            greeting = await link.open(modern_first=modern_first)
-            tools = await _tools(link)
+            handshake = await session.open(modern_first=modern_first)
+            tools = await _tools(session)
     except BaseException as error:
-        exited_at_probe = modern_first and greeting is None and link.server.command and link.connection.fault
-        words = link.last_words
-        dispose(link)
+        exited_at_probe = modern_first and handshake is None and session.server.command and session.connection.fault
+        words = session.stderr_tail
+        dispose(session)
         if isinstance(error, TimeoutError):
             raise UpstreamError(f"did not start within its start_timeout of {seconds:g} s{words}") from None
         if isinstance(error, RpcError):
             raise UpstreamError(f"could not list its tools: {error}") from error
-        if (
-            isinstance(error, UpstreamError) and exited_at_probe
-        ):  # some legacy servers exit unless `initialize` is first
-            return await start(new_link, dispose, modern_first=False)
+        # Some legacy servers exit unless `initialize` comes first.
+        if isinstance(error, UpstreamError) and exited_at_probe:
+            return await _start_session(new_session, dispose, modern_first=False)
         raise
-    facts = (greeting.refused_probe, greeting.capabilities, greeting.instructions)
-    return link, ServerManifest(time.time(), time.monotonic() - began, *facts, {"tools": tools})
+    facts = (handshake.refused_probe, handshake.capabilities, handshake.instructions)
+    return session, ServerManifest(time.time(), time.monotonic() - began, *facts, {"tools": tools})
 
 
-async def _tools(link: ServerSession) -> list[JsonObject]:
+async def _tools(session: ServerSession) -> list[JsonObject]:
     # A server that announces nothing at all has most likely forgotten to.
-    if link.greeting.capabilities and "tools" not in link.greeting.capabilities:
+    if session.handshake.capabilities and "tools" not in session.handshake.capabilities:
         return []
     try:
-        return await link.list_all("tools")
+        return await session.list_all("tools")
     except RpcError as error:
         if error.code != METHOD_NOT_FOUND:
             raise
         return []
 
 
-FAILED = "failed"
-
 # Gets `FAILED`, `NEW_CARD` and the server's change notifications.
 type Watcher = Callable[[Upstream, str, JsonObject], None]
 
 
 class Upstream:
-    def __init__(self, name: str, server: Server, audience: ClientContext, watcher: Watcher = lambda *_: None) -> None:
-        self.name, self.settings, self._audience, self._watcher = name, server, audience, watcher
+    """One configured server. It is started by the first request that needs it, and again after a crash."""
+
+    def __init__(
+        self, name: str, server: Server, client_context: ClientContext, watcher: Watcher = lambda *_: None
+    ) -> None:
+        self.name, self.settings, self._client_context, self._watcher = name, server, client_context, watcher
         self.error: str | None = None  # why it last failed, until it runs again
-        self.needs_user = False  # whether it is waiting for a login
+        self.needs_login = False  # whether it is waiting for a login
         self.started_at = 0.0  # when the last start began
         self.starting: dict[bool, asyncio.Task[ServerSession | UpstreamError]] = {}
-        self._links: dict[bool, ServerSession] = {}
+        self._sessions: dict[bool, ServerSession] = {}
         self._work, self._closing = Tasks(), Tasks()
-        self.lists = Lists(
-            cache(lambda: card_file(name, self._expanded, audience.owner)),  # the working folder may be deleted later
-            lambda: next(iter(self._links.values()), None),
+        self.lists = ManifestUpdater(
+            cache(
+                lambda: manifest_file(name, self._expanded, client_context.owner)
+            ),  # the working folder may be deleted later
+            lambda: next(iter(self._sessions.values()), None),
             self._work,
             lambda event: watcher(self, event, {}),
         )
         self._subscriptions: Counter[str] = Counter()
-        self._backoff = Backoff(remote=server.url is not None)
+        self._backoff = _Backoff(remote=server.url is not None)
         self._in_use = 0
         self._used = self._closed = False
         self._idle_timer: asyncio.TimerHandle | None = None
 
     @property
-    def card(self) -> ServerManifest | None:
+    def manifest(self) -> ServerManifest | None:
         """The live lists once the server has run, and until then those on disk."""
-        return self.lists.card
+        return self.lists.manifest
 
     @property
     def running(self) -> bool:
-        return bool(self._links)
+        return bool(self._sessions)
 
-    def look(self) -> None:
-        """Start it in the background for its lists. One that had a card is stopped again, unless it is called."""
-        if not (self._links or self.starting or self._backoff.remaining or self._closed):
-            self._start_for(self._audience.client)
+    def prefetch(self) -> None:
+        """Start the server in the background to refresh its lists.
+
+        If they were already cached, stop the server after refreshing them, unless a call arrives.
+        """
+        if not (self._sessions or self.starting or self._backoff.remaining or self._closed):
+            self._start_for(self._client_context.client)
 
     async def ready(self, caller: Caller) -> ServerSession:
-        """A connection whose tool list is in `card`. Raises Broken."""
+        """A running session, whose tool list is in `manifest`. Raises UpstreamError."""
         self._used = True
         slot = self._slot(caller)
-        if (link := self._links.get(slot)) is None:
+        if (session := self._sessions.get(slot)) is None:
             if self._closed:
                 raise UpstreamError("was stopped")
             if slot not in self.starting:
@@ -153,18 +161,18 @@ class Upstream:
             outcome = await asyncio.shield(self.starting[slot])
             if isinstance(outcome, UpstreamError):
                 raise UpstreamError(str(outcome))
-            link = outcome
+            session = outcome
         if self.lists.fetching:
             await self.lists.fetched("tools")
-        return link
+        return session
 
-    async def request(self, link: ServerSession, method: str, params: JsonObject, caller: Caller) -> Fields:
+    async def request(self, session: ServerSession, method: str, params: JsonObject, caller: Caller) -> Fields:
         self._in_use += 1
         try:
             if self.settings.call_timeout is None:
-                result = await link.request(method, params, caller)
+                result = await session.request(method, params, caller)
             else:
-                result = await asyncio.wait_for(link.request(method, params, caller), self.settings.call_timeout)
+                result = await asyncio.wait_for(session.request(method, params, caller), self.settings.call_timeout)
         except TimeoutError:
             raise UpstreamError(f"did not answer within its call_timeout of {self.settings.call_timeout:g} s") from None
         finally:
@@ -183,7 +191,7 @@ class Upstream:
 
     async def subscribe(self, uri: str) -> None:
         """Hear of a resource's updates, across restarts too, until as many `unsubscribe` calls."""
-        await self.ready(self._audience.client)
+        await self.ready(self._client_context.client)
         self._subscriptions[uri] += 1
         try:
             if following := self._follow():
@@ -197,8 +205,8 @@ class Upstream:
         self._follow()
 
     def roots_changed(self) -> None:
-        for link in self._links.values():
-            link.roots_changed()
+        for session in self._sessions.values():
+            session.roots_changed()
 
     async def close(self) -> None:
         self._closed = True
@@ -219,39 +227,41 @@ class Upstream:
         self.starting[slot] = self._work.spawn(self._start(slot, modern=caller.peer.modern))
 
     async def _start(self, slot: bool, *, modern: bool) -> ServerSession | UpstreamError:
-        known = self.card
+        known = self.manifest
         skips_probe = bool(known and known.fresh and known.legacy_only)
         try:
             await asyncio.sleep(self._backoff.remaining)
-            link, card = await start(self._new_link, self._dispose, modern_first=modern and not skips_probe)
+            session, manifest = await _start_session(
+                self._new_session, self._dispose, modern_first=modern and not skips_probe
+            )
         except UpstreamError as error:
             self._failed(error)
             return UpstreamError(self.error)
         finally:
             del self.starting[slot]
-        self.error, self._links[slot] = None, link
-        self.lists.started(replace(card, legacy_only=card.legacy_only or skips_probe))
+        self.error, self._sessions[slot] = None, session
+        self.lists.started(replace(manifest, legacy_only=manifest.legacy_only or skips_probe))
         self._follow()
-        if link.connection.fault:  # it ended right after its list
-            self._lost(link)
+        if session.connection.fault:  # it ended right after its list
+            self._lost(session)
         elif known and not self._used:
             self._work.spawn(self._stop_unless_used())
         elif self.settings.idle_timeout:
             self._stop_when_idle(self.settings.idle_timeout)
-        return link
+        return session
 
-    def _new_link(self) -> ServerSession:
+    def _new_session(self) -> ServerSession:
         try:
-            return ServerSession(self.name, self._expanded, self._audience, self._changed, self._lost)
+            return ServerSession(self.name, self._expanded, self._client_context, self._changed, self._lost)
         except TooltareError as error:
             raise UpstreamError(f"can't start: {error}") from error
 
     def _follow(self) -> asyncio.Task[None] | None:
         """A server may announce a list change in one era only. A resource's updates are wanted just once."""
-        links = list(self._links.values())
-        for link in links[1:]:
-            self._work.spawn(link.follow(()))
-        return self._work.spawn(links[0].follow(set(self._subscriptions))) if links else None
+        sessions = list(self._sessions.values())
+        for session in sessions[1:]:
+            self._work.spawn(session.follow(()))
+        return self._work.spawn(sessions[0].follow(set(self._subscriptions))) if sessions else None
 
     def _changed(self, method: str, params: JsonObject) -> None:
         if method in eras.LIST_CHANGES:
@@ -259,36 +269,36 @@ class Upstream:
         else:
             self._watcher(self, method, params)
 
-    def _lost(self, link: ServerSession) -> None:
-        for slot in [slot for slot, live in self._links.items() if live is link]:
-            del self._links[slot]
-            self._failed(link.connection.fault)
-            self._dispose(link)
+    def _lost(self, session: ServerSession) -> None:
+        for slot in [slot for slot, live in self._sessions.items() if live is session]:
+            del self._sessions[slot]
+            self._failed(session.connection.fault)
+            self._dispose(session)
             self._follow()
 
     def _failed(self, error: UpstreamError | None) -> None:
         self.error = str(error).rstrip(".")
         self._backoff.failed()
         self._watcher(self, FAILED, {})
-        if isinstance(error, LoginRequiredError) and not self.needs_user:
-            self.needs_user = True
-            self._work.spawn(self._look_when_mended(error))
+        if isinstance(error, LoginRequiredError) and not self.needs_login:
+            self.needs_login = True
+            self._work.spawn(self._retry_after_login(error))
 
-    async def _look_when_mended(self, error: LoginRequiredError) -> None:
-        """Nothing waits for a server that has failed, and a client that has none of its tools would never call it."""
+    async def _retry_after_login(self, error: LoginRequiredError) -> None:
+        """Start the server once the user has logged in. A client that has none of its tools would never start it."""
         await error.wait_for_login()
-        self.needs_user, self.error = False, None
+        self.needs_login, self.error = False, None
         self._backoff.reset()
-        self.look()
+        self.prefetch()
 
-    def _dispose(self, link: ServerSession) -> None:
-        self._closing.spawn(link.close())
+    def _dispose(self, session: ServerSession) -> None:
+        self._closing.spawn(session.close())
 
     def _stop(self) -> None:
         if self._idle_timer:
             self._idle_timer.cancel()
-        while self._links:
-            self._dispose(self._links.popitem()[1])
+        while self._sessions:
+            self._dispose(self._sessions.popitem()[1])
 
     async def _stop_unless_used(self) -> None:
         await self.lists.fetched(*LISTS)
@@ -305,15 +315,14 @@ class Upstream:
         self._idle_timer = asyncio.get_running_loop().call_later(seconds, stop)
 
 
-# MERGED: The servers of one principal. Every lane of that principal shares them, and so their state.
+class UpstreamPool:
+    """The servers of one owner. All of that owner's lanes share them, and so their state."""
 
-logger = logging.getLogger(__name__)
-
-
-class Pool:
-    def __init__(self, servers: Mapping[str, Server], audience: ClientContext) -> None:
-        self.audience = audience
-        self.upstreams = {name: Upstream(name, server, audience, self._changed) for name, server in servers.items()}
+    def __init__(self, servers: Mapping[str, Server], client_context: ClientContext) -> None:
+        self.client_context = client_context
+        self.upstreams = {
+            name: Upstream(name, server, client_context, self._changed) for name, server in servers.items()
+        }
         self.watchers: list[Watcher] = []
         self.warns = True  # off where the caller shows each server's fault itself
 

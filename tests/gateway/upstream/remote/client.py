@@ -43,7 +43,7 @@ class Client(Caller):
 
     @property
     def tools(self):
-        return [tool["name"] for tool in self.upstream.card.lists["tools"]]
+        return [tool["name"] for tool in self.upstream.manifest.lists["tools"]]
 
     async def close(self):
         await self.upstream.close()

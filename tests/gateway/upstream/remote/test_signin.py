@@ -15,7 +15,7 @@ from aiohttp import web
 from tests.gateway.upstream.remote.issuer import SECRET
 from tooltare.errors import TooltareError
 from tooltare.gateway.gateway import Gateway
-from tooltare.gateway.upstream.lists import NEW_CARD
+from tooltare.gateway.upstream.lists import NEW_MANIFEST
 from tooltare.gateway.upstream.remote import signin
 from tooltare.gateway.upstream.remote.signin import LogoutResult, find_login, sign_in, sign_out
 from tooltare.paths import config_file, state_dir
@@ -78,7 +78,7 @@ async def test_a_server_is_listed_after_a_login_without_being_asked(server, conn
     client = connect(server.url)
     assert await client.fault() == NEEDS_LOGIN
     await log_in(server.url)
-    await client.hears(NEW_CARD)
+    await client.hears(NEW_MANIFEST)
     assert "echo" in client.tools
 
 
@@ -86,7 +86,7 @@ async def test_direct_mode_lists_a_stand_in_for_a_server_until_its_login(server)
     async with Gateway(Settings(mode="direct", servers={"tracker": Server(url=server.url)})) as gateway:
         changed = asyncio.Event()
         assert [tool["name"] for tool in await gateway.list_tools()] == ["tracker__needs_login"]
-        assert NEEDS_LOGIN in (await gateway.call_tool("tracker__needs_login", {}, gateway.visit("test"))).text
+        assert NEEDS_LOGIN in (await gateway.call_tool("tracker__needs_login", {}, gateway.session_log("test"))).text
         gateway.changes.listeners.add(lambda *_: changed.set())
         await log_in(server.url)
         await changed.wait()

@@ -1,18 +1,29 @@
-"""A server's URL and headers, checked before anything is sent."""
+"""Reaching a server: its URL and headers, the proxy and certificates to use, and why a connection failed.
+
+Failures are put in our own words, because a library's message or a server's may quote the request.
+"""
 
 import asyncio
 import base64
 import functools
+import os
 import re
 import socket
 import ssl
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 import httpx2
 
-from tooltare.errors import TooltareError, UpstreamError
+from tooltare.errors import (
+    ConnectionDroppedError,
+    NotListeningError,
+    NotSentError,
+    TooltareError,
+    UpstreamError,
+)
 from tooltare.files import read_text
 from tooltare.network import environment_proxy, with_scheme
 from tooltare.settings import Server
@@ -20,10 +31,25 @@ from tooltare.settings import Server
 _HEADER_NAME = re.compile(r"[!#$%&'*+\-.^_`|~0-9A-Za-z]+")
 _HOST = re.compile(rb"[\w.:-]+")
 _CONTROLS = re.compile("[\x00-\x08\x0a-\x1f\x7f\ud800-\udfff]")
+# Node and uvicorn close an idle connection after 5 s. A request that crosses that close can't be told from one that
+# ran, so we let go first. The gateway has its own limit on calls in flight.
+_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=4)
+# A quiet stream is probed each minute, so that a router doesn't drop it and a dead one is noticed.
+_PROBES = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
+    (socket.IPPROTO_TCP, getattr(socket, name), 60)
+    for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE")
+    if hasattr(socket, name)
+]
+# Raised before any byte of the request has left.
+_UNSENT = (httpx2.ConnectError, httpx2.ConnectTimeout, httpx2.ProxyError)
+# After the handshake, httpx2 lets a TLS error through as it is.
+NETWORK_ERRORS = (httpx2.RequestError, OSError)
 
 
 @dataclass(frozen=True, repr=False)
-class Address:
+class ServerAddress:
+    """A server's URL and headers, checked before anything is sent."""
+
     url: httpx2.URL  # its user and password have become the `authorization` header
     headers: dict[str, str]  # with names in lower case
 
@@ -64,26 +90,15 @@ def origin(url: httpx2.URL) -> str:
     return f"{url.scheme}://{url.netloc.decode()}"
 
 
-def stays_home(start: httpx2.URL, target: httpx2.URL) -> bool:
+def is_same_origin(start: httpx2.URL, target: httpx2.URL) -> bool:
     """Whether what was meant for `start` may go to `target`: the same origin, or its https twin."""
     upgraded = target.scheme == "https" and start.port is None and target.netloc == start.netloc
     return upgraded or origin(target) == origin(start)
 
 
-# MERGED: Connections for one server and its login: the proxy to go through, and the certificates to trust.
+class ConnectionPools(httpx2.AsyncBaseTransport):
+    """The connections to one server and to its login service, each through the right proxy."""
 
-# Node and uvicorn close an idle connection after 5 s. A request that crosses that close can't be told from one that
-# ran, so we let go first. The gateway has its own limit on calls in flight.
-_LIMITS = httpx2.Limits(max_connections=None, max_keepalive_connections=64, keepalive_expiry=4)
-# A quiet stream is probed each minute, so that a router doesn't drop it and a dead one is noticed.
-_PROBES = [(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)] + [
-    (socket.IPPROTO_TCP, getattr(socket, name), 60)
-    for name in ("TCP_KEEPIDLE", "TCP_KEEPALIVE")
-    if hasattr(socket, name)
-]
-
-
-class Route(httpx2.AsyncBaseTransport):
     def __init__(self, server: Server) -> None:
         self._proxy = server.proxy
         self._authorities = _read_authorities(Path(server.ca_file).expanduser()) if server.ca_file else ""
@@ -147,3 +162,43 @@ def _read_authorities(path: Path) -> str:
             f"has a `ca_file`, {path}, that {problem}: name a file of certificates in PEM form"
         ) from error
     return text
+
+
+def network_fault(error: Exception, where: str) -> UpstreamError:
+    if not isinstance(error, _UNSENT):
+        return ConnectionDroppedError()
+    refused = any(isinstance(cause, ConnectionRefusedError) for cause in _causes(error))
+    return (NotListeningError if refused else NotSentError)(f"can't be reached at {where}: {reason_of(error)}")
+
+
+def reason_of(error: BaseException) -> str:
+    """Why a connection could not be made."""
+    for cause in _causes(error):
+        match cause:
+            case ssl.SSLCertVerificationError():
+                why = str(getattr(cause, "verify_message", "") or cause).rstrip(".")
+                return f"its certificate was rejected ({why}); for a private authority, set `ca_file`"
+            case ssl.SSLError():
+                return "the TLS handshake failed; check that it speaks https"
+            case ConnectionRefusedError():
+                return "connection refused"
+            case socket.gaierror():
+                return "the host name was not found"
+            case httpx2.TimeoutException():
+                return "the connection timed out"
+            case httpx2.ProxyError():
+                return f"the proxy refused ({str(cause)[:60]})"
+            case FileNotFoundError():
+                return "the certificates that $SSL_CERT_FILE names are missing"
+            case OSError(errno=int(code)):
+                return os.strerror(code).lower()
+    return "the connection failed"
+
+
+def _causes(error: BaseException) -> Iterator[BaseException]:
+    yield error
+    if isinstance(error, BaseExceptionGroup):
+        for member in error.exceptions:
+            yield from _causes(member)
+    elif cause := error.__cause__ or error.__context__:
+        yield from _causes(cause)

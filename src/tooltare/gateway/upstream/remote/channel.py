@@ -9,7 +9,7 @@ from tooltare.gateway.protocol import eras
 from tooltare.gateway.protocol.connection import Channel, Receiver
 from tooltare.gateway.protocol.messages import METHOD_NOT_FOUND, Message, RequestId
 from tooltare.gateway.upstream.remote.endpoint import RemoteEndpoint
-from tooltare.gateway.upstream.remote.transports import Legacy, Modern, OldSse
+from tooltare.gateway.upstream.remote.transports import LegacyTransport, ModernTransport, OldSseTransport
 from tooltare.jsondata import JsonObject, as_object
 from tooltare.settings import Server
 from tooltare.tasks import Tasks
@@ -27,7 +27,7 @@ _BUSY = (408, 429, 502, 503, 504)
 
 
 def open_channel(name: str, server: Server, receiver: Receiver) -> Channel:
-    """Nothing is sent until the first message. Raises Broken for bad settings."""
+    """Nothing is sent until the first message. Raises UpstreamError for bad settings."""
     return _RemoteChannel(name, server, receiver)
 
 
@@ -35,8 +35,8 @@ class _RemoteChannel:
     def __init__(self, name: str, server: Server, receiver: Receiver) -> None:
         self._name, self._transport, self._receiver = name, server.transport, receiver
         self._endpoint = RemoteEndpoint(name, server)
-        self._modern = Modern(name, self._endpoint, receiver)
-        self._session: Legacy | OldSse | None = None
+        self._modern = ModernTransport(name, self._endpoint, receiver)
+        self._session: LegacyTransport | OldSseTransport | None = None
         self._initialized: asyncio.Task[None] | None = None
         self._tasks = Tasks()
         self._requests: dict[RequestId, asyncio.Task[None]] = {}
@@ -95,7 +95,7 @@ class _RemoteChannel:
                 await asyncio.wait([self._initialized])
             await self._session.request(message)
 
-    async def _tell(self, session: Legacy | OldSse, message: JsonObject) -> None:
+    async def _tell(self, session: LegacyTransport | OldSseTransport, message: JsonObject) -> None:
         try:
             await session.tell(message)
         except UpstreamError as error:  # the next request meets the same fault, and has someone to report it to
@@ -116,7 +116,7 @@ class _RemoteChannel:
         if self._transport == "sse":
             await self._initialize_old_sse(message)
             return
-        self._session = legacy = Legacy(self._endpoint, self._receiver)
+        self._session = legacy = LegacyTransport(self._endpoint, self._receiver)
         try:
             status, reply = await legacy.initialize(message)
         except HttpStatusError as error:
@@ -136,7 +136,7 @@ class _RemoteChannel:
         self._receiver.received(reply)
 
     async def _initialize_old_sse(self, message: JsonObject) -> None:
-        self._session = old = OldSse(self._endpoint, self._receiver)
+        self._session = old = OldSseTransport(self._endpoint, self._receiver)
         await old.connect()
         await old.request(message)
 
@@ -163,5 +163,5 @@ class _RemoteChannel:
 
 
 def _refusal(request: JsonObject, why: str) -> Message:
-    """An error reply, on which the greeting tries the other era."""
+    """An error reply, on which the handshake tries the other era."""
     return Message(id=request["id"], error={"code": METHOD_NOT_FOUND, "message": why})

@@ -1,21 +1,108 @@
-"""The token for each request, and what to say when a server turns one away. No browser is ever opened from here."""
+"""Stored logins, the token for each request, and what to say when a server refuses it. No browser opens from here."""
 
 import asyncio
+import hashlib
 import importlib
+import os
 import shlex
+import shutil
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from tooltare.errors import LoginRequiredError, UpstreamError
-from tooltare.gateway.upstream.remote.address import Address
-from tooltare.gateway.upstream.remote.logins import Login
+import msgspec
+
+from tooltare.errors import LoginRequiredError, TooltareError, UpstreamError
+from tooltare.files import private_dir, read_bytes, write_atomic
+from tooltare.gateway.upstream.remote.address import ServerAddress
+from tooltare.paths import state_dir
 from tooltare.settings import Server
 
 if TYPE_CHECKING:
     from tooltare.gateway.upstream.remote.oauth import Account
 
+
+_HINT_FILE = "note.json"
+_STAMP = "stamp"
 # A login is noticed before the user is back from the browser.
 WATCH_SECONDS = 0.5
+
+
+class LoginHint(msgspec.Struct, frozen=True):
+    """What a gateway leaves on disk for `tooltare login`."""
+
+    name: str
+    # The gateway may have read another config than the terminal will. An entry that could hold a secret is left out.
+    server: Server | None
+    challenge: str  # the server's last `WWW-Authenticate`, which names the scopes that it wants
+
+
+class Login:
+    """The folder that holds one server's tokens.
+
+    A login belongs to a name and a URL together: two entries for one URL are two accounts, and an entry whose URL has
+    changed is not sent the old one's token.
+    """
+
+    def __init__(self, name: str, server: Server) -> None:
+        self.name, self.server = name, server
+        self.url = ServerAddress.of(server).url
+        self._folder = _root() / hashlib.sha256(f"{name}\n{self.url}".encode()).hexdigest()[:32]
+        self._tokens = self._folder / "tokens"
+
+    @property
+    def started(self) -> bool:
+        """False means that there are no tokens, which is then known without the SDK."""
+        return self._tokens.is_dir()
+
+    def token_folder(self) -> Path:
+        return private_dir(self._tokens)
+
+    @property
+    def challenge(self) -> str:
+        hint = _read(self._folder / _HINT_FILE)
+        return hint.challenge if hint else ""
+
+    def save_hint(self, challenge: str) -> None:
+        server, oauth = self.server, self.server.oauth
+        secret = self.url.query or "@" in (server.proxy or "") or (oauth and oauth.client_secret)
+        entry = Server(url=str(self.url), proxy=server.proxy, ca_file=server.ca_file, oauth=oauth)
+        with suppress(OSError):  # the login works without it
+            hint = LoginHint(self.name, None if secret else entry, challenge)
+            write_atomic(self._folder / _HINT_FILE, msgspec.json.encode(hint), durable=False)
+
+    @property
+    def stamp(self) -> bytes:
+        """Changes with each login, but not with a refresh."""
+        try:
+            return read_bytes(self._tokens / _STAMP)
+        except TooltareError:
+            return b""
+
+    def finish(self) -> None:
+        self.save_hint("")
+        write_atomic(self._tokens / _STAMP, os.urandom(8), durable=False)
+
+    def erase(self) -> None:
+        shutil.rmtree(self._tokens, ignore_errors=True)
+
+
+def hinted_servers(name: str) -> list[Server]:
+    """The entries of this name that a gateway has asked a login for."""
+    hints = (_read(path) for path in sorted(_root().glob(f"*/{_HINT_FILE}")))
+    return [hint.server for hint in hints if hint and hint.name == name and hint.server]
+
+
+def _root() -> Path:
+    return state_dir() / "logins"
+
+
+def _read(path: Path) -> LoginHint | None:
+    try:
+        return msgspec.json.decode(read_bytes(path), type=LoginHint)
+    except (TooltareError, ValueError):
+        return None
 
 
 @dataclass(frozen=True, repr=False)
@@ -30,9 +117,11 @@ class AuthChallenge:
 
 
 class Credentials:
+    """Supplies the access token for each of a server's requests."""
+
     def __init__(self, name: str, server: Server) -> None:
         self._login = Login(name, server)
-        self._configured = Address.of(server).has_credentials
+        self._configured = ServerAddress.of(server).has_credentials
         self._unattended = bool(server.oauth and server.oauth.grant == "client_credentials")
         self._account: Account | None = None
 
@@ -59,7 +148,7 @@ class Credentials:
             return UpstreamError(f"{what} the credentials in its `headers` or `url`: check them")
         if self._unattended:
             return UpstreamError("refused the token of its client credentials: check `oauth.scope` and `oauth.issuer`")
-        self._login.leave_note(rejection.challenge)
+        self._login.save_hint(rejection.challenge)
         if self._login.server.headers and "resource_metadata" not in rejection.challenge:
             return self._needs_login("other `headers`, or a login")
         return self._needs_login("a login with more scopes" if rejection.needs_scope else "a login")

@@ -8,9 +8,16 @@ import httpx2
 
 from tooltare.errors import ConnectionDroppedError, MessageTooLargeError, UpstreamError
 from tooltare.gateway.protocol.messages import MAX_SERVER_BYTES
-from tooltare.gateway.upstream.remote.address import Address, Route, origin, stays_home, web_url
+from tooltare.gateway.upstream.remote.address import (
+    NETWORK_ERRORS,
+    ConnectionPools,
+    ServerAddress,
+    is_same_origin,
+    network_fault,
+    origin,
+    web_url,
+)
 from tooltare.gateway.upstream.remote.credentials import AuthChallenge, Credentials
-from tooltare.gateway.upstream.remote.faults import NETWORK_ERRORS, network_fault
 from tooltare.settings import Server
 from tooltare.sse import Event, EventReader
 from tooltare.version import VERSION
@@ -63,11 +70,13 @@ class HttpResponse:
 
 
 class RemoteEndpoint:
+    """Sends HTTP requests to one server, with its headers and token, and follows safe redirects."""
+
     def __init__(self, name: str, server: Server) -> None:
-        address = Address.of(server)
+        address = ServerAddress.of(server)
         self.url = address.url
         self._headers: Headers = _DEFAULTS | {key: value.encode() for key, value in address.headers.items()}
-        self._route = Route(server)
+        self._route = ConnectionPools(server)
         self._where = self._route.describe(self.url)
         self._credentials = Credentials(name, server)
 
@@ -75,13 +84,13 @@ class RemoteEndpoint:
     async def open(
         self, method: str, headers: Headers, body: bytes | None = None, url: httpx2.URL | None = None
     ) -> AsyncIterator[HttpResponse]:
-        """Raises `NeverRan` only when no connection was made."""
+        """Raises NotSentError only when no connection was made."""
         headers = {**self._headers, **(_GET if body is None else _POST), **headers}
         response = await self._authorized(method, url or self.url, headers, body)
         try:
-            answer = HttpResponse(response)
-            yield answer
-            await answer.drain()
+            wrapped = HttpResponse(response)
+            yield wrapped
+            await wrapped.drain()
         finally:
             await response.aclose()
 
@@ -119,7 +128,7 @@ class RemoteEndpoint:
                 return response
             await response.aclose()
             target = web_url(response.headers["location"], url)
-            if target is None or response.status_code not in followed or not stays_home(url, target):
+            if target is None or response.status_code not in followed or not is_same_origin(url, target):
                 where = origin(target) if target else "an invalid address"
                 raise UpstreamError(
                     f"redirects to {where} (HTTP {response.status_code}): set `url` to the final address"

@@ -17,13 +17,12 @@ from mcp.client.oauth import (
 )
 
 from tooltare.errors import UpstreamError
-from tooltare.gateway.upstream.remote.address import Route
-from tooltare.gateway.upstream.remote.faults import reason_of
-from tooltare.gateway.upstream.remote.logins import Login
+from tooltare.gateway.upstream.remote.address import ConnectionPools, reason_of
+from tooltare.gateway.upstream.remote.credentials import Login
 from tooltare.settings import OAuth
 
 # The SDK's own remedies name its Python arguments.
-_REMEDIES = {
+_ADVICE = {
     "insecure_server_url": "use an https address",
     "issuer_not_listed": "check `oauth.issuer`",
     "client_rejected": "check `oauth.client_id` and `oauth.client_secret`",
@@ -45,7 +44,9 @@ class Account:
                 client_metadata_url=oauth.client_metadata_url,
                 server_settings={str(login.url): _settings(oauth, oauth.issuer or issuer)},
                 steps=steps,
-                http_client_factory=lambda: httpx2.AsyncClient(transport=Route(login.server), trust_env=False),
+                http_client_factory=lambda: httpx2.AsyncClient(
+                    transport=ConnectionPools(login.server), trust_env=False
+                ),
             )
             self.auth = app.auth(str(login.url), user_id="local", account=_account_label(oauth))
         except (ValueError, OAuthError) as error:
@@ -84,7 +85,7 @@ def explain(error: OAuthError) -> str:
     cause = _first_sentence(error)
     if error.reason == "network_error" and error.__cause__:
         return f"{cause}: {reason_of(error.__cause__)}"
-    return f"{cause}; {_REMEDIES[error.reason]}" if error.reason in _REMEDIES else cause
+    return f"{cause}; {_ADVICE[error.reason]}" if error.reason in _ADVICE else cause
 
 
 def _first_sentence(error: Exception) -> str:

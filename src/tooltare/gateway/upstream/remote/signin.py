@@ -22,17 +22,21 @@ from mcp.client.oauth import (
 
 from tooltare.config.variables import expand_server
 from tooltare.errors import TooltareError, UpstreamError
-from tooltare.gateway.upstream.remote.address import Address, Route, web_url
-from tooltare.gateway.upstream.remote.logins import Login, noted_servers
+from tooltare.gateway.upstream.remote.address import ConnectionPools, ServerAddress, web_url
+from tooltare.gateway.upstream.remote.credentials import Login, hinted_servers
 from tooltare.gateway.upstream.remote.oauth import Account, explain
 from tooltare.settings import OAuth, Server
 from tooltare.text import did_you_mean
 
-# MERGED: The user's part of a login: a browser on this machine, or on another one with the last address pasted back.
+# Time to find a password and a second factor, or another machine.
+LOGIN_SECONDS = 600
 
 
 class LoginRedirect(OAuthSteps):
-    """The SDK hands `begin` a short local address that redirects. Another machine needs the real one, kept here."""
+    """The user's part of a login: a browser on this machine, or on another one with the last address pasted back.
+
+    The SDK hands `begin` a short local address that redirects. Another machine needs the real one, which is kept here.
+    """
 
     _pending: PendingAuthorization
 
@@ -89,10 +93,6 @@ def _read_lines(loop: asyncio.AbstractEventLoop, lines: asyncio.Queue[str]) -> N
             loop.call_soon_threadsafe(lines.put_nowait, line.decode(errors="replace"))
 
 
-# Time to find a password and a second factor, or another machine.
-LOGIN_SECONDS = 600
-
-
 class LogoutResult(Enum):
     NO_TOKENS = auto()
     DELETED = auto()
@@ -108,7 +108,7 @@ def find_login(name: str, servers: Mapping[str, Server]) -> Login:
             return Login(name, expand_server(servers[name], os.environ))
         except UpstreamError as error:
             raise TooltareError(f"{name} {error}.") from None
-    noted = noted_servers(name)
+    noted = hinted_servers(name)
     if len(noted) == 1:
         return Login(name, noted[0])
     if noted:
@@ -119,10 +119,10 @@ def find_login(name: str, servers: Mapping[str, Server]) -> Login:
 
 async def sign_in(login: Login, say: Callable[[str], None], *, open_browser: bool) -> tuple[str, ...]:
     """The scopes that were granted. A login that fails leaves the earlier one as it was."""
-    if Address.of(login.server).has_credentials:
+    if ServerAddress.of(login.server).has_credentials:
         raise TooltareError(f"{login.name} is sent the credentials in its `headers` or `url`. Remove them to log in.")
     try:
-        Route(login.server).proxy_for(login.url)  # the SDK would report bad settings as a bare failure
+        ConnectionPools(login.server).proxy_for(login.url)  # the SDK would report bad settings as a bare failure
         scopes = await _authorize(login, LoginRedirect(say, open_browser=open_browser))
     except OAuthError as error:
         raise TooltareError(f"Can't sign in to {login.name}: {explain(error)}.") from None
@@ -146,9 +146,9 @@ async def sign_out(login: Login) -> LogoutResult:
         login.erase()
 
 
-async def _authorize(login: Login, visit: LoginRedirect) -> tuple[str, ...]:
+async def _authorize(login: Login, redirect: LoginRedirect) -> tuple[str, ...]:
     oauth = login.server.oauth or OAuth()
-    account = Account(login, steps=visit)
+    account = Account(login, steps=redirect)
     if oauth.grant == "client_credentials":
         return (await account.auth.refresh()).scopes
     challenge = account.challenge(login.challenge) if login.challenge else None
@@ -158,6 +158,6 @@ async def _authorize(login: Login, visit: LoginRedirect) -> tuple[str, ...]:
             raise TooltareError(
                 f"{login.name} signs in at {issuer}. If its client secret is for that issuer, set `oauth.issuer` to it."
             )
-        account = Account(login, issuer=issuer, steps=visit)
-    await authorize_in_browser(account.auth, challenge, open_url=visit.begin, timeout=LOGIN_SECONDS)
+        account = Account(login, issuer=issuer, steps=redirect)
+    await authorize_in_browser(account.auth, challenge, open_url=redirect.begin, timeout=LOGIN_SECONDS)
     return (await account.auth.status()).scopes

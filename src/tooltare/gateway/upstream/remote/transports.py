@@ -1,4 +1,4 @@
-"""Streamable HTTP with sessions: `initialize` opens one, a GET stream listens to it, and DELETE ends it."""
+"""The three ways in which MCP runs over HTTP, and reading the messages in a response."""
 
 import asyncio
 import base64
@@ -33,25 +33,39 @@ from tooltare.gateway.protocol.messages import (
     parsed,
 )
 from tooltare.gateway.protocol.result import Fields, raw
-from tooltare.gateway.upstream.remote.address import origin, stays_home, web_url
+from tooltare.gateway.upstream.remote.address import is_same_origin, origin, web_url
 from tooltare.gateway.upstream.remote.endpoint import Headers, HttpResponse, RemoteEndpoint
 from tooltare.jsondata import JsonObject, as_object
 from tooltare.sse import Event, EventReader
 
-# MERGED: From the bytes of an answer to the messages in it.
+logger = logging.getLogger(__name__)
+
+# A server drops what it would send on a GET stream that isn't open yet. Some don't answer the GET until they have
+# something to say, so the first request waits no longer than this.
+LISTEN_SECONDS = 0.5
+MAX_RESUME_FAILURES = 3
+MAX_BACKOFF_SECONDS = 30
+_SESSION = "mcp-session-id"
+_FORGOTTEN = "has forgotten our session"
+_PING = {"jsonrpc": "2.0", "id": "session-check", "method": "ping"}
+_NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
+_PLAIN = re.compile(r"(?!=\?base64\?.*\?=\Z)[!-~]([ -~]*[!-~])?")
+_ANNOTATION = re.compile(rb'"x-mcp-header"')
+# The address is the stream's first event, so a stream that stays silent is some other kind.
+ENDPOINT_SECONDS = 10
 
 
-class Stream:
+class _MessageStream:
     """The events that belong to one request, or to none. All but that request's reply go to the receiver."""
 
     def __init__(self, receiver: Receiver, request_id: RequestId | None = None) -> None:
         self._receiver, self._request_id = receiver, request_id
         self.reader = EventReader(MAX_SERVER_BYTES)
 
-    async def read(self, answer: HttpResponse, on_other: Callable[[Event], None] | None = None) -> Message | None:
+    async def read(self, response: HttpResponse, on_other: Callable[[Event], None] | None = None) -> Message | None:
         """The reply, or None if the connection ends without one. `on_other` gets the events that aren't messages."""
         self.reader.restart()
-        while (events := await answer.events(self.reader)) is not None:
+        while (events := await response.events(self.reader)) is not None:
             for event in events:
                 if event.name == b"message":
                     if reply := self._take(event.data):
@@ -60,13 +74,13 @@ class Stream:
                     on_other(event)
         return None
 
-    async def reply(self, answer: HttpResponse) -> Message | None:
+    async def reply(self, response: HttpResponse) -> Message | None:
         """The reply in the answer to a POST. None only when that is a stream which ends without it."""
-        if answer.streams and answer.ok:
-            return await self.read(answer)
-        reply = await self.read(answer) if answer.streams else self._take(await answer.body())
+        if response.streams and response.ok:
+            return await self.read(response)
+        reply = await self.read(response) if response.streams else self._take(await response.body())
         if reply is None:
-            raise HttpStatusError(answer.status)
+            raise HttpStatusError(response.status)
         return reply
 
     def _take(self, data: bytes) -> Message | None:
@@ -112,17 +126,9 @@ def _unbatched(data: bytes) -> list[bytes]:
         return []
 
 
-# A server drops what it would send on a GET stream that isn't open yet. Some don't answer the GET until they have
-# something to say, so the first request waits no longer than this.
-LISTEN_SECONDS = 0.5
-MAX_RESUME_FAILURES = 3
-MAX_BACKOFF_SECONDS = 30
-_SESSION = "mcp-session-id"
-_FORGOTTEN = "has forgotten our session"
-_PING = {"jsonrpc": "2.0", "id": "session-check", "method": "ping"}
+class LegacyTransport:
+    """Streamable HTTP with sessions: `initialize` opens one, a GET stream listens to it, and DELETE ends it."""
 
-
-class Legacy:
     def __init__(self, endpoint: RemoteEndpoint, receiver: Receiver) -> None:
         self._endpoint, self._receiver = endpoint, receiver
         self._headers: dict[str, str | bytes] = {}
@@ -131,23 +137,23 @@ class Legacy:
 
     async def initialize(self, message: JsonObject) -> tuple[int, Message]:
         """The status and the reply, which the caller delivers."""
-        async with self._endpoint.open("POST", {}, encode(message)) as answer:
-            if answer.ok and answer.headers.get(_SESSION):
-                self._headers[_SESSION] = answer.headers[_SESSION]
-            stream = Stream(self._receiver, message["id"])
-            reply = await self._first_reply(stream, answer)
+        async with self._endpoint.open("POST", {}, encode(message)) as response:
+            if response.ok and response.headers.get(_SESSION):
+                self._headers[_SESSION] = response.headers[_SESSION]
+            stream = _MessageStream(self._receiver, message["id"])
+            reply = await self._first_reply(stream, response)
         reply = reply or await self._resume(stream)
         version = parsed(reply.result or {}).get("protocolVersion")
         if isinstance(version, str) and re.fullmatch(r"[!-~]+", version):
             self._headers["mcp-protocol-version"] = version
-        return answer.status, reply
+        return response.status, reply
 
     async def request(self, message: JsonObject) -> None:
-        stream = Stream(self._receiver, message["id"])
-        async with self._endpoint.open("POST", self._headers, encode(message)) as answer:
-            if await self._is_forgotten(answer):
+        stream = _MessageStream(self._receiver, message["id"])
+        async with self._endpoint.open("POST", self._headers, encode(message)) as response:
+            if await self._is_forgotten(response):
                 raise SessionLostError(_FORGOTTEN)
-            if reply := await self._first_reply(stream, answer):
+            if reply := await self._first_reply(stream, response):
                 self._receiver.received(reply)
                 return
         self._receiver.received(await self._resume(stream))
@@ -170,24 +176,24 @@ class Legacy:
                 pass
 
     @staticmethod
-    async def _first_reply(stream: Stream, answer: HttpResponse) -> Message | None:
+    async def _first_reply(stream: _MessageStream, response: HttpResponse) -> Message | None:
         with suppress(ConnectionDroppedError):
-            return await stream.reply(answer)
+            return await stream.reply(response)
         return None
 
-    async def _resume(self, stream: Stream) -> Message:
+    async def _resume(self, stream: _MessageStream) -> Message:
         """Ask for the rest of a request's stream. The request itself is never sent again."""
         failures = 0
         while stream.reader.last_id and failures < MAX_RESUME_FAILURES:
             await asyncio.sleep(stream.reader.retry)
             failures += 1
             try:
-                async with self._endpoint.open("GET", self._resuming(stream)) as answer:
-                    if answer.ok and answer.streams:
+                async with self._endpoint.open("GET", self._resuming(stream)) as response:
+                    if response.ok and response.streams:
                         failures = 0
-                        if reply := await stream.read(answer):
+                        if reply := await stream.read(response):
                             return reply
-                    elif not _may_pass(answer.status):
+                    elif not _may_pass(response.status):
                         break
             except MessageTooLargeError:
                 raise
@@ -196,20 +202,20 @@ class Legacy:
         raise ConnectionDroppedError
 
     async def _listen(self) -> None:
-        stream = Stream(self._receiver)
+        stream = _MessageStream(self._receiver)
         has_opened, wait = False, 0.0
         while True:
             try:
-                async with self._endpoint.open("GET", self._resuming(stream)) as answer:
+                async with self._endpoint.open("GET", self._resuming(stream)) as response:
                     self._listening.set()
-                    if answer.ok and answer.streams:
+                    if response.ok and response.streams:
                         has_opened, wait = True, 0.0
-                        await stream.read(answer)
+                        await stream.read(response)
                     # A server that has no GET stream may well answer 404.
-                    elif has_opened and await self._is_forgotten(answer):
+                    elif has_opened and await self._is_forgotten(response):
                         self._receiver.closed(UpstreamError(_FORGOTTEN))
                         return
-                    elif not _may_pass(answer.status):
+                    elif not _may_pass(response.status):
                         if not stream.reader.last_id:
                             return
                         stream.reader.last_id = b""  # its events have expired, so listen from now on
@@ -220,19 +226,19 @@ class Legacy:
             wait = max(stream.reader.retry, min(2 * wait, MAX_BACKOFF_SECONDS))
             await asyncio.sleep(wait)
 
-    def _resuming(self, stream: Stream) -> Headers:
+    def _resuming(self, stream: _MessageStream) -> Headers:
         return self._headers | ({"last-event-id": stream.reader.last_id} if stream.reader.last_id else {})
 
-    async def _is_forgotten(self, answer: HttpResponse) -> bool:
+    async def _is_forgotten(self, response: HttpResponse) -> bool:
         """The specification says 404, many servers say 400, and either may be about the request alone. A ping tells."""
-        if _SESSION not in self._headers or answer.status not in (400, 404):
+        if _SESSION not in self._headers or response.status not in (400, 404):
             return False
         try:
             async with self._endpoint.open("POST", self._headers, encode(_PING)) as check:
-                if check.status != answer.status:
+                if check.status != response.status:
                     return False
                 with suppress(HttpStatusError):
-                    reply = await Stream(self._receiver, _PING["id"]).reply(check)
+                    reply = await _MessageStream(self._receiver, _PING["id"]).reply(check)
                     return not reply or as_object(reply.error).get("code") != METHOD_NOT_FOUND
                 return True
         except UpstreamError:
@@ -244,29 +250,22 @@ def _may_pass(status: int) -> bool:
     return status in (408, 409, 429) or (status >= 500 and status != 501)
 
 
-# MERGED: Streamable HTTP without sessions: each request stands alone, and mirrors part of its body in headers.
+class ModernTransport:
+    """Streamable HTTP without sessions: each request stands alone, and mirrors part of its body in headers."""
 
-log = logging.getLogger(__name__)
-
-_NAMED_BY = {"tools/call": "name", "prompts/get": "name", "resources/read": "uri"}
-_PLAIN = re.compile(r"(?!=\?base64\?.*\?=\Z)[!-~]([ -~]*[!-~])?")
-_ANNOTATION = re.compile(rb'"x-mcp-header"')
-
-
-class Modern:
     def __init__(self, name: str, endpoint: RemoteEndpoint, receiver: Receiver) -> None:
         self._name, self._endpoint, self._receiver = name, endpoint, receiver
         # For each tool with `x-mcp-header`, the path of each mirrored argument and its header's name.
         self._mirrored: dict[str, dict[tuple[str, ...], str]] = {}
 
     async def request(self, message: JsonObject) -> None:
-        async with self._endpoint.open("POST", self._headers(message), encode(message)) as answer:
-            reply = await Stream(self._receiver, message["id"]).reply(answer)
+        async with self._endpoint.open("POST", self._headers(message), encode(message)) as response:
+            reply = await _MessageStream(self._receiver, message["id"]).reply(response)
             if reply is None:
                 raise ConnectionDroppedError
             if message["method"] == "tools/list" and reply.result:
                 await self._learn(reply.result)
-            rejected = answer.status == 400 and as_object(reply.error).get("code") == eras.HEADER_MISMATCH
+            rejected = response.status == 400 and as_object(reply.error).get("code") == eras.HEADER_MISMATCH
             if rejected and message["method"] == "tools/call":
                 # The tool's schema is not the one that we last saw. The owner lists anew before it tries again.
                 self._receiver.received(Message(method="notifications/tools/list_changed"))
@@ -306,20 +305,16 @@ class Modern:
         name, schema = str(tool.get("name")), tool.get("inputSchema")
         self._mirrored.pop(name, None)
         if problem := find_invalid_x_mcp_header(schema):
-            log.warning("%s: left out the tool %r: %s.", self._name, name, problem)
+            logger.warning("%s: left out the tool %r: %s.", self._name, name, problem)
             return False
         if mirrored := x_mcp_header_map(schema):
             self._mirrored[name] = mirrored
         return True
 
 
-# MERGED: The HTTP+SSE transport of 2024-11-05: one GET stream carries every reply, and names the address to POST to.
+class OldSseTransport:
+    """HTTP+SSE of 2024-11-05: one GET stream carries every reply, and names the address to POST to."""
 
-# The address is the stream's first event, so a stream that stays silent is some other kind.
-ENDPOINT_SECONDS = 10
-
-
-class OldSse:
     def __init__(self, endpoint: RemoteEndpoint, receiver: Receiver) -> None:
         self._endpoint, self._receiver = endpoint, receiver
         self._inbox: asyncio.Future[httpx2.URL] = asyncio.get_running_loop().create_future()
@@ -332,11 +327,11 @@ class OldSse:
             raise WrongTransportError("named no address for messages") from None
 
     async def request(self, message: JsonObject) -> None:
-        async with self._endpoint.open("POST", {}, encode(message), self._inbox.result()) as answer:
-            if answer.status == 404:
+        async with self._endpoint.open("POST", {}, encode(message), self._inbox.result()) as response:
+            if response.status == 404:
                 raise SessionLostError("has forgotten our session")
-            if not answer.ok:
-                raise HttpStatusError(answer.status)
+            if not response.ok:
+                raise HttpStatusError(response.status)
 
     tell = request
 
@@ -347,10 +342,10 @@ class OldSse:
     async def _listen(self) -> None:
         fault: UpstreamError = ConnectionDroppedError()
         try:
-            async with self._endpoint.open("GET", {}) as answer:
-                if not (answer.ok and answer.streams):
-                    raise WrongTransportError(f"answered a GET with HTTP {answer.status} and no event stream")
-                await Stream(self._receiver).read(answer, self._heard)
+            async with self._endpoint.open("GET", {}) as response:
+                if not (response.ok and response.streams):
+                    raise WrongTransportError(f"answered a GET with HTTP {response.status} and no event stream")
+                await _MessageStream(self._receiver).read(response, self._heard)
         except UpstreamError as error:
             fault = error
         if not self._inbox.done():
@@ -366,7 +361,7 @@ class OldSse:
         if event.name != b"endpoint" or self._inbox.done():
             return
         url = web_url(event.data.decode(errors="replace"), self._endpoint.url)
-        if url is None or not stays_home(self._endpoint.url, url):
+        if url is None or not is_same_origin(self._endpoint.url, url):
             where = origin(url) if url else "an invalid address"
             raise UpstreamError(f"wants its messages sent to {where}, which is not the origin of its `url`")
         self._inbox.set_result(url)

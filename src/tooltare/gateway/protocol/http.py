@@ -1,7 +1,13 @@
-"""One MCP endpoint. Whoever reaches it has already been let in."""
+"""Streamable HTTP towards clients. Access has been checked before a request gets here.
+
+A modern request stands alone. A legacy session has an id, and at most one stream for what belongs to no request.
+"""
 
 import asyncio
+import os
+from collections import OrderedDict, deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Protocol
 
@@ -10,8 +16,7 @@ from mcp.shared import inbound
 
 from tooltare.errors import InvalidMessageError, RequestRejectedError, RpcError
 from tooltare.gateway.protocol import eras
-from tooltare.gateway.protocol.exchange import Suspended
-from tooltare.gateway.protocol.http_sessions import HttpSession, Outbox, Sessions
+from tooltare.gateway.protocol.exchange import SuspendedExchanges
 from tooltare.gateway.protocol.messages import (
     INVALID_REQUEST,
     MAX_CLIENT_BYTES,
@@ -19,6 +24,7 @@ from tooltare.gateway.protocol.messages import (
     OVERLOADED,
     Message,
     RequestId,
+    Send,
     decode_from_client,
     encode,
     too_large,
@@ -26,9 +32,112 @@ from tooltare.gateway.protocol.messages import (
 from tooltare.gateway.protocol.session import MAX_IN_FLIGHT, ClientSession, Service
 from tooltare.jsondata import JsonObject, as_object
 
+# Proxies and clients drop a connection that is silent for 30 to 60 s.
+KEEPALIVE_SECONDS = 15
+# A client that has stopped reading loses notifications past this many, and never a reply.
+MAX_UNREAD = 10_000
+_STREAM_HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+# Few clients end their session. Past this many, the longest unused is forgotten, and its client opens a new one.
+MAX_SESSIONS = 2048
 SESSION_HEADER = "Mcp-Session-Id"
 MAX_CLIENT_NAMES = 256
 _MODERN_STATUS = {METHOD_NOT_FOUND: 404} | dict.fromkeys(eras.MODERN_ERRORS, 400)
+
+
+class Outbox:
+    """The messages for one HTTP response: a plain JSON reply if that is all there is, else an event stream."""
+
+    def __init__(self, overflow: Send | None = None) -> None:
+        """`overflow` takes a server's own requests once this response has ended."""
+        self._overflow = overflow
+        self._messages: deque[JsonObject] = deque()
+        self._waiter: asyncio.Future[None] | None = None
+        self.ended = False
+
+    def send(self, message: JsonObject) -> None:
+        if self.ended:
+            if self._overflow and "method" in message:
+                self._overflow(message)
+            return
+        if "id" in message or len(self._messages) < MAX_UNREAD:
+            self._messages.append(message)
+        self.ended = "method" not in message
+        self._wake()
+
+    def end(self, _: object = None) -> None:
+        self.ended = True
+        self._wake()
+
+    async def sole_reply(self) -> JsonObject | None:
+        """The reply, if it comes soon and nothing comes before it."""
+        await self._wait()
+        return self._messages[0] if self._messages and "method" not in self._messages[0] else None
+
+    async def stream(self, request: web.Request, headers: dict[str, str]) -> web.StreamResponse:
+        response = web.StreamResponse(headers=_STREAM_HEADERS | headers)
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            while True:
+                if not self._messages:
+                    await response.write(b":\n\n")
+                while self._messages:
+                    await response.write(b"event: message\ndata: %b\n\n" % encode(self._messages.popleft()))
+                if self.ended:
+                    break
+                await self._wait()
+        return response
+
+    async def _wait(self) -> None:
+        if not (self._messages or self.ended):
+            loop = asyncio.get_running_loop()
+            self._waiter = loop.create_future()
+            timer = loop.call_later(KEEPALIVE_SECONDS, self._wake)
+            try:
+                await self._waiter
+            finally:
+                timer.cancel()
+
+    def _wake(self) -> None:
+        if self._waiter and not self._waiter.done():
+            self._waiter.set_result(None)
+
+
+class HttpSession:
+    def __init__(self, service: Service, suspended: SuspendedExchanges) -> None:
+        self.id = os.urandom(16).hex()
+        self.session = ClientSession(service, self.send, suspended)
+        self.stream: Outbox | None = None
+
+    def send(self, message: JsonObject) -> None:
+        if self.stream:
+            self.stream.send(message)
+
+    def close(self) -> None:
+        self.session.close()
+        if self.stream:
+            self.stream.end()
+
+
+class _HttpSessions:
+    def __init__(self) -> None:
+        self.by_id: OrderedDict[str, HttpSession] = OrderedDict()
+
+    def add(self, session: HttpSession) -> None:
+        if len(self.by_id) >= MAX_SESSIONS:
+            idle = next((old for old in self.by_id.values() if not old.session.in_flight and not old.stream), None)
+            if idle is None:
+                raise RpcError(OVERLOADED, f"{MAX_SESSIONS} sessions are active, which is the limit.")
+            self.remove(idle)
+        self.by_id[session.id] = session
+
+    def find(self, session_id: str) -> HttpSession | None:
+        if session_id in self.by_id:
+            self.by_id.move_to_end(session_id)
+        return self.by_id.get(session_id)
+
+    def remove(self, session: HttpSession) -> None:
+        self.by_id.pop(session.id, None)
+        session.close()
 
 
 class HttpService(Service, Protocol):
@@ -46,12 +155,14 @@ def json_response(message: JsonObject, status: int = 200, headers: dict[str, str
     return web.Response(body=encode(message), status=status, content_type="application/json", headers=headers)
 
 
-class Endpoint:
+class HttpEndpoint:
+    """One MCP URL, with its legacy sessions and suspended questions."""
+
     def __init__(self, new_service: Callable[[], HttpService]) -> None:
         self._new_service = new_service
         # Modern requests have no session, so those of one client name share a service.
         self._modern_service = lru_cache(MAX_CLIENT_NAMES)(lambda _name: new_service())
-        self._sessions, self._suspended = Sessions(), Suspended()
+        self._sessions, self._suspended = _HttpSessions(), SuspendedExchanges()
         self._modern: set[ClientSession] = set()
         self._in_flight = 0
 
