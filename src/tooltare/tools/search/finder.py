@@ -15,7 +15,7 @@ from tooltare.tools.search.semantic import SearchState, SemanticSearch
 
 if TYPE_CHECKING:
     from tooltare.tools.search.lexical import Lexicon
-    from tooltare.tools.search.ranking import SearchIndex
+    from tooltare.tools.search.ranking import Ranking, SearchIndex
 
 MAX_QUERY_CHARS = 4000  # a hundred names, or a long request
 
@@ -43,8 +43,7 @@ class Finder:
         found = self._by_name(catalog, text)
         verdict = "the query is a name, so nothing was ranked"
         if found is None:
-            dense = self._semantic.index(catalog)
-            ranking = self._index(catalog).rank(text, dense.cosines if dense else None)
+            ranking = self.rank(catalog, text)
             found = answers.matches(ranking, _absent(catalog, text), explain=explain)
             verdict = f"{self.state(catalog)}. {ranking.confidence}" if explain else ""
         if len(query.strip()) > MAX_QUERY_CHARS:
@@ -52,6 +51,11 @@ class Finder:
                 found, text=f"{found.text}\nOnly the query's first {MAX_QUERY_CHARS:,} characters were read."
             )
         return replace(found, text=f"{found.text}\nSearch: {verdict}") if explain else found
+
+    def rank(self, catalog: Catalog, query: str) -> "Ranking":
+        """The plausible tools for a task, best first. The catalog must not be empty. Blocks, as `answer` does."""
+        dense = self._semantic.index(catalog)
+        return self._index(catalog).rank(query.strip()[:MAX_QUERY_CHARS], dense.cosines if dense else None)
 
     def prepare(self, catalog: Catalog) -> None:
         """Start fetching the model and embedding these tools, and return at once."""
