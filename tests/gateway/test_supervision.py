@@ -222,6 +222,12 @@ def test_a_servers_credentials_are_not_quoted_with_its_stderr(connect):
     assert expected in client.stderr
 
 
+@pytest.mark.parametrize("name", ["GITHUB_PAT", "SENTRY_DSN", "DB_PWD", "SESSION_COOKIE", "BASIC_AUTH"])
+def test_a_variable_that_a_config_would_hide_is_hidden_in_stderr_too(connect, name):
+    entry = server("a", last_words="can't use hunter2-hunter2") | {"env": {name: "hunter2-hunter2"}}
+    assert "can't use <hidden>" in text(connect(write_config({"a": entry})).call("a.crash"))
+
+
 def test_a_config_that_names_its_own_gateway_does_not_start_them_without_end(cli):
     config = Path("gateway.toml").absolute()
     itself = {"command": sys.executable, "args": ["-m", "tooltare", "serve", "--config", str(config)]}
