@@ -16,8 +16,6 @@ from tooltare.jsondata import JsonObject, as_object, as_objects, as_string
 from tooltare.models.request import APIS
 from tooltare.models.saved import SavedRequest, saved_in
 
-# MERGED: A file as JSON objects: one document, the entries of an array or a HAR file, or the lines of a log.
-
 PACKED = (b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"PK\x03\x04", b"BZh", b"\xfd7zXZ")
 ADVICE = "Pass a whole request body, a log of them or a HAR file."
 # A file that opens with this many lines of something else is no log of requests, and could have millions more.
@@ -29,7 +27,10 @@ type Row = tuple[str, JsonObject]  # a place in the file, and what is there
 
 
 class Rows:
-    """Read as it is iterated, so `problems` is whole only at the end."""
+    """A file as JSON objects: one document, the entries of an array or a HAR file, or the lines of a log.
+
+    The file is read as it is iterated, so `problems` is complete only at the end.
+    """
 
     def __init__(self, data: bytes, name: str) -> None:
         if data.startswith(PACKED):

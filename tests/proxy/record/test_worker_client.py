@@ -1,7 +1,7 @@
 import sys
 import time
 
-from tests.proxy.record.traffic import exchange, ledger, request, stored
+from tests.proxy.record.traffic import exchange, request, stored, turn_writer
 from tooltare.proxy.record import worker_client
 from tooltare.proxy.record.exchange import Body, Origin
 
@@ -19,7 +19,7 @@ async def notes_of(*exchanges):
 
 async def test_the_worker_outlasts_a_bad_request_applies_retention_and_finishes_its_backlog(project):
     (project / "msgspec.py").write_text("raise SystemExit('the project shadowed a module')")
-    ledger().enter(exchange(SMALL, time=time.time() - 31 * 86_400, session="old"))
+    turn_writer().enter(exchange(SMALL, time=time.time() - 31 * 86_400, session="old"))
     notes = await notes_of(exchange({}, request=Body(b"plain", "gzip")), exchange({}), exchange(SMALL))
     assert [note.stored for note in notes] == [False, True]
     assert "100 tokens (reported)" in notes[1].text

@@ -6,7 +6,7 @@ import zlib
 import brotli
 import pytest
 
-from tests.proxy.record.traffic import TOOLS, exchange, ledger, reply, request, result, stored, tool, use
+from tests.proxy.record.traffic import TOOLS, exchange, reply, request, result, stored, tool, turn_writer, use
 from tooltare import paths
 from tooltare.errors import TooltareError
 from tooltare.measure.requests import read_requests
@@ -24,7 +24,7 @@ def everything_on_disk():
 
 
 def test_reported_usage_is_the_total_and_the_gap_is_an_item():
-    turn = ledger().enter(exchange(request("hello"), reply(fresh=10, read=2000, write=300, output=7)))
+    turn = turn_writer().enter(exchange(request("hello"), reply(fresh=10, read=2000, write=300, output=7)))
     assert stored() == [turn]
     assert (turn.basis, turn.total_tokens, turn.reported) == ("reported", 2310, Usage(2310, 2000, 300, output=7))
     base = stored(lambda store: turns.read_base(store, turn.base_digest))
@@ -34,7 +34,7 @@ def test_reported_usage_is_the_total_and_the_gap_is_an_item():
 
 
 def test_a_turn_without_usage_keeps_our_count():
-    turn = ledger().enter(exchange(request("hello"), b'{"type": "error"}', status=529))
+    turn = turn_writer().enter(exchange(request("hello"), b'{"type": "error"}', status=529))
     assert (turn.basis, turn.status, turn.reported) == ("counted", 529, None)
 
 
@@ -49,12 +49,12 @@ def test_a_turn_without_usage_keeps_our_count():
 )
 def test_compressed_requests_and_replies_are_read(coding, pack):
     bodies = {"request": Body(pack(json.dumps(request("hi")).encode()), coding), "reply": Body(pack(reply()), coding)}
-    assert ledger().enter(exchange({}, **bodies)).reported.input == 100
+    assert turn_writer().enter(exchange({}, **bodies)).reported.input == 100
 
 
 def test_a_body_that_cannot_be_unpacked_is_named():
     with pytest.raises(TooltareError, match="unpacked as 'gzip'"):
-        ledger().enter(exchange({}, request=Body(b"plain", "gzip")))
+        turn_writer().enter(exchange({}, request=Body(b"plain", "gzip")))
 
 
 @pytest.mark.parametrize(
@@ -67,12 +67,12 @@ def test_a_body_that_cannot_be_unpacked_is_named():
     ],
 )
 def test_what_no_model_reads_is_no_turn(fields):
-    assert ledger().enter(exchange(request("hi"), **fields)) is None
+    assert turn_writer().enter(exchange(request("hi"), **fields)) is None
     assert stored() == []
 
 
 def test_no_text_or_key_is_stored_by_default():
-    book, call = ledger(), use("a", "mcp__crm__find", name="PRIVATE-argument")
+    book, call = turn_writer(), use("a", "mcp__crm__find", name="PRIVATE-argument")
     book.enter(exchange(request("PRIVATE-prompt", system="PRIVATE-system"), reply(call), keys=(KEY,)))
     book.enter(exchange(request("PRIVATE-prompt", call, result("a", "PRIVATE-result", True)), keys=(KEY,)))
     assert b"crm" in everything_on_disk()
@@ -82,7 +82,7 @@ def test_no_text_or_key_is_stored_by_default():
 
 def test_kept_bodies_can_be_measured_and_hold_no_key():
     body = request(f"PRIVATE env: {KEY}") | {"mcp_servers": [{"name": "x", "authorization_token": "TOKEN"}]}
-    ledger(keep_bodies=True).enter(exchange(body, f"bad key {KEY}".encode(), status=401, keys=(KEY, "")))
+    turn_writer(keep_bodies=True).enter(exchange(body, f"bad key {KEY}".encode(), status=401, keys=(KEY, "")))
     (saved,) = read_requests(bodies_dir()).requests
     assert saved.body["messages"][0]["content"] == "PRIVATE env: (removed)"
     assert KEY.encode() not in everything_on_disk()
@@ -103,7 +103,7 @@ def test_kept_bodies_can_be_measured_and_hold_no_key():
     ],
 )
 def test_the_next_request_settles_a_call(name, text, error, outcome):
-    book, call = ledger(), use("a", name)
+    book, call = turn_writer(), use("a", name)
     book.enter(exchange(request("hi"), reply(call)))
     book.enter(exchange(request("hi", call, result("a", text, error))))
     (settled,) = stored(turns.read_calls)
@@ -112,7 +112,7 @@ def test_the_next_request_settles_a_call(name, text, error, outcome):
 
 
 def test_a_result_weighs_what_the_bill_says_even_when_ids_repeat():
-    book, call, history = ledger(), use("call_0", "mcp__crm__find"), ["hi"]
+    book, call, history = turn_writer(), use("call_0", "mcp__crm__find"), ["hi"]
     for text in ("word " * 500, "short"):
         book.enter(exchange(request(*history), reply(call)))
         history += [call, result("call_0", text)]
@@ -124,7 +124,7 @@ def test_a_result_weighs_what_the_bill_says_even_when_ids_repeat():
 
 
 def test_a_side_question_between_a_call_and_its_result_loses_nothing():
-    book, call = ledger(), use("a", "Read")
+    book, call = turn_writer(), use("a", "Read")
     book.enter(exchange(request("hi"), reply(call)))
     book.enter(exchange(request("hi", "yes?", "what is happening?")))
     book.enter(exchange(request("hi", call, result("a", "text"))))
@@ -135,7 +135,7 @@ def test_code_that_calls_tools_is_a_use_of_each():
     tools = [{"type": "custom", "name": "exec"}, {"type": "function", "name": "shell"}]
     call = {"type": "custom_tool_call", "call_id": "c", "name": "exec", "input": "tools.shell({}); tools.other({})"}
     answer = json.dumps({"object": "response", "output": [call]}).encode()
-    ledger().enter(exchange({"model": "gpt-5", "tools": tools, "input": "hi"}, answer, path="/v1/responses"))
+    turn_writer().enter(exchange({"model": "gpt-5", "tools": tools, "input": "hi"}, answer, path="/v1/responses"))
     assert [(call.name, call.tool) for call in stored(turns.read_calls)] == [("exec", "shell")]
 
 
@@ -143,7 +143,7 @@ def test_calls_without_ids_are_settled_in_order():
     calls = [{"functionCall": {"name": "look", "args": {"n": n}}} for n in (1, 2)]
     answers = [{"functionResponse": {"name": "look", "response": r}} for r in ({"output": "x"}, {"error": "broke"})]
     body = {"tools": [{"functionDeclarations": [{"name": "look"}]}], "contents": [{"parts": [{"text": "hi"}]}]}
-    book, path = ledger(), "/v1beta/models/gemini-2.5-pro:generateContent"
+    book, path = turn_writer(), "/v1beta/models/gemini-2.5-pro:generateContent"
     book.enter(exchange(body, json.dumps({"candidates": [{"content": {"parts": calls}}]}).encode(), path=path))
     body["contents"] += [{"role": "model", "parts": calls}, {"role": "user", "parts": answers}]
     book.enter(exchange(body, path=path))
@@ -166,7 +166,7 @@ def test_calls_without_ids_are_settled_in_order():
     ],
 )
 def test_the_item_that_broke_the_prefix_is_named(change, blamed):
-    book = ledger()
+    book = turn_writer()
     first = book.enter(exchange(request("hi")))
     second = book.enter(exchange(request("hi", "yes?", "go on", **change)))
     broken = second.prefix_break
@@ -175,7 +175,7 @@ def test_the_item_that_broke_the_prefix_is_named(change, blamed):
 
 
 def test_titles_subagents_side_questions_and_failures_break_nothing():
-    book = ledger()
+    book = turn_writer()
     main = book.enter(exchange(request("hi")))
     others = [
         book.enter(exchange(request("hi", tools=(), system="Name this session."))),
@@ -190,14 +190,14 @@ def test_titles_subagents_side_questions_and_failures_break_nothing():
 
 
 def test_a_conversation_that_is_replaced_by_a_summary_was_compacted():
-    book = ledger()
+    book = turn_writer()
     first = book.enter(exchange(request("hi", "long answer " * 200, "more")))
     second = book.enter(exchange(request("Summary: we talked.")))
     assert (second.compacted, second.thread) == (True, first.thread)
 
 
 def test_agents_with_no_session_header_are_told_apart_by_their_conversations():
-    book = ledger()
+    book = turn_writer()
     talks = [("task A",), ("task B",), ("task A", "ok", "next"), ("task B", "ok", "next"), ("task A",)]
     a, b, a_again, b_again, rerun = (book.enter(exchange(request(*talk), session="")).session for talk in talks)
     assert (a_again, b_again) == (a, b)
@@ -205,7 +205,7 @@ def test_agents_with_no_session_header_are_told_apart_by_their_conversations():
 
 
 def test_a_turn_that_continues_from_the_providers_copy_stays_in_its_session():
-    book = ledger()
+    book = turn_writer()
     body = {"model": "gpt-5", "tools": [{"type": "function", "name": "look"}], "input": "a long question " * 50}
     call = {"type": "function_call", "call_id": "c", "name": "look", "arguments": "{}"}
     answer = json.dumps({"object": "response", "output": [call], "usage": {"input_tokens": 900}}).encode()
@@ -222,7 +222,7 @@ def test_a_turn_that_continues_from_the_providers_copy_stays_in_its_session():
 
 
 def test_arguments_that_a_model_wrote_into_a_tools_name_are_not_stored():
-    book, call = ledger(), use("1", 'mcp__crm__find(name="PRIVATE")')
+    book, call = turn_writer(), use("1", 'mcp__crm__find(name="PRIVATE")')
     book.enter(exchange(request("hello"), reply(call)))
     book.enter(exchange(request("hello", call, result("1", "No such tool", error=True))))
     assert [call.outcome for call in stored(turns.read_calls)] == ["unknown_tool"]
@@ -231,13 +231,16 @@ def test_arguments_that_a_model_wrote_into_a_tools_name_are_not_stored():
 
 def test_an_error_in_place_of_a_stream_is_no_accepted_turn():
     error = b'event: error\ndata: {"type": "error", "error": {"message": "Overloaded"}}\n\n'
-    assert [ledger().enter(exchange(request("hello"), answer)).accepted for answer in (error, reply())] == [False, True]
+    assert [turn_writer().enter(exchange(request("hello"), answer)).accepted for answer in (error, reply())] == [
+        False,
+        True,
+    ]
 
 
 def test_a_reply_that_was_compressed_event_by_event_is_read_whole():
     packed = b"".join(gzip.compress(line) for line in reply(output=7).splitlines(keepends=True))
-    assert ledger().enter(exchange(request("hello"), reply=Body(packed, "gzip"))).reported.output == 7
+    assert turn_writer().enter(exchange(request("hello"), reply=Body(packed, "gzip"))).reported.output == 7
 
 
 def test_a_reply_that_cannot_be_unpacked_costs_only_its_usage():
-    assert ledger().enter(exchange(request("hello"), reply=Body(b"damaged", "gzip"))).basis == "counted"
+    assert turn_writer().enter(exchange(request("hello"), reply=Body(b"damaged", "gzip"))).basis == "counted"

@@ -51,7 +51,7 @@ def exchange(body, answer=None, **fields):
     return CapturedExchange(**given | fields)
 
 
-def ledger(**origin):
+def turn_writer(**origin):
     return TurnWriter(Origin(keep_days=90, **origin))
 
 

@@ -3,9 +3,8 @@
 from tooltare.models.model import Family, Model
 from tooltare.models.prompt import Prompt
 from tooltare.models.rendering.claude import ClaudeRendering
-from tooltare.models.rendering.gemini import GeminiRendering
 from tooltare.models.rendering.openai import OpenAIRendering
-from tooltare.models.rendering.template import Rendering
+from tooltare.models.rendering.template import GeminiRendering, Rendering
 
 RENDERINGS: dict[Family, type[Rendering]] = {
     "claude": ClaudeRendering,

@@ -1,8 +1,9 @@
-"""The rendering of a usual chat template, which stands for every model whose own is not known."""
+"""The renderings that are assumed: a usual chat template, for every model whose own is not known, and Gemini's."""
 
 import json
 from dataclasses import dataclass
 
+from tooltare.jsondata import as_text
 from tooltare.models.attachments import Size
 from tooltare.models.model import Model
 from tooltare.models.prompt import Definition, MessageStart, Namespace, Prompt, Reasoning, ToolCall, ToolResult
@@ -67,3 +68,30 @@ class Rendering:
 
     def image(self, size: Size, *, low_detail: bool) -> int:
         return min(size.tiles(28), 16_384)
+
+
+TILE_TOKENS = 258
+
+
+class GeminiRendering(Rendering):
+    """Only Gemini's prices for images and pages are published, so the rest is assumed."""
+
+    page_tokens = TILE_TOKENS
+
+    def request(self) -> Cost:
+        return Cost()
+
+    def tool_preamble(self) -> Cost:
+        return Cost()
+
+    def output_schema(self) -> Cost:
+        return Cost(as_text(self.prompt.output_schema))
+
+    def definition(self, tool: Definition) -> Cost:
+        return Cost(as_text({"name": tool.name, "description": tool.description, "parameters": tool.schema}))
+
+    def turn(self, turn: MessageStart) -> Cost:
+        return Cost(frame=1)
+
+    def image(self, size: Size, *, low_detail: bool) -> int:
+        return TILE_TOKENS * size.within(3072).tiles(768)

@@ -1,4 +1,4 @@
-"""The retention limit, and deleting what was recorded."""
+"""What a recording leaves on disk besides its turns, and deleting it all: on request, or at the retention limit."""
 
 import json
 import time
@@ -14,8 +14,7 @@ from tooltare.store.calls import forget_calls
 from tooltare.store.database import open_store, store_path
 from tooltare.store.turns import forget_turns
 
-# MERGED: The text that `--keep-bodies` leaves on disk, without the keys.
-
+DAY_SECONDS = 86_400
 STRUCK = "(removed)"
 
 
@@ -24,7 +23,7 @@ def bodies_dir() -> Path:
 
 
 def keep_bodies(number: int, started: float, request: JsonObject, reply: bytes, keys: Iterable[str]) -> None:
-    """Write a turn's request, in the form that `measure` reads, and its reply. Changes `request`."""
+    """Write a turn's request, in the form that `measure` reads, and its reply, without keys. Changes `request`."""
     for holder in (request, *as_objects(request.get("mcp_servers")), *as_objects(request.get("tools"))):
         holder.update({field: STRUCK for field in redact.REQUEST_KEY_FIELDS if field in holder})
     stem = f"{time.strftime('%Y%m%d-%H%M%S', time.localtime(started))}-{number:06}"
@@ -32,9 +31,6 @@ def keep_bodies(number: int, started: float, request: JsonObject, reply: bytes, 
     for name, data in (("request.json", text), ("reply.txt", reply)):
         data = redact.replace_values(data, [key.encode() for key in keys], STRUCK.encode())
         write_atomic(bodies_dir() / f"{stem}.{name}", data, durable=False)
-
-
-DAY_SECONDS = 86_400
 
 
 @dataclass(frozen=True)

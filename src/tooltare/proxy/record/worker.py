@@ -16,13 +16,13 @@ NOTE_CHARS = 500
 def main() -> None:
     incoming, outgoing = workers.take_pipes()
     origin: Origin = next(workers.read_frames(incoming, Origin))
-    ledger, expired = TurnWriter(origin), 0.0
+    writer, expired = TurnWriter(origin), 0.0
     for exchange in workers.read_frames(incoming, CapturedExchange):
         try:
             if time.time() - expired > DAY_SECONDS:
                 expired = time.time()
                 expire(origin.keep_days)
-            turn = ledger.enter(exchange)
+            turn = writer.enter(exchange)
             note = WorkerNote(True, _line(turn)[:NOTE_CHARS]) if turn else None
         except Exception as error:
             # Any other error's message may quote the conversation.

@@ -62,11 +62,11 @@ class WorkerClient:
 
 @asynccontextmanager
 async def start_worker(origin: Origin, tell: Callable[[WorkerNote], None]) -> AsyncIterator[WorkerClient]:
-    """When the block ends, all that the clerk was given has been stored."""
-    clerk = WorkerClient(origin, tell)
-    working = asyncio.create_task(clerk.work())
+    """When the block ends, all that the worker was given has been stored."""
+    client = WorkerClient(origin, tell)
+    working = asyncio.create_task(client.work())
     try:
-        yield clerk
+        yield client
     finally:
-        clerk.finish()
+        client.finish()
         await working
