@@ -3,7 +3,7 @@ import pytest
 from tests.history.past import BASE, MODEL, SERVED, START, Session, definition, summary
 from tooltare.history.cost import cost
 from tooltare.models.prompt import Usage
-from tooltare.report.summary_page import page_of
+from tooltare.report.summary import page_of
 
 DEFERRING = (*BASE, ("deferred_listing", "claude", "WebFetch", 3))
 

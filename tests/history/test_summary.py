@@ -6,8 +6,8 @@ import pytest
 
 from tests.history.past import MODEL, START, Session, summary
 from tooltare.errors import TooltareError
-from tooltare.history.selection import moment
-from tooltare.report.summary_page import page_of
+from tooltare.history.sessions import moment
+from tooltare.report.summary import page_of
 from tooltare.store.turns import PrefixBreak
 
 DAY = 86_400

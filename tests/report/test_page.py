@@ -11,7 +11,7 @@ from tooltare.measure.itemise import itemise
 from tooltare.report.audit import audit_page
 from tooltare.report.bill import bill_page
 from tooltare.report.html import write_page
-from tooltare.report.summary_page import page_of
+from tooltare.report.summary import page_of
 from tooltare.store.turns import PrefixBreak
 
 HOSTILE = """</script><script>document.title = 'ran'</script><img src=x onerror="document.title = 'ran'">"""

@@ -29,10 +29,10 @@ def report_arguments(parser: ArgumentParser) -> None:
 def run_report(args: Namespace) -> int:
     from tooltare.cli.output import show_json
     from tooltare.config.load import user_settings
-    from tooltare.history.selection import Selection, moment
+    from tooltare.history.sessions import Selection, moment
     from tooltare.history.summary import summarise
     from tooltare.proxy.record.retention import expire
-    from tooltare.report.summary_page import page_of
+    from tooltare.report.summary import page_of
 
     selection = Selection(
         client=args.client,
@@ -100,7 +100,7 @@ def forget_arguments(parser: ArgumentParser) -> None:
 def run_forget(args: Namespace) -> int:
     from tooltare.cli.output import confirm, progress, show
     from tooltare.gateway.results.store import forget_results
-    from tooltare.history.selection import moment
+    from tooltare.history.sessions import moment
     from tooltare.proxy.record.retention import forget
     from tooltare.text import plural
 

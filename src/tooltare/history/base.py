@@ -22,10 +22,11 @@ _TOOL_CATEGORIES = ("builtin_tools", "mcp_tools", "deferred_listing")
 type Key = tuple[str, str]
 
 
-@dataclass(frozen=True)
 class Latest:
-    session: Session
-    bill: Bill  # of its last recorded request, or else of the first one in its transcript
+    """The bill of a session's last recorded request, or else of the first one in its transcript."""
+
+    def __init__(self, session: Session, bill: Bill) -> None:
+        self.session, self.bill = session, bill
 
     def to_json(self) -> dict[str, object]:
         return self.bill.to_json() | {"session": self.session.id}

@@ -77,20 +77,16 @@ class Weight:
 
 def heaviest_results(sessions: Iterable[Session]) -> list[Weight]:
     """Of what the model was shown, so without the results that stayed inside a script."""
-    sizes: dict[tuple[str, str], list[int]] = defaultdict(list)
+    sizes: dict[str, list[int]] = defaultdict(list)
     estimated = set()
     for session in sessions:
         counted = {turn.time for turn in session.turns if turn.recorded and turn.recorded.item_basis == "counted"}
         for call in session.calls:
             recorded = call.recorded.result_tokens if call.recorded else 0
             if tokens := recorded or -(-call.result_bytes // BYTES_PER_TOKEN):
-                sizes[call.server, call.tool].append(tokens)
+                sizes[call.name].append(tokens)
                 if not (recorded and call.recorded and call.recorded.time in counted):
-                    estimated.add((call.server, call.tool))
-    weights = (
-        Weight(
-            ".".join(filter(None, key)), len(own), sum(own), max(own), "estimated" if key in estimated else "counted"
-        )
-        for key, own in sizes.items()
-    )
+                    estimated.add(call.name)
+    basis = dict.fromkeys(sizes, "counted") | dict.fromkeys(estimated, "estimated")
+    weights = (Weight(name, len(own), sum(own), max(own), basis[name]) for name, own in sizes.items())
     return sorted(weights, key=lambda weight: -weight.tokens)

@@ -19,10 +19,9 @@ from tooltare.history.windows import ceiling_of
 from tooltare.jsondata import JsonObject, as_string
 from tooltare.measure.client_costs import ClientCosts, ServerTool
 from tooltare.models.model import DEFAULT_MODEL, model_named
-from tooltare.store.calls import Call, GatewaySession
+from tooltare.store.calls import Call, read_tool_list
+from tooltare.store.database import open_store
 from tooltare.tools.names import RESERVED_SERVER, identifier
-
-type ToolList = Callable[[str], list[JsonObject]]  # by digest
 
 
 @dataclass(frozen=True)
@@ -40,44 +39,34 @@ class Baseline:
         return result_bytes
 
 
-class Baselines:
-    """Many sessions share their tool lists, which are priced once."""
+def _baseline_of(session: Session, price: Callable[..., Baseline]) -> Baseline | None:
+    if not ((gateway := session.gateway) and gateway.listed_digest and gateway.served_digest):
+        return None
+    client = find_client(session.client)
+    model = session.model or (client and client.assumed_model) or DEFAULT_MODEL
+    # A recording shows deferral that the user has turned off. A lane may have turned it off by itself.
+    base = next((turn.base for turn in session.main_turns if turn.recorded), None)
+    left_on = bool(session.lane) or base is None or any(item.category == "deferred_listing" for item in base)
+    defers = bool(client and client.can_defer(model) and (left_on or not client.deferral_is_optional))
+    return price(client, model, gateway.listed_digest, gateway.served_digest, gateway.mode, defers)
 
-    def __init__(self, tool_list: ToolList) -> None:
-        self._tool_list = cache(tool_list)
-        self._of = cache(self._baseline)
 
-    def of(self, session: Session, gateway: GatewaySession) -> Baseline | None:
-        if not (gateway.listed_digest and gateway.served_digest):
-            return None
-        client = find_client(session.client)
-        model = session.model or (client and client.assumed_model) or DEFAULT_MODEL
-        defers = bool(
-            client and client.can_defer(model) and (not client.deferral_is_optional or self._deferred(session))
-        )
-        return self._of(session.client, model, gateway.listed_digest, gateway.served_digest, gateway.mode, defers)
+def _priced_baseline(client: Client | None, model: str, listed: str, served: str, mode: str, defers: bool) -> Baseline:
+    """An unknown client is taken to send every schema and every result whole."""
+    costs, cap = ClientCosts(client, model_named(model), defers), client.format.tool_cap if client else None
+    with open_store() as store:
+        given = [(RESERVED_SERVER, tool) for tool in read_tool_list(store, listed)[:cap]]
+        own = [_served_tool(tool) for tool in read_tool_list(store, served)[:cap]]
+    by_name = {(identifier(server), identifier(tool["name"])): (server, tool) for server, tool in own}
 
-    def _deferred(self, session: Session) -> bool:
-        # A recording shows deferral that the user has turned off. A lane may have turned it off by itself.
-        base = next((turn.base for turn in session.main_turns if turn.recorded), None)
-        return bool(session.lane) or base is None or any(item.category == "deferred_listing" for item in base)
+    @cache
+    def load(server: str, tool: str) -> int:
+        found = by_name.get((identifier(server), identifier(tool)))
+        return costs.definition(*found) if found and defers and mode != "direct" else 0
 
-    def _baseline(self, name: str, model: str, listed: str, served: str, mode: str, defers: bool) -> Baseline:
-        """An unknown client is taken to send every schema and every result whole."""
-        client = find_client(name)
-        costs, cap = ClientCosts(client, model_named(model), defers), client.format.tool_cap if client else None
-        given = [(RESERVED_SERVER, tool) for tool in self._tool_list(listed)[:cap]]
-        own = [_served_tool(tool) for tool in self._tool_list(served)[:cap]]
-        by_name = {(identifier(server), identifier(tool["name"])): (server, tool) for server, tool in own}
-
-        @cache
-        def load(server: str, tool: str) -> int:
-            found = by_name.get((identifier(server), identifier(tool)))
-            return costs.definition(*found) if found and defers and mode != "direct" else 0
-
-        # The four tools of search mode are always loaded. Directly listed ones are deferred like any others.
-        paid = costs.sent(given) if mode == "direct" else costs.in_full(given)
-        return Baseline(client, costs.sent(own) - paid, load)
+    # The four tools of search mode are always loaded. Directly listed ones are deferred like any others.
+    paid = costs.sent(given) if mode == "direct" else costs.in_full(given)
+    return Baseline(client, costs.sent(own) - paid, load)
 
 
 def _served_tool(tool: JsonObject) -> ServerTool:
@@ -180,9 +169,10 @@ class _Replay:
         return cost(turn.model, turn.time, larger)
 
 
-def savings_of(sessions: Iterable[Session], baselines: Baselines, ceiling: int | None) -> Savings | None:
+def savings_of(sessions: Iterable[Session], ceiling: int | None) -> Savings | None:
     """None when no session had a gateway. `ceiling` is the user's own figure."""
-    served = ((session, baselines.of(session, session.gateway)) for session in sessions if session.gateway)
+    price = cache(_priced_baseline)  # many sessions share their tool lists
+    served = ((session, _baseline_of(session, price)) for session in sessions)
     replays = [(session, _replay(session, baseline, ceiling)) for session, baseline in served if baseline]
     if not replays:
         return None

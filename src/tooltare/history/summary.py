@@ -2,9 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import median
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -12,13 +12,9 @@ from tooltare.clients.transcripts import Session
 from tooltare.history.base import Latest, Unused, latest_bill, unused_tools
 from tooltare.history.calls import Reliability, Weight, heaviest_results, reliability_of
 from tooltare.history.cost import Spend, spending
-from tooltare.history.savings import Baselines, Savings, savings_of
-from tooltare.history.selection import Selection
-from tooltare.history.sessions import read_sessions
+from tooltare.history.savings import Savings, savings_of
+from tooltare.history.sessions import Selection, read_sessions
 from tooltare.history.windows import Cache, Window, cache_of, window_of
-from tooltare.jsondata import JsonObject
-from tooltare.store.calls import read_tool_list
-from tooltare.store.database import open_store
 
 
 @dataclass(frozen=True)
@@ -59,11 +55,7 @@ class Summary:
     comparison: list[Side]
 
     def to_json(self) -> dict[str, Any]:
-        data: dict[str, Any] = msgspec.to_builtins(replace(self, latest=None, comparison=[]))
-        sides = [
-            {"label": s.label, "totals": s.totals, "latest": s.latest and s.latest.to_json()} for s in self.comparison
-        ]
-        return data | {"latest": self.latest and self.latest.to_json(), "comparison": sides}
+        return cast(dict[str, Any], msgspec.to_builtins(self, enc_hook=Latest.to_json))
 
 
 def summarise(selection: Selection, sides: Sequence[str] = (), ceiling: int | None = None) -> Summary:
@@ -71,19 +63,16 @@ def summarise(selection: Selection, sides: Sequence[str] = (), ceiling: int | No
     choices = [(label, selection.side(label)) for label in sides]
     sessions = selection.of(read_sessions(since=selection.since, idle=True))
     latest = latest_bill(sessions, ceiling)
+    compared = [(label, choice.of(sessions)) for label, choice in choices]
     return Summary(
         _totals(sessions),
         latest,
         [window for session in reversed(sessions) if (window := window_of(session, ceiling))],
         heaviest_results(sessions),
         unused_tools(sessions, latest),
-        savings_of(sessions, Baselines(_tool_list), ceiling),
-        [_side(label, choice.of(sessions), ceiling) for label, choice in choices],
+        savings_of(sessions, ceiling),
+        [Side(label, _totals(own), latest_bill(own, ceiling)) for label, own in compared],
     )
-
-
-def _side(label: str, sessions: list[Session], ceiling: int | None) -> Side:
-    return Side(label, _totals(sessions), latest_bill(sessions, ceiling))
 
 
 def _totals(sessions: list[Session]) -> Totals:
@@ -111,8 +100,3 @@ def _totals(sessions: list[Session]) -> Totals:
 
 def _median(counts: list[int]) -> int | None:
     return round(median(counts)) if counts else None
-
-
-def _tool_list(digest: str) -> list[JsonObject]:
-    with open_store() as store:
-        return read_tool_list(store, digest)

@@ -44,7 +44,9 @@ def window_of(session: Session, ceiling: int | None) -> Window | None:
     rises = [turn.input_tokens - earlier.input_tokens for earlier, turn in pairwise(turns) if not turn.compacted]
     growth = round(sum(rises) / len(rises)) if rises else None
     ceiling, reserved = ceiling or ceiling_of(turns), (last.recorded and last.recorded.reserved) or 0
-    bases = tuple(s.recorded.base_tokens for s in turns if s.recorded and s.recorded.base_tokens <= s.input_tokens)
+    bases = tuple(t.recorded.base_tokens for t in turns if t.recorded and t.recorded.base_tokens <= t.input_tokens)
+    sizes = tuple(turn.input_tokens for turn in turns)
+    room = max(ceiling - reserved - sizes[-1], 0) if ceiling else None
     return Window(
         session=session.id,
         client=session.client,
@@ -54,17 +56,11 @@ def window_of(session: Session, ceiling: int | None) -> Window | None:
         basis=next((turn.recorded.basis for turn in turns if turn.recorded and not turn.usage), "reported"),
         ceiling=ceiling,
         reserved=reserved,
-        tokens=tuple(turn.input_tokens for turn in turns),
+        tokens=sizes,
         base_tokens=bases if len(bases) == len(turns) else (),
         growth=growth,
-        turns_left=max(ceiling - reserved - last.input_tokens, 0) // growth
-        if ceiling and growth and growth > 0
-        else None,
-        compactions=tuple(
-            Compaction(number, earlier.input_tokens, turn.input_tokens)
-            for number, (earlier, turn) in enumerate(pairwise(turns), 2)
-            if turn.compacted
-        ),
+        turns_left=room // growth if room is not None and growth and growth > 0 else None,
+        compactions=tuple(Compaction(n, sizes[n - 2], sizes[n - 1]) for n, t in enumerate(turns[1:], 2) if t.compacted),
         breaks=tuple(number for number, turn in enumerate(turns, 1) if turn.prefix_break and not turn.compacted),
     )
 
@@ -73,9 +69,8 @@ def ceiling_of(turns: list[Turn]) -> int | None:
     """A session that outgrew its model's usual window had a larger one, of a size that nothing here states."""
     last = turns[-1]
     ceiling = last.recorded.ceiling if last.recorded else model_named(last.model).ceiling
-    return (
-        ceiling if ceiling and all(turn.input_tokens <= ceiling for turn in turns if turn.model == last.model) else None
-    )
+    peak = max(turn.input_tokens for turn in turns if turn.model == last.model)
+    return ceiling if ceiling and peak <= ceiling else None
 
 
 @dataclass(frozen=True)

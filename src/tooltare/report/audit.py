@@ -30,11 +30,7 @@ def audit_page(audit: Audit) -> Page:
     descriptions = {(server, tool.name): summary(tool.description, DESCRIPTION_CHARS) for server, tool in tools}
     boxes = tree((Item("mcp_tools", server, tool.name, tool.tokens) for server, tool in tools), descriptions)
     rows = tuple((server, t.name, t.tokens, Clipped(descriptions[server, t.name])) for server, t in tools)
-    tables = (
-        _servers(audit),
-        Section("Tools", (), ("Server", "Tool", ">Tokens", "Description"), rows),
-        _clients(audit),
-    )
+    by_tool = Section("Tools", (), ("Server", "Tool", ">Tokens", "Description"), rows)
     return Page(
         TITLE,
         (_headline(audit),),
@@ -44,7 +40,7 @@ def audit_page(audit: Audit) -> Page:
             _share("With the gateway", audit.gateway_tokens, audit.ceiling),
         ),
         tree=boxes and boxes.children[0],
-        sections=tuple(section for section in tables if section.rows),
+        sections=tuple(section for section in (_servers(audit), by_tool, _clients(audit)) if section.rows),
         closing=tuple(_saving(audit).splitlines()),
         notes=notes,
         warnings=errors,
@@ -97,6 +93,5 @@ def _servers(audit: Audit) -> Section:
 
 def _clients(audit: Audit) -> Section:
     rows = tuple((c.title, len(c.servers), c.tools, c.tokens, c.gateway_tokens) for c in audit.clients)
-    return Section(
-        "Clients", (), ("Client", ">Servers", ">Tools", ">Sent in full", ">With the gateway"), rows, limit=None
-    )
+    headers = ("Client", ">Servers", ">Tools", ">Sent in full", ">With the gateway")
+    return Section("Clients", (), headers, rows, limit=None)

@@ -7,20 +7,7 @@ from dataclasses import replace
 from tooltare.clients.labels import LISTING, Item
 from tooltare.clients.registry import title_of
 from tooltare.measure.bill import CATEGORIES, Bill, Budget, ItemChange, changes
-from tooltare.report.view import (
-    Bar,
-    Clipped,
-    Figure,
-    Node,
-    Page,
-    Section,
-    Stack,
-    homeless,
-    known,
-    percent,
-    signed,
-    words,
-)
+from tooltare.report.view import Bar, Clipped, Figure, Node, Page, Section, Stack, homeless, percent, signed
 from tooltare.text import plural
 
 type Descriptions = Mapping[tuple[str, str], str]  # by server and tool
@@ -55,9 +42,9 @@ def bill_page(bill: Bill, *, before: Bill | None = None, origin: str = "") -> Pa
         "What the request carries",
         (f"{plural(bill.total_tokens, 'token')} ({bill.basis}) on {bill.model or 'an unnamed model'}",),
         (
-            Figure("Request", words(bill.total_tokens), f"tokens, {bill.basis}"),
-            Figure("Base", words(bill.base_tokens), f"{bill.item_basis}, carried before the task is read"),
-            Figure("Left for work", words(known(bill.budget.left)), ceiling),
+            Figure("Request", bill.total_tokens, f"tokens, {bill.basis}"),
+            Figure("Base", bill.base_tokens, f"{bill.item_basis}, carried before the task is read"),
+            Figure("Left for work", bill.budget.left, ceiling),
         ),
         (stack(" · ".join(filter(None, (title_of(bill.client), bill.model))), bill),),
         tree(bill.items, {}, bill.client),

@@ -22,7 +22,7 @@ class Clipped(str):
     """A cell that a terminal cuts to one line."""
 
 
-type Cell = str | int | Amount | Bar
+type Cell = str | int | Amount | Bar | None  # None is a figure that is not known
 
 UNKNOWN = Amount("–")
 NARROW_CHARS = 68
@@ -48,7 +48,7 @@ class Section:
 @dataclass(frozen=True)
 class Figure:
     label: str
-    value: str
+    value: Cell
     remark: str = ""
 
 
@@ -104,6 +104,7 @@ class Page:
 
 
 def words(cell: Cell) -> str:
+    cell = UNKNOWN if cell is None else cell
     if isinstance(cell, Amount):
         return cell.text
     if isinstance(cell, Bar):
@@ -117,10 +118,6 @@ def size(cell: Cell) -> float | None:
     if isinstance(cell, Bar):
         return cell.share
     return cell if isinstance(cell, int) else None
-
-
-def known(count: int | None) -> Cell:
-    return UNKNOWN if count is None else count
 
 
 def signed(count: int) -> Amount:

@@ -1,16 +1,16 @@
-"""Each answer of a summary as a few sentences and a table."""
+"""A summary as a page, which both the browser and the terminal draw."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 
 from tooltare.clients.registry import title_of
-from tooltare.history.base import Unused
+from tooltare.history.base import Unused, base_of
 from tooltare.history.calls import Reliability, Weight
 from tooltare.history.savings import Savings
-from tooltare.history.summary import Side, Totals
+from tooltare.history.summary import Side, Summary, Totals
 from tooltare.history.windows import Window
-from tooltare.report.bill import TITLES
-from tooltare.report.view import Cell, Section, dollars, homeless, known, percent, signed
+from tooltare.report.bill import TITLES, category_table, change_table, item_table, stack, tree
+from tooltare.report.view import Cell, Curve, Figure, Page, Section, dollars, homeless, percent, signed
 from tooltare.text import plural
 
 ERROR_TITLES = {
@@ -48,7 +48,7 @@ def outlook(window: Window) -> str:
     return words
 
 
-def sessions(windows: Sequence[Window]) -> Section:
+def _sessions(windows: Sequence[Window]) -> Section:
     rows = tuple(
         (
             when(window.started),
@@ -56,8 +56,8 @@ def sessions(windows: Sequence[Window]) -> Section:
             len(window.tokens),
             window.tokens[0],
             window.tokens[-1],
-            known(window.turns_left),
-            known(window.compactions[-1].floor if window.compactions else None),
+            window.turns_left,
+            window.compactions[-1].floor if window.compactions else None,
         )
         for window in windows
     )
@@ -176,9 +176,9 @@ def comparison(sides: Sequence[Side]) -> Section:
     measures: dict[str, Callable[[Totals], Cell]] = {
         "Sessions": lambda t: t.sessions,
         "Turns": lambda t: t.turns,
-        "Base, median": lambda t: known(t.median_base_tokens),
-        "First request, median": lambda t: known(t.median_first_turn_tokens),
-        "Input per turn": lambda t: known(round(t.input_tokens / t.reported_turns) if t.reported_turns else None),
+        "Base, median": lambda t: t.median_base_tokens,
+        "First request, median": lambda t: t.median_first_turn_tokens,
+        "Input per turn": lambda t: round(t.input_tokens / t.reported_turns) if t.reported_turns else None,
         "Cache hit rate": lambda t: percent(t.cache.hit_rate),
         "Cost per turn": lambda t: dollars(per_turn(t.usd, t) if all(m.usd is not None for m in t.models) else None),
         "Tool calls": lambda t: t.reliability.calls,
@@ -198,3 +198,87 @@ def comparison(sides: Sequence[Side]) -> Section:
 
 def _errors_of(kind: str) -> Callable[[Totals], Cell]:
     return lambda totals: totals.reliability.errors[kind]
+
+
+TITLE = "Where the window goes"
+# The newest sessions get a chart. More would only make the file heavy and its menu useless.
+MAX_CURVES = 100
+_SOURCES = {"recording": "recorded", "transcript": "from transcripts", "log": "from the gateway's log alone"}
+
+
+def page_of(summary: Summary, filters: Mapping[str, str]) -> Page:
+    totals, latest = summary.totals, summary.latest.bill if summary.latest else None
+    chosen = ", ".join(f"{name} {homeless(value)}" for name, value in filters.items())
+    if not totals.sessions:
+        advice = "`tooltare record -- CLIENT` records one."
+        return Page(TITLE, (f"No session matches {chosen}." if chosen else f"There are no sessions yet. {advice}",))
+    sources = ", ".join(f"{count:,} {_SOURCES[source]}" for source, count in totals.sources.items())
+    scope = (
+        f"{plural(totals.sessions, 'session')} ({sources}), {plural(totals.turns, 'turn')}{chosen and f'; {chosen}'}."
+    )
+    sender = title_of(summary.latest.session.client) if summary.latest else ""
+    stacks = [stack(f"Latest request on record: {sender}, {latest.model}", latest)] if latest else []
+    compared = [comparison(summary.comparison)]
+    if len(bills := [(side.label, base_of(side.latest.bill)) for side in summary.comparison if side.latest]) == 2:
+        stacks = [stack(f"{label}: latest base", bill, in_window=False) for label, bill in bills]
+        compared.append(change_table(bills[0][1], bills[1][1]))
+    elif latest:
+        compared.append(category_table(stacks[0].label, latest, stacks[0].remark))
+    parts = (
+        *compared,
+        _base(summary),
+        _sessions(summary.windows),
+        results(summary.heaviest_results),
+        unused(summary.unused_tools),
+        cache(totals),
+        reliability(totals.reliability),
+        savings(summary.savings),
+        money(totals),
+    )
+    return Page(
+        TITLE,
+        (scope,),
+        _figures(summary, totals),
+        tuple(stacks),
+        tree(latest.items, {}, latest.client) if latest else None,
+        tuple(map(_curve, summary.windows[:MAX_CURVES])),
+        tuple(section for section in parts if section.lines or section.rows),
+    )
+
+
+def _base(summary: Summary) -> Section:
+    if not (latest := summary.latest):
+        return Section("Base prompt", ("No request is on record here. `tooltare record -- CLIENT` itemises them.",))
+    bill = latest.bill
+    lines = [f"{bill.base_tokens:,} tokens ({bill.item_basis})."]
+    if bill.basis == "reported":
+        ours = bill.without_reported().total_tokens
+        lines.append(f"The whole request comes to {ours:,}, and the provider reported {bill.total_tokens:,}.")
+    return item_table("Base prompt", base_of(bill), " ".join(lines))
+
+
+def _figures(summary: Summary, totals: Totals) -> tuple[Figure, ...]:
+    figures = []
+    if latest := summary.latest:
+        figures.append(Figure("Base prompt", latest.bill.base_tokens, f"tokens, {latest.bill.item_basis}"))
+    if totals.reported_turns:
+        figures.append(Figure("Input", totals.input_tokens, "tokens, reported"))
+        figures.append(Figure("Cache hit rate", percent(totals.cache.hit_rate).text, "of input, reported"))
+    if calls := totals.reliability.calls:
+        figures.append(Figure("Error rate", percent(totals.reliability.error_rate).text, f"of {plural(calls, 'call')}"))
+    if totals.usd is not None:
+        partly = any(spend.usd is None for spend in totals.models)
+        figures.append(Figure("Cost", dollars(totals.usd).text, "of the priced models" if partly else "at list prices"))
+    return tuple(figures)
+
+
+def _curve(window: Window) -> Curve:
+    return Curve(
+        " · ".join(filter(None, (when(window.started), title_of(window.client), window.lane, window.session[:13]))),
+        outlook(window),
+        window.tokens,
+        window.base_tokens,
+        window.ceiling,
+        tuple(compaction.turn - 1 for compaction in window.compactions),
+        tuple(turn - 1 for turn in window.breaks),
+    )
