@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,6 @@ from tooltare.launch.eligibility import reasons_to_stay
 from tooltare.measure.client_costs import ClientCosts
 from tooltare.models.model import Basis, Model
 from tooltare.models.tool_costs import price_tools, tools_basis
-from tooltare.settings import Settings
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.names import RESERVED_SERVER, suffix
 from tooltare.tools.tool import Listing
@@ -108,9 +107,10 @@ def audit_of(inventory: Inventory, probes: Iterable[ProbeResult], model: Model, 
     by_name = {probe.name: probe for probe in probes}
     listings = {name: probe.listing for name, probe in by_name.items() if probe.listing}
     views = [(source, _kept(source, listings, inventory.lane)) for source in inventory.sources]
-    kept = {
-        name: _union(listing, [view[name] for _, view in views if name in view]) for name, listing in listings.items()
-    }
+    kept = {}  # each server with the tools that any source would offer
+    for name, listing in listings.items():
+        tools = {tool["name"]: tool for _, view in views if name in view for tool in view[name].tools}
+        kept[name] = replace(listing, tools=tuple(tools.values()))
     servers = [
         _server(kept[name], model) if name in kept else ServerBill(name, error=probe.error)
         for name, probe in by_name.items()
@@ -120,9 +120,9 @@ def audit_of(inventory: Inventory, probes: Iterable[ProbeResult], model: Model, 
         model.name,
         tools_basis(model),
         tuple(servers),
-        _gateway(inventory.settings, list(kept.values()), inventory.lane, model),
+        sum(price_tools(listed_tools(inventory.settings, kept.values(), inventory.lane), model)),
         ceiling or model.ceiling,
-        tuple(_client(s, view, staying_servers(s, by_name), inventory.lane, model) for s, view in views if s.config),
+        tuple(_client(s, view, by_name, inventory.lane, model) for s, view in views if s.config),
         inventory.lane,
     )
 
@@ -137,10 +137,6 @@ def _kept(source: ServerSource, listings: Mapping[str, Listing], lane: str | Non
     }
 
 
-def _union(listing: Listing, views: Sequence[Listing]) -> Listing:
-    return replace(listing, tools=tuple({tool["name"]: tool for view in views for tool in view.tools}.values()))
-
-
 def _server(listing: Listing, model: Model) -> ServerBill:
     prices = zip(listing.tools, price_tools(listing.tools, model), strict=True)
     tools = tuple(ToolBill(tool["name"], tokens, as_string(tool.get("description"))) for tool, tokens in prices)
@@ -148,10 +144,13 @@ def _server(listing: Listing, model: Model) -> ServerBill:
 
 
 def _client(
-    source: ServerSource, view: Mapping[str, Listing], staying: set[str], lane: str | None, model: Model
+    source: ServerSource, view: Mapping[str, Listing], probes: Mapping[str, ProbeResult], lane: str | None, model: Model
 ) -> ClientBill:
     assert source.config
-    client = source.config.client
+    config, client = source.config, source.config.client
+    entries = [(e, probes.get(source.keys.get(e.name, ""))) for e in config.entries if not e.is_gateway]
+    reasons = reasons_to_stay(config, read_everywhere(client)[1], entries, user_settings().servers)
+    staying = {e.name for (e, _), reason in zip(entries, reasons, strict=True) if reason and e in config.active}
     costs = ClientCosts(client, model)
     prices = {listing.server: costs.in_full((listing.server, t) for t in listing.tools) for listing in view.values()}
     servers = {name: server for name, server in source.settings.servers.items() if name not in staying}
@@ -167,20 +166,6 @@ def _client(
         client.format.tool_cap,
         client.format.defers,
     )
-
-
-def staying_servers(source: ServerSource, probes: Mapping[str, ProbeResult]) -> set[str]:
-    """The client's names for the servers that `install` would leave on their own entries."""
-    assert source.config
-    config, other_projects = source.config, read_everywhere(source.config.client)[1]
-    entries = [entry for entry in config.entries if not entry.is_gateway]
-    probed = [(entry, probes.get(source.keys.get(entry.name, ""))) for entry in entries]
-    reasons = reasons_to_stay(config, other_projects, probed, user_settings().servers)
-    return {entry.name for entry, reason in zip(entries, reasons, strict=True) if reason and entry in config.active}
-
-
-def _gateway(settings: Settings, listings: list[Listing], lane: str | None, model: Model) -> int:
-    return sum(price_tools(listed_tools(settings, listings, lane), model))
 
 
 def save_catalogues(folder: Path, listings: Iterable[Listing]) -> list[Path]:

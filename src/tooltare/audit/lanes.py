@@ -1,6 +1,6 @@
 """What a lane's tools cost, and the lane that past sessions suggest."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -26,18 +26,6 @@ from tooltare.text import did_you_mean
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.names import RESERVED_SERVER
 from tooltare.tools.rules import union
-from tooltare.tools.tool import Tool
-
-
-@dataclass(frozen=True)
-class _GatewayTools:
-    """The tools of a gateway that was started once."""
-
-    mode: Mode
-    catalog: Catalog
-    listed: list[JsonObject]
-    unlisted: list[str]  # the servers that gave no tools
-    problems: list[str]
 
 
 @dataclass(frozen=True)
@@ -90,7 +78,7 @@ class SuggestedLane:
 
 
 async def bill_of_lane(name: str, config: Path | None, model: Model) -> LaneBill:
-    return _bill(name, await _gateway_tools(_lane_settings(config), name), model)
+    return (await _list_lane(_lane_settings(config), name, model))[0]
 
 
 async def suggest_lane(
@@ -98,12 +86,16 @@ async def suggest_lane(
 ) -> SuggestedLane:
     """Without `model_name`, tools are priced for the model of the latest session."""
     settings = _lane_settings(config)
-    whole = await _gateway_tools(settings, None)
-    found = suggest(sessions, whole.catalog, whole.unlisted)
     model = model_named(model_name or max(sessions, key=lambda session: session.started).model or DEFAULT_MODEL)
-    lane, bill = await _in_lighter_mode(settings, name, found.lane, model)
-    tools = _priced(whole.catalog.tools, model)
-    return SuggestedLane(lane, found, bill, len(tools), sum(tool.tokens for tool in tools))
+    whole, catalog, unlisted = await _list_lane(settings, None, model)
+    found = suggest(sessions, catalog, unlisted)
+    lane = found.lane
+    bill, _, _ = await _list_lane(replace(settings, lanes={name: lane}), name, model)
+    # A few tools weigh less than the four that would search them.
+    if bill.mode == "search" and not bill.problems and bill.total_tokens < bill.listed_tokens:
+        lane = replace(lane, mode="direct")
+        bill, _, _ = await _list_lane(replace(settings, lanes={name: lane}), name, model)
+    return SuggestedLane(lane, found, bill, len(whole.tools), whole.total_tokens)
 
 
 def lane_change(name: str, lane: Lane, config: Path | None) -> Change:
@@ -125,36 +117,16 @@ def _lane_settings(config: Path | None) -> Settings:
     return replace(inventory.settings, servers=servers, deny=union(*(s.settings.deny for s in inventory.sources)))
 
 
-async def _gateway_tools(settings: Settings, lane: str | None) -> _GatewayTools:
+async def _list_lane(settings: Settings, lane: str | None, model: Model) -> tuple[LaneBill, Catalog, list[str]]:
+    """Start a gateway for a lane, or for every tool. The list holds the servers that gave no tools."""
     if lane is not None and lane not in settings.lanes:
         hint = did_you_mean(lane, settings.lanes) or " `tooltare lanes list` shows them."
         raise TooltareError(f"There is no lane {lane!r}.{hint}")
-    async with Gateway(Scope(settings, lane, confined=True)) as gateway:
-        catalog, listed = await gateway.catalog(), await gateway.list_tools()
-        everything, scope = gateway.registry.everything(), gateway.scope
-        unlisted = [name for name in scope.server_aliases if name not in everything]
-        return _GatewayTools(scope.mode, catalog, listed, unlisted, [*gateway.registry.missing(), *gateway.unmatched()])
-
-
-def _priced(tools: Iterable[Tool], model: Model) -> list[PricedTool]:
-    return [PricedTool(t.id, t.risk.label, price_tools([t.definition], model, t.server)[0]) for t in tools]
-
-
-def _bill(lane: str, served: _GatewayTools, model: Model) -> LaneBill:
-    tools = _priced(served.catalog.tools, model)
-    listed = sum(price_tools(served.listed, model, RESERVED_SERVER))
+    async with Gateway(scope := Scope(settings, lane, confined=True)) as gateway:
+        catalog, listed = await gateway.catalog(), sum(price_tools(await gateway.list_tools(), model, RESERVED_SERVER))
+        unlisted = [name for name in scope.server_aliases if name not in gateway.registry.everything()]
+        problems = [*gateway.registry.missing(), *gateway.unmatched()]
+    tools = [PricedTool(t.id, t.risk.label, price_tools([t.definition], model, t.server)[0]) for t in catalog.tools]
     total = sum(tool.tokens for tool in tools)
-    return LaneBill(lane, served.mode, model.name, tools_basis(model), tools, total, listed, served.problems)
-
-
-async def _in_lighter_mode(settings: Settings, name: str, lane: Lane, model: Model) -> tuple[Lane, LaneBill]:
-    """The lane in direct mode if its tools weigh less than the four that would search them."""
-
-    async def bill(lane: Lane) -> LaneBill:
-        return _bill(name, await _gateway_tools(replace(settings, lanes={name: lane}), name), model)
-
-    first = await bill(lane)
-    if first.mode == "direct" or first.problems or first.total_tokens >= first.listed_tokens:
-        return lane, first
-    direct = replace(lane, mode="direct")
-    return direct, await bill(direct)
+    bill = LaneBill(lane or "", scope.mode, model.name, tools_basis(model), tools, total, listed, problems)
+    return bill, catalog, unlisted

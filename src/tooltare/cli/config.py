@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tooltare.cli.options import add_yes
-from tooltare.cli.output import agreed, confirmed, progress, show, surveyed
+from tooltare.cli.output import agreed, confirmed, probed, progress, show
 from tooltare.errors import TooltareError
 from tooltare.text import plural
 
@@ -34,19 +34,15 @@ def run_import(args: Namespace) -> int:
     plan = plan_import(found)
     names = {outcome.name for outcome in plan.outcomes}
     here = {n: s for n, s in plan.settings.servers.items() if n in names and (args.files or applies(s, Path.cwd()))}
-    _show_servers(plan, surveyed({name: server for name, server in here.items() if server.enabled}, cached=True))
+    _show_servers(plan, probed({name: server for name, server in here.items() if server.enabled}, cached=True))
     _show_left_out(plan)
     if plan.change.before == plan.change.after:
-        show(
-            f"Nothing new for {plan.change.path}."
-            if found
-            else "Found no MCP servers. Name a client's file to import it."
-        )
+        nothing = "Found no MCP servers. Name a client's file to import it."
+        show(f"Nothing new for {plan.change.path}." if found else nothing)
     elif agreed([plan.change], f"Write {plan.change.path}?", args.yes):
         apply("import", [plan.change])
-        show(
-            f"Imported {plural(sum(outcome.new for outcome in plan.outcomes), 'server')}. `tooltare undo` reverts this."
-        )
+        added = sum(outcome.new for outcome in plan.outcomes)
+        show(f"Imported {plural(added, 'server')}. `tooltare undo` reverts this.")
         show("No client was changed: `tooltare install CLIENT` puts the gateway in.")
     else:
         return 1

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tooltare.cli.options import add_yes
-from tooltare.cli.output import agreed, show, surveyed
+from tooltare.cli.output import agreed, probed, show
 from tooltare.clients.registry import all_clients, client_named
 from tooltare.text import plural
 
@@ -34,7 +34,7 @@ def run_install(args: Namespace) -> int:
 
     client = client_named(args.client)
     inputs = install_inputs(client, args.lane)
-    probes = surveyed(inputs.servers, cached=False)
+    probes = probed(inputs.servers)
     model = model_named()
     plan = plan_install(inputs, probes, ClientCosts(client, model), args.mode, args.lane)
     _show_servers(inputs, plan)
@@ -98,15 +98,15 @@ def run_uninstall(args: Namespace) -> int:
     from tooltare.install.uninstall import plan_uninstall
 
     client = client_named(args.client)
-    plan = plan_uninstall(client)
-    for note in plan.notes:
+    changes, notes = plan_uninstall(client)
+    for note in notes:
         show(note)
-    if not plan.changes:
+    if not changes:
         show(f"The gateway is not installed in {client.title}.")
         return 0
-    if not agreed(plan.changes, f"Take the gateway out of {client.title}?", args.yes):
+    if not agreed(changes, f"Take the gateway out of {client.title}?", args.yes):
         return 1
-    apply(f"uninstall {client.name}", plan.changes, client=client.name)
+    apply(f"uninstall {client.name}", changes, client=client.name)
     show(f"Uninstalled. Restart {client.title} to use its own entries. tooltare.toml is unchanged.")
     return 0
 

@@ -8,14 +8,12 @@ from contextlib import nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from tooltare.cli import options
-from tooltare.cli.options import add_config, add_json, add_sessions, add_yes
-from tooltare.cli.output import progress, show, show_json
+from tooltare.cli.options import add_config, add_json, add_lane, add_sessions, add_yes
+from tooltare.cli.output import agreed, progress, show, show_json
 from tooltare.errors import TooltareError
 
 if TYPE_CHECKING:
     from tooltare.clients.transcripts import Session
-    from tooltare.settings import Lane
 
 RUN_EXAMPLE = "`tooltare run --lane coding -- claude`"
 
@@ -77,7 +75,8 @@ def _suggest(args: Namespace) -> int:
     import msgspec
     import tomlkit
 
-    from tooltare.audit.lanes import suggest_lane
+    from tooltare.audit.lanes import lane_change, suggest_lane
+    from tooltare.edits.journal import apply
     from tooltare.report.lanes import suggestion_lines
 
     sessions = _sessions(args)
@@ -91,7 +90,10 @@ def _suggest(args: Namespace) -> int:
     with redirect_stdout(sys.stderr) if args.json else nullcontext():
         show(tomlkit.dumps({"lanes": {args.name: msgspec.to_builtins(found.lane)}}))
         show("\n".join(suggestion_lines(found.suggestion, found.bill, found.all_tools, found.all_tokens)))
-        written = args.write and _write(args, found.lane)
+        change = args.write and lane_change(args.name, found.lane, args.config)
+        if written := change and agreed([change], f"Write the lane {args.name!r}?", args.yes):
+            apply(f"lanes suggest {args.name}", [change])
+            show(f"Use it with `tooltare run --lane {args.name} -- CLIENT`. `tooltare undo` takes it out again.")
     if args.json:
         show_json(found.to_json() | {"written": written})
     return int(args.write and not written)
@@ -107,31 +109,16 @@ def _sessions(args: Namespace) -> list["Session"]:
     return list(Tally(sessions).within(Path.cwd().resolve()).sessions) if args.here else sessions
 
 
-def _write(args: Namespace, lane: "Lane") -> bool:
-    from tooltare.audit.lanes import lane_change
-    from tooltare.cli.output import agreed
-    from tooltare.edits.journal import apply
-
-    change = lane_change(args.name, lane, args.config)
-    show("")
-    if not agreed([change], f"Write the lane {args.name!r}?", args.yes):
-        return False
-    apply(f"lanes suggest {args.name}", [change])
-    show(f"Use it with `tooltare run --lane {args.name} -- CLIENT`. `tooltare undo` takes it out again.")
-    return True
-
-
 def run_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] -- CLIENT [ARG...]"
-    options.add_lane(parser)
+    add_lane(parser)
     parser.add_argument("--print", action="store_true", help="show the launch, and don't start the client")
-    options.add_config(parser)
+    add_config(parser)
 
 
 def run_run(args: Namespace) -> int:
     import asyncio
 
-    from tooltare.cli.output import progress, show
     from tooltare.launch.launcher import described, with_lane
     from tooltare.launch.process import attached
 

@@ -65,11 +65,21 @@ def confirmed(question: str, yes: bool) -> bool:
     return False
 
 
-def surveyed(servers: Mapping[str, "Server"], *, cached: bool) -> list["ProbeResult"]:
+def probed(servers: Mapping[str, "Server"], *, cached: bool = False, timeout: int | None = None) -> list["ProbeResult"]:
+    """List the servers' tools, and show the progress."""
     import asyncio
 
     from tooltare.gateway.upstream.probe import probe
 
+    waiting = dict.fromkeys(servers)
+
+    def done(found: "ProbeResult") -> None:
+        del waiting[found.name]
+        outcome = f"{plural(len(found.listing.tools), 'tool')} in {found.seconds:.1f} s" if found.listing else "failed"
+        last = f"; waiting for {', '.join(waiting)}" if 0 < len(waiting) <= 2 else ""
+        progress(f"[{len(servers) - len(waiting)}/{len(servers)}] {found.name}: {outcome}{last}")
+
     if servers:
         progress(f"Listing the tools of {plural(len(servers), 'server')}...")
-    return asyncio.run(probe(servers, cached=cached))
+    timed = {name: msgspec.structs.replace(s, start_timeout=timeout or s.start_timeout) for name, s in servers.items()}
+    return asyncio.run(probe(timed, cached=cached, on_done=done))

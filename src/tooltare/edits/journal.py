@@ -10,6 +10,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
+
 from tooltare.edits.change import Change, content_of
 from tooltare.edits.steps import FORMAT, STEP_FOLDERS, JournalStep, installs, journal_dir, read_steps
 from tooltare.errors import TooltareError
@@ -117,7 +119,7 @@ def _record(step: JournalStep, changes: list[Change]) -> None:
         for side, content in (("before", change.before), ("after", change.after)):
             if content is not None:
                 write_atomic(step.copy(index, side), content)
-    write_atomic(step.record, step.encoded())
+    write_atomic(step.record, msgspec.json.encode(step))
 
 
 def _write_all(changes: list[Change]) -> None:

@@ -39,9 +39,6 @@ class JournalStep(_Versioned, frozen=True):
         """Where one of its files is kept as it was "before" or "after". There is none of a file that didn't exist."""
         return self.folder / f"{index}.{side}"
 
-    def encoded(self) -> bytes:
-        return msgspec.json.encode(self)
-
 
 def journal_dir() -> Path:
     return paths.state_dir() / "journal"

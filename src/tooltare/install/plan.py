@@ -1,8 +1,12 @@
 """Planning an install: which servers move, what the gateway would list and cost, and the changes to make."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
+from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -14,15 +18,16 @@ from tooltare.clients.config.reader import read_everywhere
 from tooltare.config.guard import in_place, moved_by_install, names_in_client, readable, refused
 from tooltare.config.load import applies
 from tooltare.config.variables import referenced
-from tooltare.documents import parse_toml
+from tooltare.documents import REMOVE, Keys, parse_toml
 from tooltare.edits.change import Change, text_of
 from tooltare.edits.editing import edited
 from tooltare.errors import TooltareError
 from tooltare.gateway.listing import listed_tools
 from tooltare.gateway.upstream.probe import ProbeResult
 from tooltare.install.importing import ImportOutcome, ImportPlan, found_in, plan_import
-from tooltare.install.placement import client_edits, serve_words
+from tooltare.jsondata import merged, strings_at
 from tooltare.launch.eligibility import reasons_to_stay, tool_names
+from tooltare.launch.gateway import gateway_entry
 from tooltare.measure.client_costs import ClientCosts, ServerTool
 from tooltare.settings import Mode, Server, Settings
 from tooltare.text import did_you_mean
@@ -52,8 +57,7 @@ class InstallInputs:
         return {name: server for name, server in servers.items() if applies(server, self.config.folder)}
 
 
-@dataclass(frozen=True)
-class ToolListSize:
+class ToolListSize(NamedTuple):
     tools: int
     tokens: int  # with every definition sent in full
 
@@ -98,7 +102,7 @@ def install_inputs(client: Client, lane: str | None = None) -> InstallInputs:
             f"Let the server `{RESERVED_SERVER}` through there, then run this again."
         )
     for entry in config.entries:
-        if entry.is_gateway and entry.scope != "plugin" and "--client" not in serve_words(entry):
+        if entry.is_gateway and entry.scope != "plugin" and "--client" not in _serve_words(entry):
             raise TooltareError(f"{entry.file} already has the entry {entry.name!r}. Remove it, then run this again.")
     imported = plan_import(found_in(config))
     if lane and lane not in imported.settings.lanes:
@@ -138,7 +142,7 @@ def plan_install(
     variables = {name for server in reachable for name in referenced(server)}
     changes = []
     if listings:
-        edits = client_edits(config, moving, options, kept_out, variables, always_load=chosen == "search")
+        edits = _client_edits(config, moving, options, kept_out, variables, always_load=chosen == "search")
         changes = [imported.change, *(Change.of(f, partial(edited, path=f, changes=edits[f])) for f in edits)]
     earlier = ((name, own) for name, own in inputs.moved.items() if name in served)
     rules = ((name, protecting_rule(config, own, tool_names(by_name[name]))) for name, own in earlier)
@@ -200,3 +204,64 @@ def _configured_mode(imported: ImportPlan, lane: str | None) -> Mode | None:
     path, settings = imported.change.path, imported.settings
     general = settings.mode if "mode" in parse_toml(text_of(imported.change.after, path), path) else None
     return (settings.lanes[lane].mode if lane else None) or general
+
+
+def _client_edits(
+    config: ClientConfig,
+    moving: Sequence[ImportOutcome],
+    options: Mapping[str, str | None],
+    kept_out: Sequence[str],
+    variables: set[str],
+    *,
+    always_load: bool,
+) -> dict[Path, dict[Keys, object]]:
+    """The values to change in each of the client's files. Options that the user added to the gateway's entry stay.
+
+    The gateway's file comes first, so that a kill between two files leaves no server out of reach.
+    """
+    edits: dict[Path, dict[Keys, object]] = defaultdict(dict)
+    entries = [outcome.entry for outcome in moving]
+    for project, (file, keys) in _gateway_places(config, entries).items():
+        old = [entry for entry in config.entries if (entry.file, entry.keys) == (file, keys)]
+        earlier = [pair for entry in old for pair in _options_of(entry)]
+        freed = {f"{outcome.name}.*" for outcome in moving}
+        denies = [value for flag, value in earlier if flag == "--deny" and value not in freed]
+        pairs = [(flag, value) for flag, value in {**options, "--project": project}.items() if value]
+        pairs += [pair for pair in earlier if pair[0] not in {*dict(pairs), "--deny", "--mode", "--max-chars"}]
+        pairs += [("--deny", pattern) for pattern in dict.fromkeys((*denies, *(f"{name}.*" for name in kept_out)))]
+        words = [word for pair in pairs for word in pair if word]
+        passed = variables.union(*(referenced(entry.server) for entry in old if entry.server))
+        entry = gateway_entry(config, words, passed, always_load=always_load, replaces=[*entries, *old])
+        own = {key: value for e in old for key, value in e.raw.items() if key not in config.format.always_load}
+        edits[file][keys] = merged(own, entry)
+    for replaced in entries:
+        edits[replaced.file][replaced.keys] = REMOVE
+    return edits
+
+
+def _serve_words(entry: ServerEntry) -> list[str]:
+    """The words after `serve` in a gateway's entry."""
+    words = strings_at(entry.raw, "command") + strings_at(entry.raw, "args")
+    return words[words.index("serve") + 1 :] if "serve" in words else []
+
+
+def _gateway_places(config: ClientConfig, moving: list[ServerEntry]) -> dict[str | None, tuple[Path, Keys]]:
+    """The file and keys of each gateway entry, by the project that it is told to serve.
+
+    A client that starts servers in the project needs one entry in all. The others start them anywhere, so there a
+    project's file gets an entry of its own.
+    """
+    places: dict[str | None, tuple[Path, Keys]] = {}
+    for entry in (*moving, *(entry for entry in config.entries if entry.is_gateway)):
+        keys = entry.keys if entry.is_gateway else (*entry.keys[:-1], RESERVED_SERVER)
+        if entry.scope == "user":
+            places[None] = entry.file, keys
+        elif entry.scope == "project" and entry.server and not config.format.starts_in_project:
+            places[entry.server.project] = entry.file, keys
+    return places or {None: (config.client.user_file(), (*config.format.table, RESERVED_SERVER))}
+
+
+def _options_of(entry: ServerEntry) -> list[tuple[str, str]]:
+    """What an earlier install wrote after `serve`, and what the user has added to it."""
+    pairs = pairwise((*_serve_words(entry), "--"))
+    return [(flag, "" if value.startswith("--") else value) for flag, value in pairs if flag.startswith("--")]

@@ -3,7 +3,7 @@
 `tooltare.toml` stays as it is, since other clients may use it.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -18,13 +18,8 @@ from tooltare.edits.steps import installs, read_steps
 from tooltare.tools.names import RESERVED_SERVER
 
 
-@dataclass(frozen=True)
-class UninstallPlan:
-    changes: tuple[Change, ...]
-    notes: tuple[str, ...]
-
-
-def plan_uninstall(client: Client) -> UninstallPlan:
+def plan_uninstall(client: Client) -> tuple[list[Change], list[str]]:
+    """The changes, and notes for the user."""
     steps = installs(client.name, read_steps())
     changes: dict[Path, Change] = {}
     notes = []
@@ -45,10 +40,9 @@ def plan_uninstall(client: Client) -> UninstallPlan:
     for entry in read_config(client).entries:
         ours = entry.file in changes or entry.scope in ("user", "local")
         if entry.is_gateway and ours and entry.keys[-1] == entry.name:
-            changes[entry.file] = so_far(entry.file).then(
-                partial(edited, path=entry.file, changes={entry.keys: REMOVE})
-            )
-    needed = tuple(change for change in changes.values() if change.before != change.after)
+            remove = partial(edited, path=entry.file, changes={entry.keys: REMOVE})
+            changes[entry.file] = so_far(entry.file).then(remove)
+    needed = [change for change in changes.values() if change.before != change.after]
     if needed and not steps:
         notes.append(f"The journal has no install for {client.title}, so there are no entries to put back.")
-    return UninstallPlan(needed, tuple(notes))
+    return needed, notes

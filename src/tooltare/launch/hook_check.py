@@ -50,13 +50,9 @@ def check_hooks(command: Sequence[str], *, say: Say = lambda _: None) -> HookChe
         write_atomic(note, b"A harmless file.\n", durable=False)
         marks = {(scope, event): root / f"{scope}-{event}" for scope in _SCOPES for event in EVENTS}
         plant = partial(test.plant, root / "home", marks)
-        with (
-            DryEndpoint(partial(_call_once, test.harmless_calls(note))) as endpoint,
-            dry_run_launch(test.with_absolute_paths(command), endpoint.url, folder=note.parent, extra=plant) as (
-                launch,
-                _,
-            ),
-        ):
+        endpoint = DryEndpoint(partial(_call_once, test.harmless_calls(note)))
+        command = test.with_absolute_paths(command)
+        with endpoint, dry_run_launch(command, endpoint.url, folder=note.parent, extra=plant) as (launch, _):
             say("Starting Claude Code in a temporary folder, with test hooks and one harmless tool call.")
             first_turn(launch, endpoint)
         fired = {event: [scope for scope in _SCOPES if marks[scope, event].exists()] for event in EVENTS}

@@ -11,7 +11,7 @@ from pathlib import Path, PureWindowsPath
 from tooltare.clients.base import TerminalClient
 from tooltare.clients.launch.base import ClientLaunchBuilder
 from tooltare.clients.launch.builder import UNLOGGED, Launch, LaunchBuilder
-from tooltare.clients.registry import terminal_clients
+from tooltare.clients.registry import TERMINAL_NAMES, terminal_clients
 from tooltare.config.trust import may_start
 from tooltare.errors import TooltareError
 from tooltare.redact import hidden
@@ -29,7 +29,7 @@ def client_of(command: Sequence[str]) -> TerminalClient | None:
 def upstream_of(command: Sequence[str]) -> str:
     """The base URL that the client's model requests go to now."""
     with _new_builder(command) as builder:
-        _check(builder)
+        builder.check()
         return builder.upstream()
 
 
@@ -40,7 +40,7 @@ def redirected(
     """The client with `url` in place of its base URL."""
 
     def redirect(builder: LaunchBuilder) -> None:
-        _check(builder)
+        builder.check()
         builder.redirect(url)
 
     with _launch(command, lane, config, redirect) as (_, launch):
@@ -66,7 +66,7 @@ def dry_run_launch(
     """A headless run against `url` that starts nothing untrusted, and the names of the client's servers."""
 
     def prepare(builder: LaunchBuilder) -> None:
-        _check(builder)
+        builder.check()
         builder.variables[UNLOGGED] = "1"
         builder.prepare_dry_run(url)
         if isinstance(builder, ClientLaunchBuilder):
@@ -104,15 +104,9 @@ def _with_lane_applied(builder: LaunchBuilder, lane: str, config: Path | None) -
     from tooltare.launch.lane import apply_lane
 
     if not isinstance(builder, ClientLaunchBuilder):
-        names = [client.name for client in terminal_clients()]
-        raise TooltareError(f"Lanes work with {', '.join(names)}.")
+        raise TooltareError(f"Lanes work with {', '.join(TERMINAL_NAMES)}.")
     apply_lane(builder, lane, config)
     return replace(builder.finish(), lane=lane)
-
-
-def _check(builder: LaunchBuilder) -> None:
-    if isinstance(builder, ClientLaunchBuilder):
-        builder.check()
 
 
 @contextmanager

@@ -57,7 +57,6 @@ class ClientLaunchBuilder(LaunchBuilder, ABC):
             self.add(nested(keys, [*(there if isinstance(there, list) else ()), *items]))
 
     def check(self) -> None:
-        """Raise unless the launch is understood well enough to be changed."""
         if self.config.problems:
             raise TooltareError(self.config.problems[0])
         if flag := next(filter(self.flags.has, self.ELSEWHERE), None):

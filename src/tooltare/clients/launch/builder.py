@@ -50,6 +50,9 @@ class LaunchBuilder:
         self.stand_ins: dict[str, str] = {}
         self._files: dict[Path, JsonObject] = {}
 
+    def check(self) -> None:
+        """Raise unless the launch is understood well enough to be changed."""
+
     def upstream(self) -> str:
         """The base URL that the client's model requests go to now."""
         urls = {os.environ[name] for name in _URL_VARIABLES if os.environ.get(name)}
