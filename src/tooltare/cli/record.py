@@ -38,10 +38,8 @@ def run_record(args: Namespace) -> int:
     command = args.client_command
     if not (command or args.upstream):
         raise TooltareError("Name a client (`tooltare record -- claude`) or a model (`--upstream URL`).")
-    upstream, origin = (
-        ModelServer.parse(args.upstream or upstream_of(command), typed=bool(args.upstream)),
-        _origin(args),
-    )
+    upstream = ModelServer.parse(args.upstream or upstream_of(command), typed=bool(args.upstream))
+    origin = _origin(args)
     with listener_for(upstream, args.listen or (":0" if command else DEFAULT_ADDRESS)) as listener:
         if args.keep_bodies:
             progress(f"Conversation text is kept in {bodies_dir()}. `tooltare forget` deletes it.")

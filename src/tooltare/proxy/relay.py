@@ -17,14 +17,8 @@ from multidict import CIMultiDict, CIMultiDictProxy
 from tooltare.errors import TooltareError
 from tooltare.network import environment_proxy, is_loopback
 from tooltare.proxy.address import ModelServer
-from tooltare.proxy.record.exchange import (
-    AGENT_HEADERS,
-    KEY_HEADERS,
-    MAX_BODY_BYTES,
-    SESSION_HEADERS,
-    Body,
-    CapturedExchange,
-)
+from tooltare.proxy.record import exchange
+from tooltare.proxy.record.exchange import MAX_BODY_BYTES, Body, CapturedExchange
 
 # Only connecting is timed: a local model may think for an hour, and the client has its own limit.
 CONNECT_SECONDS = 30
@@ -82,8 +76,9 @@ class _Relay:
             try:
                 reply = await self._send(request, sent)
             except (aiohttp.ClientError, TimeoutError) as error:
-                status = 502
-                return _error(status, f"no reply from {self._upstream}: {_cause(error)}")
+                # Only a connection error is quoted. The others hold the URL, which may hold a key.
+                cause = error if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
+                return _error(status := 502, f"no reply from {self._upstream}: {cause}")
             async with reply:
                 status, received.encoding = reply.status, reply.headers.get(hdrs.CONTENT_ENCODING, "")
                 return await _stream(request, reply, received)
@@ -142,18 +137,13 @@ def _exchange(request: web.BaseRequest, started: float, sent: _Copy, status: int
     return CapturedExchange(
         time=started,
         path=request.rel_url.raw_path,
-        session=next(iter(values(SESSION_HEADERS)), ""),
-        agent=next(iter(values(AGENT_HEADERS)), ""),
-        keys=(*(value.rpartition(" ")[2] for value in values(KEY_HEADERS)), request.query.get("key", "")),
+        session=next(iter(values(exchange.SESSION_HEADERS)), ""),
+        agent=next(iter(values(exchange.AGENT_HEADERS)), ""),
+        keys=(*(value.rpartition(" ")[2] for value in values(exchange.KEY_HEADERS)), request.query.get("key", "")),
         request=sent.body(),
         status=status,
         reply=received.body(),
     )
-
-
-def _cause(error: Exception) -> str:
-    """Only a connection error is quoted. The others hold the URL, which may hold a key."""
-    return str(error) if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
 
 
 def _error(status: int, message: str) -> web.Response:
