@@ -71,9 +71,8 @@ class Fixer:
     def run(self) -> Iterator[FixReport]:
         for client in self._run.clients:
             # A dry run can show built-in tools and skills that the client's transcripts leave out.
-            if self._next(self._run.check(client)) or (
-                self._is_installed(client) and self._run.use[client].evidence.enough
-            ):
+            worth_a_dry_run = self._is_installed(client) and self._run.use[client].evidence.enough
+            if worth_a_dry_run or self._next(self._run.check(client)):
                 yield self._fix_client(client)
         if self._next(self._run.check_gateway()):
             report = FixReport(RESERVED_SERVER)
@@ -170,10 +169,8 @@ def _key(finding: Finding) -> tuple[str, str, bool]:
 
 
 def _base(request: BaseRequest) -> int:
-    items = (item for item in request.items if item.category in BASE_CATEGORIES)
-    return sum(
-        item.tokens for item in items if not (item.category == "scaffolding" and item.name in WORKING_TREE_ITEMS)
-    )
+    items = (one for one in request.items if not (one.category == "scaffolding" and one.name in WORKING_TREE_ITEMS))
+    return sum(item.tokens for item in items if item.category in BASE_CATEGORIES)
 
 
 def _outcome(finding: Finding, state: State, measured: int | None = None, reason: str = "") -> FixOutcome:

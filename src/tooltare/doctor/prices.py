@@ -102,17 +102,15 @@ class Prices(ToolPrices):
     def seen(self, category: str, name: str = "*", source: str | None = None) -> int:
         """The tokens of the known request's items that match."""
         items = (item for item in self.items if item.category == category and source in (None, item.source))
-        return sum(
-            item.tokens for item in items if name in ("*", item.name) or ("*" in name and matches(name, item.name))
-        )
+        named = (item for item in items if name in ("*", item.name) or ("*" in name and matches(name, item.name)))
+        return sum(item.tokens for item in named)
 
     def deferred_name(self, tool: Tool) -> int:
         """What is left of a tool when it is deferred."""
         if not self.sources.lists_deferred_tools:
             return 0
-        return self.seen("deferred_listing", tool.name, tool.server) or self.costs.names(
-            [(tool.server, tool.definition)]
-        )
+        seen = self.seen("deferred_listing", tool.name, tool.server)
+        return seen or self.costs.names([(tool.server, tool.definition)])
 
     def tools(self, server: ListedServer, tools: Iterable[Tool]) -> int:
         return sum(
@@ -128,9 +126,8 @@ class Prices(ToolPrices):
             names = self.seen("deferred_listing", source=server.name) if self.sources.lists_deferred_tools else 0
             tokens = max(tokens, self.seen("mcp_tools", source=server.name) + names)
         if self.defers and not self.sources.lists_deferred_tools:
-            return tokens + (
-                self.seen("deferred_listing", source=server.name) or self.model.count(f"- {server.name}\n")
-            )
+            heading = self.model.count(f"- {server.name}\n")
+            return tokens + (self.seen("deferred_listing", source=server.name) or heading)
         if seen := self.seen("mcp_instructions", source=server.name):
             alone = self.seen("mcp_instructions") - self.seen("mcp_instructions", LISTING) == seen
             return tokens + (self.seen("mcp_instructions") if alone else seen)  # the heading goes with the last one

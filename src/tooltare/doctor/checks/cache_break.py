@@ -13,6 +13,7 @@ CACHE_SECONDS = 300  # the shortest life of a cache entry
 LEAST_TOKENS = 1024  # providers cache no less
 LEAST_BREAKS = 2
 OFTEN = 0.05
+ADVICE = "Keep times, counters and changing tool lists out of the prefix. `tooltare record` names what changes."
 
 
 def find(context: CheckContext) -> Iterator[Finding]:
@@ -20,13 +21,9 @@ def find(context: CheckContext) -> Iterator[Finding]:
     turns = sum(max(len(session.main_turns) - 1, 0) for session in context.use.sessions)
     for cause, count in Counter(cause for cause, _ in breaks).items():
         if count >= LEAST_BREAKS and count >= OFTEN * turns:
-            yield Finding(
-                cause,
-                sum(tokens for other, tokens in breaks if other == cause) // count,
-                f"The cached prefix was lost on {count:,} of {turns:,} later turns.",
-                "Keep times, counters and changing tool lists out of the prefix. `tooltare record` names what changes.",
-                per="break",
-            )
+            mean = sum(tokens for other, tokens in breaks if other == cause) // count
+            evidence = f"The cached prefix was lost on {count:,} of {turns:,} later turns."
+            yield Finding(cause, mean, evidence, ADVICE, per="break")
 
 
 def _breaks(session: Session) -> Iterator[tuple[str, int]]:

@@ -16,6 +16,7 @@ from tooltare.markdown import Block, emptied_headings, line_ranges, lines_of
 
 LEAST_ENTRIES = 6  # a few commands or folders are a guide; more are an inventory
 MOST_WORDS = 8  # after an entry. More is an explanation, which the repository does not hold
+ADVICE = "Remove it. Keep any remark in it that the files don't show."
 _BRANCH = re.compile(r"[\s│|]*(?:[├└][─-]+|[|+`\\]--+)\s*\S+")
 _FIRST = re.compile(r"[\s|*+`-]*([@\w][\w@/.-]*)")
 _RUN = re.compile(r".{0,6}?\b(?:(?:npm|pnpm|yarn|bun)(?: run)?|make|just) ([\w:.-]+)")
@@ -40,13 +41,9 @@ def find(context: CheckContext) -> Iterator[Finding]:
             ]
             if found:
                 removed = found + emptied_headings(blocks, found)
-                yield Finding(
-                    f"{display_path(file.path)}: {what}",
-                    context.tokens_saved(file, removed),
-                    f"The agent can read this {what} from the repository: {line_ranges(found)}.",
-                    "Remove it. Keep any remark in it that the files don't show.",
-                    Fix(partial(remove_blocks, file, removed), mechanical=False),
-                )
+                evidence = f"The agent can read this {what} from the repository: {line_ranges(found)}."
+                tokens, fix = context.tokens_saved(file, removed), Fix(partial(remove_blocks, file, removed), False)
+                yield Finding(f"{display_path(file.path)}: {what}", tokens, evidence, ADVICE, fix)
 
 
 def _lines(block: Block) -> list[str]:

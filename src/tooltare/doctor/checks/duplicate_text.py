@@ -22,17 +22,9 @@ def find(context: CheckContext) -> Iterator[Finding]:
             continue
         kept, spare = sorted((first, second), key=partial(_dispensability, context))
         repeated, texts = _repeated(senses[spare], senses[kept]), {block.normalized for block in senses[kept]}
-        removed = repeated + [
-            b for b in emptied_headings(context.instructions[spare], repeated) if b.normalized in texts
-        ]
-        if removed:
-            reason = f"The text of {line_ranges(removed)} is also in {display_path(kept.path)}."
-            yield Finding(
-                display_path(spare.path),
-                context.tokens_saved(spare, removed),
-                reason,
-                *_fix(context, kept, spare, removed),
-            )
+        headings = emptied_headings(context.instructions[spare], repeated)
+        if removed := repeated + [heading for heading in headings if heading.normalized in texts]:
+            yield _finding(context, kept, spare, removed)
 
 
 def _dispensability(context: CheckContext, file: Instructions) -> int:
@@ -72,15 +64,15 @@ def _repeated(senses: dict[Block, tuple[str, ...]], others: dict[Block, tuple[st
     return [block for run in runs if sum(len(block.normalized) for block in run) >= LEAST_CHARS for block in run]
 
 
-def _fix(
-    context: CheckContext, kept: Instructions, spare: Instructions, removed: list[Block]
-) -> tuple[str, Fix | None]:
+def _finding(context: CheckContext, kept: Instructions, spare: Instructions, removed: list[Block]) -> Finding:
+    subject, other, tokens = display_path(spare.path), display_path(kept.path), context.tokens_saved(spare, removed)
+    evidence = f"The text of {line_ranges(removed)} is also in {other}."
     if not _dispensability(context, spare):
-        return "Both files are shared. Agree on one place for the text.", None
+        return Finding(subject, tokens, evidence, "Both files are shared. Agree on one place for the text.")
     safe = _loads_with(context, kept, spare)
     caveat = "" if safe else ", unless it is needed where that file does not load"
-    words = f"Keep it in {display_path(kept.path)} and remove it from {display_path(spare.path)}{caveat}."
-    return words, Fix(partial(remove_blocks, spare, removed), mechanical=safe)
+    advice = f"Keep it in {other} and remove it from {subject}{caveat}."
+    return Finding(subject, tokens, evidence, advice, Fix(partial(remove_blocks, spare, removed), mechanical=safe))
 
 
 def _loads_with(context: CheckContext, kept: Instructions, spare: Instructions) -> bool:

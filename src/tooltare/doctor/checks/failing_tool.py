@@ -8,6 +8,7 @@ from tooltare.doctor.finding import Finding
 
 LEAST_FAILURES = 3
 FAILING_SHARE = 0.3
+ADVICE = "Check the server's credentials. If the model calls it wrongly, explain it under [descriptions]."
 
 
 def find(context: ServerCheckContext) -> Iterator[Finding]:
@@ -15,9 +16,4 @@ def find(context: ServerCheckContext) -> Iterator[Finding]:
     made = Counter(call.name for call in calls)
     for name, failed in Counter(call.name for call in calls if call.failed).items():
         if failed >= LEAST_FAILURES and failed >= FAILING_SHARE * made[name]:
-            yield Finding(
-                name,
-                0,
-                f"{failed:,} of {made[name]:,} calls failed.",
-                "Check the server's credentials. If the model calls it wrongly, explain it under [descriptions].",
-            )
+            yield Finding(name, 0, f"{failed:,} of {made[name]:,} calls failed.", ADVICE)

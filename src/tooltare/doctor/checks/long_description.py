@@ -13,9 +13,6 @@ def find(context: CheckContext) -> Iterator[Finding]:
     for item in context.listed:
         if item.path and not item.plugin and len(item.description) > LONG_CHARS:
             shorter = item.entry[: max(item.entry.find(item.description[:ENOUGH_CHARS]), 0) + ENOUGH_CHARS]
-            yield Finding(
-                item.name,
-                max(context.price(item) - context.count(shorter), 0),
-                f"The {item.kind}'s description has {len(item.description):,} characters.",
-                f"Cut it to about {ENOUGH_CHARS} in {display_path(item.path)}, and move the rest into the body.",
-            )
+            evidence = f"The {item.kind}'s description has {len(item.description):,} characters."
+            advice = f"Cut it to about {ENOUGH_CHARS} in {display_path(item.path)}, and move the rest into the body."
+            yield Finding(item.name, max(context.price(item) - context.count(shorter), 0), evidence, advice)

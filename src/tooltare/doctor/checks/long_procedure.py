@@ -29,11 +29,8 @@ def find(context: CheckContext) -> Iterator[Finding]:
             headed = sum(b.level == section[0].level + 1 and bool(_STEP_HEADING.match(b.text)) for b in section)
             steps = max(headed, sum(bool(NUMBERED_ITEM.match(line)) for block in own for line in lines_of(block.text)))
             procedure = section if headed == steps else own
-            if (
-                steps >= LEAST_STEPS
-                and sum(len(b.text) for b in procedure) >= LEAST_CHARS
-                and not (_STANDING.search(title) or _DESCRIBING.match(title))
-            ):
+            long = steps >= LEAST_STEPS and sum(len(block.text) for block in procedure) >= LEAST_CHARS
+            if long and not (_STANDING.search(title) or _DESCRIBING.match(title)):
                 yield _finding(context, file, procedure, title, steps)
 
 
@@ -45,19 +42,11 @@ def _finding(context: CheckContext, file: Instructions, blocks: list[Block], tit
     personal = context.is_personal(file.path)
     root = Path.home() if personal else context.sources.root
     skill = root / context.sources.skills_folder / name / "SKILL.md"
-    tokens = (
-        context.tokens_saved(file, [whole])
-        - context.price(SkillOrAgent("skill", name, entry=context.sources.skill_entry(name, description)))
-        - context.price_of_folder(skill)
-    )
+    listed = SkillOrAgent("skill", name, entry=context.sources.skill_entry(name, description))
+    tokens = context.tokens_saved(file, [whole]) - context.price(listed) - context.price_of_folder(skill)
     # A private file's text must not move to a folder that is checked in.
-    shared = context.is_shared(file.path)
-    if (
-        not context.sources.skills_folder
-        or skill.exists()
-        or not (shared or personal)
-        or any(imports_in(b.text) for b in blocks)
-    ):
+    movable = (personal or context.is_shared(file.path)) and not any(imports_in(block.text) for block in blocks)
+    if not (movable and context.sources.skills_folder) or skill.exists():
         return Finding(subject, tokens, reason, "Move it into a skill.")
     fix = Fix(partial(_moving, file, whole, skill, description), mechanical=False)
     return Finding(subject, tokens, reason, f"Move it into {display_path(skill)}.", fix)

@@ -3,29 +3,16 @@
 import json
 from collections.abc import Iterator
 
+from tooltare.doctor.checks.similar_text import words_of
 from tooltare.doctor.context import ServerCheckContext
 from tooltare.doctor.finding import Finding
-from tooltare.doctor.similarity import words_of
 from tooltare.jsondata import object_at
 from tooltare.tools.rules import Rules
 from tooltare.tools.tool import Tool
 
 READING = {"get", "list", "search", "read", "find", "describe", "show", "view", "lookup"}
-CHANGING = {
-    "create",
-    "update",
-    "delete",
-    "set",
-    "add",
-    "remove",
-    "write",
-    "mark",
-    "replace",
-    "run",
-    "send",
-    "and",
-    "or",
-}
+CHANGING = {"create", "update", "delete", "set", "add", "remove", "write", "mark", "replace", "run", "send"}
+JOINING = {"and", "or"}  # the name has a second verb
 
 
 def find(context: ServerCheckContext) -> Iterator[Finding]:
@@ -47,4 +34,4 @@ def find(context: ServerCheckContext) -> Iterator[Finding]:
 
 def _sounds_harmless(tool: Tool) -> bool:
     words = set(words_of(tool.name))
-    return bool(words & READING) and not words & CHANGING
+    return bool(words & READING) and not words & (CHANGING | JOINING)

@@ -3,14 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from tooltare.doctor.checks.similar_text import alike, overlap, words_of
 from tooltare.doctor.context import ServerCheckContext
 from tooltare.doctor.finding import Finding, first_few
-from tooltare.doctor.similarity import alike, overlap, words_of
 from tooltare.jsondata import object_at
 from tooltare.text import plural
 from tooltare.tools.tool import Tool
 
-SAME_WORDS = 0.7
 SAME_PARAMETERS = 0.6
 
 
@@ -18,7 +17,7 @@ def find(context: ServerCheckContext) -> Iterator[Finding]:
     servers = {server.name: server for server in context.servers}
     tools = [tool for server in context.servers for tool in server.tools]
     pairs: dict[tuple[str, str], dict[Tool, Tool]] = defaultdict(dict)
-    for first, second in alike([tool.description[:600] for tool in tools], SAME_WORDS):
+    for first, second in alike([tool.description[:600] for tool in tools]):
         one, other = tools[first], tools[second]
         # The same server under two names is the finding of another check.
         twins = one.server != other.server and servers[one.server].duplicates(servers[other.server])

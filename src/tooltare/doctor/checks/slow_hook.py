@@ -40,12 +40,9 @@ def find(context: CheckContext) -> Iterator[Finding]:
         else:
             continue
         if seconds >= SLOW_SECONDS:
-            yield Finding(
-                command,
-                0,
-                f"This {hook.event} hook took {seconds:.1f} s {source}.",
-                f"Make it faster, narrow its matcher or run it in the background. It is in {display_path(hook.file)}.",
-            )
+            place = display_path(hook.file)
+            advice = f"Make it faster, narrow its matcher or run it in the background. It is in {place}."
+            yield Finding(command, 0, f"This {hook.event} hook took {seconds:.1f} s {source}.", advice)
 
 
 def time_hooks(

@@ -24,11 +24,8 @@ def _tools(context: CheckContext) -> Iterator[Finding]:
         if any(context.use.builtins[tool] for tool in builtin.tools) or not context.sources.has(builtin):
             continue
         evidence = max(context.evidence("builtin", name, None) for name in {builtin.name, *builtin.tools[:1]})
-        if (
-            evidence.enough
-            and not _needed(context, builtin)
-            and (tokens := context.prices.builtin(builtin)) >= LEAST_TOKENS
-        ):
+        tokens = context.prices.builtin(builtin)
+        if evidence.enough and not _needed(context, builtin) and tokens >= LEAST_TOKENS:
             setting = context.sources.builtin_off(builtin)
             finding = context.setting_finding(builtin.name, tokens, f"No call in {evidence}.", setting)
             yield replace(finding, estimated=not context.prices.request)
