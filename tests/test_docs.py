@@ -12,7 +12,7 @@ import pytest
 
 from tooltare import settings
 from tooltare.cli.main import build_parser
-from tooltare.demo.sample_config import write_config
+from tooltare.demo.tour import write_config
 from tooltare.documents import parse_toml
 
 ROOT = Path(__file__).parents[1]

@@ -11,7 +11,7 @@ import msgspec
 
 from benchmarks.kit.processes import SERVER, TOOLTARE, Failure, completed
 from benchmarks.programs.server import PAYLOADS
-from tooltare.demo.sample_config import write_config
+from tooltare.demo.tour import write_config
 from tooltare.files import read_text
 from tooltare.jsondata import JsonObject
 from tooltare.tools.tool import Listing

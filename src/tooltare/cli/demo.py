@@ -1,8 +1,11 @@
 """`tooltare demo`: run the whole loop on the bundled sample servers."""
 
+import os
+import tempfile
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from tooltare.cli.output import show
 from tooltare.errors import TooltareError
 
 
@@ -13,12 +16,7 @@ def demo_arguments(parser: ArgumentParser) -> None:
 
 
 def run_demo(args: Namespace) -> int:
-    import os
-    import tempfile
-
-    from tooltare.cli.output import show
-    from tooltare.demo.sample_config import write_config
-    from tooltare.demo.tour import Tour
+    from tooltare.demo.tour import Tour, write_config
     from tooltare.gateway.runtime import run_loop
 
     with tempfile.TemporaryDirectory(prefix="tooltare-demo-", ignore_cleanup_errors=True) as scratch:

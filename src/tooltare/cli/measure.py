@@ -2,10 +2,12 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tooltare.cli import options
+from tooltare.cli.output import progress, show, show_json
 from tooltare.errors import TooltareError
 
 if TYPE_CHECKING:
@@ -59,9 +61,6 @@ def _check(args: Namespace) -> None:
 
 
 def _files(args: Namespace, counting: "CountOptions") -> "list[RequestSelection]":
-    from dataclasses import replace
-
-    from tooltare.cli.output import progress
     from tooltare.config.convert import known_servers
     from tooltare.measure.choose import choose
     from tooltare.measure.requests import read_requests
@@ -79,9 +78,6 @@ def _files(args: Namespace, counting: "CountOptions") -> "list[RequestSelection]
 
 
 def _clients(args: Namespace, counting: "CountOptions") -> "list[RequestSelection]":
-    from dataclasses import replace
-
-    from tooltare.cli.output import progress
     from tooltare.launch.dry_run import dry_run
     from tooltare.measure.choose import choose
     from tooltare.models.saved import SavedRequest
@@ -97,7 +93,6 @@ def _clients(args: Namespace, counting: "CountOptions") -> "list[RequestSelectio
 
 
 def _hooks(args: Namespace) -> int:
-    from tooltare.cli.output import progress, show, show_json
     from tooltare.launch.hook_check import check_hooks
 
     check = check_hooks(args.client_command, say=progress)
@@ -109,7 +104,6 @@ def _hooks(args: Namespace) -> int:
 
 
 def _show(args: Namespace, shown: "RequestSelection", before: "RequestSelection | None") -> None:
-    from tooltare.cli.output import show_json
     from tooltare.measure.bill import comparison_json, on_equal_terms
     from tooltare.report.bill import bill_page
 

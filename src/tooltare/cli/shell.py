@@ -1,12 +1,15 @@
 """`tooltare search`, `call`, `script`, `stubs` and `status`: use a gateway in this process from the terminal."""
 
+import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tooltare.cli import options
+from tooltare.cli.output import progress, show, show_json
 from tooltare.errors import TooltareError
+from tooltare.files import decode, read_text
 from tooltare.text import plural, printable
 
 if TYPE_CHECKING:
@@ -25,11 +28,9 @@ def search_arguments(parser: ArgumentParser) -> None:
 
 
 def run_search(args: Namespace) -> int:
-    from tooltare.cli.output import show, show_json
-
     async def search(gateway: "Gateway") -> None:
-        visit = gateway.session_log(CLIENT)
-        text, tools = await gateway.retrieval.answer(" ".join(args.query), visit, explain=args.explain)
+        session_log = gateway.session_log(CLIENT)
+        text, tools = await gateway.retrieval.answer(" ".join(args.query), session_log, explain=args.explain)
         if args.json:
             show_json({"text": text, "tools": [{"name": tool.id, "risk": tool.risk.label} for tool in tools]})
         else:
@@ -50,9 +51,6 @@ def call_arguments(parser: ArgumentParser) -> None:
 
 
 def run_call(args: Namespace) -> int:
-    import sys
-
-    from tooltare.files import decode
     from tooltare.gateway.arguments import read_arguments
 
     try:
@@ -70,10 +68,6 @@ def script_arguments(parser: ArgumentParser) -> None:
 
 
 def run_script(args: Namespace) -> int:
-    import sys
-
-    from tooltare.files import decode, read_text
-
     code = decode(sys.stdin.buffer.read(), "stdin") if args.file == "-" else read_text(Path(args.file))
     if not code.strip():
         raise TooltareError(f"{args.file} is empty. Write a script such as `print(await server.tool(x=1))`.")
@@ -86,7 +80,6 @@ def stubs_arguments(parser: ArgumentParser) -> None:
 
 
 def run_stubs(args: Namespace) -> int:
-    from tooltare.cli.output import progress
     from tooltare.gateway.sandbox.stubs import write_stubs
 
     async def write(gateway: "Gateway") -> None:
@@ -108,7 +101,6 @@ def status_arguments(parser: ArgumentParser) -> None:
 
 
 def run_status(args: Namespace) -> int:
-    from tooltare.cli.output import progress, show_json
     from tooltare.gateway.health import check_health
     from tooltare.report.gateway import print_health
 
@@ -131,7 +123,6 @@ def _add_max_risk(parser: ArgumentParser) -> None:
 
 
 def _with_gateway[T](args: Namespace, work: Callable[["Gateway"], Awaitable[T]]) -> T:
-    from tooltare.cli.output import progress
     from tooltare.config.load import load_settings
     from tooltare.gateway.gateway import Gateway
     from tooltare.gateway.runtime import run_loop
@@ -143,9 +134,8 @@ def _with_gateway[T](args: Namespace, work: Callable[["Gateway"], Awaitable[T]])
         async with Gateway(scope) as gateway:
             gateway.pool.warns = False
             outcome = await work(gateway)
-            if slow := [
-                u.name for u in gateway.registry.upstreams.values() if u.starting and not (u.manifest or u.error)
-            ]:
+            upstreams = gateway.registry.upstreams.values()
+            if slow := [u.name for u in upstreams if u.starting and not (u.manifest or u.error)]:
                 progress(f"Still starting: {', '.join(slow)}. `tooltare status --wait` waits, and keeps their lists.")
             return outcome
 
@@ -165,8 +155,6 @@ def _call_through(args: Namespace, sent: dict[str, object]) -> int:
 
 
 def _print(result: "ToolResult", *, as_json: bool) -> None:
-    from tooltare.cli.output import progress, show, show_json
-
     if as_json:
         show_json({key: value for key, value in result.to_dict().items() if key != "resultType"})
         return
