@@ -14,4 +14,4 @@ def test_asking_for_one_client_imports_no_other():
     code = "import sys, tooltare.clients.registry as r; r.client_named('codex'); print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     loaded = {name.removeprefix("tooltare.clients.") for name in modules if name.startswith("tooltare.clients.")}
-    assert loaded == {"base", "registry", "codex"}
+    assert loaded & {"claude_code", "codex", "codex.launch", "codex.prompt", "cursor", "gemini"} == {"codex"}

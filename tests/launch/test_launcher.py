@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.launch.launching import posix_only, save, settings_of
-from tooltare.clients.claude_code import config as claude_setup
+from tooltare.clients import claude_code
 from tooltare.errors import TooltareError
 from tooltare.launch.launcher import client_of, dry_run_launch, redirected, upstream_of
 from tooltare.store.trust import record_trust
@@ -164,7 +164,7 @@ def test_claude_is_redirected_even_if_the_users_own_settings_flag_voids_ours(hom
 
 
 def test_an_administrators_base_url_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(claude_setup, "managed_folder", lambda: tmp_path)
+    monkeypatch.setattr(claude_code, "managed_folder", lambda: tmp_path)
     save(tmp_path / "managed-settings.json", {"env": {"ANTHROPIC_BASE_URL": OWN}})
     with pytest.raises(TooltareError, match="can't be redirected"):
         rehearsed("claude")

@@ -7,6 +7,6 @@
 - Its *markers* are the patterns that show which source each part of a request came from (`markers`).
 - A *launch* is the command line, variables and temporary files that start it in a changed way (`launch/`).
 
-A small client is one file. A terminal client is a package: the class is in `__init__`, and it imports `config`,
-`prompt`, `launch` and `transcripts` when they are needed.
+A small client is one file. A terminal client is a package: `__init__` holds the class and reads its config,
+and imports `prompt`, `launch` and `transcripts` when they are needed.
 """

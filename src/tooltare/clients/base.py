@@ -26,6 +26,11 @@ class Client(ABC):
     title: ClassVar[str]  # what reports call it
     project_folder: ClassVar[str | None] = None  # where a project keeps its files for this client
     config_names: ClassVar[tuple[str, ...]] = ()  # file names that show that a list of servers is this client's
+    signs: ClassVar[tuple[str, ...]] = ()  # files of a project that only this client reads
+    instruction_files: ClassVar[tuple[str, ...]] = ()  # in a project
+    one_instruction_file: ClassVar[bool] = False  # it loads only the first that exists
+    rule_files: ClassVar[tuple[str, ...]] = ()  # globs of instruction files that load if their front matter says so
+    always_applied: ClassVar[tuple[str, str]] = ("", "")  # the key and the value that say so
     home_variable: ClassVar[str | None] = None  # the environment variable that moves the user's files
     accepts_gateway: ClassVar[bool] = True  # False for a program that is a gateway itself
     # If a result has no `structuredContent`, it parses the first text block in its place, and fails unless that JSON
@@ -55,6 +60,10 @@ class Client(ABC):
     @abstractmethod
     def read_source(self, reader: ConfigReader, source: ConfigSource) -> None:
         """Add the servers, rules and hooks of one document."""
+
+    def home(self) -> Path | None:
+        """The folder that shows that this client has been used here."""
+        return None
 
     def prompt_sources(self, config: ClientConfig) -> PromptSources:
         from tooltare.clients.context import PromptSources
@@ -99,8 +108,8 @@ class TerminalClient(Client):
     def hook_test(self) -> HookTest | None:
         return None
 
-    def is_transcript(self, first_row: JsonObject) -> bool:
-        """Whether a file is a transcript of this client from which `first_request` can rebuild a request."""
+    def is_transcript(self, row: JsonObject) -> bool:
+        """Whether a file that starts with this row is a transcript from which `first_request` can rebuild one."""
         return False
 
     def first_request(self, rows: Iterable[JsonObject]) -> SavedRequest:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from tooltare.clients.base import TerminalClient
 from tooltare.clients.config.globs import matches
 from tooltare.clients.config.model import ClientConfig, ServerEntry
 from tooltare.clients.labels import Category
@@ -79,10 +80,8 @@ class PromptSources:
     client allows that, and never deletes anything.
     """
 
-    command = ""  # the program, for a client that can be given a dry run
-    flags: tuple[str, ...] = ()  # with which its dry run is most like a user's session
+    flags: tuple[str, ...] = ()  # with which the client's dry run is most like a user's session
     model = ""  # what it uses unless told otherwise
-    signs: tuple[str, ...] = ()  # files of a project that only this client reads
     builtins: tuple[Builtin, ...] = ()
     deferrable: tuple[str, ...] = ()  # the built-in tools that it defers along with MCP tools
     search_tokens = 0  # what its own search tool adds when it defers
@@ -93,14 +92,11 @@ class PromptSources:
     skills_folder = ""  # in a project
 
     def __init__(self, config: ClientConfig) -> None:
-        self.config = config
+        self.config, self.client = config, config.client
+        self.command = self.client.name if isinstance(self.client, TerminalClient) else ""  # for a dry run
         self.folders = project_folders(config.folder)[::-1]  # outermost first
         self.root = project_root(config.folder)
         self.problems: list[str] = []
-
-    def home(self) -> Path | None:
-        """The folder that shows that this client has been used here."""
-        return None
 
     def configured_model(self) -> str:
         model = self.config.settings.get("model")
@@ -108,7 +104,11 @@ class PromptSources:
 
     def instructions(self) -> Iterable[Instructions]:
         """The files that load together at the start of a session."""
-        return ()
+        root, (key, value) = self.config.folder, self.client.always_applied
+        rules = self.files(path for pattern in self.client.rule_files for path in sorted(root.glob(pattern)))
+        always = (rule for rule in rules if field(front_matter(rule.text), key) == value)
+        files = self.files(root / name for name in self.client.instruction_files)
+        return [*(files[:1] if self.client.one_instruction_file else files), *always]
 
     def listed(self) -> Iterable[SkillOrAgent]:
         """The user's, the project's and the plugins' skills and agents."""

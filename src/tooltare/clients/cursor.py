@@ -1,22 +1,23 @@
 """Cursor's servers, its command line's permissions, and its hooks."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import override
 
 from tooltare.clients.base import Client
-from tooltare.clients.config.model import EDITOR, ClientConfig, ConfigFormat, ConfigSource, passing
+from tooltare.clients.config.model import EDITOR, ConfigFormat, ConfigSource, passing
 from tooltare.clients.config.reader import ConfigReader, add_hooks
-from tooltare.clients.context import Instructions, PromptSources, field
 from tooltare.jsondata import object_at, strings_at
-from tooltare.markdown import front_matter
 
 
 class Cursor(Client):
     name = "cursor"
     title = "Cursor"
     project_folder = ".cursor"
+    signs = (".cursor", ".cursorrules")
+    instruction_files = (".cursorrules", "AGENTS.md")
+    rule_files = (".cursor/rules/**/*.mdc",)
+    always_applied = ("alwaysApply", "true")
     format = ConfigFormat(syntax=EDITOR, tool_prefix="{}:", forbidden="(?!)", defers=True, write=passing("${{env:{}}}"))
 
     @override
@@ -43,18 +44,3 @@ class Cursor(Client):
             if hook.file == source.file:
                 tools = re.findall(r"MCP:([\w-]+)", hook.matcher)
                 reader.add_rule("hook", hook.matcher, source.file, *(f"*:{tool}*" for tool in tools))
-
-    @override
-    def prompt_sources(self, config: ClientConfig) -> PromptSources:
-        return CursorSources(config)
-
-
-class CursorSources(PromptSources):
-    signs = (".cursor", ".cursorrules")
-
-    @override
-    def instructions(self) -> Iterable[Instructions]:
-        root = self.config.folder
-        rules = self.files(sorted(root.glob(".cursor/rules/**/*.mdc")))
-        always = [rule for rule in rules if field(front_matter(rule.text), "alwaysApply") == "true"]
-        return [*self.files([root / ".cursorrules", root / "AGENTS.md"]), *always]

@@ -89,7 +89,8 @@ class Markers:
 
     def builtins_called(self, call: ToolCall) -> list[str]:
         """The names that may be built-in tools, in a call that runs code."""
-        return []
+        is_code = not call.arguments.lstrip().startswith("{")
+        return list(dict.fromkeys(re.findall(r"\btools\.(\w+)\(", call.arguments))) if is_code else []
 
     def tool(self, name: str, namespace: str, servers: Collection[str]) -> Label:
         if owner := self.owner(name, namespace, servers):

@@ -34,6 +34,5 @@ class MCPProxy(Client):
             # To MCPProxy an empty list of enabled tools means no filter.
             entry = {key: value for key, value in raw.items() if value != []}
             reader.add_server(source, str(raw.get("name", "unnamed")), entry, ("mcpServers",))
-        reader.amend(
-            lambda entry: _isolated(entry.raw, source.document), server=None, obstacle="MCPProxy runs it in a container"
-        )
+        obstacle = "MCPProxy runs it in a container"
+        reader.amend(lambda entry: _isolated(entry.raw, source.document), server=None, obstacle=obstacle)

@@ -1,23 +1,24 @@
 """VS Code's servers, in the default profile and the workspace."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import override
 
 from tooltare.clients.base import Client
-from tooltare.clients.config.model import ANY, ClientConfig, ConfigFormat, ConfigSource, passing
+from tooltare.clients.config.model import ANY, ConfigFormat, ConfigSource, passing
 from tooltare.clients.config.reader import ConfigReader, add_hooks
-from tooltare.clients.context import Instructions, PromptSources, field
 from tooltare.clients.folders import application_data
 from tooltare.jsondata import object_at
-from tooltare.markdown import front_matter
 
 
 class VSCode(Client):
     name = "vscode"
     title = "VS Code"
     project_folder = ".vscode"
+    signs = (".github/copilot-instructions.md", ".github/instructions", ".vscode/mcp.json")
+    instruction_files = (".github/copilot-instructions.md", "AGENTS.md")
+    rule_files = (".github/instructions/**/*.instructions.md",)
+    always_applied = ("applyTo", "**")
     format = ConfigFormat(
         table=("servers",),
         syntax=ANY,
@@ -61,18 +62,3 @@ class VSCode(Client):
         for tool, eligible in object_at(source.document, "chat.tools.eligibleForAutoApproval").items():
             if eligible is False:
                 reader.add_rule("ask", tool, source.file, tool if "/" in tool else f"*/{tool}")
-
-    @override
-    def prompt_sources(self, config: ClientConfig) -> PromptSources:
-        return VSCodeSources(config)
-
-
-class VSCodeSources(PromptSources):
-    signs = (".github/copilot-instructions.md", ".github/instructions", ".vscode/mcp.json")
-
-    @override
-    def instructions(self) -> Iterable[Instructions]:
-        root = self.config.folder
-        rules = self.files(sorted(root.glob(".github/instructions/**/*.instructions.md")))
-        always = [rule for rule in rules if field(front_matter(rule.text), "applyTo") == "**"]
-        return [*self.files([root / ".github/copilot-instructions.md", root / "AGENTS.md"]), *always]

@@ -1,23 +1,24 @@
 """Windsurf's servers, and those of Devin Desktop, its successor, whose rules are written like Claude Code's."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import override
 
 from tooltare.clients.base import Client
-from tooltare.clients.claude_code.config import add_permissions
-from tooltare.clients.config.model import CLIENTS_OWN, PREFIXED, ClientConfig, ConfigFormat, ConfigSource, passing
+from tooltare.clients.claude_code import add_permissions
+from tooltare.clients.config.model import CLIENTS_OWN, PREFIXED, ConfigFormat, ConfigSource, passing
 from tooltare.clients.config.reader import ConfigReader, add_hooks
-from tooltare.clients.context import Instructions, PromptSources, field
 from tooltare.clients.folders import application_data, by_system, xdg_config
 from tooltare.jsondata import object_at
-from tooltare.markdown import front_matter
 
 
 class Windsurf(Client):
     name = "windsurf"
     title = "Windsurf"
     project_folder = ".devin"
+    signs = (".windsurf", ".windsurfrules", ".devin")
+    instruction_files = (".windsurfrules", "AGENTS.md")
+    rule_files = (".windsurf/rules/*.md", ".devin/rules/*.md")
+    always_applied = ("trigger", "always_on")
     format = ConfigFormat(syntax=(PREFIXED, CLIENTS_OWN), tool_cap=100, write=passing("${{env:{}}}"))
 
     @override
@@ -37,18 +38,3 @@ class Windsurf(Client):
         reader.add_servers(source)
         add_permissions(reader, source.file, object_at(source.document, "permissions"))
         add_hooks(reader, source, object_at(source.document, "hooks"))
-
-    @override
-    def prompt_sources(self, config: ClientConfig) -> PromptSources:
-        return WindsurfSources(config)
-
-
-class WindsurfSources(PromptSources):
-    signs = (".windsurf", ".windsurfrules", ".devin")
-
-    @override
-    def instructions(self) -> Iterable[Instructions]:
-        root = self.config.folder
-        rules = self.files(path for name in (".windsurf", ".devin") for path in sorted(root.glob(f"{name}/rules/*.md")))
-        always = [rule for rule in rules if field(front_matter(rule.text), "trigger") == "always_on"]
-        return [*self.files([root / ".windsurfrules", root / "AGENTS.md"]), *always]

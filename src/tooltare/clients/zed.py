@@ -1,13 +1,11 @@
 """Zed's context servers and tool permissions."""
 
-from collections.abc import Iterable
 from pathlib import Path
 from typing import override
 
 from tooltare.clients.base import Client
-from tooltare.clients.config.model import ClientConfig, ConfigFormat, ConfigSource
+from tooltare.clients.config.model import ConfigFormat, ConfigSource
 from tooltare.clients.config.reader import ConfigReader
-from tooltare.clients.context import Instructions, PromptSources
 from tooltare.clients.folders import application_data, by_system, xdg_config
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject, object_at, value_at
@@ -24,14 +22,22 @@ class Zed(Client):
     name = "zed"
     title = "Zed"
     project_folder = ".zed"
+    signs = (".zed", ".rules")
+    instruction_files = (
+        ".rules",
+        ".cursorrules",
+        ".windsurfrules",
+        ".github/copilot-instructions.md",
+        "AGENTS.md",
+        "CLAUDE.md",
+    )
+    one_instruction_file = True
     format = ConfigFormat(table=("context_servers",), tool_prefix="mcp:{}:", forbidden="(?!)", reshape=_reshape)
 
     @override
     def user_file(self) -> Path:
-        folder = by_system(
-            linux=xdg_config() / "zed", macos=Path.home() / ".config/zed", windows=application_data() / "Zed"
-        )
-        return folder / "settings.json"
+        macos, windows = Path.home() / ".config/zed", application_data() / "Zed"
+        return by_system(linux=xdg_config() / "zed", macos=macos, windows=windows) / "settings.json"
 
     @override
     def read_files(self, reader: ConfigReader) -> None:
@@ -54,24 +60,3 @@ class Zed(Client):
             for server, choice in object_at(table, "context_servers").items():
                 tools = (self.format.spell(server, tool) for tool in object_at(choice, "tools"))
                 reader.add_rule("conditional", f"profiles.{profile}: {server}", source.file, *tools)
-
-    @override
-    def prompt_sources(self, config: ClientConfig) -> PromptSources:
-        return ZedSources(config)
-
-
-class ZedSources(PromptSources):
-    signs = (".zed", ".rules")
-
-    @override
-    def instructions(self) -> Iterable[Instructions]:
-        root = self.config.folder
-        names = (
-            ".rules",
-            ".cursorrules",
-            ".windsurfrules",
-            ".github/copilot-instructions.md",
-            "AGENTS.md",
-            "CLAUDE.md",
-        )
-        return self.files(root / name for name in names)[:1]

@@ -201,7 +201,7 @@ class CheckContext(ServerCheckContext):
 
     def is_personal(self, path: Path) -> bool:
         """Whether a file is this user's alone and is read in every project. One that is linked in has other readers."""
-        home = self.sources.home()
+        home = self.sources.client.home()
         if not home or not path.is_relative_to(home) or any(map(path.is_relative_to, self.config.plugins.values())):
             return False
         real = path.resolve()

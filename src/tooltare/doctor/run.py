@@ -108,11 +108,11 @@ class DoctorRun:
 
     def _in_use(self, sources: PromptSources) -> bool:
         """A file that several clients read is no sign of any one of them."""
-        config, home = sources.config, sources.home()
+        config, home = sources.config, sources.client.home()
         return bool(
             self.use[config.client].sessions
             or (home and home.is_dir())
-            or any((folder / sign).exists() for folder in sources.folders for sign in sources.signs)
+            or any((folder / sign).exists() for folder in sources.folders for sign in sources.client.signs)
             or any(not sources.in_project(entry.file) for entry in config.entries)
             or any(not sources.in_project(file) for file in config.files if config.problems)
         )

@@ -1,25 +1,46 @@
-"""Claude Code."""
+"""Claude Code's servers, permissions and hooks: the user's, the project's, its plugins' and the administrator's."""
 
 from __future__ import annotations
 
+import re
 import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, override
 
 from tooltare.clients.base import TerminalClient
+from tooltare.clients.config.model import BRACES, ClientConfig, ConfigFormat, ConfigSource, Effect
+from tooltare.clients.config.reader import ConfigReader, add_hooks, add_mentions, read_config, with_its_tools
+from tooltare.clients.folders import by_system, from_variable
+from tooltare.git import repository_roots
+from tooltare.jsondata import JsonObject, as_string, object_at, objects_at, strings_at
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Sequence
-    from pathlib import Path
-
-    from tooltare.clients.config.model import ClientConfig, ConfigFormat, ConfigSource
-    from tooltare.clients.config.reader import ConfigReader
     from tooltare.clients.context import PromptSources
     from tooltare.clients.launch.base import ClientLaunchBuilder, HookTest
     from tooltare.clients.markers import Markers
     from tooltare.clients.transcripts import Session
-    from tooltare.jsondata import JsonObject
     from tooltare.models.saved import SavedRequest
+
+# Settings other than hooks whose value is a command that the client runs.
+COMMAND_SETTINGS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "otelHeadersHelper", "statusLine")
+# What `deniedMcpServers` takes. Some versions reject the whole file for a name with other characters.
+DENIABLE_NAME = re.compile(r"[A-Za-z0-9_-]+")
+_RULE_FIELDS = re.compile(r"(?m)^(?:tools|disallowedTools|disallowed-tools|hooks):.*(?:\n[\s-].*)*")
+
+
+def home() -> Path:
+    return from_variable("CLAUDE_CONFIG_DIR", Path.home() / ".claude")
+
+
+def managed_folder() -> Path:
+    return by_system(
+        linux=Path("/etc/claude-code"),
+        macos=Path("/Library/Application Support/ClaudeCode"),
+        windows=from_variable("PROGRAMFILES", Path("C:/Program Files")) / "ClaudeCode",
+    )
 
 
 class ClaudeCode(TerminalClient):
@@ -30,6 +51,8 @@ class ClaudeCode(TerminalClient):
     preview_bytes = 2_000
     session_headers = ("x-claude-code-session-id",)
     agent_headers = ("x-claude-code-agent-id",)
+    signs = ("CLAUDE.md", "CLAUDE.local.md", ".claude", ".mcp.json")
+    home = staticmethod(home)
     builtin_groups = {
         "files": ("Read", "Edit", "Write"),
         "shell": ("Bash", *(["PowerShell"] if sys.platform == "win32" else [])),
@@ -40,31 +63,52 @@ class ClaudeCode(TerminalClient):
             *("TodoWrite", "TaskCreate", "TaskGet", "TaskList", "TaskUpdate"),
         ),
     }
-
-    @cached_property
-    @override
-    def format(self) -> ConfigFormat:
-        from tooltare.clients.claude_code import config
-
-        return config.FORMAT
+    format = ConfigFormat(
+        syntax=(BRACES,),
+        starts_in_project=True,
+        defers=True,
+        output_cut=50_000,
+        gateway_keys={"type": "stdio"},
+        always_load={"alwaysLoad": True},
+    )
 
     @override
     def user_file(self) -> Path:
-        from tooltare.clients.claude_code import config
-
-        return config.user_file()
+        return from_variable("CLAUDE_CONFIG_DIR", Path.home()) / ".claude.json"
 
     @override
     def read_files(self, reader: ConfigReader) -> None:
-        from tooltare.clients.claude_code import config
+        user = reader.source(self.user_file())
+        projects = object_at(user.document, "projects")
+        keys_by_folder = reader.once("projects", lambda: {Path(key): key for key in projects})
+        reader.projects = list(keys_by_folder)
+        roots = repository_roots(reader.folder)
+        keys = [keys_by_folder[folder] for folder in dict.fromkeys((*roots, reader.folder)) if folder in keys_by_folder]
+        remembered = [object_at(projects, key) for key in keys]
+        # Its trust in a folder covers those below it, as far as the next repository.
+        covering = (object_at(projects, keys_by_folder.get(f, "")) for f in (*roots, *reader.folders, reader.folder))
+        reader.accepted = any(project.get("hasTrustDialogAccepted") is True for project in covering)
 
-        config.read_files(reader)
+        settings = list(_settings_files(reader, roots))
+        for source in settings:
+            _take_settings(reader, source)
+        _read_plugins(reader)
+        reader.add_servers(user)
+        for folder in reversed((reader.folder, *reader.folder.parents)):
+            file = folder / ".mcp.json"
+            reader.add_servers(ConfigSource(file, "project", reader.document(file), folder, approved=False))
+        for key in keys:
+            project = roots[-1] if Path(key) in roots else Path(key)  # in a worktree they start there
+            reader.add_servers(replace(user, scope="local", project=project), ("projects", key, "mcpServers"))
+        reader.add_servers(reader.source(managed_folder() / "managed-mcp.json", "managed"))
+        _apply_choices(reader, remembered, settings)
+        for folder in (home(), *(folder / ".claude" for folder in reader.folders)):
+            _read_front_matter(reader, folder)
 
     @override
     def read_source(self, reader: ConfigReader, source: ConfigSource) -> None:
-        from tooltare.clients.claude_code import config
-
-        config.read_source(reader, source)
+        reader.add_servers(source)
+        _take_settings(reader, source)
 
     @override
     def prompt_sources(self, config: ClientConfig) -> PromptSources:
@@ -88,7 +132,6 @@ class ClaudeCode(TerminalClient):
     @override
     def hook_test(self) -> HookTest:
         from tooltare.clients.claude_code.launch import ClaudeCodeHookTest
-        from tooltare.clients.config.reader import read_config
 
         return ClaudeCodeHookTest(read_config(self))
 
@@ -99,10 +142,10 @@ class ClaudeCode(TerminalClient):
         return transcripts.sessions(since)
 
     @override
-    def is_transcript(self, first_row: JsonObject) -> bool:
-        from tooltare.clients.claude_code import transcripts
-
-        return transcripts.is_transcript(first_row)
+    def is_transcript(self, row: JsonObject) -> bool:
+        kind = as_string(row.get("type"))
+        in_session = bool(kind) and ("sessionId" in row or "leafUuid" in row)
+        return in_session or kind.startswith(("api-request", "file-history-"))
 
     @override
     def first_request(self, rows: Iterable[JsonObject]) -> SavedRequest:
@@ -113,3 +156,100 @@ class ClaudeCode(TerminalClient):
     @override
     def hook_variables(self, project: Path, plugin: Path | None) -> dict[str, str]:
         return {"CLAUDE_PROJECT_DIR": str(project)} | ({"CLAUDE_PLUGIN_ROOT": str(plugin)} if plugin else {})
+
+
+def add_permissions(reader: ConfigReader, file: Path, permissions: JsonObject) -> None:
+    effects: tuple[Effect, ...] = ("deny", "ask")
+    for effect in effects:
+        for written in strings_at(permissions, effect):
+            name, _, condition = written.strip().partition("(")
+            conditional = condition not in ("", ")", "*)")
+            reader.add_rule("conditional" if conditional else effect, written, file, with_its_tools(name))
+
+
+def _settings_files(reader: ConfigReader, roots: list[Path]) -> Iterator[ConfigSource]:
+    yield reader.source(home() / "settings.json")
+    if reader.folder == Path.home().resolve():  # there the project's files are the user's own
+        files = (Path.home() / ".claude" / name for name in ("settings.json", "settings.local.json"))
+        yield from (reader.source(file, "local") for file in files if file != home() / "settings.json")
+    for main_checkout in roots[:-1]:
+        file = main_checkout / ".claude/settings.local.json"
+        if document := reader.document(file):
+            yield ConfigSource(file, "project", document, main_checkout, reader.accepted)
+    # A repository can bring a `settings.local.json` too.
+    names = (".claude/settings.json", ".claude/settings.local.json")
+    yield from reader.in_project(*names, approved=lambda _: reader.accepted)
+    managed = managed_folder()
+    for file in (managed / "managed-settings.json", *sorted(managed.glob("managed-settings.d/*.json"))):
+        yield reader.source(file, "managed")
+
+
+def _take_settings(reader: ConfigReader, source: ConfigSource) -> None:
+    document = source.document
+    reader.add_settings(source)
+    add_permissions(reader, source.file, object_at(document, "permissions"))
+    add_hooks(reader, source, object_at(document, "hooks"))
+    for key in COMMAND_SETTINGS:
+        for command in strings_at(document, key) or strings_at(document, key, "command"):
+            reader.add_command(source, key, command, {key: command})
+    barred = objects_at(document, "deniedMcpServers")
+    for name in (name for item in barred for name in strings_at(item, "serverName")):
+        reader.add_rule("deny", f"deniedMcpServers: {name}", source.file, reader.every_tool(name))
+    # These judge a server by its command or URL, which the client no longer sees behind a gateway.
+    if "allowedMcpServers" in document or any("serverName" not in item for item in barred):
+        key = "allowedMcpServers" if "allowedMcpServers" in document else "deniedMcpServers"
+        reader.add_rule("conditional", key, source.file, "mcp__*")
+
+
+def _apply_choices(reader: ConfigReader, remembered: list[JsonObject], settings: list[ConfigSource]) -> None:
+    """A project's own settings approve its servers only once the user has accepted the project."""
+    approving = [*remembered, *(source.document for source in settings if source.approved)]
+    everything = any(table.get("enableAllProjectMcpServers") is True for table in approving)
+    approved = {name for table in approving for name in strings_at(table, "enabledMcpjsonServers")}
+    refusing = [*remembered, *(source.document for source in settings)]
+    refused = {name for table in refusing for name in strings_at(table, "disabledMcpjsonServers")}
+    off = {name for table in remembered for name in strings_at(table, "disabledMcpServers")}
+    reader.amend(lambda entry: entry.scope == "project" and (everything or entry.name in approved), approved=True)
+    reader.amend(lambda entry: entry.name in off or (entry.scope == "project" and entry.name in refused), enabled=False)
+
+
+def _read_plugins(reader: ConfigReader) -> None:
+    installed = reader.document(home() / "plugins/installed_plugins.json")
+    for plugin, enabled in object_at(reader.settings, "enabledPlugins").items():
+        copies = objects_at(installed, "plugins", plugin) or [object_at(installed, "plugins", plugin)]
+        here = [c for c in copies if all(map(reader.folder.is_relative_to, strings_at(c, "projectPath")))]
+        roots = [Path(path) for copy in here for path in strings_at(copy, "installPath")]
+        if enabled and roots:
+            reader.plugins[plugin] = roots[-1]
+            _read_plugin(reader, plugin, roots[-1])
+
+
+def _read_plugin(reader: ConfigReader, plugin: str, root: Path) -> None:
+    manifest = reader.source(root / ".claude-plugin/plugin.json", "plugin")
+    data = home() / "plugins/data" / reader.format.spell_name(plugin.replace("@", "-"))
+    known = {"CLAUDE_PLUGIN_ROOT": str(root), "CLAUDE_PLUGIN_DATA": str(data)}
+
+    def parts(key: str, usual: str) -> list[ConfigSource]:
+        files = dict.fromkeys(root / name for name in (usual, *strings_at(manifest.document, key)))
+        inline = replace(manifest, document=object_at(manifest.document, key))
+        return [*(reader.source(file, "plugin") for file in files if file.suffix == ".json"), inline]
+
+    for source in parts("mcpServers", ".mcp.json"):
+        table = ("mcpServers",) if "mcpServers" in source.document else ()
+        for name in object_at(source.document, *table):
+            if raw := object_at(source.document, *table, name):
+                reader.add_server(source, f"plugin:{plugin.partition('@')[0]}:{name}", raw, (*table, name), known)
+    for source in parts("hooks", "hooks/hooks.json"):
+        add_hooks(reader, source, object_at(source.document, "hooks") or source.document)
+    _read_front_matter(reader, root)
+
+
+def _read_front_matter(reader: ConfigReader, folder: Path) -> None:
+    """A subagent's tools, denies and hooks, and a skill's hooks, are rules by name too."""
+
+    def fields() -> list[tuple[Path, str]]:
+        files = sorted((*folder.glob("agents/**/*.md"), *folder.glob("skills/*/SKILL.md")))
+        return [(file, field) for file in files for field in _RULE_FIELDS.findall(reader.front_matter(file))]
+
+    for file, field in reader.once(("front matter", folder), fields):
+        add_mentions(reader, "conditional", file, field)

@@ -15,7 +15,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import override
 
-from tooltare.clients.claude_code.config import DENIABLE_NAME, FORMAT, user_file
+from tooltare.clients.claude_code import DENIABLE_NAME
 from tooltare.clients.config.model import ClientConfig, ConfigSource, Rule, ServerEntry
 from tooltare.clients.launch.base import COMMAND, ClientLaunchBuilder, HookTest, IsTrusted, named_source
 from tooltare.clients.launch.builder import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, LaunchBuilder, without_proxy
@@ -168,7 +168,7 @@ class ClaudeCodeLaunchBuilder(ClientLaunchBuilder):
 
     @cached_property
     def _account(self) -> JsonObject:
-        return read_if_present(user_file())
+        return read_if_present(self.client.user_file())
 
     def _reads(self, scope: str) -> bool:
         limited = self.flags.has("--setting-sources") and scope in ("user", "project", "local")
@@ -239,8 +239,9 @@ def _cut_servers(builder: ClientLaunchBuilder, cuts: ServerCuts) -> None:
     names = [entry.name for entry in cuts.dropped]
     # A server that can't be named here starts, and lists nothing.
     builder.extend(("deniedMcpServers",), [{"serverName": name} for name in names if DENIABLE_NAME.fullmatch(name)])
-    narrowed = [FORMAT.spell(kept.entry.name, tool) for kept in cuts.kept for tool in kept.removed]
-    builder.extend(("permissions", "deny"), [FORMAT.prefix(name).removesuffix("__") for name in names] + narrowed)
+    narrowed = [builder.config.format.spell(kept.entry.name, tool) for kept in cuts.kept for tool in kept.removed]
+    whole = [builder.config.format.prefix(name).removesuffix("__") for name in names]
+    builder.extend(("permissions", "deny"), whole + narrowed)
     if not cuts.may_want("claude"):
         builder.variables["ENABLE_CLAUDEAI_MCP_SERVERS"] = "false"
     if cuts.gateway and any(entry.scope == "managed" for entry in builder.config.entries):

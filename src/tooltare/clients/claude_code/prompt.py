@@ -10,17 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import override
 
-from tooltare.clients.claude_code.config import DENIABLE_NAME, FORMAT, home, managed_folder, user_file
+from tooltare.clients.claude_code import DENIABLE_NAME, home, managed_folder
 from tooltare.clients.config.model import ServerEntry
-from tooltare.clients.context import (
-    Builtin,
-    Instructions,
-    NoDeferral,
-    PromptSources,
-    SettingEdit,
-    SkillOrAgent,
-    field,
-)
+from tooltare.clients.context import Builtin, Instructions, NoDeferral, PromptSources, SettingEdit, SkillOrAgent, field
 from tooltare.clients.labels import UNRECOGNISED, Label
 from tooltare.clients.markers import BULLET, LINE, PARAGRAPH, Markers, Section, pattern_of, spelled, unrecognised
 from tooltare.documents import read_document
@@ -45,9 +37,7 @@ _VARIABLES = (
 class ClaudeCodeSources(PromptSources):
     """Instruction files, skills, commands, agents and plugins."""
 
-    command = "claude"
     model = "opus"
-    signs = ("CLAUDE.md", "CLAUDE.local.md", ".claude", ".mcp.json")
     builtins = (
         _WORKFLOW,
         Builtin("Agent", ("Agent", "Task", "Workflow"), also=(("agents", "*"),)),
@@ -59,10 +49,6 @@ class ClaudeCodeSources(PromptSources):
     lists_deferred_tools = True
     user_only_key = "disable-model-invocation"
     skills_folder = ".claude/skills"
-
-    @override
-    def home(self) -> Path:
-        return home()
 
     @override
     def instructions(self) -> Iterable[Instructions]:
@@ -145,7 +131,7 @@ class ClaudeCodeSources(PromptSources):
 
     @override
     def tools_off(self, entry: ServerEntry, tools: list[str]) -> SettingEdit:
-        names = [FORMAT.spell(entry.name, tool) for tool in tools]
+        names = [self.config.format.spell(entry.name, tool) for tool in tools]
         return SettingEdit(self._settings_file(local=entry.scope in ("project", "local")), _DENY, "add", names)
 
     @override
@@ -167,9 +153,8 @@ class ClaudeCodeSources(PromptSources):
         return SettingEdit(self._settings_file(local=local), ("enabledPlugins", plugin), "set", False)
 
     def _settings_file(self, *, local: bool) -> Path:
-        return (
-            self.config.folder / ".claude/settings.local.json" if local and self.folders else home() / "settings.json"
-        )
+        in_project = local and self.folders
+        return self.config.folder / ".claude/settings.local.json" if in_project else home() / "settings.json"
 
     def _file_with(self, *keys: str) -> Path | None:
         """The settings file whose value for a key wins."""
@@ -179,7 +164,7 @@ class ClaudeCodeSources(PromptSources):
     @cached_property
     def _state(self) -> JsonObject:
         with suppress(TooltareError):  # `read_config` has already reported it
-            return read_document(user_file())
+            return read_document(self.client.user_file())
         return {}
 
     def _manifest(self, root: Path) -> str:
@@ -203,9 +188,8 @@ class ClaudeCodeSources(PromptSources):
             used = value_at(self._state, "skillUsage", name, "lastUsedAt")
             last_used = used / 1000 if isinstance(used, int) else 0
             hidden = field(fields, self.user_only_key).lower() == "true" or bool(fields.get("paths"))
-            yield SkillOrAgent(
-                "skill", name, description, self.skill_entry(name, description), path, plugin, last_used, hidden
-            )
+            entry = self.skill_entry(name, description)
+            yield SkillOrAgent("skill", name, description, entry, path, plugin, last_used, hidden)
 
     def _agents(self, root: Path, plugin: str) -> Iterator[SkillOrAgent]:
         for path, fields in self.headed([root], "agents/**/*.md"):

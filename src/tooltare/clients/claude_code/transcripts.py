@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw
 
-from tooltare.clients.claude_code.config import home
+from tooltare.clients.claude_code import home
 from tooltare.clients.transcripts import (
     HookRun,
     Session,
@@ -256,11 +256,6 @@ class _Reader:
         self.session.hooks += [
             HookRun(event, sys.intern(h.command), h.durationMs / 1000) for h in hooks if h.durationMs
         ]
-
-
-def is_transcript(row: JsonObject) -> bool:
-    kind = as_string(row.get("type"))
-    return kind.startswith(("api-request", "file-history-")) or bool(kind and ("sessionId" in row or "leafUuid" in row))
 
 
 def first_request(rows: Iterable[JsonObject]) -> SavedRequest:

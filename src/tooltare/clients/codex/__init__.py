@@ -1,24 +1,53 @@
-"""Codex."""
+"""Codex's servers, approval modes and hooks."""
 
 from __future__ import annotations
 
+import os
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, override
 
 from tooltare.clients.base import TerminalClient
+from tooltare.clients.config.model import ClientConfig, ConfigFormat, ConfigSource
+from tooltare.clients.config.reader import ConfigReader, add_hooks
+from tooltare.clients.folders import from_variable
+from tooltare.git import repository_roots
+from tooltare.jsondata import JsonObject, object_at, objects_at, strings_at, value_at
 
 if TYPE_CHECKING:
-    from collections.abc import Iterable, Iterator, Sequence
-    from pathlib import Path
-
-    from tooltare.clients.config.model import ClientConfig, ConfigFormat, ConfigSource
-    from tooltare.clients.config.reader import ConfigReader
     from tooltare.clients.context import PromptSources
     from tooltare.clients.launch.base import ClientLaunchBuilder
     from tooltare.clients.markers import Markers
     from tooltare.clients.transcripts import Session
-    from tooltare.jsondata import JsonObject
     from tooltare.models.saved import SavedRequest
+
+_NETWORK = re.compile("(?:HTTPS?|ALL|NO)_PROXY|SSL_CERT_(?:FILE|DIR)", re.IGNORECASE)
+_BASICS = "HOME|PATH|LANG|SHELL|USER|TMPDIR|TE?MP|USERPROFILE|(?:LOCAL)?APPDATA|SYSTEMROOT"  # every server gets these
+# The approval modes that leave the question to the tool's annotations, or never ask.
+_NOT_ASKING = (None, "auto", "approve")
+
+
+def _reshape(raw: JsonObject) -> JsonObject:
+    """Codex expands nothing in its strings. It has keys that name variables instead."""
+    passed = strings_at(raw, "env_vars")
+    passed += [name for item in objects_at(raw, "env_vars") for name in strings_at(item, "name")]
+    headers = {header: f"${{{name}:-}}" for header, name in object_at(raw, "env_http_headers").items()}
+    if token := raw.get("bearer_token_env_var"):
+        headers["Authorization"] = f"Bearer ${{{token}}}"
+    references = {"env": {name: f"${{{name}:-}}" for name in passed}, "headers": headers}
+    return raw | {"headers": raw.get("http_headers"), "references": references}
+
+
+def _write(entry: JsonObject, variables: list[str]) -> JsonObject:
+    """Codex gives a server hardly any variable that its entry doesn't name."""
+    network = [name for name in sorted(os.environ) if _NETWORK.fullmatch(name)]
+    return entry | {"env_vars": list(dict.fromkeys((*variables, "TOOLTARE", "TOOLTARE_LANE", *network)))}
+
+
+def home() -> Path:
+    return from_variable("CODEX_HOME", Path.home() / ".codex")
 
 
 class Codex(TerminalClient):
@@ -31,6 +60,8 @@ class Codex(TerminalClient):
     transcripts_name_builtins = False
     session_headers = ("session-id", "session_id")
     agent_headers = ("thread-id",)
+    signs = (".codex",)
+    home = staticmethod(home)
     builtin_groups = {
         "files": ("view_image",),
         "shell": ("exec_command",),
@@ -38,31 +69,62 @@ class Codex(TerminalClient):
         "agents": ("spawn_agent",),
         "planning": ("update_plan", "create_goal"),
     }
-
-    @cached_property
-    @override
-    def format(self) -> ConfigFormat:
-        from tooltare.clients.codex import config
-
-        return config.FORMAT
+    format = ConfigFormat(
+        table=("mcp_servers",),
+        forbidden=r"[^A-Za-z0-9_]",
+        merges=True,
+        gated=True,
+        starts_in_project=True,
+        defers=True,
+        output_cut=12_000,  # on a model that it doesn't know; its own get more
+        withholds=f"(?i)(?!(?:{_BASICS}|{_NETWORK.pattern})$)",
+        gateway_keys={"required": True, "startup_timeout_sec": 120},
+        always_load={"omit_tools_from": ["deferred"]},
+        timeout_keys=("startup_timeout_sec", "tool_timeout_sec"),
+        reshape=_reshape,
+        write=_write,
+    )
 
     @override
     def user_file(self) -> Path:
-        from tooltare.clients.codex import config
-
-        return config.user_file()
+        return home() / "config.toml"
 
     @override
     def read_files(self, reader: ConfigReader) -> None:
-        from tooltare.clients.codex import config
+        user = reader.source(self.user_file())
+        projects = object_at(user.document, "projects")
+        levels = {Path(key): value_at(item, "trust_level") for key, item in projects.items()}
+        reader.projects = list(levels)
+        roots = repository_roots(reader.folder)[::-1]
 
-        config.read_files(reader)
+        def trusted(folder: Path) -> bool:
+            return next((levels[place] for place in (folder, *roots) if place in levels), None) == "trusted"
+
+        reader.accepted = trusted(reader.folder)
+        self.read_source(reader, reader.source(Path("/etc/codex/config.toml"), "managed"))
+        self.read_source(reader, user)
+        self.read_source(reader, reader.source(home() / "hooks.json"))
+        for source in reader.in_project(".codex/config.toml", ".codex/hooks.json", approved=trusted):
+            if source.file.parent != home():
+                self.read_source(reader, source)
+        # Codex refuses to start when a profile amends a server that is no longer there.
+        for file in sorted(home().glob("*.config.toml")):
+            for name in object_at(reader.document(file), "mcp_servers"):
+                reader.add_rule("conditional", f"mcp_servers.{name}", file, reader.every_tool(name))
 
     @override
     def read_source(self, reader: ConfigReader, source: ConfigSource) -> None:
-        from tooltare.clients.codex import config
-
-        config.read_source(reader, source)
+        reader.add_settings(source)
+        reader.add_servers(source)
+        add_hooks(reader, source, object_at(source.document, "hooks"))
+        for name, raw in object_at(source.document, "mcp_servers").items():
+            if (mode := value_at(raw, "default_tools_approval_mode")) not in _NOT_ASKING:
+                written = f"{name}.default_tools_approval_mode = {mode}"
+                reader.add_rule("ask", written, source.file, reader.every_tool(name))
+            for tool, table in object_at(raw, "tools").items():
+                if (mode := value_at(table, "approval_mode")) not in _NOT_ASKING:
+                    written = f"{name}.tools.{tool}.approval_mode = {mode}"
+                    reader.add_rule("ask", written, source.file, self.format.spell(name, tool))
 
     @override
     def prompt_sources(self, config: ClientConfig) -> PromptSources:
@@ -90,10 +152,8 @@ class Codex(TerminalClient):
         return transcripts.sessions(since)
 
     @override
-    def is_transcript(self, first_row: JsonObject) -> bool:
-        from tooltare.clients.codex import transcripts
-
-        return transcripts.is_transcript(first_row)
+    def is_transcript(self, row: JsonObject) -> bool:
+        return row.get("type") == "session_meta" and "payload" in row
 
     @override
     def first_request(self, rows: Iterable[JsonObject]) -> SavedRequest:

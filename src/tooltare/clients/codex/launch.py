@@ -11,7 +11,7 @@ from typing import override
 
 import tomlkit
 
-from tooltare.clients.codex.config import home
+from tooltare.clients.codex import home
 from tooltare.clients.config.model import ConfigSource
 from tooltare.clients.launch.base import ClientLaunchBuilder, IsTrusted, named_source, nested
 from tooltare.clients.launch.builder import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
@@ -61,10 +61,8 @@ class CodexLaunchBuilder(ClientLaunchBuilder):
         if name in _LOCAL_PORTS:
             port = os.environ.get("CODEX_OSS_PORT") or _LOCAL_PORTS[name]
             return os.environ.get("CODEX_OSS_BASE_URL") or f"http://localhost:{port}/v1"
-        urls = (
-            strings_at(self.config.settings, "openai_base_url") if name == "openai" else strings_at(table, "base_url")
-        )
-        if urls:
+        place = (self.config.settings, "openai_base_url") if name == "openai" else (table, "base_url")
+        if urls := strings_at(*place):
             return urls[0]
         takes_login = name == "openai" or table.get("requires_openai_auth")
         return "https://chatgpt.com/backend-api/codex" if takes_login and _on_chatgpt() else "https://api.openai.com/v1"

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import override
 
-from tooltare.clients.codex.config import home, user_file
+from tooltare.clients.codex import home
 from tooltare.clients.config.model import ServerEntry
 from tooltare.clients.context import Builtin, Instructions, PromptSources, SettingEdit, SkillOrAgent, field
 from tooltare.clients.labels import UNRECOGNISED, Label
@@ -31,15 +31,9 @@ _FEATURES = {
 class CodexSources(PromptSources):
     """Instruction files, skills and optional features."""
 
-    command = "codex"
     model = "gpt-6"
-    signs = (".codex",)
     builtins = tuple(_FEATURES)
     skills_folder = ".agents/skills"
-
-    @override
-    def home(self) -> Path:
-        return home()
 
     @override
     def instructions(self) -> Iterable[Instructions]:
@@ -88,12 +82,12 @@ class CodexSources(PromptSources):
 
     @override
     def builtin_off(self, builtin: Builtin) -> SettingEdit:
-        return SettingEdit(user_file(), _FEATURES[builtin], "set", False)
+        return SettingEdit(self.client.user_file(), _FEATURES[builtin], "set", False)
 
     @override
     def listed_off(self, items: list[SkillOrAgent]) -> SettingEdit | None:
         choices = [{"path": str(item.path), "enabled": False} for item in items if item.path]
-        return SettingEdit(user_file(), ("skills", "config"), "add", choices) if choices else None
+        return SettingEdit(self.client.user_file(), ("skills", "config"), "add", choices) if choices else None
 
 
 IDENTITY = re.compile(
@@ -187,11 +181,6 @@ class CodexMarkers(Markers):
         if call.name != "exec" or call.namespace.startswith("mcp__"):
             return super().called(call, servers)
         return [owner for name in NESTED_CALL.findall(call.arguments) if (owner := self.owner(name, "", servers))]
-
-    @override
-    def builtins_called(self, call: ToolCall) -> list[str]:
-        is_code = not call.arguments.lstrip().startswith("{")
-        return list(dict.fromkeys(re.findall(r"\btools\.(\w+)\(", call.arguments))) if is_code else []
 
     @override
     def failed(self, result: ToolResult) -> bool:

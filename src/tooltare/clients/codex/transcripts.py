@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw
 
-from tooltare.clients.codex.config import home
+from tooltare.clients.codex import home
 from tooltare.clients.transcripts import (
     Session,
     ToolCall,
@@ -232,10 +232,6 @@ class _Reader:
 
 
 NO_TOOLS = "Codex doesn't write this model's tools to its transcript. `tooltare measure -- codex` shows them."
-
-
-def is_transcript(row: JsonObject) -> bool:
-    return row.get("type") == "session_meta" and "payload" in row
 
 
 def first_request(rows: Iterable[JsonObject]) -> SavedRequest:

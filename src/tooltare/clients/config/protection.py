@@ -61,10 +61,8 @@ def patterns(rule: Rule, server: str, name: str, format: ConfigFormat) -> list[s
 def blocking_gateway(config: ClientConfig) -> Rule | None:
     """A deny that would take in the gateway's own tools."""
     denies = (rule for rule in config.rules if rule.effect == "deny")
-    everything = f"{RESERVED_SERVER}.*"
-    return next(
-        (r for r in denies if patterns(r, RESERVED_SERVER, RESERVED_SERVER, config.format) == [everything]), None
-    )
+    ours = RESERVED_SERVER
+    return next((rule for rule in denies if patterns(rule, ours, ours, config.format) == [f"{ours}.*"]), None)
 
 
 def _tool_globs(globs: Iterable[str], server: str, format: ConfigFormat) -> list[str]:

@@ -12,15 +12,7 @@ from typing import Any, cast
 from tooltare.clients.base import Client
 from tooltare.clients.config.entries import read_entry
 from tooltare.clients.config.globs import of_regex
-from tooltare.clients.config.model import (
-    ClientConfig,
-    ConfigScope,
-    ConfigSource,
-    Effect,
-    Hook,
-    Rule,
-    ServerEntry,
-)
+from tooltare.clients.config.model import ClientConfig, ConfigScope, ConfigSource, Effect, Hook, Rule, ServerEntry
 from tooltare.documents import Keys, read_document
 from tooltare.errors import TooltareError
 from tooltare.git import project_folders
@@ -161,6 +153,9 @@ class ConfigReader:
         if globs:
             self.rules.append(Rule(effect, written, file, globs, tuple(unless)))
 
+    def add_command(self, source: ConfigSource, event: str, command: str, raw: JsonObject, matcher: str = "") -> None:
+        self.hooks.append(Hook(event, matcher, command, source.file, source.scope, source.approved, raw))
+
     def add_settings(self, source: ConfigSource) -> None:
         self._sources.append(source)
         if self.format.loads(source):
@@ -182,7 +177,7 @@ def add_hooks(reader: ConfigReader, source: ConfigSource, events: JsonObject, *,
             handlers = objects_at(group, "hooks") if "hooks" in group else [group]
             for handler in handlers:
                 command = " ".join(word for key in ("command", "args", "url") for word in strings_at(handler, key))
-                reader.hooks.append(Hook(event, matcher, command, source.file, source.scope, source.approved, handler))
+                reader.add_command(source, event, command, handler, matcher)
                 for server in strings_at(handler, "server"):  # the hook is a call to that server
                     reader.add_rule("hook", f"{event}: {server}", source.file, reader.every_tool(server))
                 if _TOOL_EVENT.search(event):

@@ -1,22 +1,43 @@
-"""Gemini CLI."""
+"""Gemini CLI's servers, extensions, policies and hooks."""
 
 from __future__ import annotations
 
+import os
+import sys
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, override
 
 from tooltare.clients.base import TerminalClient
+from tooltare.clients.config import model
+from tooltare.clients.config.model import ClientConfig, ConfigFormat, ConfigSource, Effect
+from tooltare.clients.config.reader import ConfigReader, add_hooks
+from tooltare.clients.folders import from_variable, machine_wide
+from tooltare.errors import TooltareError
+from tooltare.jsondata import JsonObject, object_at, objects_at, strings_at, value_at
 
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
-    from pathlib import Path
-
-    from tooltare.clients.config.model import ClientConfig, ConfigFormat, ConfigSource
-    from tooltare.clients.config.reader import ConfigReader
     from tooltare.clients.context import PromptSources
     from tooltare.clients.launch.base import ClientLaunchBuilder
     from tooltare.clients.markers import Markers
     from tooltare.clients.transcripts import Session
+
+_CONDITIONS = ("argsPattern", "toolAnnotations", "modes", "interactive", "subagent")
+
+
+def _reshape(raw: JsonObject) -> JsonObject:
+    if raw.get("authProviderType") not in (None, "dynamic_discovery"):
+        raise TooltareError("the client signs in to it with Google credentials")
+    return raw
+
+
+def home() -> Path:
+    return from_variable("GEMINI_CLI_HOME", Path.home()) / ".gemini"
+
+
+def managed_folder() -> Path:
+    return machine_wide(linux="gemini-cli", macos="GeminiCli", windows="gemini-cli")
 
 
 class GeminiCLI(TerminalClient):
@@ -28,6 +49,8 @@ class GeminiCLI(TerminalClient):
     rejects_bare_json = True
     assumed_model = "gemini"
     tool_tokens = 50  # a parameter of its own
+    signs = ("GEMINI.md", ".gemini")
+    home = staticmethod(home)
     builtin_groups = {
         "files": ("read_file", "read_many_files", "write_file", "replace", "glob", "grep_search", "list_directory"),
         "shell": ("run_shell_command", "list_background_processes", "read_background_output"),
@@ -35,31 +58,66 @@ class GeminiCLI(TerminalClient):
         "agents": ("invoke_agent",),
         "planning": ("enter_plan_mode", "write_todos", "update_topic", "ask_user"),
     }
-
-    @cached_property
-    @override
-    def format(self) -> ConfigFormat:
-        from tooltare.clients.gemini import config
-
-        return config.FORMAT
+    format = ConfigFormat(
+        syntax=(model.BRACES, model.BARE, r"\$\{(/)\}", *([model.PERCENT] if sys.platform == "win32" else [])),
+        tool_prefix="mcp_{}_",
+        forbidden=r"[^A-Za-z0-9_.:-]",
+        gated=True,
+        starts_in_project=True,
+        output_cut=40_000,
+        withholds="(?i).*(?:TOKEN|SECRET|PASSWORD|KEY|AUTH|CREDENTIAL)",
+        timeout_keys=("timeout",),
+        reshape=_reshape,
+        write=model.passing("${{{}}}"),
+    )
 
     @override
     def user_file(self) -> Path:
-        from tooltare.clients.gemini import config
-
-        return config.user_file()
+        return home() / "settings.json"
 
     @override
     def read_files(self, reader: ConfigReader) -> None:
-        from tooltare.clients.gemini import config
-
-        config.read_files(reader)
+        system = managed_folder()
+        levels = reader.document(from_variable("GEMINI_CLI_TRUSTED_FOLDERS_PATH", home() / "trustedFolders.json"))
+        reader.projects = [Path(key) for key in levels]
+        unchecked = value_at(reader.document(self.user_file()), "security", "folderTrust", "enabled") is False
+        reader.accepted = unchecked or _trusted(reader.folder, levels)
+        reader.folders = [folder for folder in reader.folders if folder == reader.folder]  # it doesn't look upwards
+        for manifest in sorted(home().glob("extensions/*/gemini-extension.json")):
+            _read_extension(reader, manifest)
+        defaults = from_variable("GEMINI_CLI_SYSTEM_DEFAULTS_PATH", system / "system-defaults.json")
+        self.read_source(reader, reader.source(defaults, "managed"))
+        self.read_source(reader, reader.source(self.user_file()))
+        for source in reader.in_project(".gemini/settings.json", approved=lambda _: reader.accepted):
+            self.read_source(reader, source)
+        overrides = from_variable("GEMINI_CLI_SYSTEM_SETTINGS_PATH", system / "settings.json")
+        self.read_source(reader, reader.source(overrides, "managed"))
+        extra = strings_at(reader.settings, "policyPaths") + strings_at(reader.settings, "adminPolicyPaths")
+        for place in (home() / "policies", system / "policies", *(Path(path).expanduser() for path in extra)):
+            read_policies(reader, place)
+        switches = reader.document(home() / "mcp-server-enablement.json")
+        reader.amend(lambda entry: value_at(switches, entry.name.lower(), "enabled") is False, enabled=False)
 
     @override
     def read_source(self, reader: ConfigReader, source: ConfigSource) -> None:
-        from tooltare.clients.gemini import config
-
-        config.read_source(reader, source)
+        document, file = source.document, source.file
+        reader.add_settings(source)
+        reader.add_servers(source)
+        add_hooks(reader, source, object_at(document, "hooks"), plain_is_exact=False)
+        for keys in (("tools", "discoveryCommand"), ("mcp", "serverCommand")):
+            for command in strings_at(document, *keys):
+                reader.add_command(source, keys[1], command, {keys[1]: command})
+        for name in strings_at(document, "tools", "exclude") + strings_at(document, "excludeTools"):
+            reader.add_rule("deny", name, file, _uncut(name))
+        for name in strings_at(document, "tools", "confirmationRequired"):
+            reader.add_rule("ask", name, file, _uncut(name))
+        excluded, allowed = strings_at(document, "mcp", "excluded"), strings_at(document, "mcp", "allowed")
+        for name in excluded:
+            reader.add_rule("deny", f"mcp.excluded: {name}", file, reader.every_tool(name))
+        if allowed:
+            reader.add_rule("deny", "mcp.allowed", file, "mcp_*", unless=map(reader.every_tool, allowed))
+        if source.approved:
+            reader.amend(lambda e: e.name in excluded or bool(allowed and e.name not in allowed), enabled=False)
 
     @override
     def prompt_sources(self, config: ClientConfig) -> PromptSources:
@@ -90,3 +148,59 @@ class GeminiCLI(TerminalClient):
     def hook_variables(self, project: Path, plugin: Path | None) -> dict[str, str]:
         variables = dict.fromkeys(("GEMINI_PROJECT_DIR", "CLAUDE_PROJECT_DIR"), str(project))
         return variables | ({"extensionPath": str(plugin)} if plugin else {})
+
+
+def read_policies(reader: ConfigReader, place: Path) -> None:
+    """One tier's policies, from a file or a folder. Within a tier the highest priority wins."""
+    files = [place] if place.suffix == ".toml" else sorted(place.glob("*.toml"))
+    rules = [(file, rule) for file in files for rule in objects_at(reader.document(file), "rule")]
+    for file, rule in rules:
+        if rule.get("decision") == "allow" or "commandPrefix" in rule or "commandRegex" in rule:
+            continue
+        effect: Effect = "conditional" if _conditional(rule) else "deny" if rule.get("decision") == "deny" else "ask"
+        above = (other for _, other in rules if _priority(other) > _priority(rule) and not _conditional(other))
+        unless = [glob for other in above if other.get("decision") != "deny" for glob in _globs(other)]
+        reader.add_rule(effect, ", ".join(_globs(rule)), file, *_globs(rule), unless=unless)
+
+
+def _conditional(rule: JsonObject) -> bool:
+    return any(rule.get(key) not in (None, []) for key in (*_CONDITIONS, "commandPrefix", "commandRegex"))
+
+
+def _priority(rule: JsonObject) -> float:
+    priority = rule.get("priority")
+    return priority if isinstance(priority, int | float) else 0
+
+
+def _globs(rule: JsonObject) -> list[str]:
+    tools = [_uncut(name) for name in strings_at(rule, "toolName")] or ["*"]
+    prefixes = ["mcp_*_" if name == "*" else GeminiCLI.format.prefix(name) for name in strings_at(rule, "mcpName")]
+    return [prefix + tool for prefix in prefixes or [""] for tool in tools]
+
+
+def _uncut(name: str) -> str:
+    """Gemini CLI cuts the middle out of a long name."""
+    return name.replace("...", "*")
+
+
+def _trusted(folder: Path, levels: JsonObject) -> bool:
+    if os.environ.get("GEMINI_CLI_TRUST_WORKSPACE") == "true":
+        return True
+    for key in sorted(levels, key=len, reverse=True):
+        if folder.is_relative_to(Path(key).parent if levels[key] == "TRUST_PARENT" else key):
+            return levels[key] in ("TRUST_FOLDER", "TRUST_PARENT")
+    return False
+
+
+def _read_extension(reader: ConfigReader, manifest: Path) -> None:
+    root = manifest.parent
+    switches = reader.document(root.parent / "extension-enablement.json")
+    scopes = [s for s in strings_at(switches, root.name, "overrides") if reader.folder.is_relative_to(s.strip("!*"))]
+    if scopes and scopes[-1].startswith("!"):
+        return
+    reader.plugins[root.name] = root
+    known = {"extensionPath": str(root), "workspacePath": str(reader.folder)}
+    reader.add_servers(reader.source(manifest, "plugin"), known=known)
+    hooks = reader.source(root / "hooks/hooks.json", "plugin")
+    add_hooks(reader, hooks, object_at(hooks.document, "hooks"), plain_is_exact=False)
+    read_policies(reader, root / "policies")

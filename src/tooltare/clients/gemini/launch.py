@@ -20,7 +20,7 @@ import tomlkit
 from tooltare import paths
 from tooltare.clients.config.model import ClientConfig, ConfigSource, ServerEntry
 from tooltare.clients.config.reader import ConfigReader
-from tooltare.clients.gemini.config import home, managed_folder, read_policies, user_file
+from tooltare.clients.gemini import home, managed_folder, read_policies
 from tooltare.clients.launch.base import COMMAND, ClientLaunchBuilder, IsTrusted, nested
 from tooltare.clients.launch.builder import DUMMY_KEY, PROMPT, Launch, without_proxy
 from tooltare.clients.launch.lane_filter import LaneFilter, ServerCuts, removed_builtins
@@ -153,7 +153,7 @@ class GeminiCLILaunchBuilder(ClientLaunchBuilder):
 
     @cached_property
     def user_settings(self) -> JsonObject:
-        return read_if_present(user_file())
+        return read_if_present(self.client.user_file())
 
     @override
     def replaced_settings(self) -> JsonObject:

@@ -15,7 +15,7 @@ from tooltare.clients.context import (
     field,
     tagged_skill,
 )
-from tooltare.clients.gemini.config import FORMAT, home, user_file
+from tooltare.clients.gemini import home
 from tooltare.clients.markers import PARAGRAPH, Markers, Owner, Section, by_prefix, guess_servers, named_entries, tagged
 from tooltare.jsondata import strings_at, value_at
 from tooltare.models.prompt import Prompt, Role, ToolResult
@@ -27,18 +27,12 @@ _PRIORITY = 100
 class GeminiCLISources(PromptSources):
     """Instruction files, skills, agents, extensions and optional tools."""
 
-    command = "gemini"
     flags = ("--yolo",)  # or it hides each tool that would ask. The endpoint of a dry run calls none
     model = "gemini"
-    signs = ("GEMINI.md", ".gemini")
     builtins = (Builtin("google_web_search", ("google_web_search",), 140),)
     repeats_skill_names = True
     last_skill_tokens = 100
     skills_folder = ".agents/skills"
-
-    @override
-    def home(self) -> Path:
-        return home()
 
     @override
     def configured_model(self) -> str:
@@ -68,9 +62,8 @@ class GeminiCLISources(PromptSources):
         if item.kind == "agent":
             switches = (("agents", "overrides", item.name, "enabled"), ("experimental", "enableAgents"))
             return any(value_at(settings, *keys) is False for keys in switches)
-        return value_at(settings, "skills", "enabled") is False or item.name in strings_at(
-            settings, "skills", "disabled"
-        )
+        skills = settings.get("skills")
+        return value_at(skills, "enabled") is False or item.name in strings_at(skills, "disabled")
 
     @override
     def essential(self) -> set[str]:
@@ -87,14 +80,14 @@ class GeminiCLISources(PromptSources):
 
     @override
     def server_off(self, entry: ServerEntry) -> SettingEdit:
-        file = entry.file if entry.scope == "project" else user_file()
+        file = entry.file if entry.scope == "project" else self.client.user_file()
         return SettingEdit(file, ("mcp", "excluded"), "add", [entry.name])
 
     @override
     def tools_off(self, entry: ServerEntry, tools: list[str]) -> SettingEdit:
         if entry.scope == "user":
             return SettingEdit(entry.file, (*entry.keys, "excludeTools"), "add", tools)
-        return _denied([FORMAT.spell(entry.name, tool) for tool in tools])
+        return _denied([self.config.format.spell(entry.name, tool) for tool in tools])
 
     @override
     def builtin_off(self, builtin: Builtin) -> SettingEdit:
@@ -103,8 +96,9 @@ class GeminiCLISources(PromptSources):
     @override
     def listed_off(self, items: list[SkillOrAgent]) -> SettingEdit:
         if items[0].kind == "agent":
-            return SettingEdit(user_file(), ("agents", "overrides"), "set", {i.name: {"enabled": False} for i in items})
-        return SettingEdit(user_file(), ("skills", "disabled"), "add", [item.name for item in items])
+            overrides = {item.name: {"enabled": False} for item in items}
+            return SettingEdit(self.client.user_file(), ("agents", "overrides"), "set", overrides)
+        return SettingEdit(self.client.user_file(), ("skills", "disabled"), "add", [item.name for item in items])
 
     @override
     def plugin_off(self, plugin: str) -> SettingEdit:

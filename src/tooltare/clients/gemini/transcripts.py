@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Raw
 
-from tooltare.clients.gemini.config import home
+from tooltare.clients.gemini import home
 from tooltare.clients.transcripts import Session, ToolCall, Turn, epoch, rows, subject_of, written_since
 from tooltare.errors import TooltareError
 from tooltare.files import read_text

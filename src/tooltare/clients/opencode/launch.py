@@ -14,7 +14,6 @@ from tooltare.clients.folders import from_variable
 from tooltare.clients.launch.base import ClientLaunchBuilder, IsTrusted
 from tooltare.clients.launch.builder import DUMMY_KEY, PROMPT, Launch, without_proxy
 from tooltare.clients.launch.lane_filter import LaneFilter, ServerCuts, removed_builtins
-from tooltare.clients.opencode.config import FORMAT
 from tooltare.documents import parse_document, read_if_present
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
@@ -141,7 +140,7 @@ class OpenCodeLaunchBuilder(ClientLaunchBuilder):
 
 def _cut_servers(builder: ClientLaunchBuilder, cuts: ServerCuts) -> None:
     builder.add({"mcp": {entry.name: {"enabled": False} for entry in cuts.dropped}})
-    _deny(builder, [FORMAT.spell(kept.entry.name, tool) for kept in cuts.kept for tool in kept.removed])
+    _deny(builder, [builder.config.format.spell(kept.entry.name, tool) for kept in cuts.kept for tool in kept.removed])
     if cuts.gateway:
         builder.add({"mcp": {RESERVED_SERVER: cuts.gateway}})
 

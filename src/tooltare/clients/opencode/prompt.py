@@ -18,7 +18,7 @@ from tooltare.clients.context import (
     tagged_skill,
 )
 from tooltare.clients.markers import BULLET, Markers, Owner, Section, by_prefix, guess_servers, named_entries, tagged
-from tooltare.clients.opencode.config import FORMAT, home, user_file
+from tooltare.clients.opencode import home
 from tooltare.jsondata import strings_at, value_at
 from tooltare.models.prompt import Prompt, Role, ToolResult
 
@@ -26,9 +26,7 @@ from tooltare.models.prompt import Prompt, Role, ToolResult
 class OpenCodeSources(PromptSources):
     """Instruction files, skills, agents and optional tools."""
 
-    command = "opencode"
     model = "unknown"
-    signs = (".opencode", "opencode.json", "opencode.jsonc")
     builtins = (
         Builtin("task", ("task",), 860, also=(("agents", "*"),)),
         Builtin("todowrite", ("todowrite", "todoread"), 650),
@@ -36,10 +34,6 @@ class OpenCodeSources(PromptSources):
     )
     last_skill_tokens = -30
     skills_folder = ".agents/skills"
-
-    @override
-    def home(self) -> Path:
-        return home()
 
     @override
     def instructions(self) -> Iterable[Instructions]:
@@ -84,18 +78,20 @@ class OpenCodeSources(PromptSources):
     @override
     def tools_off(self, entry: ServerEntry, tools: list[str]) -> SettingEdit:
         return SettingEdit(
-            user_file(), ("permission",), "set", {FORMAT.spell(entry.name, tool): "deny" for tool in tools}
+            self.client.user_file(),
+            ("permission",),
+            "set",
+            {self.config.format.spell(entry.name, tool): "deny" for tool in tools},
         )
 
     @override
     def builtin_off(self, builtin: Builtin) -> SettingEdit:
-        return SettingEdit(user_file(), ("permission", builtin.name), "set", "deny")
+        return SettingEdit(self.client.user_file(), ("permission", builtin.name), "set", "deny")
 
     @override
     def listed_off(self, items: list[SkillOrAgent]) -> SettingEdit:
-        return SettingEdit(
-            user_file(), ("permission", _TOOLS[items[0].kind]), "set", {item.name: "deny" for item in items}
-        )
+        rules = {item.name: "deny" for item in items}
+        return SettingEdit(self.client.user_file(), ("permission", _TOOLS[items[0].kind]), "set", rules)
 
 
 _TOOLS = {"skill": "skill", "agent": "task"}
@@ -147,9 +143,8 @@ class OpenCodeMarkers(Markers):
 
     @override
     def servers(self, prompt: Prompt, known: Collection[str] = ()) -> frozenset[str]:
-        named = frozenset(known).union(
-            *(re.findall(SERVER, text, re.M) for text in prompt.said_by("system", "developer"))
-        )
+        texts = prompt.said_by("system", "developer")
+        named = frozenset(known).union(*(re.findall(SERVER, text, re.M) for text in texts))
         others = (tool.name for tool in prompt.tools if tool.name not in BUILTINS)
         return named | guess_servers(name for name in others if not by_prefix(name, "_", named))
 

@@ -77,7 +77,7 @@ def _finding(context: CheckContext, kept: Instructions, spare: Instructions, rem
 
 def _loads_with(context: CheckContext, kept: Instructions, spare: Instructions) -> bool:
     """Whether every session that reads `spare` reads `kept` too: in any client, and from any folder."""
-    if spare.path.name not in context.sources.signs or not context.is_local(spare.path):
+    if spare.path.name not in context.sources.client.signs or not context.is_local(spare.path):
         return False
     # A folder's files load there and below it, so one that is nearer than `spare` is missing further up.
     nearer = (folder for folder in context.sources.folders if not spare.path.is_relative_to(folder))
