@@ -14,11 +14,10 @@ import httpx2
 
 from tooltare.errors import UpstreamError
 from tooltare.gateway.protocol import eras
-from tooltare.gateway.protocol.caller import Caller
+from tooltare.gateway.protocol.exchange import Caller
 from tooltare.gateway.upstream.client_context import ClientContext
 from tooltare.gateway.upstream.remote.credentials import Login
-from tooltare.gateway.upstream.remote.oauth import Account
-from tooltare.gateway.upstream.remote.signin import sign_in
+from tooltare.gateway.upstream.remote.oauth import Account, sign_in
 from tooltare.gateway.upstream.upstream import Upstream
 from tooltare.jsondata import JsonObject
 from tooltare.settings import OAuth, Server

@@ -8,7 +8,7 @@ from benchmarks.kit.client import Client, over_http
 from benchmarks.kit.processes import LOOPBACK, Program, free_port, running
 from benchmarks.programs.server import REVISION
 from tooltare.files import read_text
-from tooltare.gateway.access import token_file
+from tooltare.gateway.http import token_file
 from tooltare.gateway.protocol import eras
 
 ERAS = {REVISION: False, eras.MODERN: True}  # whether each is modern

@@ -15,7 +15,7 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.types import ElicitResult
 
 from tests.gateway.client import EVERYTHING, data, envelope, eventually, journal, server, text, write_config
-from tooltare.gateway.access import token_file
+from tooltare.gateway.http import token_file
 
 LANES = {"reading": {"tools": ["a.echo", "a.state", "a.pad"], "mode": "direct"}, "other": {"tools": ["a.wipe"]}}
 GUEST, GONE, SECOND = "guest-token-0123456789", "gone-token-0123456789", "second-token-0123456789"

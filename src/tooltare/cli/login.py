@@ -16,7 +16,7 @@ def run_login(args: Namespace) -> int:
     import asyncio
 
     from tooltare.config.load import load_settings
-    from tooltare.gateway.upstream.remote.signin import find_login, sign_in
+    from tooltare.gateway.upstream.remote.oauth import find_login, sign_in
 
     login = find_login(args.server, load_settings(args.config).servers)
     scopes = asyncio.run(sign_in(login, progress, open_browser=not args.no_browser))
@@ -33,7 +33,7 @@ def run_logout(args: Namespace) -> int:
     import asyncio
 
     from tooltare.config.load import load_settings
-    from tooltare.gateway.upstream.remote.signin import LogoutResult, find_login, sign_out
+    from tooltare.gateway.upstream.remote.oauth import LogoutResult, find_login, sign_out
 
     login = find_login(args.server, load_settings(args.config).servers)
     match asyncio.run(sign_out(login)):

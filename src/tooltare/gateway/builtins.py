@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tooltare.gateway.protocol.caller import Caller, SubrequestCaller
+from tooltare.gateway.protocol.exchange import Caller, SubrequestCaller
 from tooltare.gateway.protocol.messages import parsed
 from tooltare.gateway.protocol.result import ToolResult, raw
 from tooltare.gateway.resources import ResourcesAndPrompts

@@ -89,9 +89,8 @@ def result(given: ToolResult, peer: Peer) -> Fields:
         return given.fields
     structured = given.fields.get("structuredContent")
     if structured is not None and memoryview(structured)[0] != _OBJECT:  # the legacy era allows only an object
-        as_text = (
-            [] if given.text or given.structured is None else [{"type": "text", "text": bytes(structured).decode()}]
-        )
+        needed = not given.text and given.structured is not None
+        as_text = [{"type": "text", "text": bytes(structured).decode()}] if needed else []
         given = given.replace(structuredContent=None, content=[*given.content, *as_text])
     client = client_by_mcp_name(peer.name)
     if client and client.rejects_bare_json and given.structured is None and _starts_with_bare_json(given):

@@ -15,7 +15,7 @@ from tooltare.gateway import arguments as checks
 from tooltare.gateway.builtins import Builtins
 from tooltare.gateway.log import SessionLog
 from tooltare.gateway.protocol import eras
-from tooltare.gateway.protocol.caller import Caller, no_open_question
+from tooltare.gateway.protocol.exchange import Caller, no_open_question
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.registry import SEARCH_WAIT_SECONDS, ToolRegistry
 from tooltare.gateway.results.results import Results
@@ -36,14 +36,14 @@ INLINE_BYTES = 20_000
 class _RefusedError(Exception):
     """The gate stopped a call. The message tells the model the cause, and what to send instead."""
 
-    def __init__(self, outcome: Outcome, message: str) -> None:
+    def __init__(self, message: str, outcome: Outcome = "refused") -> None:
         super().__init__(message)
         self.outcome: Outcome = outcome
 
 
 def _denied(name: str) -> _RefusedError:
     quoted = repr(name[:MAX_QUOTED_CHARS])
-    return _RefusedError("refused", f"{quoted} is denied by the user's config. Don't try another way to do it.")
+    return _RefusedError(f"{quoted} is denied by the user's config. Don't try another way to do it.")
 
 
 def _no_such_tool(name: str, scope: Scope, registry: ToolRegistry) -> _RefusedError:
@@ -59,33 +59,28 @@ def _no_such_tool(name: str, scope: Scope, registry: ToolRegistry) -> _RefusedEr
     if any(scope.deny.matches(*place) for place in places):
         return _denied(name)
     if places:
-        return _RefusedError(
-            "refused", f"{quoted} is outside this lane, {scope.lane!r}. Only the user can change the lane."
-        )
+        return _RefusedError(f"{quoted} is outside this lane, {scope.lane!r}. Only the user can change the lane.")
+    absent = [f"{line}." for line in registry.missing()]
     nearest = ", ".join(tool.id for tool in registry.catalog.nearest(name))
     hint = f"Nearest: {nearest}." if nearest else "Find it with retrieve_tools."
-    return _RefusedError(
-        "unknown_tool", " ".join([f"No tool is named {quoted}.", hint, *(f"{s}." for s in registry.missing())])
-    )
+    return _RefusedError(" ".join([f"No tool is named {quoted}.", hint, *absent]), "unknown_tool")
 
 
 def _ambiguous(name: str, tools: Sequence[Tool]) -> _RefusedError:
     choices = ", ".join(tool.id for tool in tools[:20])
-    return _RefusedError("unknown_tool", f"Several tools are named {name!r}. Use one of: {choices}.")
+    return _RefusedError(f"Several tools are named {name!r}. Use one of: {choices}.", "unknown_tool")
 
 
 def _above_ceiling(tool: Tool, ceiling: Risk, *, listed: bool) -> _RefusedError:
     if listed:
-        return _RefusedError(
-            "refused", f"{tool.id} was listed as {ceiling.label} and is now {tool.risk.label}. It was not run."
-        )
-    return _RefusedError("refused", f"{tool.id} is a {tool.risk.label} tool. Send this through {tool.risk.call_tool}.")
+        return _RefusedError(f"{tool.id} was listed as {ceiling.label} and is now {tool.risk.label}. It was not run.")
+    return _RefusedError(f"{tool.id} is a {tool.risk.label} tool. Send this through {tool.risk.call_tool}.")
 
 
 def _wrong_arguments(tool: Tool, fault: str) -> _RefusedError:
     from tooltare.tools.signature import signature
 
-    return _RefusedError("bad_arguments", f"Wrong arguments for {tool.id}: {fault.rstrip('.')}.\n{signature(tool)}")
+    return _RefusedError(f"Wrong arguments for {tool.id}: {fault.rstrip('.')}.\n{signature(tool)}", "bad_arguments")
 
 
 def masked_error(error: RpcError, results: Results) -> RpcError:
@@ -117,7 +112,7 @@ class CallContext(msgspec.Struct):
     ceiling: Risk
     route: Route
     caller: Caller
-    session_log: SessionLog
+    log: SessionLog
     script: str | None = None
     tool: Tool | None = None  # once the name is resolved
     origin: str | None = None  # the server whose data the result is, and so where its secrets may go
@@ -161,9 +156,7 @@ class Gate:
             if outcome:
                 server, name = (context.tool.server, context.tool.name) if context.tool else ("", "")
                 figures = (time.time() - began, len(msgspec.json.encode(context.sent)), size, shown)
-                context.session_log.add(
-                    Call(context.session_log.id, began, "call", server, name, outcome, *figures, context.script)
-                )
+                context.log.add(Call(context.log.id, began, "call", server, name, outcome, *figures, context.script))
 
     async def present(self, result: ToolResult, server: str | None, *, shorten: bool) -> ToolResult:
         """The result as the model may see it: masked, then shortened."""
@@ -195,7 +188,7 @@ class Gate:
                 return await self._send(context, upstream)
         except UpstreamError as error:
             alias = self._scope.server_aliases[upstream.name]
-            raise _RefusedError("server_error", f"Server {alias} {error}") from error
+            raise _RefusedError(f"Server {alias} {error}", "server_error") from error
 
     async def _send(self, context: CallContext, upstream: Upstream) -> ToolResult:
         session = await self._live(context, upstream)
@@ -209,10 +202,8 @@ class Gate:
         except (NotSentError, LoginRequiredError):
             raise
         except UpstreamError as error:
-            warning = "The call may have run, and was not repeated."
-            raise UpstreamError(
-                f"{error}\n{warning}" if "\n" in str(error) else f"{str(error).rstrip('.')}. {warning}"
-            ) from error
+            cause = f"{error}\n" if "\n" in str(error) else f"{str(error).rstrip('.')}. "
+            raise UpstreamError(cause + "The call may have run, and was not repeated.") from error
 
     async def _server_for(self, name: str) -> Upstream:
         registry = self._registry
@@ -254,7 +245,7 @@ class Gate:
             try:
                 arguments = self._results.restore(arguments, tool.server)
             except TooltareError as error:
-                raise _RefusedError("refused", str(error)) from error
+                raise _RefusedError(str(error)) from error
         if faults := checks.faults(tool, arguments):
             raise _wrong_arguments(tool, "; ".join(map(checks.describe, faults)))
         return arguments

@@ -13,8 +13,8 @@ from tooltare.gateway.builtins import Builtins
 from tooltare.gateway.gate import CallContext, Gate, Route
 from tooltare.gateway.log import SessionLog, ToolList
 from tooltare.gateway.protocol import eras
-from tooltare.gateway.protocol.caller import Caller, no_open_question
 from tooltare.gateway.protocol.connection import NOBODY
+from tooltare.gateway.protocol.exchange import Caller, no_open_question
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.protocol.session import Listener
 from tooltare.gateway.registry import LIST_WAIT_SECONDS, ToolRegistry
@@ -24,11 +24,9 @@ from tooltare.gateway.retrieval import Retrieval
 from tooltare.gateway.runtime import Runtime
 from tooltare.gateway.scope import Scope
 from tooltare.gateway.scripts import Scripts
-from tooltare.gateway.upstream.lists import NEW_MANIFEST
-from tooltare.gateway.upstream.manifest import LISTS
+from tooltare.gateway.upstream.manifest import LISTS, NEW_MANIFEST
 from tooltare.gateway.upstream.upstream import FAILED, Upstream
 from tooltare.jsondata import JsonObject
-from tooltare.settings import Mode, Settings
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.tool import Risk, Tool
 
@@ -104,16 +102,8 @@ class Gateway:
     `async with` closes the `Runtime`. If gateways share one, skip `async with` and close the `Runtime` yourself.
     """
 
-    def __init__(
-        self,
-        settings: Settings | Scope,
-        lane: str | None = None,
-        mode: Mode | None = None,
-        *,
-        runtime: Runtime | None = None,
-        owner: str = "",
-    ) -> None:
-        scope = self.scope = settings if isinstance(settings, Scope) else Scope.chosen(settings, lane, mode)
+    def __init__(self, scope: Scope, *, runtime: Runtime | None = None, owner: str = "") -> None:
+        self.scope = scope
         self.runtime = runtime or Runtime(scope.settings)
         self.pool = self.runtime.pool(owner)
         self.registry = ToolRegistry(scope, self.pool)
@@ -157,49 +147,47 @@ class Gateway:
             await self.registry.settle(LIST_WAIT_SECONDS, self.registry.listed_servers)
             return self.changes.give("tools")
 
-    async def call_tool(
-        self, name: str, sent: JsonObject, session_log: SessionLog, caller: Caller = NOBODY
-    ) -> ToolResult:
+    async def call_tool(self, name: str, sent: JsonObject, log: SessionLog, caller: Caller = NOBODY) -> ToolResult:
         """Call one of the listed tools."""
         if self.scope.mode == "search" and (ceiling := listing.CALL_TOOLS.get(name)) is not None:
-            return await self.call_through(ceiling, sent, session_log, caller)
+            return await self.call_through(ceiling, sent, log, caller)
         if self.scope.mode == "search" and name == listing.RETRIEVE:
             query = sent.get("query")
             if not isinstance(query, str):
                 return _mistake("Give `query`: a task, a server's name or a tool's name.")
-            return ToolResult.saying((await self.retrieval.answer(query, session_log))[0])
+            return ToolResult.saying((await self.retrieval.answer(query, log))[0])
         tool = await self.registry.listed(name) or self._respelled(name)
         if tool is None:
             return self._unknown(name)
-        return await self.gate.call(CallContext(tool.id, sent, tool.risk, Route.LISTED, caller, session_log))
+        return await self.gate.call(CallContext(tool.id, sent, tool.risk, Route.LISTED, caller, log))
 
     async def call_through(
-        self, ceiling: Risk, sent: JsonObject, session_log: SessionLog, caller: Caller = NOBODY
+        self, ceiling: Risk, sent: JsonObject, log: SessionLog, caller: Caller = NOBODY
     ) -> ToolResult:
         """What a call tool does: `name` and `args`, or `code`."""
         name, code = sent.get("name"), sent.get("code")
         if name and code:
             return _mistake("Give either `name` with `args`, or `code`. Nothing was run.")
         if name and isinstance(name, str):
-            return await self.gate.call(CallContext(name, sent, ceiling, Route.CALL_TOOL, caller, session_log))
+            return await self.gate.call(CallContext(name, sent, ceiling, Route.CALL_TOOL, caller, log))
         if code and isinstance(code, str):
             if caller.retry:
                 raise no_open_question()
-            return await self.scripts.run(code, ceiling, caller, session_log)
+            return await self.scripts.run(code, ceiling, caller, log)
         if inner := checks.inner_call(sent):
-            return await self.call_through(ceiling, inner, session_log, caller)
+            return await self.call_through(ceiling, inner, log, caller)
         return _mistake("Give `name` (server.tool) with `args`, or `code`. Find names with retrieve_tools.")
 
     def unmatched(self) -> list[str]:
         return list(self.scope.unmatched(self.registry.everything(), self.runtime.derived_rules))
 
-    def log_list(self, listed: list[JsonObject], session_log: SessionLog) -> None:
+    def log_list(self, listed: list[JsonObject], log: SessionLog) -> None:
         """Log the tool list sent and the full upstream list, so that `report` can compute savings.
 
         This happens once the servers have listed, or when the gateway ends.
         """
         if self.runtime.logged:
-            self.warm().add_done_callback(lambda _: session_log.listed(*self._as_logged(listed)))
+            self.warm().add_done_callback(lambda _: log.listed(*self._as_logged(listed)))
 
     def _as_logged(self, listed: list[JsonObject]) -> tuple[ToolList, ToolList]:
         if self._logged is None or self._logged[0] is not listed:
@@ -233,10 +221,8 @@ class Gateway:
     def _current(self, kind: str) -> list[JsonObject]:
         if kind != "tools":
             return self.resources.known(kind)
-        placeholders = [
-            listing.login_placeholder(name, self.scope.server_aliases[u.name])
-            for name, u in self.registry.awaiting_login.items()
-        ]
+        waiting = self.registry.awaiting_login.items()
+        placeholders = [listing.login_placeholder(name, self.scope.server_aliases[u.name]) for name, u in waiting]
         return self.registry.definitions + placeholders if placeholders else self.registry.definitions
 
     async def _warm(self) -> None:

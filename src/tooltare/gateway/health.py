@@ -52,9 +52,8 @@ async def check_health(gateway: Gateway, *, wait: bool, say: Callable[[str], Non
     catalog = gateway.registry.catalog
     state = await asyncio.to_thread(finder.wait, catalog, say) if wait else finder.state(catalog)
     servers = [_health_of(upstream, gateway) for upstream in upstreams]
-    search = SearchHealth(
-        state.mode, state.reason, wait and gateway.scope.settings.search.semantic and state.mode != "hybrid"
-    )
+    failed = wait and gateway.scope.settings.search.semantic and state.mode != "hybrid"
+    search = SearchHealth(state.mode, state.reason, failed)
     return Health(gateway.scope.mode, gateway.scope.lane, servers, search, gateway.unmatched())
 
 
@@ -69,6 +68,5 @@ def _health_of(upstream: Upstream, gateway: Gateway) -> ServerHealth:
     risks = {risk.label: sum(tool.risk == risk for tool in tools) for risk in Risk}
     if upstream.running and upstream.manifest:
         return ServerHealth(upstream.name, "ok", len(tools), risks, round(upstream.manifest.seconds, 3), None)
-    return ServerHealth(
-        upstream.name, "failed" if upstream.error else "starting", len(tools), risks, None, upstream.error
-    )
+    error = upstream.error
+    return ServerHealth(upstream.name, "failed" if error else "starting", len(tools), risks, None, error)

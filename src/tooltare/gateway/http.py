@@ -1,17 +1,27 @@
-"""One long-running gateway for many clients: `/mcp`, `/mcp/<lane>` and `/healthz`."""
+"""One long-running gateway for many clients, and who may use it: from which host and origin, with which token."""
 
 import asyncio
+import hashlib
+import os
+import secrets
 import shlex
+import socket
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import lru_cache
+from ipaddress import ip_address
+from pathlib import Path
+from urllib.parse import urlsplit
 
 from aiohttp import web
+from filelock import FileLock
 
+from tooltare import paths
 from tooltare.config.load import choose_lane
+from tooltare.config.variables import expand
 from tooltare.errors import RequestRejectedError, TooltareError
-from tooltare.gateway import access
-from tooltare.gateway.access import Grant
+from tooltare.files import private_dir, read_text, write_atomic
 from tooltare.gateway.gateway import Gateway
 from tooltare.gateway.protocol.http import HttpEndpoint, json_response, rejection
 from tooltare.gateway.protocol.messages import MAX_CLIENT_BYTES
@@ -19,12 +29,102 @@ from tooltare.gateway.runtime import Runtime, on_stop_signal
 from tooltare.gateway.scope import Scope
 from tooltare.gateway.service import GatewayService
 from tooltare.network import is_loopback, listen_address, url_of
-from tooltare.settings import Mode
+from tooltare.settings import HttpSettings, Mode
 
+MIN_TOKEN_CHARS = 16
 # Service managers wait 10 s or more between SIGTERM and SIGKILL, and the servers need some of that to end.
 DRAIN_SECONDS = 7
 REFRESH_SECONDS = 3600
 BACKLOG = 1024
+
+
+@dataclass(frozen=True)
+class Grant:
+    """What an access token allows."""
+
+    owner: str  # whose servers, result handles and placeholders these are
+    lane: str | None = None  # the only lane it may use
+
+
+ANYONE = Grant("http")
+
+
+def token_file() -> Path:
+    return paths.state_dir() / "http-token"
+
+
+class AccessTokens:
+    """The tokens that are let in: the user's own, made on first use, and those of `[http.tokens]`."""
+
+    def __init__(self, settings: HttpSettings) -> None:
+        self._grants: dict[bytes, Grant] = {}
+        self._add(_own_token(), str(token_file()), None)
+        for name, entry in settings.tokens.items():
+            self._add(expand(entry.token, os.environ), f"[http.tokens.{name}]", entry.lane)
+
+    def grant(self, authorization: str) -> Grant | None:
+        scheme, _, token = authorization.partition(" ")
+        return self._grants.get(_digest(token)) if scheme.lower() == "bearer" else None
+
+    def _add(self, token: str, place: str, lane: str | None) -> None:
+        if len(token.strip()) < MIN_TOKEN_CHARS:
+            raise TooltareError(f"The token in {place} is under {MIN_TOKEN_CHARS} characters. Use a long random one.")
+        if (digest := _digest(token)) in self._grants:
+            raise TooltareError(f"The token in {place} is used twice. Give each entry its own.")
+        self._grants[digest] = Grant(f"http-{hashlib.sha256(digest).hexdigest()[:32]}", lane)
+
+
+class AllowedHosts:
+    """Checks the Host and Origin headers, against DNS rebinding.
+
+    A web page can make its own host name point here, but it can't send an IP address or this machine's name as Host.
+    """
+
+    def __init__(self, settings: HttpSettings, bound: str, *, loopback: bool) -> None:
+        own = ["localhost", bound] + ([] if loopback else [socket.gethostname()])
+        self._names = {_hostname(name) for name in (*own, *settings.allowed_hosts)} - {""}
+        self._origins = {origin.lower().rstrip("/") for origin in settings.allowed_origins}
+
+    def fault(self, host: str, origin: str | None) -> str | None:
+        name = _hostname(host)
+        if name not in self._names and not _is_address(name):
+            return "This Host is not allowed. Add it to `allowed_hosts` under [http]."
+        allowed = {*self._origins, f"http://{host.lower()}", f"https://{host.lower()}"}
+        if origin is not None and origin.lower() not in allowed:
+            return "This Origin is not allowed. Add it to `allowed_origins` under [http]."
+        return None
+
+
+def _hostname(host: str) -> str:
+    try:
+        return urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ip_address(name)
+    except ValueError:
+        return False
+    return True
+
+
+def _digest(token: str) -> bytes:
+    """Tokens are looked up by digest, so the time that a look-up takes says nothing of any token."""
+    return hashlib.sha256(token.strip().encode(errors="replace")).digest()
+
+
+def _own_token() -> str:
+    file = token_file()
+    try:
+        if not file.exists():
+            with FileLock(private_dir(file.parent) / "http-token.lock", mode=0o600):
+                if not file.exists():
+                    write_atomic(file, secrets.token_urlsafe(32).encode())
+    except OSError as error:
+        raise TooltareError(f"Can't write the access token to {file}: {error.strerror}.") from error
+    return read_text(file)
 
 
 class HttpServer:
@@ -39,8 +139,8 @@ class HttpServer:
             raise TooltareError("--no-auth is only allowed on loopback. Drop it, or listen on 127.0.0.1.")
         if not needs_token and self._settings.http.tokens:
             raise TooltareError("--no-auth would let anyone past the lanes of [http.tokens]. Drop one or the other.")
-        self._hosts = access.AllowedHosts(self._settings.http, self._host, loopback=is_loopback(self._host))
-        self._tokens = access.AccessTokens(self._settings.http) if needs_token else None
+        self._hosts = AllowedHosts(self._settings.http, self._host, loopback=is_loopback(self._host))
+        self._tokens = AccessTokens(self._settings.http) if needs_token else None
         self._default_lane = Scope.chosen(self._settings, lane).lane
         self._known_lane = lru_cache(256)(lambda name: choose_lane(self._settings, name))  # warns once for each
         self._endpoints: dict[tuple[Grant, str | None], HttpEndpoint] = {}
@@ -80,7 +180,7 @@ class HttpServer:
     def _how_to_connect(self, root: str) -> str:
         lines = [f"Serving {root}/mcp", *(f"        {root}/mcp/{lane}" for lane in self._settings.lanes)]
         if self._tokens:
-            header = f'"Authorization: Bearer $(cat {shlex.quote(str(access.token_file()))})"'
+            header = f'"Authorization: Bearer $(cat {shlex.quote(str(token_file()))})"'
             lines += ["Clients must send the token. For example:"]
             lines += [f"  claude mcp add --transport http tooltare {root}/mcp --header {header}"]
         return "\n".join(lines)
@@ -104,7 +204,7 @@ class HttpServer:
 
     def _grant(self, request: web.Request) -> Grant:
         if self._tokens is None:
-            return access.ANYONE
+            return ANYONE
         if grant := self._tokens.grant(request.headers.get("Authorization", "")):
             return grant
         raise rejection(401, "Send `Authorization: Bearer TOKEN`. The gateway said where the token is as it started.")

@@ -36,9 +36,8 @@ def gateway_tools(scope: Scope) -> list[JsonObject]:
     names = list(scope.server_aliases.values())
     servers = ", ".join(names[:MAX_NAMED_SERVERS]) + (" and more" if len(names) > MAX_NAMED_SERVERS else "")
     scripts = scope.settings.scripts.enabled
-    fields = {"name": {"type": "string"}, "args": {"type": "object"}} | (
-        {"code": {"type": "string"}} if scripts else {}
-    )
+    code = {"code": {"type": "string"}} if scripts else {}
+    fields = {"name": {"type": "string"}, "args": {"type": "object"}} | code
     words = {
         Risk.READ: "Run a read tool by name and args." + (_CODE if scripts else ""),
         Risk.WRITE: "Like call_tool_read, for write tools too.",
@@ -91,10 +90,8 @@ def listed_tools(
 ) -> list[JsonObject]:
     """What a gateway would list, given what its servers list."""
     scope = Scope(settings, lane if lane in settings.lanes else None, mode)
-    in_scope = (listing for listing in listings if listing.server in scope.server_aliases)
-    tools = (
-        tool for listing in in_scope for tool in tools_of(listing, scope.server_aliases[listing.server], scope.settings)
-    )
+    in_scope = ((listing, alias) for listing in listings if (alias := scope.server_aliases.get(listing.server)))
+    tools = (tool for listing, alias in in_scope for tool in tools_of(listing, alias, scope.settings))
     return definitions(scope, direct_names(scope, filter(scope.admits, tools)))
 
 

@@ -25,7 +25,7 @@ class ToolRegistry:
     """Builds the catalog and the tool list from the servers' manifests, and rebuilds them when a manifest changes."""
 
     def __init__(self, scope: Scope, pool: UpstreamPool) -> None:
-        self._scope = scope
+        self._scope, self._aliases = scope, scope.server_aliases
         self.upstreams = {name: pool.upstreams[name] for name in scope.server_aliases}
         self._built: dict[str, tuple[list[JsonObject], list[Tool], list[Tool]]] = {}
         self._spellings = {word: name for name, alias in scope.server_aliases.items() for word in (alias, name)}
@@ -39,9 +39,7 @@ class ToolRegistry:
         """The tools that the scope admits."""
         manifests = {name: upstream.manifest for name, upstream in self.upstreams.items() if upstream.manifest}
         tools = [tool for name in manifests for tool in self._tools(name)[1]]
-        return Catalog(
-            tools, {self._scope.server_aliases[name]: manifest.instructions for name, manifest in manifests.items()}
-        )
+        return Catalog(tools, {self._aliases[name]: manifest.instructions for name, manifest in manifests.items()})
 
     @cached_property
     def direct(self) -> dict[str, Tool]:
@@ -54,10 +52,9 @@ class ToolRegistry:
     @property
     def awaiting_login(self) -> dict[str, Upstream]:
         """In direct mode, the servers whose tools are unknown until a login, by their placeholder tools' names."""
-        waiting = (
-            u for u in self.upstreams.values() if u.needs_login and not u.manifest and self._scope.mode == "direct"
-        )
-        return {login_placeholder_name(self._scope.server_aliases[upstream.name]): upstream for upstream in waiting}
+        direct = self._scope.mode == "direct"
+        waiting = (u for u in self.upstreams.values() if direct and u.needs_login and not u.manifest)
+        return {login_placeholder_name(self._aliases[upstream.name]): upstream for upstream in waiting}
 
     @cached_property
     def listed_servers(self) -> list[Upstream]:
@@ -80,7 +77,7 @@ class ToolRegistry:
         return self.upstreams[self._spellings[max(words, key=len)]] if words else None
 
     def mentioned_in(self, text: str) -> list[Upstream]:
-        return [self.upstreams[name] for name, alias in self._scope.server_aliases.items() if alias in text]
+        return [self.upstreams[name] for name, alias in self._aliases.items() if alias in text]
 
     def refresh(self) -> None:
         """Start the servers whose lists are missing or old."""
@@ -107,9 +104,7 @@ class ToolRegistry:
         for upstream in self.upstreams.values() if upstreams is None else upstreams:
             if not upstream.manifest:
                 first, *rest = (upstream.error or "is still starting").splitlines()
-                lines.append(
-                    " ".join(["Server", self._scope.server_aliases[upstream.name], first, *map(str.strip, rest[-1:])])
-                )
+                lines.append(" ".join(["Server", self._aliases[upstream.name], first, *map(str.strip, rest[-1:])]))
         return lines
 
     def _tools(self, name: str) -> tuple[list[Tool], list[Tool]]:
@@ -118,7 +113,7 @@ class ToolRegistry:
         built = self._built.get(name)
         if built is None or (built[0] is not entries and built[0] != entries):
             listing = listing_of(upstream)
-            tools = tools_of(listing, self._scope.server_aliases[name], self._scope.settings) if listing else []
+            tools = tools_of(listing, self._aliases[name], self._scope.settings) if listing else []
             built = (entries, tools, list(filter(self._scope.admits, tools)))
         self._built[name] = (entries, *built[1:])
         return built[1:]

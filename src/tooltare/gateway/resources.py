@@ -8,7 +8,7 @@ import asyncio
 from tooltare.errors import INTERNAL_ERROR, RpcError, UpstreamError
 from tooltare.gateway.compat import well_typed
 from tooltare.gateway.protocol import eras
-from tooltare.gateway.protocol.caller import Caller
+from tooltare.gateway.protocol.exchange import Caller
 from tooltare.gateway.protocol.messages import INVALID_PARAMS
 from tooltare.gateway.protocol.result import Fields, raw
 from tooltare.gateway.registry import ToolRegistry
@@ -28,7 +28,7 @@ class ResourcesAndPrompts:
     """Lists all servers' resources and prompts, and sends each request for one to the server that has it."""
 
     def __init__(self, scope: Scope, registry: ToolRegistry) -> None:
-        self._scope, self._registry = scope, registry
+        self._aliases, self._prefix, self._registry = scope.server_aliases, scope.prefix, registry
         self._followed: dict[str, list[Upstream]] = {}  # the server behind each subscription to a URI
 
     def known(self, kind: str) -> list[JsonObject]:
@@ -49,7 +49,7 @@ class ResourcesAndPrompts:
         """Resources and templates for the model, each with its server."""
         await asyncio.gather(*map(self.refresh, RESOURCE_KINDS))
         return [
-            {"server": self._scope.server_aliases[upstream.name]} | entry
+            {"server": self._aliases[upstream.name]} | entry
             for kind in RESOURCE_KINDS
             for upstream, entry, _ in self._entries(kind)
             if server is None or self._is_named(upstream, server)
@@ -103,9 +103,7 @@ class ResourcesAndPrompts:
         """Each entry with its server and its own name there."""
         found = []
         for upstream in self._registry.upstreams.values():
-            prefix = (
-                f"{self._scope.server_aliases[upstream.name]}__" if kind == "prompts" and self._scope.prefix else ""
-            )
+            prefix = f"{self._aliases[upstream.name]}__" if kind == "prompts" and self._prefix else ""
             for entry in upstream.manifest.lists.get(kind, ()) if upstream.manifest else ():
                 if isinstance(key := entry.get(_KEYS[kind]), str):
                     name = entry["name"] if isinstance(entry.get("name"), str) else key
@@ -116,7 +114,7 @@ class ResourcesAndPrompts:
         return [u for u in self._registry.upstreams.values() if u.manifest and capability in u.manifest.capabilities]
 
     def _is_named(self, upstream: Upstream, server: str) -> bool:
-        return server in (upstream.name, self._scope.server_aliases[upstream.name])
+        return server in (upstream.name, self._aliases[upstream.name])
 
     async def _prompt(self, name: object) -> tuple[Upstream, object]:
         for again in (False, True):

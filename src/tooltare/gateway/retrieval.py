@@ -25,9 +25,7 @@ class Retrieval:
     def __init__(self, scope: Scope, registry: ToolRegistry, results: Results, runtime: Runtime) -> None:
         self._scope, self._registry, self._results, self._runtime = scope, registry, results, runtime
 
-    async def answer(
-        self, query: str, session_log: SessionLog, *, explain: bool = False
-    ) -> tuple[str, tuple[Tool, ...]]:
+    async def answer(self, query: str, log: SessionLog, *, explain: bool = False) -> tuple[str, tuple[Tool, ...]]:
         """The text for the model, and the tools in it."""
         began, registry, words = time.time(), self._registry, query.strip()
         server = next((name for name, alias in self._scope.server_aliases.items() if words in (name, alias)), None)
@@ -44,7 +42,7 @@ class Retrieval:
         text = "\n".join([answer.text, *map(self._results.mask_text, notes)])
         size = len(text.encode())
         figures = (time.time() - began, len(query.encode(errors="replace")), size, size)
-        session_log.add(Call(session_log.id, began, "search", "", RETRIEVE, "ok", *figures))
+        log.add(Call(log.id, began, "search", "", RETRIEVE, "ok", *figures))
         return text, tuple(answer.tools)
 
     def _catalog_for(self, words: str) -> Catalog:

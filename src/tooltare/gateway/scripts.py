@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from tooltare.gateway import builtins
 from tooltare.gateway.gate import CallContext, Gate, Route
 from tooltare.gateway.log import SessionLog
-from tooltare.gateway.protocol.caller import Caller, SubrequestCaller
+from tooltare.gateway.protocol.exchange import Caller, SubrequestCaller
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.registry import LIST_WAIT_SECONDS, ToolRegistry
 from tooltare.gateway.results.results import Results
@@ -35,15 +35,13 @@ class Scripts:
             self._catalogs = (lane, Catalog([*lane.tools, *builtins.CATALOG.tools], lane.instructions))
         return self._catalogs[1]
 
-    async def run(self, code: str, ceiling: Risk, caller: Caller, session_log: SessionLog) -> ToolResult:
+    async def run(self, code: str, ceiling: Risk, caller: Caller, log: SessionLog) -> ToolResult:
         script, began, size, shown = os.urandom(4).hex(), time.time(), 0, 0
         outcome: Outcome = "cancelled"
         subrequests = SubrequestCaller(caller)
 
         async def call(name: str, arguments: JsonObject) -> ToolResult:
-            return await self._gate.call(
-                CallContext(name, arguments, ceiling, Route.SCRIPT, subrequests, session_log, script)
-            )
+            return await self._gate.call(CallContext(name, arguments, ceiling, Route.SCRIPT, subrequests, log, script))
 
         try:
             if self._runtime.settings.scripts.enabled:
@@ -57,9 +55,7 @@ class Scripts:
             return result
         finally:
             figures = (time.time() - began, len(code.encode(errors="replace")), size, shown)
-            session_log.add(
-                Call(session_log.id, began, "script", "", ceiling.call_tool, outcome, *figures, script, code)
-            )
+            log.add(Call(log.id, began, "script", "", ceiling.call_tool, outcome, *figures, script, code))
 
     async def _execute(
         self, code: str, ceiling: Risk, call: Callable[[str, JsonObject], Awaitable[ToolResult]]

@@ -11,8 +11,7 @@ from tooltare.gateway import compat
 from tooltare.gateway.gate import masked, masked_error
 from tooltare.gateway.gateway import Gateway
 from tooltare.gateway.listing import CALL_TOOLS, RETRIEVE
-from tooltare.gateway.protocol.caller import Caller
-from tooltare.gateway.protocol.exchange import SuspendedExchanges
+from tooltare.gateway.protocol.exchange import Caller, SuspendedExchanges
 from tooltare.gateway.protocol.messages import INVALID_PARAMS, parsed
 from tooltare.gateway.protocol.result import Fields
 from tooltare.gateway.protocol.session import ClientSession, method_not_found
@@ -58,14 +57,14 @@ class GatewayService:
         self.listeners = gateway.changes.listeners
         self.subscribe, self.unsubscribe = gateway.resources.subscribe, gateway.resources.unsubscribe
         self._masking = bool(gateway.scope.settings.privacy.mask)
-        self._session_log = gateway.session_log("")
+        self._log = gateway.session_log("")
         self._client = ""
 
     def on_connect(self, client: Caller) -> None:
         if client.peer.name != self._client:
-            self._client, self._session_log = client.peer.name, self._gateway.session_log(client.peer.name)
+            self._client, self._log = client.peer.name, self._gateway.session_log(client.peer.name)
         if self._only_client:
-            self._gateway.pool.client_context.client = client
+            self._gateway.pool.context.client = client
         self._gateway.warm()
 
     async def describe(self) -> JsonObject:
@@ -73,13 +72,9 @@ class GatewayService:
         registry = self._gateway.registry
         await registry.settle(LIST_WAIT_SECONDS, registry.listed_servers)
         manifests = [upstream.manifest for upstream in registry.upstreams.values()]
-        offered = {
-            key: how for key, how in _CAPABILITIES.items() if any(not c or key in c.capabilities for c in manifests)
-        }
+        offered = {k: how for k, how in _CAPABILITIES.items() if any(not m or k in m.capabilities for m in manifests)}
         description: JsonObject = {"capabilities": {"tools": {"listChanged": True}} | offered}
-        told = {
-            u.name: u.manifest.instructions for u in registry.listed_servers if u.manifest and u.manifest.instructions
-        }
+        told = {u.name: text for u in registry.listed_servers if u.manifest and (text := u.manifest.instructions)}
         if len(registry.upstreams) > 1:
             told = {name: f"## {name}\n{text}" for name, text in told.items()}
         return description | ({"instructions": "\n\n".join(told.values())} if told else {})
@@ -93,9 +88,7 @@ class GatewayService:
                 name, arguments = params.get("name"), params.get("arguments") or {}
                 if not isinstance(name, str) or not isinstance(arguments, dict):
                     raise RpcError(INVALID_PARAMS, "A call needs `name`, a string, and takes `arguments`, an object.")
-                return compat.result(
-                    await self._gateway.call_tool(name, arguments, self._session_log, caller), caller.peer
-                )
+                return compat.result(await self._gateway.call_tool(name, arguments, self._log, caller), caller.peer)
             if method in _KINDS:
                 return await self._list(_KINDS[method], params, caller)
             return await self._relay(method, params, caller)
@@ -120,7 +113,7 @@ class GatewayService:
             raise RpcError(INVALID_PARAMS, "Invalid cursor: every list comes whole, in one page.")
         if kind == "tools":
             tools = await gateway.list_tools()
-            gateway.log_list(tools, self._session_log)
+            gateway.log_list(tools, self._log)
             return {kind: compat.tools(tools, caller.peer)}
         with gateway.changes.listing():
             await gateway.resources.refresh(kind)

@@ -13,7 +13,7 @@ from typing import Any
 
 from tooltare.clients.launch.builder import Launch
 from tooltare.errors import TooltareError, UpstreamError
-from tooltare.gateway.upstream.command import batch_line
+from tooltare.gateway.upstream.process import batch_line
 from tooltare.paths import find_program
 from tooltare.processes.tree import ProcessTree
 

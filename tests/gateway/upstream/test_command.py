@@ -5,8 +5,8 @@ import time
 import pytest
 
 from tooltare.errors import UpstreamError
-from tooltare.gateway.upstream.command import batch_line, command_of
 from tooltare.gateway.upstream.manifest import KEPT_SECONDS, ServerManifest, write_manifest
+from tooltare.gateway.upstream.process import batch_line, command_of
 from tooltare.settings import Server
 
 

@@ -13,8 +13,7 @@ from typing import Any
 import msgspec
 
 from tooltare.errors import RpcError
-from tooltare.gateway.protocol.caller import Caller
-from tooltare.gateway.protocol.exchange import SuspendedExchanges
+from tooltare.gateway.protocol.exchange import Caller, SuspendedExchanges
 from tooltare.gateway.protocol.messages import INVALID_PARAMS
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.protocol.session import ClientSession, Listener, method_not_found

@@ -11,10 +11,10 @@ from typing import Protocol
 
 from tooltare.errors import CallEndedError, NotSentError, RpcError, UpstreamError
 from tooltare.gateway.protocol import eras
-from tooltare.gateway.protocol.caller import STATE_PREFIX, Caller, no_open_question
+from tooltare.gateway.protocol.exchange import STATE_PREFIX, Caller, no_open_question
 from tooltare.gateway.protocol.messages import METHOD_NOT_FOUND, Message, RequestId, notification, parsed
 from tooltare.gateway.protocol.result import INPUT_REQUIRED, Fields
-from tooltare.jsondata import JsonObject, as_object
+from tooltare.jsondata import JsonObject, as_object, as_string
 
 NOBODY = Caller()
 # A server that still has questions after this many answers is in a loop.
@@ -23,6 +23,9 @@ MAX_ROUNDS = 50
 PROBE_SECONDS = 2.0
 # Over HTTP a legacy server refuses at once, so silence there is a slow network, a cold start or a token refresh.
 REMOTE_PROBE_SECONDS = 20.0
+
+
+type _Attempt = JsonObject | RpcError | UpstreamError  # how one try at a handshake ended
 
 
 class Receiver(Protocol):
@@ -229,11 +232,9 @@ class Handshake:
     refused_probe: bool  # the server is known to be legacy only; silence never proves that
 
 
-async def negotiate(
-    connection: Connection, info: JsonObject, capabilities: JsonObject, *, modern_first: bool, probe_seconds: float
-) -> Handshake:
-    hello = {"protocolVersion": eras.LEGACY[0], "capabilities": capabilities, "clientInfo": info}
-    attempts: dict[bool, asyncio.Task[JsonObject | RpcError | UpstreamError]] = {}
+async def negotiate(connection: Connection, hello: JsonObject, *, modern_first: bool, remote: bool) -> Handshake:
+    probe_seconds = REMOTE_PROBE_SECONDS if remote else PROBE_SECONDS
+    attempts: dict[bool, asyncio.Task[_Attempt]] = {}
     try:
         for modern in (modern_first, not modern_first):
             attempt = _discover(connection) if modern else _attempt(connection, hello, modern=False)
@@ -256,33 +257,27 @@ async def negotiate(
         connection.notify("notifications/initialized")
     probe = attempts.get(True)
     refused = bool(probe and probe.done() and not probe.cancelled() and isinstance(probe.result(), RpcError))
-    instructions = outcome.get("instructions")
-    return Handshake(
-        as_object(outcome.get("capabilities")), instructions if isinstance(instructions, str) else "", refused
-    )
+    return Handshake(as_object(outcome.get("capabilities")), as_string(outcome.get("instructions")), refused)
 
 
-def _settles(outcome: JsonObject | RpcError | UpstreamError, *, modern: bool) -> bool:
+def _settles(outcome: _Attempt, *, modern: bool) -> bool:
     """Whether there is no point in trying the other era."""
     if not isinstance(outcome, RpcError):
         return True
     return modern and outcome.code in (eras.HEADER_MISMATCH, eras.MISSING_CAPABILITY)
 
 
-async def _discover(connection: Connection) -> JsonObject | RpcError | UpstreamError:
+async def _discover(connection: Connection) -> _Attempt:
     outcome = await _attempt(connection, {}, modern=True)
     if isinstance(outcome, RpcError) and eras.MODERN in str(as_object(outcome.data).get("supported")):
         return await _attempt(connection, {}, modern=True)  # with a version that the refusal offers
     return outcome
 
 
-async def _attempt(
-    connection: Connection, params: JsonObject, *, modern: bool
-) -> JsonObject | RpcError | UpstreamError:
+async def _attempt(connection: Connection, params: JsonObject, *, modern: bool) -> _Attempt:
+    method = "server/discover" if modern else "initialize"
     try:
-        result = parsed(
-            await connection.round_trip("server/discover" if modern else "initialize", params, modern=modern)
-        )
+        result = parsed(await connection.round_trip(method, params, modern=modern))
     except (RpcError, UpstreamError) as error:
         return error
     versions = result.get("supportedVersions")

@@ -73,9 +73,8 @@ def modern_peer(meta: JsonObject) -> Peer:
     if not isinstance(version, str) or CAPABILITIES not in meta:
         raise RpcError(INVALID_PARAMS, f"`_meta` needs {VERSION} and {CAPABILITIES}.")
     if version != MODERN:
-        raise RpcError(
-            UNSUPPORTED_VERSION, "Unsupported protocol version", {"supported": [MODERN], "requested": version}
-        )
+        versions = {"supported": [MODERN], "requested": version}
+        raise RpcError(UNSUPPORTED_VERSION, "Unsupported protocol version", versions)
     return Peer.of(meta.get(CLIENT_INFO), meta[CAPABILITIES], modern=True)
 
 
@@ -91,9 +90,8 @@ def result_for(peer: Peer, method: str, result: Mapping[str, Any]) -> Mapping[st
 def error_for(peer: Peer, error: RpcError) -> RpcError:
     """An error from either era, without the codes that this client's era lacks."""
     if peer.modern and error.code in (RESOURCE_NOT_FOUND, URL_ELICITATION_REQUIRED):
-        return RpcError(
-            INVALID_PARAMS if error.code == RESOURCE_NOT_FOUND else INTERNAL_ERROR, error.message, error.data
-        )
+        code = INVALID_PARAMS if error.code == RESOURCE_NOT_FOUND else INTERNAL_ERROR
+        return RpcError(code, error.message, error.data)
     if not peer.modern and error.code in MODERN_ERRORS:
         return RpcError(INTERNAL_ERROR, error.message, error.data)
     return error

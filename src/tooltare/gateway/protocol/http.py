@@ -15,20 +15,9 @@ from aiohttp import web
 from mcp.shared import inbound
 
 from tooltare.errors import InvalidMessageError, RequestRejectedError, RpcError
-from tooltare.gateway.protocol import eras
+from tooltare.gateway.protocol import eras, messages
 from tooltare.gateway.protocol.exchange import SuspendedExchanges
-from tooltare.gateway.protocol.messages import (
-    INVALID_REQUEST,
-    MAX_CLIENT_BYTES,
-    METHOD_NOT_FOUND,
-    OVERLOADED,
-    Message,
-    RequestId,
-    Send,
-    decode_from_client,
-    encode,
-    too_large,
-)
+from tooltare.gateway.protocol.messages import MAX_CLIENT_BYTES, OVERLOADED, Message, RequestId, Send, encode
 from tooltare.gateway.protocol.session import MAX_IN_FLIGHT, ClientSession, Service
 from tooltare.jsondata import JsonObject, as_object
 
@@ -41,7 +30,7 @@ _STREAM_HEADERS = {"Content-Type": "text/event-stream", "Cache-Control": "no-sto
 MAX_SESSIONS = 2048
 SESSION_HEADER = "Mcp-Session-Id"
 MAX_CLIENT_NAMES = 256
-_MODERN_STATUS = {METHOD_NOT_FOUND: 404} | dict.fromkeys(eras.MODERN_ERRORS, 400)
+_MODERN_STATUS = {messages.METHOD_NOT_FOUND: 404} | dict.fromkeys(eras.MODERN_ERRORS, 400)
 
 
 class Outbox:
@@ -146,9 +135,8 @@ class HttpService(Service, Protocol):
 
 
 def rejection(status: int, message: str, request_id: RequestId | None = None) -> RequestRejectedError:
-    return RequestRejectedError(
-        status, RpcError(OVERLOADED if status in (429, 503) else INVALID_REQUEST, message), request_id
-    )
+    code = OVERLOADED if status in (429, 503) else messages.INVALID_REQUEST
+    return RequestRejectedError(status, RpcError(code, message), request_id)
 
 
 def json_response(message: JsonObject, status: int = 200, headers: dict[str, str] | None = None) -> web.Response:
@@ -215,20 +203,16 @@ class HttpEndpoint:
     async def _modern_request(self, request: web.Request, message: Message) -> web.StreamResponse:
         params = message.params or {}
         headers = {name.lower(): value for name, value in request.headers.items()}
-        if len(headers) < len(request.headers) and (
-            twice := inbound.find_duplicated_routing_header(request.headers.items())
-        ):
-            raise RequestRejectedError(
-                400, RpcError(eras.HEADER_MISMATCH, f"The {twice} header is given twice."), message.id
-            )
-        _accept(
-            inbound.classify_inbound_request({"method": message.method, "params": params}, headers=headers), message
-        )
+        pairs = request.headers.items()
+        if len(headers) < len(pairs) and (twice := inbound.find_duplicated_routing_header(pairs)):
+            error = RpcError(eras.HEADER_MISMATCH, f"The {twice} header is given twice.")
+            raise RequestRejectedError(400, error, message.id)
+        body = {"method": message.method, "params": params}
+        _accept(inbound.classify_inbound_request(body, headers=headers), message)
         service = self._modern_service(str(as_object(params["_meta"].get(eras.CLIENT_INFO)).get("name"))[:200])
         if message.method == "tools/call" and (schema := await service.input_schema(str(params.get("name")))):
-            _accept(
-                inbound.validate_mcp_param_headers(schema, as_object(params.get("arguments")), request.headers), message
-            )
+            arguments = as_object(params.get("arguments"))
+            _accept(inbound.validate_mcp_param_headers(schema, arguments, request.headers), message)
         outbox = Outbox()
         session = ClientSession(service, outbox.send, self._suspended)
         self._modern.add(session)
@@ -277,10 +261,10 @@ async def _read(request: web.Request) -> Message:
         raise rejection(415, "Send Content-Type: application/json.")
     try:
         if (request.content_length or 0) > MAX_CLIENT_BYTES:
-            raise RequestRejectedError(413, too_large(MAX_CLIENT_BYTES))
-        message = decode_from_client(await request.read())
+            raise RequestRejectedError(413, messages.too_large(MAX_CLIENT_BYTES))
+        message = messages.decode_from_client(await request.read())
     except web.HTTPRequestEntityTooLarge:
-        raise RequestRejectedError(413, too_large(MAX_CLIENT_BYTES)) from None
+        raise RequestRejectedError(413, messages.too_large(MAX_CLIENT_BYTES)) from None
     except InvalidMessageError as fault:
         raise RequestRejectedError(400, fault, fault.request_id) from None
     if message.method is None and message.result is None and message.error is None:

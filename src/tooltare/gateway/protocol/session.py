@@ -8,20 +8,17 @@ from contextlib import suppress
 from typing import Any, Protocol
 
 from tooltare.errors import INTERNAL_ERROR, RpcError
-from tooltare.gateway.protocol import eras
-from tooltare.gateway.protocol.caller import STATE_PREFIX, Caller, cannot_answer
-from tooltare.gateway.protocol.exchange import Exchange, LegacyExchange, ModernExchange, SuspendedExchanges
-from tooltare.gateway.protocol.messages import (
-    INVALID_PARAMS,
-    INVALID_REQUEST,
-    METHOD_NOT_FOUND,
-    OVERLOADED,
-    Message,
-    RequestId,
-    Send,
-    notification,
-    parsed,
+from tooltare.gateway.protocol import eras, messages
+from tooltare.gateway.protocol.exchange import (
+    STATE_PREFIX,
+    Caller,
+    Exchange,
+    LegacyExchange,
+    ModernExchange,
+    SuspendedExchanges,
+    cannot_answer,
 )
+from tooltare.gateway.protocol.messages import INVALID_REQUEST, OVERLOADED, Message, RequestId, Send
 from tooltare.jsondata import JsonObject, as_object
 
 logger = logging.getLogger(__name__)
@@ -33,7 +30,7 @@ MAX_IN_FLIGHT = 2048
 
 
 class Publisher(Protocol):
-    listeners: set[Listener]  # each is called with every change notification's method and params
+    listeners: set[Listener]  # each is called with every change messages.notification's method and params
 
     async def subscribe(self, uri: str) -> None: ...
 
@@ -63,7 +60,9 @@ class Subscription:
         agreed: JsonObject = dict.fromkeys(lists.values(), True)
         if self._uris:
             agreed["resourceSubscriptions"] = sorted(self._uris)
-        self._send(notification("notifications/subscriptions/acknowledged", {"notifications": agreed} | self._tag))
+        self._send(
+            messages.notification("notifications/subscriptions/acknowledged", {"notifications": agreed} | self._tag)
+        )
         self.open(lists)
 
     async def add(self, uri: str) -> None:
@@ -87,7 +86,7 @@ class Subscription:
         # An update may name a part of the resource that was subscribed to.
         updated = method == eras.RESOURCE_UPDATED and str(params.get("uri")).startswith(tuple(self._uris))
         if updated or method in self._methods:
-            self._send(notification(method, params | self._tag))
+            self._send(messages.notification(method, params | self._tag))
 
 
 class Service(Publisher, Protocol):
@@ -164,7 +163,7 @@ class ClientSession(Caller):
 
     def tell(self, method: str, params: JsonObject) -> None:
         if self._initialized.is_set():
-            self._send(notification(method, params))
+            self._send(messages.notification(method, params))
 
     async def ask(self, question: JsonObject) -> JsonObject:
         # Only roots: any other question must come from a call, or a server could reach the user and the model unbidden.
@@ -249,7 +248,7 @@ class ClientSession(Caller):
 
     async def _set_level(self, exchange: Exchange) -> JsonObject:
         if exchange.params.get("level") not in eras.LOG_LEVELS:
-            raise RpcError(INVALID_PARAMS, f"`level` must be one of {', '.join(eras.LOG_LEVELS)}.")
+            raise RpcError(messages.INVALID_PARAMS, f"`level` must be one of {', '.join(eras.LOG_LEVELS)}.")
         self.log_level = exchange.params["level"]
         return {}
 
@@ -279,7 +278,7 @@ class ClientSession(Caller):
             return await self._asked[question_id]
         finally:
             if self._asked.pop(question_id).cancelled():
-                send(notification("notifications/cancelled", {"requestId": question_id}))
+                send(messages.notification("notifications/cancelled", {"requestId": question_id}))
 
     def _answered(self, message: Message, send: Send) -> None:
         waiting = None if message.id is None else self._asked.get(message.id)
@@ -289,13 +288,13 @@ class ClientSession(Caller):
             try:
                 if message.error is not None:
                     raise RpcError.of(message.error)
-                waiting.set_result(parsed(message.result or {}))
+                waiting.set_result(messages.parsed(message.result or {}))
             except RpcError as error:
                 waiting.set_exception(error)
 
 
 def method_not_found(method: str) -> RpcError:
-    return RpcError(METHOD_NOT_FOUND, f"Method not found: {method[:200]}")
+    return RpcError(messages.METHOD_NOT_FOUND, f"Method not found: {method[:200]}")
 
 
 _MODERN_METHODS = {"server/discover": ClientSession._discover, "subscriptions/listen": ClientSession._listen}

@@ -11,14 +11,8 @@ from contextlib import suppress
 from typing import cast
 
 from tooltare.errors import InvalidMessageError
-from tooltare.gateway.protocol.messages import (
-    EDGE_BYTES,
-    MAX_CLIENT_BYTES,
-    Message,
-    decode_from_client,
-    encode,
-    too_large,
-)
+from tooltare.gateway.protocol import messages
+from tooltare.gateway.protocol.messages import EDGE_BYTES, Message, encode
 from tooltare.jsondata import JsonObject
 from tooltare.processes.workers import take_pipes
 
@@ -54,7 +48,7 @@ class LineSplitter:
         line, size = b"".join(self._parts), self._size
         self._parts, self._size = [], 0
         if size > self._limit:
-            self._on_fault(too_large(self._limit, line))
+            self._on_fault(messages.too_large(self._limit, line))
         elif size > 1:
             self._on_line(line)
 
@@ -71,7 +65,7 @@ class Stdio(asyncio.Protocol):
 
     def __init__(self) -> None:
         self.ended = asyncio.Event()
-        self._lines = LineSplitter(MAX_CLIENT_BYTES, self._line, self._refuse)
+        self._lines = LineSplitter(messages.MAX_CLIENT_BYTES, self._line, self._refuse)
         incoming, self._output = take_pipes(print_to=2)
         self._input = incoming.detach()
         self._sink = _Output(self.ended.set)
@@ -128,7 +122,7 @@ class Stdio(asyncio.Protocol):
 
     def _line(self, line: bytes) -> None:
         try:
-            message = decode_from_client(line)
+            message = messages.decode_from_client(line)
         except InvalidMessageError as fault:
             if not line.isspace():
                 self._refuse(fault)

@@ -10,17 +10,7 @@ from tooltare.jsondata import JsonObject
 from tooltare.text import printable
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.names import identifier, identifiers
-from tooltare.tools.shape import (
-    Choice,
-    Dictionary,
-    Either,
-    Items,
-    Record,
-    Scalar,
-    Shape,
-    parameters_of,
-    shape_of,
-)
+from tooltare.tools.shape import Choice, Dictionary, Either, Items, Record, Scalar, Shape, parameters_of, shape_of
 from tooltare.tools.tool import Tool
 
 PACKAGE = "servers"

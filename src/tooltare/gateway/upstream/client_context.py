@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from tooltare.errors import RpcError
-from tooltare.gateway.protocol.caller import Caller, cannot_answer
+from tooltare.gateway.protocol.exchange import Caller, cannot_answer
 from tooltare.jsondata import JsonObject
 
 _ANY_CLIENT: JsonObject = {"elicitation": {"form": {}, "url": {}}, "sampling": {}}
@@ -46,38 +46,38 @@ class Roots:
     call carries the question to the client, and the server is then told that the roots have changed.
     """
 
-    def __init__(self, client_context: ClientContext, *, fixed: bool, announce: Callable[[], None]) -> None:
-        self._client_context, self._fixed, self._announce = client_context, fixed, announce
+    def __init__(self, context: ClientContext, *, fixed: bool, announce: Callable[[], None]) -> None:
+        self._context, self._fixed, self._announce = context, fixed, announce
         self.unsettled = False  # whether a call must `settle` first
         self._owed = False
         self._answered = asyncio.Event()
         self._lock = asyncio.Lock()
 
     async def answer(self, caller: Caller | None, *, modern: bool) -> JsonObject:
-        client_context = self._client_context
+        context = self._context
         if self._fixed:
-            return {"roots": client_context.fixed_roots}
-        if caller and (modern or client_context.learned_roots is None):
+            return {"roots": context.fixed_roots}
+        if caller and (modern or context.learned_roots is None):
             return await caller.ask(_ROOTS_QUESTION)
-        if not client_context.client.peer.can_answer(_ROOTS_QUESTION):
+        if not context.client.peer.can_answer(_ROOTS_QUESTION):
             raise cannot_answer(_ROOTS_QUESTION)
         self.unsettled = True
         try:
-            if not client_context.client.peer.modern:
-                return await client_context.client.ask(_ROOTS_QUESTION)
-            self._owed = client_context.learned_roots is None
-            return client_context.learned_roots or {"roots": []}
+            if not context.client.peer.modern:
+                return await context.client.ask(_ROOTS_QUESTION)
+            self._owed = context.learned_roots is None
+            return context.learned_roots or {"roots": []}
         finally:
             self._answered.set()
 
     async def settle(self, caller: Caller) -> None:
-        if self._owed and self._client_context.learned_roots is None and caller.peer.can_answer(_ROOTS_QUESTION):
+        if self._owed and self._context.learned_roots is None and caller.peer.can_answer(_ROOTS_QUESTION):
             with suppress(RpcError):
-                self._client_context.learned_roots = await caller.ask(_ROOTS_QUESTION)
+                self._context.learned_roots = await caller.ask(_ROOTS_QUESTION)
         async with self._lock:
             if not self.unsettled:
                 return
-            if self._owed and self._client_context.learned_roots is not None:
+            if self._owed and self._context.learned_roots is not None:
                 self._owed = False
                 self._answered.clear()
                 self._announce()

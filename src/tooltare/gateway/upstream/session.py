@@ -8,23 +8,14 @@ from contextlib import suppress
 
 from tooltare.errors import RpcError, UpstreamError
 from tooltare.gateway.protocol import eras
-from tooltare.gateway.protocol.caller import Caller, cannot_answer
-from tooltare.gateway.protocol.connection import (
-    NOBODY,
-    PROBE_SECONDS,
-    REMOTE_PROBE_SECONDS,
-    Channel,
-    Connection,
-    Handshake,
-    negotiate,
-)
+from tooltare.gateway.protocol.connection import NOBODY, Channel, Connection, Handshake, negotiate
+from tooltare.gateway.protocol.exchange import Caller, cannot_answer
 from tooltare.gateway.protocol.messages import parsed
 from tooltare.gateway.protocol.result import Fields
 from tooltare.gateway.protocol.session import Listener
 from tooltare.gateway.upstream.client_context import ClientContext, Roots
-from tooltare.gateway.upstream.command import command_of
 from tooltare.gateway.upstream.manifest import LISTS
-from tooltare.gateway.upstream.process import ServerProcess
+from tooltare.gateway.upstream.process import ServerProcess, command_of
 from tooltare.jsondata import JsonObject, as_object
 from tooltare.settings import Server
 from tooltare.version import VERSION
@@ -37,6 +28,8 @@ RELISTEN_SECONDS = 5
 # Marks a change that the server did not announce, and that clients hear of only if the list differs.
 UNSURE = "unsure"
 
+type _OnLost = Callable[[ServerSession], None]
+
 
 class ServerSession:
     """Opens the connection, sends requests and lists, and answers the server's questions."""
@@ -44,37 +37,29 @@ class ServerSession:
     handshake: Handshake
 
     def __init__(
-        self,
-        name: str,
-        server: Server,
-        client_context: ClientContext,
-        on_change: Listener,
-        on_lost: Callable[["ServerSession"], None],
+        self, name: str, server: Server, context: ClientContext, on_change: Listener, on_lost: _OnLost
     ) -> None:
-        self._name, self.server, self._client_context = name, server, client_context
+        self._name, self.server, self._context = name, server, context
         self._on_change, self._on_lost = on_change, on_lost
         self.info: JsonObject = {"name": "tooltare", "version": VERSION}
-        self.intercepts = client_context.fixed_roots is not None and bool(server.command or client_context.fixed_roots)
+        self.intercepts = context.fixed_roots is not None and bool(server.command or context.fixed_roots)
         self.connection = Connection(self)
         self._channel: Channel | None = None
-        self._roots = Roots(client_context, fixed=self.intercepts, announce=self.roots_changed)
+        self._roots = Roots(context, fixed=self.intercepts, announce=self.roots_changed)
         self._log_level: str | None = None
         self._subscribed: frozenset[str] = frozenset()
         self._listening: asyncio.Task[None] | None = None
 
     async def open(self, *, modern_first: bool) -> Handshake:
-        if self.server.url:
+        if is_remote := bool(self.server.url):
             remote = await asyncio.to_thread(importlib.import_module, "tooltare.gateway.upstream.remote.channel")
             self.connection.channel = self._channel = remote.open_channel(self._name, self.server, self.connection)
         else:
             process = ServerProcess(command_of(self.server, os.environ), self.connection)
             self.connection.channel = self._channel = process
             await process.start()
-        patience = REMOTE_PROBE_SECONDS if self.server.url else PROBE_SECONDS
-        offered = self._client_context.capabilities
-        self.handshake = await negotiate(
-            self.connection, self.info, offered, modern_first=modern_first, probe_seconds=patience
-        )
+        hello = {"protocolVersion": eras.LEGACY[0], "capabilities": self._context.capabilities, "clientInfo": self.info}
+        self.handshake = await negotiate(self.connection, hello, modern_first=modern_first, remote=is_remote)
         return self.handshake
 
     @property
@@ -123,15 +108,15 @@ class ServerSession:
                 await self._set_up("resources/subscribe" if uri in uris else "resources/unsubscribe", {"uri": uri})
 
     def roots_changed(self) -> None:
-        if not self.connection.modern and "roots" in self._client_context.capabilities:
+        if not self.connection.modern and "roots" in self._context.capabilities:
             self.connection.notify("notifications/roots/list_changed")
 
     def capabilities(self, caller: Caller) -> JsonObject:
-        offered = self._client_context.capabilities if caller is NOBODY else caller.peer.capabilities
+        offered = self._context.capabilities if caller is NOBODY else caller.peer.capabilities
         if not self.intercepts:
             return offered
         others = {name: value for name, value in offered.items() if name != "roots"}
-        return others | ({"roots": {}} if self._client_context.fixed_roots else {})
+        return others | ({"roots": {}} if self._context.fixed_roots else {})
 
     async def answer(self, question: JsonObject, caller: Caller | None) -> JsonObject:
         if question.get("method") == "roots/list":
@@ -144,11 +129,11 @@ class ServerSession:
 
     def notified(self, method: str, params: JsonObject) -> None:
         if method == "notifications/message":
-            self._client_context.client.log(params)
+            self._context.client.log(params)
         elif method in eras.LIST_CHANGES or method == eras.RESOURCE_UPDATED:
             self._on_change(method, {key: value for key, value in params.items() if key != "_meta"})
         elif method == "notifications/elicitation/complete":
-            self._client_context.client.tell(method, params)
+            self._context.client.tell(method, params)
 
     def lost(self, error: UpstreamError) -> None:
         if self._listening:
@@ -179,9 +164,8 @@ class ServerSession:
 
     async def _lower_log_level(self, level: str) -> None:
         """A legacy server has one level for all its callers: the most talkative that any has asked for."""
-        if "logging" in self.handshake.capabilities and not (
-            self._log_level and eras.loud_enough(level, self._log_level)
-        ):
+        covered = self._log_level and eras.loud_enough(level, self._log_level)
+        if "logging" in self.handshake.capabilities and not covered:
             self._log_level = level
             await self._set_up("logging/setLevel", {"level": level})
 

@@ -13,12 +13,11 @@ from msgspec.structs import replace
 from tooltare.config.variables import expand_server
 from tooltare.errors import LoginRequiredError, NotSentError, RpcError, TooltareError, UpstreamError
 from tooltare.gateway.protocol import eras
-from tooltare.gateway.protocol.caller import Caller
+from tooltare.gateway.protocol.exchange import Caller
 from tooltare.gateway.protocol.messages import METHOD_NOT_FOUND
 from tooltare.gateway.protocol.result import Fields
 from tooltare.gateway.upstream.client_context import ClientContext
-from tooltare.gateway.upstream.lists import ManifestUpdater
-from tooltare.gateway.upstream.manifest import LISTS, ServerManifest, manifest_file
+from tooltare.gateway.upstream.manifest import LISTS, ManifestUpdater, ServerManifest, manifest_file
 from tooltare.gateway.upstream.session import UNSURE, ServerSession
 from tooltare.jsondata import JsonObject
 from tooltare.settings import Server
@@ -62,32 +61,6 @@ class _Backoff:
             raise UpstreamError(f"keeps failing, and can be tried again in {self.remaining:.0f} s. It {cause}")
 
 
-async def _start_session(
-    new_session: Callable[[], ServerSession], dispose: Callable[[ServerSession], None], *, modern_first: bool
-) -> tuple[ServerSession, ServerManifest]:
-    """Take a server to its first tool list, within `start_timeout`. A failed session is handed to `dispose`."""
-    session, began = new_session(), time.monotonic()
-    seconds, handshake = session.server.start_timeout, None
-    try:
-        async with asyncio.timeout(seconds):
-            handshake = await session.open(modern_first=modern_first)
-            tools = await _tools(session)
-    except BaseException as error:
-        exited_at_probe = modern_first and handshake is None and session.server.command and session.connection.fault
-        words = session.stderr_tail
-        dispose(session)
-        if isinstance(error, TimeoutError):
-            raise UpstreamError(f"did not start within its start_timeout of {seconds:g} s{words}") from None
-        if isinstance(error, RpcError):
-            raise UpstreamError(f"could not list its tools: {error}") from error
-        # Some legacy servers exit unless `initialize` comes first.
-        if isinstance(error, UpstreamError) and exited_at_probe:
-            return await _start_session(new_session, dispose, modern_first=False)
-        raise
-    facts = (handshake.refused_probe, handshake.capabilities, handshake.instructions)
-    return session, ServerManifest(time.time(), time.monotonic() - began, *facts, {"tools": tools})
-
-
 async def _tools(session: ServerSession) -> list[JsonObject]:
     # A server that announces nothing at all has most likely forgotten to.
     if session.handshake.capabilities and "tools" not in session.handshake.capabilities:
@@ -107,24 +80,16 @@ type Watcher = Callable[[Upstream, str, JsonObject], None]
 class Upstream:
     """One configured server. It is started by the first request that needs it, and again after a crash."""
 
-    def __init__(
-        self, name: str, server: Server, client_context: ClientContext, watcher: Watcher = lambda *_: None
-    ) -> None:
-        self.name, self.settings, self._client_context, self._watcher = name, server, client_context, watcher
+    def __init__(self, name: str, server: Server, context: ClientContext, watcher: Watcher = lambda *_: None) -> None:
+        self.name, self.settings, self._context, self._watcher = name, server, context, watcher
         self.error: str | None = None  # why it last failed, until it runs again
         self.needs_login = False  # whether it is waiting for a login
         self.started_at = 0.0  # when the last start began
         self.starting: dict[bool, asyncio.Task[ServerSession | UpstreamError]] = {}
         self._sessions: dict[bool, ServerSession] = {}
         self._work, self._closing = Tasks(), Tasks()
-        self.lists = ManifestUpdater(
-            cache(
-                lambda: manifest_file(name, self._expanded, client_context.owner)
-            ),  # the working folder may be deleted later
-            lambda: next(iter(self._sessions.values()), None),
-            self._work,
-            lambda event: watcher(self, event, {}),
-        )
+        file = cache(lambda: manifest_file(name, self._expanded, context.owner))  # the working folder may be deleted
+        self.lists = ManifestUpdater(file, self._sessions.values(), self._work, lambda event: watcher(self, event, {}))
         self._subscriptions: Counter[str] = Counter()
         self._backoff = _Backoff(remote=server.url is not None)
         self._in_use = 0
@@ -146,7 +111,7 @@ class Upstream:
         If they were already cached, stop the server after refreshing them, unless a call arrives.
         """
         if not (self._sessions or self.starting or self._backoff.remaining or self._closed):
-            self._start_for(self._client_context.client)
+            self._start_for(self._context.client)
 
     async def ready(self, caller: Caller) -> ServerSession:
         """A running session, whose tool list is in `manifest`. Raises UpstreamError."""
@@ -191,7 +156,7 @@ class Upstream:
 
     async def subscribe(self, uri: str) -> None:
         """Hear of a resource's updates, across restarts too, until as many `unsubscribe` calls."""
-        await self.ready(self._client_context.client)
+        await self.ready(self._context.client)
         self._subscriptions[uri] += 1
         try:
             if following := self._follow():
@@ -231,9 +196,7 @@ class Upstream:
         skips_probe = bool(known and known.fresh and known.legacy_only)
         try:
             await asyncio.sleep(self._backoff.remaining)
-            session, manifest = await _start_session(
-                self._new_session, self._dispose, modern_first=modern and not skips_probe
-            )
+            session, manifest = await self._open(modern_first=modern and not skips_probe)
         except UpstreamError as error:
             self._failed(error)
             return UpstreamError(self.error)
@@ -250,9 +213,32 @@ class Upstream:
             self._stop_when_idle(self.settings.idle_timeout)
         return session
 
+    async def _open(self, *, modern_first: bool) -> tuple[ServerSession, ServerManifest]:
+        """Take a server to its first tool list, within `start_timeout`."""
+        session, began = self._new_session(), time.monotonic()
+        seconds, handshake = session.server.start_timeout, None
+        try:
+            async with asyncio.timeout(seconds):
+                handshake = await session.open(modern_first=modern_first)
+                tools = await _tools(session)
+        except BaseException as error:
+            exited_at_probe = modern_first and handshake is None and session.server.command and session.connection.fault
+            words = session.stderr_tail
+            self._dispose(session)
+            if isinstance(error, TimeoutError):
+                raise UpstreamError(f"did not start within its start_timeout of {seconds:g} s{words}") from None
+            if isinstance(error, RpcError):
+                raise UpstreamError(f"could not list its tools: {error}") from error
+            # Some legacy servers exit unless `initialize` comes first.
+            if isinstance(error, UpstreamError) and exited_at_probe:
+                return await self._open(modern_first=False)
+            raise
+        facts = (handshake.refused_probe, handshake.capabilities, handshake.instructions)
+        return session, ServerManifest(time.time(), time.monotonic() - began, *facts, {"tools": tools})
+
     def _new_session(self) -> ServerSession:
         try:
-            return ServerSession(self.name, self._expanded, self._client_context, self._changed, self._lost)
+            return ServerSession(self.name, self._expanded, self._context, self._changed, self._lost)
         except TooltareError as error:
             raise UpstreamError(f"can't start: {error}") from error
 
@@ -318,11 +304,9 @@ class Upstream:
 class UpstreamPool:
     """The servers of one owner. All of that owner's lanes share them, and so their state."""
 
-    def __init__(self, servers: Mapping[str, Server], client_context: ClientContext) -> None:
-        self.client_context = client_context
-        self.upstreams = {
-            name: Upstream(name, server, client_context, self._changed) for name, server in servers.items()
-        }
+    def __init__(self, servers: Mapping[str, Server], context: ClientContext) -> None:
+        self.context = context
+        self.upstreams = {name: Upstream(name, server, context, self._changed) for name, server in servers.items()}
         self.watchers: list[Watcher] = []
         self.warns = True  # off where the caller shows each server's fault itself
 

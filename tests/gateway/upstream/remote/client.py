@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from tooltare.errors import UpstreamError
-from tooltare.gateway.protocol.caller import Caller
 from tooltare.gateway.protocol.eras import Peer
+from tooltare.gateway.protocol.exchange import Caller
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.upstream.client_context import ClientContext
 from tooltare.gateway.upstream.upstream import Upstream

@@ -5,6 +5,7 @@ import re
 import socket
 import sys
 import time
+import webbrowser
 from pathlib import Path
 
 import httpx2
@@ -15,9 +16,9 @@ from aiohttp import web
 from tests.gateway.upstream.remote.issuer import SECRET
 from tooltare.errors import TooltareError
 from tooltare.gateway.gateway import Gateway
-from tooltare.gateway.upstream.lists import NEW_MANIFEST
-from tooltare.gateway.upstream.remote import signin
-from tooltare.gateway.upstream.remote.signin import LogoutResult, find_login, sign_in, sign_out
+from tooltare.gateway.scope import Scope
+from tooltare.gateway.upstream.manifest import NEW_MANIFEST
+from tooltare.gateway.upstream.remote.oauth import LogoutResult, find_login, sign_in, sign_out
 from tooltare.paths import config_file, state_dir
 from tooltare.settings import OAuth, Server, Settings
 
@@ -41,7 +42,7 @@ asyncio.run(main())
 @pytest.fixture(autouse=True)
 def consenting_browser(monkeypatch):
     monkeypatch.setenv("BROWSER", "true")
-    monkeypatch.setattr(signin.webbrowser, "open", lambda url: httpx2.get(url, follow_redirects=True))
+    monkeypatch.setattr(webbrowser, "open", lambda url: httpx2.get(url, follow_redirects=True))
 
 
 @pytest.fixture
@@ -83,7 +84,7 @@ async def test_a_server_is_listed_after_a_login_without_being_asked(server, conn
 
 
 async def test_direct_mode_lists_a_stand_in_for_a_server_until_its_login(server):
-    async with Gateway(Settings(mode="direct", servers={"tracker": Server(url=server.url)})) as gateway:
+    async with Gateway(Scope(Settings(mode="direct", servers={"tracker": Server(url=server.url)}))) as gateway:
         changed = asyncio.Event()
         assert [tool["name"] for tool in await gateway.list_tools()] == ["tracker__needs_login"]
         assert NEEDS_LOGIN in (await gateway.call_tool("tracker__needs_login", {}, gateway.session_log("test"))).text

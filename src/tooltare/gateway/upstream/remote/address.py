@@ -17,13 +17,7 @@ from typing import Self
 
 import httpx2
 
-from tooltare.errors import (
-    ConnectionDroppedError,
-    NotListeningError,
-    NotSentError,
-    TooltareError,
-    UpstreamError,
-)
+from tooltare.errors import ConnectionDroppedError, NotListeningError, NotSentError, TooltareError, UpstreamError
 from tooltare.files import read_text
 from tooltare.network import environment_proxy, with_scheme
 from tooltare.settings import Server
@@ -111,9 +105,8 @@ class ConnectionPools(httpx2.AsyncBaseTransport):
             text, setting = self._proxy and with_scheme(self._proxy), "a `proxy`"
         proxy = web_url(text) if text else None
         if text and not proxy:
-            raise UpstreamError(
-                f'has {setting} that is not an http or https address: set `proxy` to one, or to "" for none'
-            )
+            advice = 'set `proxy` to one, or to "" for none'
+            raise UpstreamError(f"has {setting} that is not an http or https address: {advice}")
         return proxy
 
     def describe(self, url: httpx2.URL) -> str:
@@ -158,9 +151,8 @@ def _read_authorities(path: Path) -> str:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
     except (TooltareError, ssl.SSLError, ValueError) as error:
         problem = "holds no PEM certificate" if path.is_file() else "is not a file"
-        raise UpstreamError(
-            f"has a `ca_file`, {path}, that {problem}: name a file of certificates in PEM form"
-        ) from error
+        advice = "name a file of certificates in PEM form"
+        raise UpstreamError(f"has a `ca_file`, {path}, that {problem}: {advice}") from error
     return text
 
 

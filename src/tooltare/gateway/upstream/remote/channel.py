@@ -123,11 +123,8 @@ class _RemoteChannel:
             if error.status not in _UNSPOKEN:
                 raise
             status, reply = error.status, _refusal(message, f"it {error}")
-        if (
-            status in _UNSPOKEN
-            and self._transport is None
-            and as_object(reply.error).get("code") not in eras.MODERN_ERRORS
-        ):
+        is_modern = as_object(reply.error).get("code") in eras.MODERN_ERRORS
+        if status in _UNSPOKEN and self._transport is None and not is_modern:
             with suppress(WrongTransportError):
                 await self._initialize_old_sse(message)
                 return

@@ -8,15 +8,8 @@ import httpx2
 
 from tooltare.errors import ConnectionDroppedError, MessageTooLargeError, UpstreamError
 from tooltare.gateway.protocol.messages import MAX_SERVER_BYTES
-from tooltare.gateway.upstream.remote.address import (
-    NETWORK_ERRORS,
-    ConnectionPools,
-    ServerAddress,
-    is_same_origin,
-    network_fault,
-    origin,
-    web_url,
-)
+from tooltare.gateway.upstream.remote import address
+from tooltare.gateway.upstream.remote.address import NETWORK_ERRORS, origin, web_url
 from tooltare.gateway.upstream.remote.credentials import AuthChallenge, Credentials
 from tooltare.settings import Server
 from tooltare.sse import Event, EventReader
@@ -73,10 +66,10 @@ class RemoteEndpoint:
     """Sends HTTP requests to one server, with its headers and token, and follows safe redirects."""
 
     def __init__(self, name: str, server: Server) -> None:
-        address = ServerAddress.of(server)
-        self.url = address.url
-        self._headers: Headers = _DEFAULTS | {key: value.encode() for key, value in address.headers.items()}
-        self._route = ConnectionPools(server)
+        target = address.ServerAddress.of(server)
+        self.url = target.url
+        self._headers: Headers = _DEFAULTS | {key: value.encode() for key, value in target.headers.items()}
+        self._route = address.ConnectionPools(server)
         self._where = self._route.describe(self.url)
         self._credentials = Credentials(name, server)
 
@@ -113,25 +106,21 @@ class RemoteEndpoint:
             token = await self._credentials.replace(token, rejection)
 
     async def _redirected(self, method: str, url: httpx2.URL, headers: Headers, body: bytes | None) -> httpx2.Response:
+        raw = [(key.encode(), value.encode() if isinstance(value, str) else value) for key, value in headers.items()]
         # 302 and 303 can mean that a POST was acted on.
         followed = (301, 302, 303, 307, 308) if body is None else (301, 307, 308)
         for _ in range(MAX_REDIRECTS + 1):
-            raw = [
-                (key.encode(), value.encode() if isinstance(value, str) else value) for key, value in headers.items()
-            ]
             request = httpx2.Request(method, url, headers=raw, content=body, extensions=_TIMEOUTS)
             try:
                 response = await self._route.handle_async_request(request)
             except NETWORK_ERRORS as error:
-                raise network_fault(error, self._where) from None
+                raise address.network_fault(error, self._where) from None
             if not response.has_redirect_location:
                 return response
             await response.aclose()
-            target = web_url(response.headers["location"], url)
-            if target is None or response.status_code not in followed or not is_same_origin(url, target):
+            status, target = response.status_code, web_url(response.headers["location"], url)
+            if target is None or status not in followed or not address.is_same_origin(url, target):
                 where = origin(target) if target else "an invalid address"
-                raise UpstreamError(
-                    f"redirects to {where} (HTTP {response.status_code}): set `url` to the final address"
-                )
+                raise UpstreamError(f"redirects to {where} (HTTP {status}): set `url` to the final address")
             url = target
         raise UpstreamError("redirects in a loop: check its `url`")

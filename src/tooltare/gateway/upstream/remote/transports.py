@@ -11,27 +11,11 @@ from contextlib import suppress
 import httpx2
 import msgspec
 
-from tooltare.errors import (
-    ConnectionDroppedError,
-    HttpStatusError,
-    InvalidMessageError,
-    MessageTooLargeError,
-    NotSentError,
-    SessionLostError,
-    UpstreamError,
-    WrongTransportError,
-)
-from tooltare.gateway.protocol import eras
+from tooltare import errors
+from tooltare.errors import ConnectionDroppedError, UpstreamError, WrongTransportError
+from tooltare.gateway.protocol import eras, messages
 from tooltare.gateway.protocol.connection import Receiver
-from tooltare.gateway.protocol.messages import (
-    MAX_SERVER_BYTES,
-    METHOD_NOT_FOUND,
-    Message,
-    RequestId,
-    decode_from_server,
-    encode,
-    parsed,
-)
+from tooltare.gateway.protocol.messages import MAX_SERVER_BYTES, Message, RequestId, encode
 from tooltare.gateway.protocol.result import Fields, raw
 from tooltare.gateway.upstream.remote.address import is_same_origin, origin, web_url
 from tooltare.gateway.upstream.remote.endpoint import Headers, HttpResponse, RemoteEndpoint
@@ -80,15 +64,15 @@ class _MessageStream:
             return await self.read(response)
         reply = await self.read(response) if response.streams else self._take(await response.body())
         if reply is None:
-            raise HttpStatusError(response.status)
+            raise errors.HttpStatusError(response.status)
         return reply
 
     def _take(self, data: bytes) -> Message | None:
         reply = None
         for part in _unbatched(data):
             try:
-                message = decode_from_server(part)
-            except InvalidMessageError as error:
+                message = messages.decode_from_server(part)
+            except errors.InvalidMessageError as error:
                 if b'"jsonrpc"' in part:  # anything else is noise, such as a heartbeat or an error page
                     self._lose(error)
                 continue
@@ -106,7 +90,7 @@ class _MessageStream:
             return message.id == self._request_id or b'"jsonrpc"' in data
         return message.result is not None and message.id == self._request_id
 
-    def _lose(self, error: InvalidMessageError) -> None:
+    def _lose(self, error: errors.InvalidMessageError) -> None:
         if error.request_id is None:
             return
         fault = UpstreamError(f"sent a reply that can't be read. {error.message}")
@@ -143,7 +127,7 @@ class LegacyTransport:
             stream = _MessageStream(self._receiver, message["id"])
             reply = await self._first_reply(stream, response)
         reply = reply or await self._resume(stream)
-        version = parsed(reply.result or {}).get("protocolVersion")
+        version = messages.parsed(reply.result or {}).get("protocolVersion")
         if isinstance(version, str) and re.fullmatch(r"[!-~]+", version):
             self._headers["mcp-protocol-version"] = version
         return response.status, reply
@@ -152,7 +136,7 @@ class LegacyTransport:
         stream = _MessageStream(self._receiver, message["id"])
         async with self._endpoint.open("POST", self._headers, encode(message)) as response:
             if await self._is_forgotten(response):
-                raise SessionLostError(_FORGOTTEN)
+                raise errors.SessionLostError(_FORGOTTEN)
             if reply := await self._first_reply(stream, response):
                 self._receiver.received(reply)
                 return
@@ -195,7 +179,7 @@ class LegacyTransport:
                             return reply
                     elif not _may_pass(response.status):
                         break
-            except MessageTooLargeError:
+            except errors.MessageTooLargeError:
                 raise
             except UpstreamError:
                 continue
@@ -219,7 +203,7 @@ class LegacyTransport:
                         if not stream.reader.last_id:
                             return
                         stream.reader.last_id = b""  # its events have expired, so listen from now on
-            except MessageTooLargeError:
+            except errors.MessageTooLargeError:
                 stream.reader.last_id = b""
             except UpstreamError:
                 self._listening.set()
@@ -237,9 +221,9 @@ class LegacyTransport:
             async with self._endpoint.open("POST", self._headers, encode(_PING)) as check:
                 if check.status != response.status:
                     return False
-                with suppress(HttpStatusError):
+                with suppress(errors.HttpStatusError):
                     reply = await _MessageStream(self._receiver, _PING["id"]).reply(check)
-                    return not reply or as_object(reply.error).get("code") != METHOD_NOT_FOUND
+                    return not reply or as_object(reply.error).get("code") != messages.METHOD_NOT_FOUND
                 return True
         except UpstreamError:
             return False
@@ -269,7 +253,9 @@ class ModernTransport:
             if rejected and message["method"] == "tools/call":
                 # The tool's schema is not the one that we last saw. The owner lists anew before it tries again.
                 self._receiver.received(Message(method="notifications/tools/list_changed"))
-                raise NotSentError("rejected the call's `Mcp-*` headers: check that no proxy on the way removes them")
+                raise errors.NotSentError(
+                    "rejected the call's `Mcp-*` headers: check that no proxy on the way removes them"
+                )
             self._receiver.received(reply)
 
     def _headers(self, message: JsonObject) -> dict[str, str]:
@@ -277,9 +263,8 @@ class ModernTransport:
         headers = {"mcp-protocol-version": params["_meta"][eras.VERSION], "mcp-method": method}
         if not isinstance(name := params.get(_NAMED_BY.get(method)), str):
             return headers
-        headers["mcp-name"] = (
-            name if _PLAIN.fullmatch(name) else f"=?base64?{base64.b64encode(name.encode()).decode()}?="
-        )
+        is_plain = _PLAIN.fullmatch(name)
+        headers["mcp-name"] = name if is_plain else f"=?base64?{base64.b64encode(name.encode()).decode()}?="
         if method == "tools/call" and name in self._mirrored:
             from mcp.shared.inbound import mcp_param_headers
 
@@ -329,9 +314,9 @@ class OldSseTransport:
     async def request(self, message: JsonObject) -> None:
         async with self._endpoint.open("POST", {}, encode(message), self._inbox.result()) as response:
             if response.status == 404:
-                raise SessionLostError("has forgotten our session")
+                raise errors.SessionLostError("has forgotten our session")
             if not response.ok:
-                raise HttpStatusError(response.status)
+                raise errors.HttpStatusError(response.status)
 
     tell = request
 
@@ -349,11 +334,8 @@ class OldSseTransport:
         except UpstreamError as error:
             fault = error
         if not self._inbox.done():
-            self._inbox.set_exception(
-                WrongTransportError("named no address for messages")
-                if isinstance(fault, ConnectionDroppedError)
-                else fault
-            )
+            dropped = isinstance(fault, ConnectionDroppedError)
+            self._inbox.set_exception(WrongTransportError("named no address for messages") if dropped else fault)
         elif not self._inbox.cancelled():
             self._receiver.closed(UpstreamError(str(fault)))
 
