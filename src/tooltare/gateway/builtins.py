@@ -6,7 +6,8 @@ from tooltare.gateway.protocol.exchange import Caller, SubrequestCaller
 from tooltare.gateway.protocol.messages import parsed
 from tooltare.gateway.protocol.result import ToolResult, raw
 from tooltare.gateway.resources import ResourcesAndPrompts
-from tooltare.gateway.results.results import READ_RESULT, Results
+from tooltare.gateway.results.reading import READ_RESULT
+from tooltare.gateway.results.results import Results
 from tooltare.jsondata import JsonObject, as_object
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.names import RESERVED_SERVER

@@ -38,11 +38,12 @@ class Rules:
 
     def may_match(self, server: str, module: str) -> bool:
         """Whether any tool of this server could match, judged without starting it."""
-        return _some(self._include, server, module) and not _all(self._exclude, server, module)
+        excluded = "*" in _tool_globs(self._exclude, server, module)
+        return bool(_tool_globs(self._include, server, module)) and not excluded
 
     def covers(self, server: str, module: str) -> bool:
         """Whether every tool that this server could ever list matches."""
-        return _all(self._include, server, module) and not _some(self._exclude, server, module)
+        return "*" in _tool_globs(self._include, server, module) and not _tool_globs(self._exclude, server, module)
 
 
 def _glob(pattern: str, character: str = ".") -> str:
@@ -68,14 +69,6 @@ def _compile(patterns: list[str]) -> re.Pattern[str]:
 def _tool_globs(patterns: list[str], *spellings: str) -> list[str]:
     readings = [reading for pattern in patterns for reading in _readings(pattern)]
     return [tool for server, tool in readings if any(re.fullmatch(_glob(server), word) for word in spellings)]
-
-
-def _some(patterns: list[str], server: str, module: str) -> bool:
-    return bool(_tool_globs(patterns, server, module))
-
-
-def _all(patterns: list[str], server: str, module: str) -> bool:
-    return "*" in _tool_globs(patterns, server, module)
 
 
 def union(*lists: Iterable[str]) -> tuple[str, ...]:

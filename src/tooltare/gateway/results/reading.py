@@ -138,7 +138,7 @@ NAME = f"{RESERVED_SERVER}.read_result"
 PAGE_CHARS = 10_000
 HEADING_CHARS = 120
 
-DEFINITION: dict[str, Any] = {
+READ_RESULT: dict[str, Any] = {
     "name": "read_result",
     "description": "Read a large result that was stored under a handle: page through it, search it, or select fields."
     " In a script, the handle alone returns all the data.",

@@ -56,9 +56,6 @@ def _preview(body: str, chars: int) -> str:
     return f"{head}\n[... {len(body) - len(head) - len(tail):,} characters not shown ...]\n{tail}"
 
 
-READ_RESULT = reading.DEFINITION
-
-
 class _Masked(ToolResult):
     """Remembers the real result, since that is what a script must get when it loads the handle."""
 

@@ -12,21 +12,8 @@ import msgspec
 
 from tooltare.errors import WorkerLostError
 from tooltare.gateway.protocol.result import ToolResult
-from tooltare.gateway.sandbox import check, failure
+from tooltare.gateway.sandbox import check, failure, messages
 from tooltare.gateway.sandbox.calls import CallTool, ScriptCalls, list_writes
-from tooltare.gateway.sandbox.messages import (
-    CallRequest,
-    CancelRequest,
-    Finished,
-    GuestEvent,
-    Planned,
-    Raised,
-    RunScript,
-    ScriptEnd,
-    Verdict,
-    WorkerInput,
-    WorkerOutput,
-)
 from tooltare.processes import workers
 from tooltare.settings import ScriptSettings
 from tooltare.tools.catalog import Catalog
@@ -58,14 +45,14 @@ class WorkerProcess:
     def is_alive(self) -> bool:
         return self._process.returncode is None and not self._output.at_eof()
 
-    def send(self, message: WorkerInput) -> None:
+    def send(self, message: messages.WorkerInput) -> None:
         """A worker that has died is found out by `receive`."""
         if not self._input.is_closing():
             self._input.write(workers.frame(message))
 
-    async def receive(self) -> WorkerOutput:
+    async def receive(self) -> messages.WorkerOutput:
         async with self._reading:
-            report: WorkerOutput = await workers.receive(self._process, WorkerOutput)
+            report: messages.WorkerOutput = await workers.receive(self._process, messages.WorkerOutput)
             return report
 
     def dismiss(self) -> None:
@@ -94,7 +81,7 @@ SILENCE_SECONDS = 60
 FLOOD_SAMPLE_CHARS = 1000
 SILENT = "The script ran and printed nothing."
 
-_events = msgspec.json.Decoder(list[GuestEvent]).decode
+_events = msgspec.json.Decoder(list[messages.GuestEvent]).decode
 
 
 @dataclass(frozen=True)
@@ -128,9 +115,9 @@ class ScriptRun:
         self._planned = False
         self._faults: list[tuple[int, str]] = []
         self._call_count = 0
-        self._last: Finished | Raised | None = None
+        self._last: messages.Finished | messages.Raised | None = None
 
-    async def outcome(self, job: RunScript) -> ScriptOutcome:
+    async def outcome(self, job: messages.RunScript) -> ScriptOutcome:
         try:
             self._worker.send(job)
             result = self._result(job.code, await self._follow())
@@ -149,7 +136,7 @@ class ScriptRun:
         finally:
             self.calls.abandon()
 
-    async def _follow(self) -> ScriptEnd:
+    async def _follow(self) -> messages.ScriptEnd:
         while True:
             report = await self._next_report()
             self._stdout.append(report.stdout)
@@ -164,7 +151,7 @@ class ScriptRun:
             if report.ending:
                 return report.ending
 
-    async def _next_report(self) -> WorkerOutput:
+    async def _next_report(self) -> messages.WorkerOutput:
         receiving = asyncio.ensure_future(self._worker.receive())
         try:
             while not receiving.done():
@@ -179,14 +166,14 @@ class ScriptRun:
         finally:
             receiving.cancel()
 
-    def _handle(self, event: GuestEvent, chars: int) -> None:
+    def _handle(self, event: messages.GuestEvent, chars: int) -> None:
         match event:
-            case Planned(uses):
+            case messages.Planned(uses):
                 self._faults += check.faults(uses, self._catalog, self._ceiling)
                 self._planned = True
                 if uses:
-                    self._worker.send(Verdict(may_run=not self._faults))
-            case CallRequest():
+                    self._worker.send(messages.Verdict(may_run=not self._faults))
+            case messages.CallRequest():
                 self._planned = True
                 self._call_count += 1
                 if self._call_count > (limit := self._settings.max_calls):
@@ -194,23 +181,23 @@ class ScriptRun:
                 if self.calls.held_chars + chars > self._settings.memory_mb * 2**20:
                     raise _stopped(failure.out_of_memory(self._settings))
                 self.calls.start(event, chars)
-            case CancelRequest(number):
+            case messages.CancelRequest(number):
                 self.calls.cancel(number)
-            case Finished() | Raised():
+            case messages.Finished() | messages.Raised():
                 self._last = event
 
-    def _result(self, code: str, ending: ScriptEnd) -> ToolResult:
+    def _result(self, code: str, ending: messages.ScriptEnd) -> ToolResult:
         last = self._last
         if self._faults and not self._call_count:
             raise _RefusedError(failure.refusal(code, self._faults))
         if ending.cause != "done" or last is None:
             raise self._cut_short(ending)
-        if isinstance(last, Raised) and not self._planned:
+        if isinstance(last, messages.Raised) and not self._planned:
             raise _RefusedError(failure.unreadable(code, last))
-        own_text = last.text if isinstance(last, Raised) else last.value
+        own_text = last.text if isinstance(last, messages.Raised) else last.value
         if sum(map(len, [own_text, *self._stdout, *self._stderr])) > self._settings.max_output_chars:
-            raise self._cut_short(ScriptEnd("output"))
-        if isinstance(last, Raised):
+            raise self._cut_short(messages.ScriptEnd("output"))
+        if isinstance(last, messages.Raised):
             raise _FailedError(failure.exception(code, last, self._catalog, self._settings))
         printed = "".join(self._stdout)
         gap = "\n" if printed and last.value and not printed.endswith("\n") else ""
@@ -218,7 +205,7 @@ class ScriptRun:
         blocks = [*({"type": "text", "text": text} for text in texts), *last.media]
         return ToolResult.of({"content": blocks}) if blocks else ToolResult.saying(SILENT)
 
-    def _cut_short(self, ending: ScriptEnd) -> _FailedError:
+    def _cut_short(self, ending: messages.ScriptEnd) -> _FailedError:
         if ending.cause == "output":
             first_lines = "".join(self._stdout + self._stderr)[:FLOOD_SAMPLE_CHARS].rpartition("\n")[0]
             self._stdout, self._stderr = [first_lines and f"{first_lines}\n..."], []

@@ -19,8 +19,6 @@ from tooltare.tasks import Tasks
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.tool import Risk
 
-__all__ = ["Sandbox", "ScriptOutcome"]
-
 MAX_RUNNING = 16  # further scripts wait their turn
 MAX_CODE_CHARS = 1_000_000
 RETIRE_AFTER_BYTES = 32 * 2**20  # a worker does not give back the memory that large results took

@@ -11,10 +11,7 @@ from tooltare.errors import TooltareError
 from tooltare.tasks import yield_gil
 from tooltare.text import printable, summary
 from tooltare.tools.search.lexical import Floats, document
-from tooltare.tools.search.model import (
-    EmbeddingModel,
-    VectorCache,
-)
+from tooltare.tools.search.model import EmbeddingModel, VectorCache
 from tooltare.tools.search.words import glossed, spaced
 from tooltare.tools.tool import Tool
 

@@ -1,23 +1,41 @@
 """The entry point of search. Nothing heavy is imported until the first query."""
 
 import threading
+import time
 from collections.abc import Callable
-from dataclasses import replace
-from typing import TYPE_CHECKING, Self
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Literal, Self
 from weakref import WeakKeyDictionary
 
+from tooltare.errors import TooltareError
 from tooltare.settings import SearchSettings
+from tooltare.tasks import yield_gil
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.search import answer as answers
 from tooltare.tools.search.answer import SearchAnswer
+from tooltare.tools.search.indexer import Indexer
+from tooltare.tools.search.model import EmbeddingModel, VectorCache, find_model
 from tooltare.tools.search.names import code_like, pieces
-from tooltare.tools.search.semantic import SearchState, SemanticSearch
 
 if TYPE_CHECKING:
+    from tooltare.tools.search.dense import DenseIndex, Encoder
     from tooltare.tools.search.lexical import Lexicon
     from tooltare.tools.search.ranking import Ranking, SearchIndex
 
 MAX_QUERY_CHARS = 4000  # a hundred names, or a long request
+# A search embeds this many new tools itself, in about a second, so one changed server never turns it lexical.
+MAX_EMBEDDED_IN_SEARCH = 256
+RECHECK_SECONDS = 10  # another process may finish the work, but looking costs more than a search
+_NEXT_STEP = "Run `tooltare status --wait`"
+
+
+@dataclass(frozen=True)
+class SearchState:
+    mode: Literal["hybrid", "lexical"]
+    reason: str = ""  # why it is not hybrid
+
+    def __str__(self) -> str:
+        return f"{self.mode}: {self.reason}" if self.reason else self.mode
 
 
 class Finder:
@@ -25,7 +43,12 @@ class Finder:
 
     def __init__(self, settings: SearchSettings) -> None:
         self._stop = threading.Event()
-        self._semantic = SemanticSearch(settings, self._stop)
+        self._settings = settings
+        self._indexer = Indexer(settings.model, self._stop)
+        self._loaded: tuple[EmbeddingModel, Encoder] | None = None
+        self._load_failure = ""
+        self._vectors: WeakKeyDictionary[Catalog, DenseIndex] = WeakKeyDictionary()
+        self._looked: WeakKeyDictionary[Catalog, tuple[int, float]] = WeakKeyDictionary()
         self._lexicon: Lexicon | None = None
         self._indexes: WeakKeyDictionary[Catalog, SearchIndex] = WeakKeyDictionary()
 
@@ -54,23 +77,46 @@ class Finder:
 
     def rank(self, catalog: Catalog, query: str) -> "Ranking":
         """The plausible tools for a task, best first. The catalog must not be empty. Blocks, as `answer` does."""
-        dense = self._semantic.index(catalog)
+        dense = self._dense(catalog)
         return self._index(catalog).rank(query.strip()[:MAX_QUERY_CHARS], dense.cosines if dense else None)
 
     def prepare(self, catalog: Catalog) -> None:
         """Start fetching the model and embedding these tools, and return at once."""
-        self._semantic.prepare(catalog)
+        if self._settings.semantic and catalog.tools:
+            self._indexer.start(catalog.tools)
 
     def wait(self, catalog: Catalog, progress: Callable[[str], None]) -> SearchState:
         """Fetch the model and embed these tools now."""
-        return self._semantic.wait(catalog, progress)
+        if self._settings.semantic:
+            self._indexer.run(catalog.tools, progress)
+            self._dense(catalog)  # only loading the model proves that it works
+        return self.state(catalog)
 
     def state(self, catalog: Catalog) -> SearchState:
         """How the next search would rank, told without loading the model."""
-        return self._semantic.state(catalog)
+        if catalog not in self._vectors:
+            try:
+                self._ready_model(catalog)
+            except TooltareError as error:
+                return SearchState("lexical", str(error))
+        return SearchState("hybrid")
+
+    def _dense(self, catalog: Catalog) -> "DenseIndex | None":
+        """None until the model and nearly all the vectors are there."""
+        if not self._settings.semantic or catalog in self._vectors:
+            return self._vectors.get(catalog)
+        runs, again_at = self._looked.get(catalog, (-1, 0.0))
+        if runs != self._indexer.runs or time.monotonic() > again_at:
+            self._looked[catalog] = (self._indexer.runs, time.monotonic() + RECHECK_SECONDS)
+            try:
+                self._vectors[catalog] = self._load(catalog)
+            except TooltareError:
+                if not self._load_failure:
+                    self.prepare(catalog)
+        return self._vectors.get(catalog)
 
     def close(self) -> None:
-        self._semantic.close()
+        self._indexer.stop()
 
     def _by_name(self, catalog: Catalog, text: str) -> SearchAnswer | None:
         names = self._index(catalog).names
@@ -96,6 +142,32 @@ class Finder:
             self._lexicon = self._lexicon or Lexicon()
             self._indexes[catalog] = SearchIndex(catalog.tools, self._lexicon, self._stop)
         return self._indexes[catalog]
+
+    def _ready_model(self, catalog: Catalog) -> EmbeddingModel:
+        """Raises the reason why search is lexical."""
+        if not self._settings.semantic:
+            raise TooltareError("search.semantic is false")
+        if self._load_failure:
+            raise TooltareError(self._load_failure)
+        model = self._loaded[0] if self._loaded else find_model(self._settings.model)
+        if model is None:
+            raise TooltareError(self._indexer.failure or f"the model has not been fetched yet. {_NEXT_STEP}")
+        lacking = len(VectorCache(model).missing(yield_gil(catalog.tools, self._stop, 32)))
+        if lacking > MAX_EMBEDDED_IN_SEARCH:
+            raise TooltareError(self._indexer.failure or f"{lacking:,} tools are not indexed yet. {_NEXT_STEP}")
+        return model
+
+    def _load(self, catalog: Catalog) -> "DenseIndex":
+        model = self._ready_model(catalog)
+        from tooltare.tools.search.dense import DenseIndex, Encoder
+
+        if self._loaded is None:
+            try:
+                self._loaded = (model, Encoder(model))
+            except TooltareError as error:
+                self._load_failure = str(error)
+                raise
+        return DenseIndex(catalog.tools, self._loaded[1], VectorCache(model), self._stop)
 
 
 def _absent(catalog: Catalog, text: str) -> list[str]:

@@ -80,7 +80,7 @@ class Lexicon:
         if tool not in self._tools:
             numbers = self.numbers
             texts = document(tool)
-            fields = [_terms(text) for text in texts]
+            fields = [terms(text) + terms(" ".join(glosses(text))) for text in texts]
             found = array("i", [numbers.setdefault(term, len(numbers)) for field in fields for term in field])
             headline = spaced(f"{texts.server} {texts.name} {texts.summary}")
             self._tools[tool] = _Read(found.tobytes(), tuple(map(len, fields)), headline)
@@ -124,7 +124,3 @@ class LexicalIndex:
     def _span(self, term: str) -> slice:
         number = self._numbers.get(term, len(self._starts))
         return slice(*self._starts[number : number + 2]) if number + 1 < len(self._starts) else slice(0, 0)
-
-
-def _terms(text: str) -> list[str]:
-    return terms(text) + terms(" ".join(glosses(text)))

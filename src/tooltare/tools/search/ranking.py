@@ -11,19 +11,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from tooltare.tools.search import words as language
 from tooltare.tools.search.lexical import Floats, LexicalIndex, Lexicon
 from tooltare.tools.search.names import NameIndex
-from tooltare.tools.search.words import (
-    STOP_WORDS,
-    in_english,
-    kinds_of_value,
-    products_in,
-    slips,
-    spaced,
-    stem,
-    synonyms,
-    terms,
-)
+from tooltare.tools.search.words import spaced, stem, synonyms, terms
 from tooltare.tools.tool import Tool
 
 # A word counts as wholly known once some tool has it this strongly, as in its name or first sentence.
@@ -78,12 +69,12 @@ class Query:
     @classmethod
     def read(cls, written: str, index: LexicalIndex) -> "Query":
         words = written.split()
-        split = spaced(written) if len(words) == 1 and not kinds_of_value(written) else written
-        english = in_english(_CODE_NAME.sub(lambda match: spaced(match[0]), split))
+        split = spaced(written) if len(words) == 1 and not language.kinds_of_value(written) else written
+        english = language.in_english(_CODE_NAME.sub(lambda match: spaced(match[0]), split))
         text = english
         if len(words) <= MAX_WORDS_TO_MEND:
             text = _MENDABLE.sub(lambda match: _mended(match[0], index), english, MAX_WORDS_TO_MEND)
-        found = terms(" ".join([text, *kinds_of_value(written)]))
+        found = terms(" ".join([text, *language.kinds_of_value(written)]))
         # A word that was translated or split may also be in a tool as it was written.
         kept = [term for term in terms(written) if index.count(term)]
         return cls(written, text, tuple(dict.fromkeys(found + kept)))
@@ -102,9 +93,9 @@ class Query:
 
 def _mended(written: str, index: LexicalIndex) -> str:
     word = written.lower()
-    if word in STOP_WORDS or index.count(stem(word)) or synonyms(stem(word)) or products_in(word):
+    if word in language.STOP_WORDS or index.count(stem(word)) or synonyms(stem(word)) or language.products_in(word):
         return written
-    return next((slip for slip in slips(word) if slip in index.spellings and _likely(word, slip)), written)
+    return next((slip for slip in language.slips(word) if slip in index.spellings and _likely(word, slip)), written)
 
 
 def _likely(word: str, slip: str) -> bool:
@@ -224,7 +215,7 @@ class SearchIndex:
         rarity = {term: self.words.rarity(term) for term in query.terms if term in by_term or term.isalpha()}
         known = sum(min(float(found.max()) / rarity[term] / KNOWN_STRENGTH, 1) for term, found in by_term.items())
         matched = max((sum(float(found[row]) for found in by_term.values()) for row in rows), default=0)
-        products = products_in(" ".join(query.wordings))
+        products = language.products_in(" ".join(query.wordings))
         return Confidence(
             cosine=None if cosines is None else float(cosines.max()),
             covered=matched / (sum(rarity.values()) or 1),
