@@ -35,9 +35,29 @@ def test_a_name_as_any_provider_spells_it_gives_the_vocabulary_and_window(name, 
     assert (model.vocabulary.name, model.ceiling, model.basis) == (vocabulary, ceiling, "counted")
 
 
-def test_gemini_has_a_window_but_no_tokenizer_here():
-    model = model_named("gemini-3.1-pro-preview-customtools")
-    assert (model.basis, model.ceiling) == ("estimated", 1_048_576)
+def test_gemini_has_a_window_that_the_price_list_lacks():
+    assert model_named("gemini-3.1-pro-preview-customtools").ceiling == 1_048_576
+
+
+@pytest.mark.parametrize(
+    ("name", "vocabulary"),
+    [
+        ("gemini-2.5-flash", "gemma3"),
+        ("gemini-3-pro-preview", "gemma3"),
+        ("gemini-3.1-pro-preview", "gemma4"),
+        ("google/gemma-3-27b-it", "gemma3"),
+        ("gemma4:26b", "gemma4"),
+        ("mistralai/Mistral-7B-Instruct-v0.2", "mistral_v1"),
+        ("Mistral-7B-Instruct-v0.3", "mistral_v2"),
+        ("mistral:latest", "mistral_v2"),
+        ("mixtral-8x7b", "mistral_v1"),
+        ("mistral-nemo", "mistral_v3"),
+        ("devstral-small-2", "mistral_v3"),
+        ("SmolLM3-3B", "llama3"),
+    ],
+)
+def test_each_family_has_its_own_vocabulary(name, vocabulary):
+    assert model_named(name).vocabulary.name == vocabulary
 
 
 @pytest.mark.parametrize("name", ["", "house-model", "opus"])

@@ -1,4 +1,6 @@
+import base64
 import json
+import struct
 
 import pytest
 from hypothesis import given
@@ -107,3 +109,38 @@ def test_a_foreign_reply_gives_nothing(data):
 def test_a_routers_input_figure_that_leaves_the_cache_out_gets_it_back():
     usage = {"prompt_tokens": 4, "cache_read_input_tokens": 80, "cache_creation_input_tokens": 16}
     assert read_reply(json.dumps({"choices": [], "usage": usage}).encode()).usage == Usage(100, 80, 16)
+
+
+def test_reasoning_that_is_reported_apart_is_output_too():
+    def output(**usage):
+        return read_reply(json.dumps({"choices": [], "usage": {"prompt_tokens": 100, **usage}}).encode()).usage.output
+
+    reasoning = {"completion_tokens_details": {"reasoning_tokens": 30}}
+    assert output(completion_tokens=40, total_tokens=140, **reasoning) == 40
+    assert output(completion_tokens=40, total_tokens=170, **reasoning) == 70
+    assert output(completion_tokens=10, **reasoning) == 40
+
+
+def test_bedrocks_binary_stream_is_read_as_far_as_it_goes():
+    def frame(payload):
+        data = json.dumps(payload).encode()
+        return struct.pack("!III", 16 + 3 + len(data), 3, 0) + b"abc" + data + bytes(4)
+
+    events = [
+        {"type": "message_start", "message": {"usage": {"input_tokens": 7, "cache_read_input_tokens": 70}}},
+        {"type": "content_block_delta", "delta": {"text": "Hello"}},
+    ]
+    stream = b"".join(frame({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}) for event in events)
+    reply = read_reply(stream + frame({"message": "Throttled"}) + stream[:20])
+    assert (reply.usage.input, reply.text, reply.error) == (77, "Hello", "Throttled")
+
+
+def test_ollamas_own_lines_give_usage_calls_and_text():
+    call = {"function": {"name": "find", "arguments": {"q": 1}}}
+    lines = [
+        {"model": "m", "message": {"content": "Looking", "tool_calls": [call, call]}, "done": False},
+        {"model": "m", "message": {"content": ""}, "done": True, "prompt_eval_count": 31, "eval_count": 4},
+    ]
+    reply = read_reply("\n".join(map(json.dumps, lines)).encode())
+    assert (reply.usage.input, reply.usage.output, reply.text) == (31, 4, "Looking")
+    assert [(call.name, call.arguments) for call in reply.calls] == [("find", '{"q":1}')] * 2

@@ -13,12 +13,12 @@ from tooltare.clients.base import Client
 from tooltare.clients.registry import find_client
 from tooltare.clients.transcripts import Session, ToolCall, Turn
 from tooltare.history.calls import in_script
-from tooltare.history.cost import cost
 from tooltare.history.recordings import BYTES_PER_TOKEN
 from tooltare.history.windows import ceiling_of
 from tooltare.jsondata import JsonObject, as_string
 from tooltare.measure.client_costs import ClientCosts, ServerTool
 from tooltare.models.model import DEFAULT_MODEL, model_named
+from tooltare.models.prices import price
 from tooltare.store.calls import Call, read_tool_list
 from tooltare.store.database import open_store
 from tooltare.tools.names import RESERVED_SERVER, identifier
@@ -140,7 +140,7 @@ class _Replay:
             self._loaded.clear()
             self._fetched.clear()
             self._cached = self._baseline.standing
-        paid = cost(turn.model, turn.time, turn.usage) if turn.usage else None
+        paid = price(turn.model, turn.time, turn.usage) if turn.usage else None
         if extra:
             self.extra_turns += 1
             self.input["extra_turns"] -= turn.input_tokens
@@ -166,13 +166,13 @@ class _Replay:
             cache_write=usage.cache_write + written,
             cache_write_1h=usage.cache_write_1h + (written if usage.cache_write_1h else 0),
         )
-        return cost(turn.model, turn.time, larger)
+        return price(turn.model, turn.time, larger)
 
 
 def savings_of(sessions: Iterable[Session], ceiling: int | None) -> Savings | None:
     """None when no session had a gateway. `ceiling` is the user's own figure."""
-    price = cache(_priced_baseline)  # many sessions share their tool lists
-    served = ((session, _baseline_of(session, price)) for session in sessions)
+    priced = cache(_priced_baseline)  # many sessions share their tool lists
+    served = ((session, _baseline_of(session, priced)) for session in sessions)
     replays = [(session, _replay(session, baseline, ceiling)) for session, baseline in served if baseline]
     if not replays:
         return None

@@ -7,8 +7,6 @@ from pathlib import Path
 from tooltare.errors import TooltareError
 from tooltare.measure.bill import Bill
 from tooltare.measure.itemise import itemise
-from tooltare.models.model import Model, model_named
-from tooltare.models.request import read_prompt
 from tooltare.models.saved import SavedRequest
 from tooltare.text import plural
 
@@ -40,16 +38,14 @@ class RequestSelection:
 
 
 def bill_of(request: SavedRequest, options: CountOptions) -> Bill:
-    model: Model | str | None = options.model
-    if options.tokenizer:
-        model = model_named(options.model or read_prompt(request.body, request.path).model, options.tokenizer)
     bill = itemise(
         request.body,
-        model=model,
+        model=options.model,
         path=request.path,
         servers=options.servers,
         ceiling=options.ceiling,
         reserve=options.reserve,
+        tokenizer=options.tokenizer,
     )
     bill = replace(bill, notes=bill.notes + request.notes, item_basis="estimated" if request.partial else bill.basis)
     if not request.reported or options.model or options.tokenizer:

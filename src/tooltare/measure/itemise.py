@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 from tooltare.clients.labels import Label, Span
 from tooltare.clients.markers import Markers, markers_for
@@ -41,17 +42,18 @@ def itemise(
     servers: Iterable[str] = (),
     ceiling: int | None = None,
     reserve: int | None = None,
+    tokenizer: Path | None = None,
 ) -> Bill:
     """Give every token of a request to one category and one source.
 
     `body` may be the `Prompt` that a caller has already read from it. `model` recounts it for another model. `path` is
     the request's URL, where Gemini names its model. `servers` are the names of the user's MCP servers, which some
-    clients run together with their tools' names.
+    clients run together with their tools' names. `tokenizer` is a local `tokenizer.json` to count with.
     """
     try:
         prompt = body if isinstance(body, Prompt) else read_prompt(body, path)
         _check_length(prompt)
-        chosen = model if isinstance(model, Model) else model_named(model or prompt.model)
+        chosen = model if isinstance(model, Model) else model_named(model or prompt.model, tokenizer)
         itemiser = _Itemiser(prompt, chosen, servers)
         parts = tuple(itemiser.parts())
     except RecursionError:
@@ -62,7 +64,7 @@ def itemise(
         "estimated" if doubts else "counted",
         parts,
         client="" if itemiser.markers.client == Markers.client else itemiser.markers.client,
-        ceiling=ceiling or chosen.ceiling,
+        ceiling=ceiling or prompt.context_window or chosen.ceiling,
         reserved=(prompt.max_output or 0) if reserve is None else reserve,
         notes=doubts,
     )

@@ -6,6 +6,7 @@ from dataclasses import replace
 from tooltare.jsondata import JsonObject, as_count, as_object, as_objects, as_string, as_text
 from tooltare.models.fields import content, unknown_part
 from tooltare.models.prompt import (
+    BilledRequest,
     Block,
     Definition,
     Media,
@@ -24,6 +25,9 @@ from tooltare.models.prompt import (
 BILLING_LINE = "x-anthropic-billing-header"
 UNMODELLED = ("disable_parallel_tool_use", "task_budget", "container")
 CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
+ADVISOR = "advisor_message"
+# The kinds of iteration that are not the model's answer to the request.
+SIDE_STEPS = (ADVISOR, "compaction")
 ROLES: dict[str, Role] = {"system": "developer", "assistant": "assistant"}
 
 
@@ -125,6 +129,7 @@ def read_reply(events: list[JsonObject]) -> Reply:
     counts: JsonObject = {}
     calls: dict[int, ToolCall] = {}
     arguments: dict[int, list[str]] = {}
+    said: list[str] = []
     for event in events:
         message, index = as_object(event.get("message")) or event, as_count(event.get("index"))
         model = as_string(message.get("model")) or model
@@ -135,15 +140,37 @@ def read_reply(events: list[JsonObject]) -> Reply:
         ]:
             if part.get("type") in CALLS:
                 calls[at] = _call(part)
+            said.append(as_string(part.get("text")))
+        said.append(as_string(as_object(event.get("delta")).get("text")))
         if piece := as_string(as_object(event.get("delta")).get("partial_json")):
             arguments.setdefault(index, []).append(piece)
     whole = (replace(call, arguments="".join(arguments.get(at, call.arguments))) for at, call in calls.items())
-    return Reply(model, read_usage(counts), tuple(whole))
+    return Reply(model, read_usage(counts), tuple(whole), text="".join(said))
 
 
 def read_usage(counts: JsonObject) -> Usage | None:
+    """A reply's `usage`, as the API gives it and as Claude Code's transcripts keep it.
+
+    With `iterations`, the provider made several requests for one reply. The top-level counts then add up some of them
+    and leave out the rest, so only the iterations are read: the model's last is the window, and all are billed.
+    """
+    # Anthropic's own `service_tier` is paid for by contract, and does not change the price of a token.
+    tier = "fast" if counts.get("speed") == "fast" else ""
+    steps = [(step, usage) for step in as_objects(counts.get("iterations")) if (usage := _one_usage(step, tier))]
+    if not steps:
+        return _one_usage(counts, tier)
+    last = max((at for at, (step, _) in enumerate(steps) if step.get("type") not in SIDE_STEPS), default=len(steps) - 1)
+    _, window = steps.pop(last)
+    others = (
+        BilledRequest(as_string(step.get("model")), replace(usage, tier="") if step.get("type") == ADVISOR else usage)
+        for step, usage in steps
+    )
+    return replace(window, others=tuple(others))
+
+
+def _one_usage(counts: JsonObject, tier: str) -> Usage | None:
     """`input_tokens` is only what follows the last cache breakpoint, so the three counts are added."""
     read, write = as_count(counts.get("cache_read_input_tokens")), as_count(counts.get("cache_creation_input_tokens"))
     total = as_count(counts.get("input_tokens")) + read + write
     hour = as_count(as_object(counts.get("cache_creation")).get("ephemeral_1h_input_tokens"))
-    return Usage(total, read, write, as_count(counts.get("output_tokens")), hour) if total else None
+    return Usage(total, read, write, as_count(counts.get("output_tokens")), hour, tier) if total else None

@@ -87,14 +87,22 @@ def _call(call: JsonObject) -> ToolCall:
 def read_reply(events: list[JsonObject]) -> Reply:
     model, usage = "", None
     calls: list[ToolCall] = []
+    said: list[str] = []
     for event in events:
         response = as_object(event.get("response")) or event  # Code Assist wraps each chunk
         model = as_string(response.get("modelVersion")) or model
         counts = as_object(response.get("usageMetadata"))
         if total := as_count(counts.get("promptTokenCount")):
             output = as_count(counts.get("candidatesTokenCount")) + as_count(counts.get("thoughtsTokenCount"))
-            usage = Usage(total, as_count(counts.get("cachedContentTokenCount")), 0, output)
+            usage = Usage(total, as_count(counts.get("cachedContentTokenCount")), 0, output, tier=_tier(counts))
         for candidate in as_objects(response.get("candidates")):
             parts = as_objects(as_object(candidate.get("content")).get("parts"))
             calls += [_call(as_object(part["functionCall"])) for part in parts if "functionCall" in part]
-    return Reply(model, usage, tuple(calls))
+            said += [as_string(part.get("text")) for part in parts if not part.get("thought")]
+    return Reply(model, usage, tuple(calls), text="".join(said))
+
+
+def _tier(counts: JsonObject) -> str:
+    """The Gemini API names the tier, and Vertex AI the traffic type, such as `ON_DEMAND_PRIORITY`."""
+    named = as_string(counts.get("serviceTier") or counts.get("trafficType")).lower()
+    return next((tier for tier in ("priority", "flex") if tier in named), "")

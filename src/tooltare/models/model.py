@@ -4,9 +4,13 @@ import re
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
+from tooltare.models.prices import bare_name, listing_at
 from tooltare.models.vocabulary import Vocabulary, bundled_vocabulary, claude_vocabulary, file_vocabulary
+
+if TYPE_CHECKING:
+    from tooltare.models.local_server import LocalServer
 
 type Basis = Literal["reported", "counted", "estimated"]
 type Family = Literal["claude", "openai", "gemini", "other"]
@@ -23,13 +27,20 @@ OPEN_VOCABULARIES = (
     (r"qwen|qwq", "qwen3"),
     (r"code-?llama", "codellama"),
     (r"llama-?2|tinyllama|vicuna", "llama2"),
-    (r"llama-?3|distill-llama", "llama3"),
+    (r"llama-?3|distill-llama|smollm3", "llama3"),
+    (r"gemma-?2(?![\d.]*b)", "gemma2"),
+    (r"gemma-?3(?![\d.]*b)", "gemma3"),
+    (r"gemma-?4(?![\d.]*b)", "gemma4"),
     (r"deepseek", "deepseek_v3"),
     (r"glm", "glm4"),
+    (r"kimi-?k3", "kimi_k3"),
     (r"kimi", "kimi_k2"),
     (r"phi-?4", "phi4"),
     (r"olmo", "olmo2"),
-    (r"mixtral|mistral[-:]7b", "mistral_v1"),
+    # Mistral's models before Nemo have SentencePiece vocabularies, and those since have Tekken.
+    (r"mistral[-:]7b.*v0\.[12]|mixtral(?!.*8x22b)", "mistral_v1"),
+    (r"mistral[-:]7b|(?:^|/)mistral(?::latest|:instruct|:v0|$)|mixtral|codestral(?:[-:]22b|:latest)", "mistral_v2"),
+    (r"mistral-(?:large|small)-(?:instruct-)?24(?:0[279]|11)", "mistral_v2"),
     (r"stral\b", "mistral_v3"),
 )
 STAND_IN = "o200k_base"
@@ -47,6 +58,7 @@ class Model:
     version: tuple[int, int]  # (0, 0) where the name gives none
     vocabulary: Vocabulary
     own_vocabulary: bool = True  # False when another model's stands in
+    server: "LocalServer | None" = None  # the server that runs it, where that has been asked
 
     def count(self, text: str) -> int:
         """The tokens of plain text, with no message frame."""
@@ -64,7 +76,9 @@ class Model:
 
     @property
     def ceiling(self) -> int | None:
-        """The context window. An open model's is whatever its server was started with, so it is not known."""
+        """The context window. An open model's is whatever its server was started with, so only the server knows it."""
+        if self.server:
+            return self.server.window
         return None if self.is_open else _window(PROVIDERS[self.family], self.name.lower())
 
 
@@ -92,8 +106,12 @@ def _known(name: str) -> Model:
         old = re.search(r"gpt-?(?:3\.?5|4)(?:$|-)", word)
         version = _version(word[found.start() :]) or (0, 0)
         return Model(name, "openai", version, bundled_vocabulary("cl100k_base" if old else "o200k_base"))
-    family: Family = "gemini" if "gemini" in word else "other"
-    return Model(name, family, (0, 0), bundled_vocabulary(STAND_IN), own_vocabulary=False)
+    if "gemini" in word:
+        # Google's SDK counts Gemini 2 and later with Gemma's vocabularies.
+        version = _version(word[word.index("gemini") :]) or (0, 0)
+        vocabulary = "gemma3" if (0, 0) < version < (3, 1) else "gemma4"
+        return Model(name, "gemini", version, bundled_vocabulary(vocabulary), own_vocabulary=version >= (2, 0))
+    return Model(name, "other", (0, 0), bundled_vocabulary(STAND_IN), own_vocabulary=False)
 
 
 def _version(word: str) -> tuple[int, int] | None:
@@ -107,11 +125,5 @@ def _window(provider: str, name: str) -> int | None:
         return 1_000_000
     if _GEMINI_PRO.search(name):
         return 1_048_576
-    from genai_prices.data_snapshot import get_snapshot
-
-    # Routers and clouds wrap the name: `anthropic/claude-…`, `us.anthropic.claude-…-v1:0`, `claude-…@20250929`.
-    bare = re.sub(r"^.*/|^(?:[\w-]+\.)*(?:anthropic|openai)\.|-v\d+(?::\d+)?$|@.*$", "", name)
-    try:
-        return get_snapshot().find_provider_model(bare, None, provider, None)[1].context_window
-    except LookupError:
-        return None
+    listing = listing_at(provider, bare_name(name))
+    return listing.context_window if listing else None

@@ -73,7 +73,8 @@ def unmodelled(body: JsonObject) -> tuple[str, ...]:
     return tuple(name for name, is_set in settings.items() if is_set)
 
 
-def read_usage(counts: JsonObject) -> Usage | None:
+def read_usage(counts: JsonObject, tier: str = "") -> Usage | None:
+    """`tier` is the reply's `service_tier`."""
     total = as_count(counts.get("prompt_tokens") or counts.get("input_tokens"))
     details = as_object(counts.get("prompt_tokens_details") or counts.get("input_tokens_details"))
     # Routers and compatible servers add their own names for the cache's counts.
@@ -83,4 +84,10 @@ def read_usage(counts: JsonObject) -> Usage | None:
     if read + write > total:  # a router has passed on Anthropic's figure, which leaves the cache out
         total += read + write
     output = as_count(counts.get("completion_tokens") or counts.get("output_tokens"))
-    return Usage(total, read, write, output) if total else None
+    # OpenAI counts reasoning as output. xAI and Google's compatible endpoint count it apart, which only the sum shows.
+    output_details = as_object(counts.get("completion_tokens_details") or counts.get("output_tokens_details"))
+    reasoning = as_count(output_details.get("reasoning_tokens") or counts.get("reasoning_tokens"))
+    if counts.get("total_tokens") is None and reasoning > output:
+        output += reasoning
+    output = max(output, as_count(counts.get("total_tokens")) - total)
+    return Usage(total, read, write, output, tier=tier) if total else None

@@ -92,6 +92,7 @@ class Prompt:
     model: str
     blocks: tuple[Block, ...]
     max_output: int | None = None
+    context_window: int | None = None  # where the request chooses one, as Ollama's can
     forced: bool = False  # the model must call a tool
     thinking: str = ""  # the kind of extended thinking that is on
     keeps_reasoning: bool = False  # the request asks that none be dropped
@@ -122,11 +123,23 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Usage:
+    """The provider's own figures for one request."""
+
     input: int  # the whole prompt, cached or not
     cache_read: int = 0
     cache_write: int = 0
     output: int = 0
     cache_write_1h: int = 0  # the part of `cache_write` that is kept for an hour, at a higher price
+    tier: str = ""  # the speed or service tier as the provider names it, such as `fast`, `priority` or `flex`
+    others: "tuple[BilledRequest, ...]" = ()
+
+
+@dataclass(frozen=True)
+class BilledRequest:
+    """A request that was billed with a turn but is not its window: an advisor's, a compaction, or an earlier round."""
+
+    model: str  # empty for the turn's own
+    usage: Usage
 
 
 @dataclass(frozen=True)
@@ -137,3 +150,4 @@ class Reply:
     usage: Usage | None = None
     calls: tuple[ToolCall, ...] = ()
     error: str | None = None
+    text: str = ""  # what the model said, without its reasoning

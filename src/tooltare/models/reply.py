@@ -1,7 +1,10 @@
-"""The usage and tool calls in a model's reply, streamed or plain, of any API."""
+"""The usage, text and tool calls in a model's reply, streamed or plain, of any API."""
 
+import base64
 import json
-from collections.abc import Callable
+import struct
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from tooltare.jsondata import JsonObject, as_object, as_objects, as_string
@@ -9,6 +12,10 @@ from tooltare.models import anthropic, chat, gemini, responses
 from tooltare.models.fields import error_of
 from tooltare.models.prompt import Reply
 from tooltare.sse import read_events
+
+# The opening of a frame of an AWS event stream: its length, the length of its headers, and a checksum.
+_PRELUDE = struct.Struct("!II4x")
+_CHECKSUM_BYTES = 4
 
 
 def read_reply(data: bytes) -> Reply:
@@ -24,6 +31,8 @@ def reply_of(events: list[JsonObject]) -> Reply:
 
 
 def _reader(event: JsonObject) -> Callable[[list[JsonObject]], Reply] | None:
+    if "done" in event and "message" in event:
+        return chat.read_ollama_reply
     kind, inner = as_string(event.get("type")), as_object(event.get("response")) or event
     if "choices" in event:
         return chat.read_reply
@@ -36,8 +45,23 @@ def _reader(event: JsonObject) -> Callable[[list[JsonObject]], Reply] | None:
 
 def _events(data: bytes) -> list[JsonObject]:
     if data.lstrip().startswith((b"{", b"[")):
-        return _parsed(data)
+        return _parsed(data) or [found for line in data.splitlines() for found in _parsed(line)]
+    if data.startswith(b"\0"):
+        return list(_bedrock_events(data))
     return [found for event in read_events(data) for found in _parsed(event.data)]
+
+
+def _bedrock_events(data: bytes) -> Iterator[JsonObject]:
+    """Bedrock streams binary frames. Each holds the model's own event in base64, or else an error's message."""
+    start = 0
+    while start + _PRELUDE.size <= len(data):
+        length, headers = _PRELUDE.unpack_from(data, start)
+        for payload in _parsed(data[start + _PRELUDE.size + headers : start + length - _CHECKSUM_BYTES]):
+            if "bytes" not in payload:
+                yield {"error": payload}
+            with suppress(ValueError):
+                yield from _parsed(base64.b64decode(as_string(payload.get("bytes"))))
+        start += max(length, _PRELUDE.size)
 
 
 def _parsed(data: bytes) -> list[JsonObject]:

@@ -20,6 +20,11 @@ READERS: dict[Api, Callable[[JsonObject], Prompt]] = {
 }
 APIS = "Anthropic Messages, OpenAI Chat Completions, OpenAI Responses or Gemini"
 _ANTHROPIC_PARTS = ("tool_use", "tool_result", "image", "document", "thinking", "redacted_thinking")
+_NO_CONVERSATION = re.compile(r"embed|moderation|speech|rerank")
+_ONLY_COUNTS = re.compile(
+    r"(?:count[-_]?tokens(?::rawPredict)?|compute[-_]?tokens|input_tokens|tokenize|apply-template|token_counter)/?$",
+    re.I,
+)
 _MODEL_IN_PATH = re.compile(r"/(?:models?|deployments)/(.+?)(?::[a-z][A-Za-z]+|/[a-z/-]+)(?:\?|$)")
 
 
@@ -34,8 +39,13 @@ def api_of(body: object, path: str = "") -> Api | None:
         return "anthropic" if _is_anthropic(body, path) else "chat"
     continues = "instructions" in body or "previous_response_id" in body
     if isinstance(body.get("input"), list | str) and ("model" in body or "tools" in body or continues):
-        return None if re.search("embedding|moderation|speech", f"{path} {body.get('model')}") else "responses"
+        return None if _NO_CONVERSATION.search(f"{path} {body.get('model')}") else "responses"
     return None
+
+
+def only_counts(path: str) -> bool:
+    """Whether a request to this path is only counted or rendered, so that no model reads it."""
+    return bool(_ONLY_COUNTS.search(unquote(path)))
 
 
 def read_prompt(body: object, path: str = "") -> Prompt:

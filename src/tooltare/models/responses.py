@@ -71,13 +71,17 @@ def _call(item: JsonObject) -> ToolCall:
 def read_reply(events: list[JsonObject]) -> Reply:
     model, usage, error = "", None, None
     calls: dict[str, ToolCall] = {}
+    said: dict[str, str] = {}
     for event in events:
         response = as_object(event.get("response")) or event
         model = as_string(response.get("model")) or model
-        usage = openai.read_usage(as_object(response.get("usage"))) or usage
+        usage = openai.read_usage(as_object(response.get("usage")), as_string(response.get("service_tier"))) or usage
         error = error_of(response) or (as_string(event.get("message")) if event.get("type") == "error" else error)
         for item in [*as_objects(response.get("output")), as_object(event.get("item"))]:
             if as_string(item.get("type")).endswith("_call"):
                 call = _call(item)
                 calls[call.id] = call
-    return Reply(model, usage, tuple(calls.values()), error)
+            elif item.get("type") == "message":
+                parts = as_objects(item.get("content"))
+                said[as_string(item.get("id"))] = "".join(as_string(part.get("text")) for part in parts)
+    return Reply(model, usage, tuple(calls.values()), error, "".join(said.values()))

@@ -64,6 +64,10 @@ def _read(file: Path) -> dict[bytes, int]:
 
 # ctok takes a hundred bytes of memory for each character, so a longer text is counted in pieces.
 CTOK_CHARS = 2**19
+# The vocabularies that local models have most often. Each takes a moment to load, so the likeliest come first.
+_COMMONEST = ("qwen3", "llama3", "o200k_base", "gemma3", "mistral_v3", "glm4", "deepseek_v3", "phi4", "kimi_k2")
+# Vocabularies that grew from the same one differ in digits, white space and other scripts.
+_SAMPLE = 'It\'s 1234567:\n\n\t{"user_id": [getHTTPResponse()]}    größer, привет, 你好世界, こんにちは 🙂'
 
 
 class Vocabulary:
@@ -116,6 +120,15 @@ def bundled_vocabulary(name: str) -> Vocabulary:
         return lambda text: len(tokenizer.encode_ordinary(text))
 
     return Vocabulary(name, load)
+
+
+def bundled_vocabulary_like(tokenize: Callable[[str], list[int]]) -> Vocabulary | None:
+    """The bundled vocabulary that gives a sample text the same tokens as `tokenize` does, if there is one."""
+    import splintr
+
+    wanted = tokenize(_SAMPLE)
+    same = (name for name in _COMMONEST if splintr.Tokenizer.from_pretrained(name).encode_ordinary(_SAMPLE) == wanted)
+    return next(map(bundled_vocabulary, same), None)
 
 
 @cache

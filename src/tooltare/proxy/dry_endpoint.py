@@ -15,7 +15,7 @@ from aiohttp import web
 from tooltare.errors import TooltareError
 from tooltare.files import MAX_FILE_BYTES
 from tooltare.jsondata import JsonObject
-from tooltare.models.request import api_of, read_prompt
+from tooltare.models.request import api_of, only_counts, read_prompt
 
 _TEXT = "done"
 # Gemini CLI asks a small model how hard the task is. A high score selects the model that real work gets.
@@ -119,7 +119,6 @@ _APIS: tuple[tuple[tuple[str, ...], Callable[[JsonObject], CannedReply]], ...] =
     (("/chat/completions",), _chat),
     ((":generateContent", ":streamGenerateContent"), _gemini),
 )
-_COUNTING = ("/count_tokens", "/count-tokens", "/count-tokens:rawPredict", ":countTokens")
 
 
 @dataclass(frozen=True)
@@ -180,7 +179,7 @@ class DryEndpoint:
             body = msgspec.json.decode(data, type=dict)
         except (msgspec.DecodeError, UnicodeError):
             body = {}
-        if path.endswith(_COUNTING):
+        if only_counts(path):
             return _count(body, path)
         answer = _reply_builder(path)
         if answer is None or api_of(body, path) is None:

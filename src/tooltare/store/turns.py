@@ -10,6 +10,8 @@ import msgspec
 from tooltare.models.prompt import Usage
 from tooltare.store.calls import Outcome
 
+# The request was refused as too long, the server dropped a part of it unsaid, or the model's call was not parsed.
+type Failure = Literal["overflow", "cut", "call_as_text"]
 type ItemRow = tuple[str, str, str, int]  # an item of a bill: its category, source, name and tokens
 
 
@@ -33,6 +35,22 @@ class PrefixBreak(msgspec.Struct, frozen=True, gc=False):
     tokens: int  # of the earlier request, from that item on: what a cache could no longer supply
 
 
+class FitFigures(msgspec.Struct, frozen=True, gc=False):
+    """What `fit` did to one turn. The sizes of the request are both our own counts, so that they compare."""
+
+    came_tokens: int  # as the client sent it
+    came_base_tokens: int
+    sent_tokens: int  # as the model got it
+    hidden_rounds: int = 0
+    hidden_tokens: int = 0  # the input and output of the rounds that the client never saw
+    lost_cache_tokens: int = 0  # read again because `fit` changed a prefix that the client had kept
+
+    @property
+    def saved(self) -> int:
+        """The net saving, which is negative where `fit` cost tokens."""
+        return self.came_tokens - self.sent_tokens - self.hidden_tokens - self.lost_cache_tokens
+
+
 class RecordedTurn(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """One request that passed through the proxy, as it is stored."""
 
@@ -54,6 +72,8 @@ class RecordedTurn(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True
     prefix_break: PrefixBreak | None = None
     compacted: bool = False  # the conversation was replaced by a shorter one
     calls: tuple[str, ...] = ()  # the ids of the tool calls in the reply
+    failure: Failure | None = None
+    fit: FitFigures | None = None
 
     @property
     def accepted(self) -> bool:

@@ -1,31 +1,18 @@
 """The tool calls of a reply, and how each ended, which only the next request shows."""
 
-import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
 import msgspec
 
 from tooltare.clients.markers import markers_of
+from tooltare.clients.outcomes import outcome_of
 from tooltare.clients.transcripts import subject_of
 from tooltare.measure.bill import Bill
 from tooltare.models.prompt import TOOL_NAME, Prompt, ToolCall, ToolResult
 from tooltare.store.calls import Outcome
 from tooltare.store.turns import TurnCall
 from tooltare.text import printable
-
-# Clients and the MCP SDKs name the kind of failure in their first words.
-OPENING_CHARS = 200
-_WORDINGS: tuple[tuple[Outcome, str], ...] = (
-    (
-        "unknown_tool",
-        r"no such tool|unknown tool|unavailable tool|unsupported (?:custom tool )?call|tool \S+ not found",
-    ),
-    ("bad_arguments", r"validation ?error|invalid (?:arg|param)|parse function arg|error -32602|^params\b.* must "),
-    ("refused", r"requested permission|permission to use|been denied|denied by|user (?:doesn't want|rejected)|\bhook"),
-    ("cancelled", r"interrupted by user|aborted by user|user cancelled"),
-    ("server_error", r"mcp error -32\d{3}|not connected|connection closed|transport closed"),
-)
 
 
 def made_calls(
@@ -60,7 +47,7 @@ def settled_calls(waiting: Sequence[TurnCall], prompt: Prompt, bill: Bill) -> It
         found = by_id.get(original) or by_order.get(call)
         if found and (found[0].id == original or found[0].name == call.name):
             result, tokens = found
-            outcome = call.outcome or _outcome(result, bill.client)
+            outcome = call.outcome or outcome_of(result.text, failed=markers_of(bill.client).failed(result))
             yield msgspec.structs.replace(call, outcome=outcome, result_tokens=0 if extra else tokens)
 
 
@@ -69,13 +56,6 @@ def _weighed(prompt: Prompt, bill: Bill) -> Iterator[tuple[ToolResult, int]]:
     sizes = (part.tokens for part in bill.parts if part.category == "tool_results")
     for result in prompt.results:
         yield result, sum(next(sizes, 0) for _ in range(1 + len(result.media)))
-
-
-def _outcome(result: ToolResult, client: str) -> Outcome:
-    if not markers_of(client).failed(result):
-        return "ok"
-    opening = result.text[:OPENING_CHARS].lower()
-    return next((outcome for outcome, wording in _WORDINGS if re.search(wording, opening)), "tool_error")
 
 
 def _subject(call: ToolCall, listed: Collection[str]) -> str:

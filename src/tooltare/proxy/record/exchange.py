@@ -3,6 +3,7 @@
 import msgspec
 
 from tooltare.clients.registry import terminal_clients
+from tooltare.store.turns import FitFigures
 
 # Providers refuse requests over 32 MB. A larger body is relayed, but no copy of it is kept.
 MAX_BODY_BYTES = 64 * 2**20
@@ -18,15 +19,25 @@ class Body(msgspec.Struct, frozen=True):
     encoding: str = ""  # its `Content-Encoding`
 
 
+class CapturedRound(msgspec.Struct, frozen=True):
+    """A request and its reply that `fit` kept from the client."""
+
+    request: Body
+    reply: Body
+
+
 class CapturedExchange(msgspec.Struct, frozen=True, kw_only=True):
     time: float
     path: str  # without the query, where Gemini allows a key
     session: str = ""
     agent: str = ""
     keys: tuple[str, ...] = ()  # to strike from kept bodies, where an error or a tool may have echoed them
-    request: Body
+    request: Body  # as the upstream got it
     status: int
     reply: Body
+    original: Body | None = None  # under `fit`, the request as the client sent it
+    rounds: tuple[CapturedRound, ...] = ()  # under `fit`, the rounds before this request
+    ceiling: int | None = None  # under `fit`, the context window that it worked to
 
 
 class Origin(msgspec.Struct, frozen=True, kw_only=True):
@@ -36,7 +47,9 @@ class Origin(msgspec.Struct, frozen=True, kw_only=True):
     lane: str | None = None
     project: str | None = None
     servers: tuple[str, ...] = ()  # MCP servers' names, for clients whose tool names don't show where they end
-    ceiling: int | None = None  # of a model whose name does not give one
+    upstream: str = ""  # the model's base URL
+    ceiling: int | None = None  # the context window that the user gave
+    client_ceiling: int | None = None  # the one in the client's own config
     keep_bodies: bool = False
     keep_days: int
 
@@ -46,3 +59,4 @@ class WorkerNote(msgspec.Struct, frozen=True):
 
     stored: bool
     text: str
+    fit: FitFigures | None = None

@@ -88,6 +88,7 @@ class Thread:
     id: str
     first: RequestOutline
     last: RequestOutline | None = None  # the latest that the provider accepted
+    last_sent: Bill | None = None  # that request as the model got it, which differs under `fit`
     waiting: list[TurnCall] = field(default_factory=list)  # calls whose results have not come yet
 
 

@@ -11,6 +11,11 @@ from tooltare.store.turns import RecordedTurn
 
 # Names come from the request, and may be of any length.
 NOTE_CHARS = 500
+FAILURES = {
+    "overflow": "too long for the window{window}",
+    "cut": "cut by the server to fit its window{window}",
+    "call_as_text": "the model's tool call was left as text",
+}
 
 
 def main() -> None:
@@ -23,7 +28,7 @@ def main() -> None:
                 expired = time.time()
                 expire(origin.keep_days)
             turn = writer.enter(exchange)
-            note = WorkerNote(True, _line(turn)[:NOTE_CHARS]) if turn else None
+            note = WorkerNote(True, _line(turn)[:NOTE_CHARS], turn.fit) if turn else None
         except Exception as error:
             # Any other error's message may quote the conversation.
             cause = error if isinstance(error, TooltareError) else f"Itemising it raised {type(error).__name__}."
@@ -36,7 +41,11 @@ def _line(turn: RecordedTurn) -> str:
     if turn.reported:
         gap = sum(tokens for category, _, _, tokens in turn.rest if category == "unattributed")
         words += [f"cached {turn.reported.cache_read:,}", f"gap to our count {gap:+,}"]
-    if not turn.accepted:
+    if turn.fit:
+        words.append(f"came as {turn.fit.came_tokens:,}")
+    if turn.failure:
+        words.append(FAILURES[turn.failure].format(window=f" of {turn.ceiling:,}" if turn.ceiling else ""))
+    elif not turn.accepted:
         words.append(f"failed with HTTP {turn.status}" if turn.status else "cancelled")
     if turn.compacted:
         words.append("compacted")
