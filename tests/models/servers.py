@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 @contextmanager
 def serving(routes):
-    """`routes` gives each path a reply, or a function of the request's body. Yields the base URL and the paths asked."""
+    """`routes` gives each path a reply, or a function of the request's body. Yields the URL and the paths asked."""
     asked = []
 
     class Handler(BaseHTTPRequestHandler):
