@@ -10,8 +10,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from tests.gateway.client import write_config
-from tests.real_clients import HEADLESS, needs_clients, rig_of, with_model
-from tooltare.clients.registry import all_clients
+from tests.real_clients import CLIENTS, HEADLESS, needs_clients, rig_of, with_model
 from tooltare.models.request import read_prompt
 
 FOLDERS = os.environ.get("TOOLTARE_TEST_SERVERS", "")
@@ -59,7 +58,7 @@ async def test_the_official_sdks_client_uses_them(project, mode):
 
 @needs_clients[0]
 @needs_clients[1]
-@pytest.mark.parametrize("client", all_clients())
+@pytest.mark.parametrize("client", CLIENTS)
 def test_a_real_agent_uses_them(tmp_path, shared, client):
     rig = rig_of(tmp_path, client)
     config, calls = prepared(rig.project)

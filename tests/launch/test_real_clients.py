@@ -8,8 +8,7 @@ import pytest
 from benchmarks.kit.catalogues import REFERENCE_SET, replayed
 from benchmarks.kit.processes import TOOLTARE
 from benchmarks.sections.first_requests import CASES, CODING_TOOLS
-from tests.real_clients import HEADLESS, needs_clients, rig_of, with_model
-from tooltare.clients.registry import all_clients
+from tests.real_clients import CLIENTS, HEADLESS, needs_clients, rig_of, with_model
 from tooltare.models.model import model_named
 
 pytestmark = needs_clients
@@ -114,7 +113,7 @@ def guard(rig, client):
 
 
 @pytest.mark.parametrize("mode", MODES)
-@pytest.mark.parametrize("client", all_clients())
+@pytest.mark.parametrize("client", CLIENTS)
 def test_a_deny_an_ask_and_a_hook_on_mcp_tools_all_hold(tmp_path, shared, client, mode):
     catalogue = tmp_path / "tools.json"
     tools = [
@@ -161,7 +160,7 @@ def test_a_lane_approves_nothing_that_the_client_would_have_asked_about(tmp_path
     assert not (tmp_path / "a.log").exists()
 
 
-@pytest.mark.parametrize("client", all_clients())
+@pytest.mark.parametrize("client", CLIENTS)
 def test_a_lane_keeps_the_skills_it_names_and_brings_its_instructions(tmp_path, shared, client):
     rig = rig_of(tmp_path, client)
     for name in ("wanted-skill", "unwanted-skill"):
@@ -182,7 +181,7 @@ def test_a_lane_keeps_the_skills_it_names_and_brings_its_instructions(tmp_path, 
     assert ("The project's words." in sent) == ("can't drop" in done.stderr and client != "codex")
 
 
-@pytest.mark.parametrize("client", all_clients())
+@pytest.mark.parametrize("client", CLIENTS)
 def test_a_lane_narrows_a_gateway_that_is_installed_and_its_dry_run_is_not_logged(tmp_path, shared, client):
     servers = {name: replayed(shared / f"data/catalogs/{name}.json") for name in ("notion", "github", "time")}
     rig = rig_of(tmp_path, client, servers)

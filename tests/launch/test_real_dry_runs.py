@@ -8,8 +8,7 @@ import pytest
 from benchmarks.kit.catalogues import replayed
 from benchmarks.kit.processes import TOOLTARE
 from benchmarks.kit.rig import PROVIDER
-from tests.real_clients import HEADLESS, needs_clients, rig_of, with_model
-from tooltare.clients.registry import all_clients
+from tests.real_clients import CLIENTS, HEADLESS, needs_clients, rig_of, with_model
 
 pytestmark = needs_clients
 
@@ -142,7 +141,7 @@ def cloned_repository(rig, client):
     rig.variables.pop("GEMINI_CLI_TRUST_WORKSPACE", None)
 
 
-@pytest.mark.parametrize("client", all_clients())
+@pytest.mark.parametrize("client", CLIENTS)
 def test_a_cloned_repository_starts_nothing_until_it_is_trusted(tmp_path, client):
     rig = rig_of(tmp_path, client)
     cloned_repository(rig, client)
@@ -175,7 +174,7 @@ def test_opencode_is_measured_without_an_untrusted_server_and_with_a_trusted_one
         (rig.root / "server").unlink()
 
 
-@pytest.mark.parametrize("client", all_clients())
+@pytest.mark.parametrize("client", CLIENTS)
 def test_a_server_that_is_slow_to_start_is_measured(tmp_path, shared, client):
     slow = ["sh", "-c", 'sleep 8; exec "$@"', "sh", *replayed(shared / "data/catalogs/time.json")]
     rig = rig_of(tmp_path, client, {"slow": slow})
