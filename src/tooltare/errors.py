@@ -2,7 +2,8 @@
 
 BaseError
 ├── TooltareError                  bad usage or input; the only one that users of the Python API see
-│   └── NoRequestError
+│   ├── NoRequestError
+│   └── StateUnavailableError
 ├── UpstreamError                  a request to an MCP server got no reply
 │   ├── NotSentError
 │   │   ├── NotListeningError
@@ -37,6 +38,10 @@ class TooltareError(BaseError):
 
 class NoRequestError(TooltareError):
     """The file can be read, but it holds no request to a model."""
+
+
+class StateUnavailableError(TooltareError):
+    """The state folder, or the Redis that stands in for it, can't be used at the moment."""
 
 
 class UpstreamError(BaseError):

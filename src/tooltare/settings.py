@@ -86,6 +86,10 @@ class HistorySettings(Section, frozen=True):
     keep_days: Positive = 90
 
 
+class StoreSettings(Section, frozen=True):
+    url: str | None = None  # of the Redis that replicas share; without it, all state is local
+
+
 class AccessToken(Section, frozen=True):
     token: str
     lane: str | None = None
@@ -125,3 +129,4 @@ class Settings(Section, frozen=True):
     privacy: PrivacySettings = PrivacySettings()
     history: HistorySettings = HistorySettings()
     http: HttpSettings = HttpSettings()
+    store: StoreSettings = StoreSettings()

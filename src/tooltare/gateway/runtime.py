@@ -1,6 +1,7 @@
 """What all the gateways of a process share: the event loop, and the parts that are started on first use."""
 
 import asyncio
+import os
 import signal
 import sys
 from collections.abc import Callable, Collection, Coroutine
@@ -12,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
 
-from tooltare.config.variables import referenced
+from tooltare.config.variables import expand, referenced
 from tooltare.gateway.log import CallLog
 from tooltare.gateway.upstream.client_context import ClientContext
 from tooltare.gateway.upstream.upstream import UpstreamPool
 from tooltare.settings import Settings
+from tooltare.store.state import open_state
 
 if TYPE_CHECKING:
     from tooltare.gateway.sandbox.sandbox import Sandbox
@@ -39,6 +41,7 @@ class Runtime:
     ) -> None:
         self.settings, self.logged, self._shared, self.derived_rules = settings, logged, shared, derived_rules
         self.log = CallLog(settings.history.keep_days, enabled=logged)
+        self.state = open_state(expand(settings.store.url or "", os.environ))
         self.search_thread = ThreadPoolExecutor(1, "search")
         self._pools: dict[str, UpstreamPool] = {}
 
@@ -46,8 +49,8 @@ class Runtime:
         """Each owner has its own processes and sessions, so no state passes between them."""
         if owner not in self._pools:
             roots = [{"uri": _uri(root)} for root in self.settings.http.roots] if self._shared else None
-            # A server that shows its environment would otherwise give one token's holder all the others.
-            tokens = tuple(referenced(self.settings.http))
+            # A server that shows its environment would otherwise give one token's holder the other tokens, and Redis.
+            tokens = tuple(referenced(self.settings.http) | referenced(self.settings.store))
             servers = {name: replace(s, unset_env=s.unset_env + tokens) for name, s in self.settings.servers.items()}
             self._pools[owner] = UpstreamPool(servers, ClientContext(owner=owner, fixed_roots=roots))
         return self._pools[owner]
