@@ -2,17 +2,25 @@
 
 There are two standards of proof, built on the same words:
 
-- In a config or a command line, anything that may be a credential is hidden: `names_secret`, `hidden`, `scrub`.
-  A mistake there only makes a message less helpful.
+- In a config or a command line, anything that may be a credential is hidden: `names_secret`, `hidden`, `scrub`,
+  `ServerSecrets`. A mistake there only makes a message less helpful.
 - In a tool's result, a secret needs a known format or a telling name: `find_known_formats`, `find_named_secrets`,
   `is_secret_field`. A mistake there would damage data, so randomness alone is no sign.
 
 Patterns are kept as text and compiled on first use, because the gateway imports this module as it starts.
 """
 
+import json
+import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from base64 import b64encode
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import chain, pairwise
+from typing import Any, cast
+from urllib.parse import quote, unquote
+
+from tooltare.settings import Server
 
 type Span = tuple[int, int]
 type Scan = Callable[[re.Pattern[str], str], Iterator[re.Match[str]]]
@@ -20,6 +28,7 @@ type Scan = Callable[[re.Pattern[str], str], Iterator[re.Match[str]]]
 HIDDEN = "<hidden>"
 # Hiding a shorter value, such as `true` or `EMPTY`, wherever it appears would damage ordinary text.
 SHORTEST_SECRET = 8
+SHORTEST_NAMED_SECRET = 4  # where its name says that it is one
 # Where routers, and the providers' own MCP connectors, take credentials in the body of a request to a model.
 REQUEST_KEY_FIELDS = ("api_key", "authorization", "authorization_token", "headers", "extra_headers")
 
@@ -31,8 +40,15 @@ _CERTAIN_WORD = (
 _POSSIBLE_WORD = (
     rf"(?:{_CERTAIN_WORD}(?![a-z])|key|token|secret|passw|pwd|credential|auth|bearer|cookie|header|dsn|\bpat\b)"
 )
+_CREDENTIAL_NAME = (
+    rf"(?i)(?:{_CERTAIN_WORD}|key|credentials?|auth|authorization|cookie|dsn)(?:[_-]?(?:\d+|value|base64))?$"
+)
 _CURSOR_NAME = r"(?i)(?:next|page|continuation|cursor|sync|progress|pagination)[_ -]?token$"
 _PUBLIC_NAME = r"TOOLTARE_HOME|XDG_\w+|(?:CODEX|GEMINI_CLI)_HOME|CLAUDE_CONFIG_DIR|\w+_env_var|env_vars"
+_HARMLESS_VARIABLE = (
+    r"(?i)\w*PATH|HOME|(?:OLD)?PWD|USER(?:NAME)?|LOGNAME|HOSTNAME|SHELL|\w*TERM|LANG|LC_\w+|TZ|XDG_\w+"
+    r"|(?:\w+_)?(?:REGION|LOG_?LEVEL|PORT|VERSION)|(?:NODE|APP)_ENV"
+)
 _SECRET_TABLES = {"env", "environment", "headers", "http_headers"}
 
 # Formats.
@@ -65,6 +81,10 @@ _EXPRESSION = r"[A-Za-z_]\w*(?:\.[A-Za-z_]+)+|[A-Za-z]*(?:_[A-Za-z]+)+"
 _ENDS_IN_CERTAIN_WORD = rf"(?i){_CERTAIN_WORD}$"
 
 # Configs and command lines.
+_RANDOM_WORD = r"(?<![\w+~-])(?=[\w+~-]*\d)(?=[\w+~-]*[A-Za-z])[\w+~-]{16,}"
+_NAME_AND_VALUE = r"(?m)(?:^-*|[?&;])([\w.-]+)(?:=|: ?(?!//))([^&;\n]+)"
+_URL_LOGIN = r"://([^\s:/@]*):([^\s/]+)@"
+_PACKAGE = r"(?=.*(?:mcp|server|@latest))@?[a-z][a-z./_-]*\d?[a-z./_-]*(?:(?:@|==|:)(?:latest|v?[\d.]+))?"
 _VARIABLE_REFERENCE = r"(?:Bearer )?(?:\$\{(?:env:|input:)?\w+(?::-)?\}|\$[A-Z_]+|\{env:\w+\})?"
 _POSSIBLE_SECRET = (
     r"(?i)(?<=://)[^/\s]{1,999}(?=@)"  # a URL's user and password
@@ -111,12 +131,102 @@ def _without_label(match: re.Match[str]) -> str:
     return match[0].removeprefix(match["query"] or match["label"] or "")
 
 
-def secrets_of_command(arguments: Sequence[str], environment: Mapping[str, str]) -> set[str]:
-    """The values that may be credentials in what a program is started with."""
-    values = {value for name, value in environment.items() if names_secret(name) and name not in ("PWD", "OLDPWD")}
-    values |= {word for word, flagged in _after_secret_flag(arguments) if flagged}
-    values |= {_without_label(match) for word in arguments for match in re.finditer(_POSSIBLE_SECRET, word)}
-    return {part for value in values for part in (value.strip(), value.strip().rpartition(" ")[2])}
+class ServerSecrets:
+    """Hides, by value, what a server was given: its arguments, environment, URL, headers and tokens.
+
+    `server` has its variables expanded. Nothing is computed until there is text to check.
+    """
+
+    def __init__(self, server: Server, inherited: Mapping[str, str]) -> None:
+        self._server, self._inherited = server, inherited
+        self._tokens: set[str] = set()
+
+    def add(self, token: str) -> None:
+        """A credential that the server is given later, such as an access token."""
+        self._tokens.add(token)
+
+    def hide[T](self, value: T) -> T:
+        """A JSON value without the likely credentials. Other settings stay, since a model has to act on an error."""
+        secrets = self._likely | self._tokens
+
+        def walk(item: Any) -> Any:
+            if isinstance(item, dict):
+                return {key: walk(inner) for key, inner in item.items()}
+            if isinstance(item, list):
+                return list(map(walk, item))
+            return _replace_secrets(item, secrets) if isinstance(item, str) else item
+
+        try:
+            return cast("T", walk(value)) if secrets else value
+        except RecursionError:
+            return cast("T", {})
+
+    def hide_in_stderr(self, text: str) -> str:
+        """Without any value that we gave, unless it is known to be harmless: a crash may print them all."""
+        variables = (value for name, value in self._variables if not re.fullmatch(_HARMLESS_VARIABLE, name))
+        arguments = (re.sub(r"^--?[\w-]+(=|$)", "", word) for word in self._server.args)
+        values = [*variables, *(word for word in arguments if not re.fullmatch(_PACKAGE, word))]
+        given = {part for value in values if not _is_path(value) for part in _parts(value)}
+        possible = {part for part in given if len(part) >= (6 if re.search(r"\d", part) else SHORTEST_SECRET)}
+        return scrub(_replace_secrets(text, self._likely | _spellings(possible)), ())
+
+    @property
+    def _variables(self) -> list[tuple[str, str]]:
+        """A remote server inherits nothing, but its `headers` and `url` may hold a variable's value."""
+        server = self._server
+        sent = "\n".join([server.url or "", *server.headers.values()])
+        return [*(pair for pair in self._inherited.items() if server.command or pair[1] in sent), *server.env.items()]
+
+    @cached_property
+    def _likely(self) -> set[str]:
+        """The values that have a credential's name or its look, or a password's place in a URL."""
+        server, words = self._server, [*self._server.args, self._server.url or ""]
+        named = [*self._variables, *server.headers.items(), ("secret", server.oauth and server.oauth.client_secret)]
+        named += [(flag, word) for flag, word in pairwise(server.args) if flag.startswith("-")]
+        named += re.findall(_NAME_AND_VALUE, "\n".join(words))
+        found = set()
+        for name, value in named:
+            if value and re.search(_CREDENTIAL_NAME, name) and not re.fullmatch(_NOT_A_VALUE, value):
+                shortest = SHORTEST_NAMED_SECRET if re.search(_ENDS_IN_CERTAIN_WORD, name) else SHORTEST_SECRET
+                found |= {part for part in _parts(value) if len(part) >= shortest and not _is_path(value)}
+        settings = [value for name, value in server.env.items() if not re.fullmatch(_HARMLESS_VARIABLE, name)]
+        for value in (*settings, *server.headers.values(), *words):
+            if not (_is_path(value) or re.fullmatch(_PACKAGE, value)):
+                found.update(re.findall(_RANDOM_WORD, value))
+        for user, password in re.findall(_URL_LOGIN, "\n".join([*words, *(value for _, value in self._variables)])):
+            login = b64encode(os.fsencode(unquote(f"{user}:{password}"))).decode()
+            found |= {form for form in (password, unquote(password), login) if len(form) >= SHORTEST_NAMED_SECRET}
+        return _spellings(found)
+
+
+def _is_path(value: str) -> bool:
+    """A file or folder, even one that is still to be made. A secret in base64 may start with a slash too."""
+    folder = os.path.dirname(value.rstrip("/"))  # noqa: PTH120
+    return os.path.exists(value) or (len(folder) > 1 and os.path.isdir(folder))  # noqa: PTH110, PTH112
+
+
+def _parts(value: str) -> set[str]:
+    """A value, and the pieces of it that a server may print by themselves."""
+    without_scheme = re.sub(r"(?i)^(?:bearer|basic|token) +", "", value.strip())
+    lines = (line.strip() for line in value.splitlines() if len(line.strip()) >= SHORTEST_SECRET)
+    return {value.strip(), without_scheme, *lines, *re.findall(_RANDOM_WORD, value)}
+
+
+def _spellings(values: Iterable[str]) -> set[str]:
+    """Each value as it is, and as it would be written in a URL, in JSON and by Python."""
+    forms = (
+        (value, quote(os.fsencode(value), safe=""), json.dumps(value)[1:-1], repr(value)[1:-1]) for value in values
+    )
+    return set(chain.from_iterable(forms))
+
+
+def _replace_secrets(text: str, secrets: Collection[str]) -> str:
+    """A short secret is replaced only where it is a whole word."""
+    text = replace_values(text, secrets, HIDDEN)
+    for secret in secrets:
+        if 0 < len(secret) < SHORTEST_SECRET and secret in text:
+            text = re.sub(rf"(?<![^\W_]){re.escape(secret)}(?![^\W_])", HIDDEN, text)
+    return text
 
 
 def replace_values[Text: (str, bytes)](text: Text, values: Iterable[Text], replacement: Text) -> Text:

@@ -98,6 +98,52 @@ def test_arguments_are_taken_as_models_really_send_them(connect):
         assert data(client.tool("call_tool_write", name="a.save_note", **sent))["arguments"] == {"text": "x", "n": 1}
 
 
+ROW = {"type": "object", "properties": {"n": {"type": "integer"}, "s": {"type": "string"}}}
+LAX_SCHEMA = {
+    "type": "object",
+    "required": ["name", "level"],
+    "additionalProperties": False,
+    "$defs": {"Row": ROW | {"required": ["size"], "properties": ROW["properties"] | {"size": {"default": 1}}}},
+    "properties": {
+        "name": {"type": "string"},
+        "level": {"type": "string", "enum": ["info", "error"], "default": "info"},
+        "count": {"type": "integer"},
+        "ratio": {"oneOf": [{"type": "number"}, {"type": "integer"}]},
+        "flag": {"type": "boolean"},
+        "page": {"enum": [1, 2]},
+        "rows": {"type": "array", "items": {"$ref": "#/$defs/Row"}},
+        "row": {"anyOf": [{"$ref": "#/$defs/Row"}, {"type": "null"}]},
+    },
+}
+
+
+def test_what_lax_servers_accept_reaches_the_server_as_it_was_sent(connect):
+    client = connect(write_config(with_tools({"name": "lax", "inputSchema": LAX_SCHEMA}), pin=["a.lax"]))
+    for more in (
+        {},
+        {"count": None, "level": None},
+        {"count": "10", "ratio": "-1.5e3", "page": "2"},
+        {"ratio": 3},
+        {"flag": "True"},
+        {"flag": 0},
+        {"rows": '[{"n": 1}]', "row": '{"n": 1}'},
+        {"rows": [{"n": "1", "s": None}], "row": {"n": "2", "s": None}},
+    ):
+        sent = {"name": "x"} | more
+        assert data(client.tool("call_tool_destructive", name="a.lax", args=sent))["arguments"] == sent
+        assert data(client.tool("a__lax", **sent))["arguments"] == sent
+    code = "print((await a.lax(name='x', count='10', rows='[]'))['arguments'])"
+    assert text(client.tool("call_tool_destructive", code=code)).strip() == "{'name': 'x', 'count': '10', 'rows': '[]'}"
+
+
+def test_what_no_server_accepts_is_still_refused(connect):
+    client = connect(write_config(with_tools({"name": "lax", "inputSchema": LAX_SCHEMA})))
+    wrong = [{"name": None}, {"count": "ten"}, {"rows": "[1"}, {"rows": "{}"}, {"flag": 2}, {"page": "3"}, {"cuont": 1}]
+    for more in [*wrong, {"row": {"n": "two"}}, {"level": "loud"}]:
+        assert "Wrong arguments" in text(client.tool("call_tool_destructive", name="a.lax", args={"name": "x"} | more))
+    assert not journal("a", "tools/call")
+
+
 def test_a_schema_that_cannot_be_compiled_blocks_nothing(connect):
     schemas = [
         {"properties": {"x": {"type": "text"}}},

@@ -228,6 +228,34 @@ def test_a_variable_that_a_config_would_hide_is_hidden_in_stderr_too(connect, na
     assert "can't use <hidden>" in text(connect(write_config({"a": entry})).call("a.crash"))
 
 
+def test_whatever_a_server_was_given_is_hidden_in_its_stderr_whatever_its_name(connect):
+    Path("crash.py").write_text(
+        "import os, sys; sys.exit(repr([sys.argv[1:], *map(os.getenv, 'ABC')]) + os.environ['B'])"
+    )
+    args = ["crash.py", "open-sesame-word", "--licence=plain words", "@scope/some-mcp@1.2", str(Path.cwd())]
+    entry = {"command": sys.executable, "args": args, "env": {"A": 'quo"ted\\word', "B": "first-line\nsecond-line"}}
+    client = connect(write_config({"a": entry}), env={"C": "inherited-word"})
+    failure = text(client.call("a.echo"))
+    assert f"'@scope/some-mcp@1.2', {str(Path.cwd())!r}" in failure
+    for said in (failure, client.stderr):
+        assert "<hidden>" in said
+        assert not [word for word in ("sesame", "plain words", "quo", "-line", "inherited") if word in said]
+
+
+def test_a_credential_is_hidden_in_a_servers_errors_but_not_in_its_data(connect):
+    given = {"ACME": "a1b2c3d4e5f6g7h8", "DB_PASSWORD": "pw12", "TABLE": "customers", "PROJECT_KEY": "SHOP"}
+    client = connect(write_config({"a": server("a") | {"env": given}}))
+    said, shown = "a1b2c3d4e5f6g7h8 pw12 customers SHOP", "<hidden> <hidden> customers SHOP"
+    result = {"content": [{"type": "text", "text": said}]}
+    assert text(client.call("a.reply", result=result | {"isError": True})) == shown
+    error = {"code": 1, "message": said, "data": [said]}
+    assert text(client.call("a.reply", error=error)) == f'Error 1: {shown}\n["{shown}"]'
+    assert text(client.call("a.reply", result=result)) == said
+    log = {"jsonrpc": "2.0", "method": "notifications/message", "params": {"level": "error", "data": said}}
+    client.call("a.verbatim", lines=json.dumps(log) + '\n{"jsonrpc":"2.0","id":ID,"result":{"content":[]}}')
+    assert client.notified("notifications/message")[0]["data"] == shown
+
+
 def test_a_config_that_names_its_own_gateway_does_not_start_them_without_end(cli):
     config = Path("gateway.toml").absolute()
     itself = {"command": sys.executable, "args": ["-m", "tooltare", "serve", "--config", str(config)]}

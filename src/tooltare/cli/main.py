@@ -43,6 +43,7 @@ COMMANDS = {
     "script": Command("shell", "Run a script as the model does"),
     "stubs": Command("shell", "Write typed stubs of the servers for scripts"),
     "status": Command("shell", "Show the health of servers and of search"),
+    "accept": Command("shell", "Accept a server's changed tools, and so their lower risk class"),
     "log": Command("history", "Show recent calls and scripts"),
     "forget": Command("history", "Delete recorded data"),
     "login": Command("login", "Sign in to a remote server"),

@@ -1,4 +1,4 @@
-"""`tooltare search`, `call`, `script`, `stubs` and `status`: use a gateway in this process from the terminal."""
+"""`tooltare search`, `call`, `script`, `stubs`, `status` and `accept`: use a gateway from the terminal."""
 
 import sys
 from argparse import ArgumentParser, Namespace
@@ -110,6 +110,23 @@ def run_status(args: Namespace) -> int:
     health = _with_gateway(args, check)
     (show_json if args.json else print_health)(health)
     return int(health.search.failed or any(server.state == "failed" for server in health.servers))
+
+
+def accept_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("tools", metavar="PATTERN", nargs="+", help="a server, or server.tool; `*` matches any text")
+    _add_scope(parser)
+
+
+def run_accept(args: Namespace) -> int:
+    from tooltare.cli.output import show
+    from tooltare.gateway.health import accept_changes
+
+    accepted = _with_gateway(args, lambda gateway: accept_changes(gateway, args.tools))
+    for tool in accepted:
+        show(f"{tool.name} is now a {tool.now} tool." if tool.held else f"{tool.name} has its new definition accepted.")
+    if not accepted:
+        show("No such tool has changed. `tooltare status` shows those that have.")
+    return 0
 
 
 def _add_scope(parser: ArgumentParser) -> None:

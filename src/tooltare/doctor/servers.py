@@ -25,7 +25,7 @@ from tooltare.text import plural
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.names import identifier
 from tooltare.tools.rules import Rules
-from tooltare.tools.tool import Listing, Tool
+from tooltare.tools.tool import Listing, Tool, ToolChange
 
 # No client waits longer for a server unless it is told to.
 START_SECONDS = 30
@@ -94,6 +94,7 @@ class ListedServer:
     error: str | None
     seconds: float
     resources: int | None  # how many it lists; None if it does not announce any
+    changes: tuple[ToolChange, ...] = ()  # since the gateway first saw its tools, or the user last accepted them
 
     @property
     def name(self) -> str:
@@ -112,11 +113,12 @@ def listed_servers(
     for entry in entries:
         if entry.server and (probe := probes.get(entry.name)) and not denied.covers(entry.name, identifier(entry.name)):
             listing = probe.listing or Listing(entry.name, ())
-            every = Catalog.of([Listing(entry.name, listing.tools)], settings).tools
+            every = Catalog.of([Listing(entry.name, listing.tools, changes=listing.changes)], settings).tools
             tools = tuple(tool for tool in every if not denied.matches(tool.server, tool.name, tool.id))
             pinned = frozenset(t.name for t in tools if pins.matches(t.server, t.name, t.id) or _always_loaded(t))
             resources = _resource_count(probe.name, entry.server)
-            yield ListedServer(entry, tools, pinned, listing.instructions, probe.error, probe.seconds, resources)
+            facts = (listing.instructions, probe.error, probe.seconds, resources, listing.changes)
+            yield ListedServer(entry, tools, pinned, *facts)
 
 
 def gateway_entries(settings: Settings, config: Path | None) -> list[ServerEntry]:

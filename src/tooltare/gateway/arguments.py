@@ -1,6 +1,12 @@
-"""Making a call's arguments out of what a model sent, and checking them against the tool's own schema."""
+"""Making a call's arguments out of what a model sent, and checking them against the tool's own schema.
+
+The check refuses only what no ordinary server would take. Many servers are laxer than their schemas, so what some of
+them accept is passed on unchanged, and the server judges it.
+"""
 
 import itertools
+import re
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
@@ -8,7 +14,7 @@ import msgspec
 
 from tooltare.errors import TooltareError
 from tooltare.jsondata import MAX_DEPTH, JsonObject, as_object, too_deep
-from tooltare.tools.tool import Tool
+from tooltare.tools.tool import Tool, names_with_default
 
 if TYPE_CHECKING:
     from jsonschema_rs import ValidationError, Validator
@@ -20,6 +26,8 @@ _WRAPPERS = ("args", "arguments")
 _NOT_ARGUMENTS = frozenset({"name", "code", "wait_for_previous"})
 # The validator could not tell, which is no fault of the arguments.
 _UNDECIDED = ("BacktrackLimitExceeded", "Referencing", "FromUtf8")
+_BOOLEAN_WORDS = frozenset({"true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0"})
+_NUMBER_TEXT = re.compile(r"[+-]?(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 
 _validators: WeakKeyDictionary[Tool, "Validator | None"] = WeakKeyDictionary()
 
@@ -69,8 +77,10 @@ def faults(tool: Tool, arguments: JsonObject) -> list["ValidationError"]:
     try:
         if validator is None or validator.is_valid(arguments):
             return []
-        decided = (error for error in validator.iter_errors(arguments) if not _undecided(error))
-        return list(itertools.islice(decided, MAX_FAULTS))
+        required, defaults = tool.input_schema.get("required"), names_with_default(tool.input_schema)
+        needed = [[name] for name in required if str(name) not in defaults] if isinstance(required, list) else []
+        certain = (error for error in validator.iter_errors(arguments) if not _may_be_accepted(error, needed))
+        return list(itertools.islice(certain, MAX_FAULTS))
     except ValueError:
         return []
 
@@ -87,27 +97,53 @@ def describe(error: "ValidationError") -> str:
     return f"{place}: {message}" if place else message
 
 
-def _undecided(error: "ValidationError") -> bool:
-    return type(error.kind).__name__.endswith(_UNDECIDED)
+def _may_be_accepted(error: "ValidationError", required: list[list[str]]) -> bool:
+    """Whether a server may take the value in spite of this error. `required` holds the paths that can't be null."""
+    kind, facts, value, path = type(error.kind).__name__, error.kind.as_dict(), error.instance, error.instance_path
+    if kind.endswith(_UNDECIDED) or (value is None and path and isinstance(path[-1], str) and path not in required):
+        return True
+    if "context" in facts:  # a union; servers take the first branch that fits, even for `oneOf`
+        return any(all(_may_be_accepted(inner, required) for inner in branch) for branch in facts["context"])
+    if "types" in facts:
+        return not _readings(value).isdisjoint(facts["types"])
+    choices = [facts["expected_value"]] if "expected_value" in facts else facts.get("options", ())
+    return isinstance(value, str) and value.strip().encode() in map(msgspec.json.encode, choices)
+
+
+def _readings(value: object) -> set[str]:
+    """The other JSON types that a lax server reads a value as."""
+    if not isinstance(value, str):
+        return {"boolean"} if value in (0, 1) else set()
+    text = value.strip()
+    types = {"boolean"} if text.lower() in _BOOLEAN_WORDS else set()
+    if _NUMBER_TEXT.fullmatch(text):
+        return types | {"number", "integer"}
+    with suppress(ValueError, RecursionError):
+        msgspec.json.decode(text, type=msgspec.Raw)
+        types.add({"[": "array", "{": "object", "n": "null"}.get(text[0], "string"))
+    return types
 
 
 def _compile(schema: JsonObject) -> "Validator | None":
     import jsonschema_rs
 
     try:
-        return jsonschema_rs.validator_for(_with_nullable(schema), validate_formats=False, offline=True)
+        return jsonschema_rs.validator_for(_relaxed(schema), validate_formats=False, offline=True)
     except (ValueError, RecursionError, jsonschema_rs.ReferencingError):
         return None
 
 
-def _with_nullable(schema: Any) -> Any:
-    """Servers accept null where they say OpenAPI's `nullable`, or give null as the default."""
+def _relaxed(schema: Any) -> Any:
+    """Servers accept null where they say OpenAPI's `nullable`, and need no value for a field that has a default."""
     if isinstance(schema, list):
-        return [_with_nullable(item) for item in schema]
+        return [_relaxed(item) for item in schema]
     if not isinstance(schema, dict):
         return schema
-    copy = {key: value if key in ("const", "enum") else _with_nullable(value) for key, value in schema.items()}
+    copy = {key: value if key in ("const", "enum") else _relaxed(value) for key, value in schema.items()}
     if isinstance(schema.get("type"), str) and (schema.get("nullable") is True or schema.get("default", 0) is None):
         copy["type"] = list({schema["type"], "null"})
         copy |= {"enum": [*schema["enum"], None]} if isinstance(schema.get("enum"), list) else {}
+    if isinstance(schema.get("required"), list):
+        defaults = names_with_default(schema)
+        copy["required"] = [name for name in schema["required"] if str(name) not in defaults]
     return copy

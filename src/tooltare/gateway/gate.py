@@ -185,7 +185,11 @@ class Gate:
             try:
                 return await self._send(context, upstream)
             except NotSentError:
-                return await self._send(context, upstream)
+                pass
+            except _RefusedError:  # the server may have changed without a word, or the user may have accepted a change
+                if not await self._registry.relist([upstream], 0):
+                    raise
+            return await self._send(context, upstream)
         except UpstreamError as error:
             alias = self._scope.server_aliases[upstream.name]
             raise _RefusedError(f"Server {alias} {error}", "server_error") from error

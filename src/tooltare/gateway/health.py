@@ -1,20 +1,31 @@
-"""Whether each server really starts, and what search is running on."""
+"""Whether each server really starts, how its tools have changed, and what search is running on."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from tooltare.errors import UpstreamError
+from tooltare.errors import TooltareError, UpstreamError
 from tooltare.gateway.gateway import Gateway
 from tooltare.gateway.protocol.connection import NOBODY
 from tooltare.gateway.upstream.upstream import Upstream
 from tooltare.text import plural
-from tooltare.tools.tool import Risk
+from tooltare.tools.rules import Rules
+from tooltare.tools.tool import Risk, Tool
 
 # Long enough for any server that is already installed.
 CHECK_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class ChangedTool:
+    """A tool whose definition has changed since it was first seen, or last accepted."""
+
+    name: str  # `server.tool`
+    was: str  # its class then
+    now: str  # the class that the server claims now
+    held: bool  # whether the gateway keeps it at `was`
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,7 @@ class ServerHealth:
     risks: dict[str, int]
     seconds: float | None
     error: str | None
+    changes: tuple[ChangedTool, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -57,6 +69,30 @@ async def check_health(gateway: Gateway, *, wait: bool, say: Callable[[str], Non
     return Health(gateway.scope.mode, gateway.scope.lane, servers, search, gateway.unmatched())
 
 
+async def accept_changes(gateway: Gateway, patterns: Sequence[str]) -> list[ChangedTool]:
+    """Accept the changes to the tools that `patterns` match, as their servers list them now, and return those."""
+    rules, aliases, accepted = Rules(patterns), gateway.scope.server_aliases, list[ChangedTool]()
+    upstreams = [one for name, one in gateway.registry.upstreams.items() if rules.may_match(name, aliases[name])]
+    if not upstreams:
+        raise TooltareError(f"No server matches {' '.join(patterns)!r}. `tooltare status` shows their names.")
+    await asyncio.gather(*map(_start, upstreams))
+    if failed := next((upstream for upstream in upstreams if not upstream.running), None):
+        raise TooltareError(f"Nothing was accepted: {failed.name} {failed.error}.")
+    await asyncio.to_thread(gateway.runtime.state.check)
+    for upstream in upstreams:
+        tools = [t for t in gateway.registry.everything()[upstream.name] if rules.matches(t.server, t.name, t.id)]
+        changes = _changes(upstream, tools)
+        await upstream.lists.accept({tool.name for tool in tools if any(tool.id == one.name for one in changes)})
+        accepted += changes
+    return accepted
+
+
+def _changes(upstream: Upstream, tools: Sequence[Tool]) -> tuple[ChangedTool, ...]:
+    changes = {change.tool: change for change in upstream.manifest.changes} if upstream.manifest else {}
+    changed = ((tool, changes[tool.name]) for tool in tools if tool.name in changes)
+    return tuple(ChangedTool(tool.id, c.was.label, c.now.label, c.is_held(tool.risk)) for tool, c in changed)
+
+
 async def _start(upstream: Upstream) -> None:
     with suppress(UpstreamError):
         await upstream.ready(NOBODY)
@@ -67,6 +103,7 @@ def _health_of(upstream: Upstream, gateway: Gateway) -> ServerHealth:
     tools = gateway.registry.catalog.servers.get(gateway.scope.server_aliases[upstream.name], ())
     risks = {risk.label: sum(tool.risk == risk for tool in tools) for risk in Risk}
     if upstream.running and upstream.manifest:
-        return ServerHealth(upstream.name, "ok", len(tools), risks, round(upstream.manifest.seconds, 3), None)
+        seconds = round(upstream.manifest.seconds, 3)
+        return ServerHealth(upstream.name, "ok", len(tools), risks, seconds, None, _changes(upstream, tools))
     error = upstream.error
     return ServerHealth(upstream.name, "failed" if error else "starting", len(tools), risks, None, error)

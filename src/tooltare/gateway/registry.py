@@ -1,8 +1,9 @@
 """The tools in a gateway's scope, as its servers list them now."""
 
 import asyncio
+import re
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from tooltare.gateway.listing import definitions, direct_names, login_placeholder_name
@@ -27,7 +28,7 @@ class ToolRegistry:
     def __init__(self, scope: Scope, pool: UpstreamPool) -> None:
         self._scope, self._aliases = scope, scope.server_aliases
         self.upstreams = {name: pool.upstreams[name] for name in scope.server_aliases}
-        self._built: dict[str, tuple[list[JsonObject], list[Tool], list[Tool]]] = {}
+        self._built: dict[str, tuple[object, list[Tool], list[Tool]]] = {}
         self._spellings = {word: name for name, alias in scope.server_aliases.items() for word in (alias, name)}
 
     def changed(self) -> None:
@@ -77,7 +78,8 @@ class ToolRegistry:
         return self.upstreams[self._spellings[max(words, key=len)]] if words else None
 
     def mentioned_in(self, text: str) -> list[Upstream]:
-        return [self.upstreams[name] for name, alias in self._aliases.items() if alias in text]
+        words = set(re.findall(r"\w+", text))
+        return [self.upstreams[name] for name, alias in self._aliases.items() if alias in words]
 
     def refresh(self) -> None:
         """Start the servers whose lists are missing or old."""
@@ -98,6 +100,15 @@ class ToolRegistry:
         if changing := [task for upstream in upstreams if (task := upstream.lists.fetching.get("tools"))]:
             await asyncio.wait(changing, timeout=CHANGE_WAIT_SECONDS)
 
+    async def relist(self, upstreams: Collection[Upstream], seconds: float, *, for_call: bool = False) -> bool:
+        """Have these servers list again, in case of an upgrade, and tell whether that changed any tool."""
+        before = self.catalog.tools
+        if pending := [task for upstream in upstreams for task in upstream.relist(for_call=for_call)]:
+            starting = [upstream.started_at + seconds - time.monotonic() for upstream in upstreams if upstream.starting]
+            listing = CHANGE_WAIT_SECONDS if any(upstream.running for upstream in upstreams) else 0
+            await asyncio.wait(pending, timeout=max([listing, *starting]))
+        return self.catalog.tools != before
+
     def missing(self, upstreams: Iterable[Upstream] | None = None) -> list[str]:
         """One line on each server whose tools are unknown: its fault, and the last line that it printed."""
         lines = []
@@ -109,11 +120,11 @@ class ToolRegistry:
 
     def _tools(self, name: str) -> tuple[list[Tool], list[Tool]]:
         upstream = self.upstreams[name]
-        entries = upstream.manifest.lists.get("tools", []) if upstream.manifest else []
+        facts = (upstream.manifest.tools, upstream.manifest.changes) if upstream.manifest else None
         built = self._built.get(name)
-        if built is None or (built[0] is not entries and built[0] != entries):
+        if built is None or built[0] != facts:  # quick, since a tuple compares its items by identity first
             listing = listing_of(upstream)
             tools = tools_of(listing, self._aliases[name], self._scope.settings) if listing else []
-            built = (entries, tools, list(filter(self._scope.admits, tools)))
-        self._built[name] = (entries, *built[1:])
+            built = (facts, tools, list(filter(self._scope.admits, tools)))
+        self._built[name] = (facts, *built[1:])
         return built[1:]

@@ -52,7 +52,7 @@ class Runtime:
             # A server that shows its environment would otherwise give one token's holder the other tokens, and Redis.
             tokens = tuple(referenced(self.settings.http) | referenced(self.settings.store))
             servers = {name: replace(s, unset_env=s.unset_env + tokens) for name, s in self.settings.servers.items()}
-            self._pools[owner] = UpstreamPool(servers, ClientContext(owner=owner, fixed_roots=roots))
+            self._pools[owner] = UpstreamPool(servers, ClientContext(owner=owner, fixed_roots=roots), self.state)
         return self._pools[owner]
 
     @cached_property

@@ -60,9 +60,19 @@ class Scripts:
     async def _execute(
         self, code: str, ceiling: Risk, call: Callable[[str, JsonObject], Awaitable[ToolResult]]
     ) -> tuple[ToolResult, Outcome]:
-        mentioned = self._registry.mentioned_in(code)
+        mentioned, literals, called = self._registry.mentioned_in(code), self._results.literals(code), False
+
+        async def note_call(name: str, arguments: JsonObject) -> ToolResult:
+            nonlocal called
+            called = True
+            return await call(name, arguments)
+
+        # A script is checked against its servers' live lists, since a cached one may be from before an upgrade.
+        await self._registry.relist([one for one in mentioned if not one.running], LIST_WAIT_SECONDS, for_call=True)
         await self._registry.settle(LIST_WAIT_SECONDS, mentioned)
-        ran = await self._runtime.sandbox.run(code, self.catalog, ceiling, call, literals=self._results.literals(code))
+        ran = await self._runtime.sandbox.run(code, self.catalog, ceiling, note_call, literals=literals)
+        if ran.failure and await self._registry.relist(mentioned, 0) and not called:
+            ran = await self._runtime.sandbox.run(code, self.catalog, ceiling, call, literals=literals)
         result = ran.result
         if ran.failure and (absent := self._registry.missing(mentioned)):
             notes = {"type": "text", "text": " ".join(f"{line}." for line in absent)}

@@ -1,15 +1,17 @@
 """The terminal views of a gateway: its health for `status`, and its log for `log`."""
 
+import shlex
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from tooltare.gateway.health import Health
+from tooltare.gateway.health import Health, ServerHealth
 from tooltare.report.terminal import console, plain, table
 from tooltare.store.calls import Call
 from tooltare.tools.names import identifier
 
 MAX_CALLS_SHOWN = 20
+MAX_CHANGES_SHOWN = 10
 _STYLES = {"ok": "green", "starting": "yellow", "failed": "red"}
 
 
@@ -24,10 +26,23 @@ def print_health(health: Health) -> None:
     lines = [f"{server.name} {server.error}" for server in health.servers if server.error]
     if any(server.state == "starting" for server in health.servers):
         lines.append("To wait for the servers that are still starting, run `tooltare status --wait`.")
+    lines += (line for server in health.servers for line in _change_lines(server))
     lines += health.warnings
     lines.append(f"Mode: {health.mode}" + (f", in the lane {health.lane}." if health.lane else ", with no lane."))
     lines.append(f"Search: {health.search.mode}" + (f" ({health.search.reason})." if health.search.reason else "."))
     out.print(plain("\n" + "\n".join(lines)), soft_wrap=True)
+
+
+def _change_lines(server: ServerHealth) -> Iterator[str]:
+    for tool in server.changes:
+        if tool.held:
+            yield f"{tool.name} was a {tool.was} tool and now claims to be a {tool.now} tool. It stays {tool.was}."
+    if others := [tool.name for tool in server.changes if not tool.held]:
+        more = f" and {len(others) - MAX_CHANGES_SHOWN:,} more" if len(others) > MAX_CHANGES_SHOWN else ""
+        yield f"New definitions, in the same class: {', '.join(others[:MAX_CHANGES_SHOWN])}{more}."
+    if server.changes:
+        read, accept = f"tooltare search {server.changes[0].name}", f"tooltare accept {shlex.quote(server.name)}"
+        yield f"To read a definition: `{read}`. To accept the changes: `{accept}`."
 
 
 def log_lines(calls: Sequence[Call]) -> Iterator[str]:

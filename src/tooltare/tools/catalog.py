@@ -75,12 +75,14 @@ def tools_of(listing: Listing, module: str, settings: Settings | None = None) ->
     for entry in listing.tools:
         if isinstance(entry.get("name"), str) and entry["name"]:
             entries[entry["name"]].append(entry)
+    accepted = {change.tool: change.was for change in listing.changes}
     tools = []
     for name, function in identifiers(entries).items():
         names = (listing.server, name, f"{module}.{function}")
         # A name that is listed twice is one tool, as dangerous as its worst claim.
         definition = max(entries[name], key=Risk.claimed)
-        risk = next((risk for risk, rules in risks if rules.matches(*names)), Risk.claimed(definition))
+        claimed = max(Risk.claimed(definition), accepted.get(name, Risk.READ))
+        risk = next((risk for risk, rules in risks if rules.matches(*names)), claimed)
         text = next((text for rules, text in descriptions if rules.matches(*names)), None)
         tools.append(Tool(*names, risk, definition if text is None else definition | {"description": text}))
     return tools

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from tooltare.jsondata import JsonObject
+from tooltare.jsondata import JsonObject, as_object
 
 
 class Risk(enum.IntEnum):
@@ -80,6 +80,31 @@ class Tool:
         return hashlib.blake2b(msgspec.json.encode([self.server, self.definition]), digest_size=16).hexdigest()
 
 
+def names_with_default(schema: JsonObject) -> set[str]:
+    """The properties that a server fills in when they are left out, even if it lists them as required."""
+    return {name for name, field in as_object(schema.get("properties")).items() if "default" in as_object(field)}
+
+
+def definition_hash(definition: JsonObject) -> str:
+    """The same for any order of keys, since some servers shuffle them at each start."""
+    return hashlib.blake2b(msgspec.json.encode(definition, order="sorted"), digest_size=16).hexdigest()
+
+
+class ToolChange(msgspec.Struct, frozen=True):
+    """A tool whose definition is not the one that was first seen, or that the user last accepted."""
+
+    tool: str  # as the server spells it
+    was: Risk
+    now: Risk  # what the server claims now; never above `was`, since a rise needs no consent
+
+    def is_held(self, risk: Risk | None) -> bool:
+        """Whether the tool, whose class is `risk`, is kept above its claim by this change and not by `[risk]`."""
+        return risk == self.was > self.now
+
+    def __str__(self) -> str:
+        return f"{self.tool} ({self.was.label} to {self.now.label})"
+
+
 @dataclass(frozen=True)
 class Listing:
     """One server's tool definitions and instructions."""
@@ -87,3 +112,4 @@ class Listing:
     server: str
     tools: tuple[JsonObject, ...]
     instructions: str = ""
+    changes: tuple[ToolChange, ...] = ()  # no tool's class drops below its `was`

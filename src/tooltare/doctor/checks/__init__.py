@@ -18,6 +18,7 @@ from tooltare.doctor.checks import (
     long_description,
     long_file,
     long_procedure,
+    lowered_risk,
     no_annotations,
     similar_text,
     similar_tools,
@@ -72,6 +73,7 @@ CHECKS: dict[str, Check[CheckContext]] = {
     "slow-hook": Check(slow_hook.find),
     "cache-break": Check(cache_break.find),
 }
+GATEWAY_CHECKS: dict[str, Check[ServerCheckContext]] = {"lowered-risk": Check(lowered_risk.find)}
 
 
 def client_findings(context: CheckContext) -> list[Finding]:
@@ -79,7 +81,7 @@ def client_findings(context: CheckContext) -> list[Finding]:
 
 
 def gateway_findings(context: ServerCheckContext) -> list[Finding]:
-    return _findings(SERVER_CHECKS, context)
+    return _findings(SERVER_CHECKS | GATEWAY_CHECKS, context)
 
 
 def _findings[Context: ServerCheckContext](checks: dict[str, Check[Context]], context: Context) -> list[Finding]:
@@ -99,7 +101,7 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
     """Heaviest first. A fault that several clients share is listed once, at its highest price."""
     once: dict[object, Finding] = {}
     for finding in sorted(findings, key=lambda finding: -finding.tokens):
-        key = (finding.check, finding.subject) if CHECKS[finding.check].common else finding
+        key = (finding.check, finding.subject) if finding.check in CHECKS and CHECKS[finding.check].common else finding
         first = once.get(key, finding)
         once[key] = replace(first, clients=tuple(dict.fromkeys(first.clients + finding.clients)))
     return list(once.values())

@@ -6,6 +6,7 @@ The client's own era is tried first, so a server that knows both behaves as it w
 import asyncio
 import itertools
 from collections.abc import Collection, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -13,7 +14,7 @@ from tooltare.errors import CallEndedError, NotSentError, RpcError, UpstreamErro
 from tooltare.gateway.protocol import eras
 from tooltare.gateway.protocol.exchange import STATE_PREFIX, Caller, no_open_question
 from tooltare.gateway.protocol.messages import METHOD_NOT_FOUND, Message, RequestId, notification, parsed
-from tooltare.gateway.protocol.result import INPUT_REQUIRED, Fields
+from tooltare.gateway.protocol.result import INPUT_REQUIRED, Fields, ToolResult, raw
 from tooltare.jsondata import JsonObject, as_object, as_string
 
 NOBODY = Caller()
@@ -60,6 +61,9 @@ class ConnectionOwner(Protocol):
 
     async def answer(self, question: JsonObject, caller: Caller | None) -> JsonObject:
         """`caller` is None when the question can't be tied to one client."""
+
+    def hide_secrets[T](self, value: T) -> T:
+        """A server's error, log or progress message without the credentials that the server was given."""
 
     def notified(self, method: str, params: JsonObject) -> None:
         """A notification that belongs to no request."""
@@ -161,11 +165,23 @@ class Connection:
         if entry is None or entry[0].done():
             return
         if message.error is not None:
-            entry[0].set_exception(RpcError.of(message.error))
+            entry[0].set_exception(RpcError.of(self._host.hide_secrets(message.error)))
         elif message.result is not None:
-            entry[0].set_result(message.result)
+            entry[0].set_result(self._without_secrets(message.result))
+
+    def _without_secrets(self, result: Fields) -> Fields:
+        """A failure may quote a credential. Any other result is data, and is passed on as it is."""
+        if not ToolResult(result).is_error:
+            return result
+        with suppress(RpcError):
+            fields = parsed(result)
+            hidden = self._host.hide_secrets(fields)
+            return result | {key: raw(value) for key, value in hidden.items() if value != fields[key]}
+        return result
 
     def _notified(self, method: str, params: JsonObject, related: RequestId | None) -> None:
+        if method in ("notifications/progress", "notifications/message"):
+            params = self._host.hide_secrets(params)
         if method == "notifications/progress":
             if isinstance(token := params.get("progressToken"), int) and token in self._open:
                 self._open[token][1].progress(params)

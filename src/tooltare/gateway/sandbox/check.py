@@ -15,7 +15,7 @@ from tooltare.tools.catalog import Catalog
 from tooltare.tools.names import identifiers
 from tooltare.tools.shape import Choice, Either, Field, Scalar, Shape, parameters_of
 from tooltare.tools.signature import signature
-from tooltare.tools.tool import Risk, Tool
+from tooltare.tools.tool import Risk, Tool, names_with_default
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,7 @@ def _fault(use: ToolUse, catalog: Catalog, ceiling: Risk) -> str:
         hint = did_you_mean(unknown[0], parameters.by_keyword)
         return f"{tool.id} has no parameter {unknown[0]!r}.{hint}\n{signature(tool)}"
     given = {parameters.by_keyword[keyword].name for keyword in use.keywords if keyword not in unknown}
+    given |= names_with_default(tool.input_schema) | {f.name for f in parameters.fields if f.default is not None}
     missing = [field.name for field in parameters.fields if field.required and field.name not in given]
     return f"{tool.id} needs {', '.join(map(repr, missing))}.\n{signature(tool)}" if missing and use.complete else ""
 

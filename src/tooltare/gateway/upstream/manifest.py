@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import math
 import time
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -15,9 +16,12 @@ from msgspec.structs import replace
 from tooltare import paths
 from tooltare.errors import RpcError, TooltareError, UpstreamError
 from tooltare.files import write_atomic
+from tooltare.gateway.upstream.classes import ToolClasses
 from tooltare.jsondata import JsonObject
+from tooltare.paths import find_program
 from tooltare.settings import Server
 from tooltare.tasks import Tasks
+from tooltare.tools.tool import ToolChange
 
 if TYPE_CHECKING:
     from tooltare.gateway.upstream.session import ServerSession
@@ -37,6 +41,7 @@ NEW_MANIFEST = "manifest"
 FETCH_SECONDS = 10
 # Between fetches in a row, so that a server which announces a change at every listing can't spin a core.
 PAUSE_SECONDS = 0.1
+_PROGRAM_SUFFIXES = (".py", ".js", ".mjs", ".cjs", ".ts", ".jar", ".json", ".yaml", ".yml", ".toml")
 
 
 class ServerManifest(msgspec.Struct, frozen=True):
@@ -48,6 +53,12 @@ class ServerManifest(msgspec.Struct, frozen=True):
     capabilities: JsonObject
     instructions: str
     lists: dict[str, list[JsonObject]]
+    changes: list[ToolChange] = []  # since the tools were first seen, or last accepted
+    program: str = ""  # the `program_stamp` at its start
+
+    @property
+    def tools(self) -> list[JsonObject]:
+        return self.lists.get("tools", [])
 
     @property
     def kinds(self) -> list[str]:
@@ -70,6 +81,17 @@ def manifest_file(name: str, server: Server, owner: str) -> Path:
     return paths.cache_dir() / "servers" / f"{hashlib.sha256(key).hexdigest()[:32]}.json"
 
 
+def program_stamp(server: Server) -> str:
+    """Changes when a local server's program is replaced, or a source or config file that its arguments name."""
+    program = find_program(server.command, cwd=server.cwd or "") if server.command else None
+    files = [word.rpartition("=")[2] for word in server.args if word.endswith(_PROGRAM_SUFFIXES)]
+    facts = []
+    for name in filter(None, (program, *files)):
+        with suppress(OSError, ValueError):
+            facts.append(((file := Path(server.cwd or "", name).stat()).st_mtime_ns, file.st_size, file.st_ino))
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
+
+
 def read_manifest(file: Path) -> ServerManifest | None:
     try:
         return msgspec.json.decode(file.read_bytes(), type=ServerManifest)
@@ -88,14 +110,22 @@ def write_manifest(file: Path, manifest: ServerManifest) -> None:
 class ManifestUpdater:
     """Fetches a server's lists again when they change.
 
-    `sessions` is a live view of the running sessions.
+    `server` gives its entry with the variables expanded, and `sessions` is a live view of its running sessions.
     `tell` is called with `NEW_MANIFEST`, and with each change notification once the manifest reflects it.
     """
 
     def __init__(
-        self, file: Callable[[], Path], sessions: Collection["ServerSession"], tasks: Tasks, tell: Callable[[str], None]
+        self,
+        server: Callable[[], Server],
+        file: Callable[[], Path],
+        classes: ToolClasses,
+        sessions: Collection["ServerSession"],
+        tasks: Tasks,
+        tell: Callable[[str], None],
     ) -> None:
-        self._file, self._sessions, self._tasks, self._tell = file, sessions, tasks, tell
+        self._server, self._file, self._classes = server, file, classes
+        self._sessions, self._tasks, self._tell = sessions, tasks, tell
+        self.listed_at = -math.inf  # when this process last asked the server for its tools
         self.fetching: dict[str, asyncio.Task[None]] = {}  # the newest fetch of each kind
         self._unbegun: set[str] = set()
         self._to_announce: dict[str, str] = {}
@@ -103,16 +133,34 @@ class ManifestUpdater:
 
     @cached_property
     def manifest(self) -> ServerManifest | None:
+        """The live lists, or until then the cached ones, unless the program has been replaced since."""
+        cached = self._cached
+        return cached if cached and cached.program in ("", program_stamp(self._server())) else None
+
+    @cached_property
+    def _cached(self) -> ServerManifest | None:
         try:
             return read_manifest(self._file())
         except (TooltareError, OSError):  # a variable is not set, or the working folder is gone
             return None
+
+    async def review(self, tools: list[JsonObject]) -> list[ToolChange]:
+        """How a live list differs from what is accepted. No list is used before this is known."""
+        earlier = (self._cached.tools, self._cached.changes) if self._cached else ([], [])
+        return await asyncio.to_thread(self._classes.review, tools, *earlier)
+
+    async def accept(self, names: Collection[str]) -> None:
+        """Accept the changes to these tools of the live list. Raises StateUnavailableError."""
+        assert self.manifest
+        await asyncio.to_thread(self._classes.accept, self.manifest.tools, names)
+        self._keep(replace(self.manifest, changes=[one for one in self.manifest.changes if one.tool not in names]))
 
     def started(self, manifest: ServerManifest) -> None:
         """Take a new start's manifest, which has only tools. The other lists follow, so that no call waits for them."""
         earlier = self.manifest.lists if self.manifest else {}
         kept = {kind: earlier[kind] for kind in manifest.kinds if kind in earlier}
         self._keep(replace(manifest, lists=kept | manifest.lists))
+        self.listed_at = time.monotonic()
         missed, self._missed = self._missed, set()
         for kind in missed | (set(manifest.kinds) - {"tools"}):
             self.fetch(kind)
@@ -145,7 +193,11 @@ class ManifestUpdater:
         if session := next(iter(self._sessions), None):
             with suppress(RpcError, UpstreamError, TimeoutError):
                 entries = await asyncio.wait_for(session.list_all(kind), FETCH_SECONDS)
-        if self.manifest and (kind not in self.manifest.lists or entries not in (None, self.manifest.lists[kind])):
+        if kind == "tools" and entries is not None:
+            self.listed_at, changes = time.monotonic(), await self.review(entries)
+            if self.manifest and (entries, changes) != (self.manifest.tools, self.manifest.changes):
+                self._keep(replace(self.manifest, lists=self.manifest.lists | {kind: entries}, changes=changes))
+        elif self.manifest and (kind not in self.manifest.lists or entries not in (None, self.manifest.lists[kind])):
             self._keep(replace(self.manifest, lists=self.manifest.lists | {kind: entries or []}))
         if self.fetching[kind] is asyncio.current_task():
             del self.fetching[kind]

@@ -27,8 +27,9 @@ class ProbeResult:
 
 
 def listing_of(upstream: Upstream) -> Listing | None:
-    manifest = upstream.manifest
-    return Listing(upstream.name, tuple(manifest.lists.get("tools", ())), manifest.instructions) if manifest else None
+    if not (manifest := upstream.manifest):
+        return None
+    return Listing(upstream.name, tuple(manifest.tools), manifest.instructions, tuple(manifest.changes))
 
 
 async def probe(

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import cast
 from weakref import WeakValueDictionary
 
-from tooltare import redact
 from tooltare.errors import InvalidMessageError, NotSentError, UpstreamError
 from tooltare.gateway.protocol.connection import Receiver
 from tooltare.gateway.protocol.messages import MAX_SERVER_BYTES, decode_from_server, encode
@@ -19,6 +18,7 @@ from tooltare.gateway.protocol.stdio import LineSplitter
 from tooltare.jsondata import JsonObject
 from tooltare.paths import find_program
 from tooltare.processes.tree import ProcessTree
+from tooltare.redact import ServerSecrets
 from tooltare.settings import Server
 
 # A client passes its own model credentials to the gateway. A server gets one only by naming it in its `env`.
@@ -93,8 +93,8 @@ def _environment(server: Server, inherited: Mapping[str, str]) -> dict[str, str]
 class _Stderr:
     """The end of a server's stderr. It is quoted to the model and in logs, so secrets are taken out."""
 
-    def __init__(self, command: ServerCommand) -> None:
-        self._command = command
+    def __init__(self, secrets: ServerSecrets) -> None:
+        self._secrets = secrets
         self._end = b""
 
     def feed(self, data: bytes) -> None:
@@ -103,8 +103,7 @@ class _Stderr:
     @property
     def stderr_tail(self) -> str:
         """A sentence to follow a fault, or nothing."""
-        secrets = redact.secrets_of_command(self._command.words[1:], self._command.environment)
-        text = redact.scrub(self._end.decode(errors="replace"), secrets)
+        text = self._secrets.hide_in_stderr(self._end.decode(errors="replace"))
         lines = text[-QUOTED_CHARS:].strip().splitlines()[-QUOTED_LINES:]
         return ". Its stderr ends:\n" + "\n".join(f"  {line}" for line in lines) if lines else ""
 
@@ -112,10 +111,10 @@ class _Stderr:
 class ServerProcess(asyncio.SubprocessProtocol):
     """The `Channel` to a local server."""
 
-    def __init__(self, command: ServerCommand, receiver: Receiver) -> None:
+    def __init__(self, command: ServerCommand, secrets: ServerSecrets, receiver: Receiver) -> None:
         self._command, self._receiver = command, receiver
         self._lines = LineSplitter(MAX_SERVER_BYTES, self._line, self._unreadable)
-        self.stderr = _Stderr(command)
+        self.stderr = _Stderr(secrets)
         self._answered = False  # until it has, a failure waits for the exit code and the last of stderr
         self._exited = asyncio.Event()
         self._tree: ProcessTree | None = None

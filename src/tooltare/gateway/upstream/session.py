@@ -17,6 +17,7 @@ from tooltare.gateway.upstream.client_context import ClientContext, Roots
 from tooltare.gateway.upstream.manifest import LISTS
 from tooltare.gateway.upstream.process import ServerProcess, command_of
 from tooltare.jsondata import JsonObject, as_object
+from tooltare.redact import ServerSecrets
 from tooltare.settings import Server
 from tooltare.version import VERSION
 
@@ -43,6 +44,7 @@ class ServerSession:
         self._on_change, self._on_lost = on_change, on_lost
         self.info: JsonObject = {"name": "tooltare", "version": VERSION}
         self.intercepts = context.fixed_roots is not None and bool(server.command or context.fixed_roots)
+        self.secrets = ServerSecrets(server, os.environ)
         self.connection = Connection(self)
         self._channel: Channel | None = None
         self._roots = Roots(context, fixed=self.intercepts, announce=self.roots_changed)
@@ -53,9 +55,10 @@ class ServerSession:
     async def open(self, *, modern_first: bool) -> Handshake:
         if is_remote := bool(self.server.url):
             remote = await asyncio.to_thread(importlib.import_module, "tooltare.gateway.upstream.remote.channel")
-            self.connection.channel = self._channel = remote.open_channel(self._name, self.server, self.connection)
+            channel = remote.open_channel(self._name, self.server, self.secrets, self.connection)
+            self.connection.channel = self._channel = channel
         else:
-            process = ServerProcess(command_of(self.server, os.environ), self.connection)
+            process = ServerProcess(command_of(self.server, os.environ), self.secrets, self.connection)
             self.connection.channel = self._channel = process
             await process.start()
         hello = {"protocolVersion": eras.LEGACY[0], "capabilities": self._context.capabilities, "clientInfo": self.info}
@@ -126,6 +129,9 @@ class ServerSession:
         if question.get("method") == "elicitation/create":
             return {"action": "decline"}
         raise cannot_answer(question)
+
+    def hide_secrets[T](self, value: T) -> T:
+        return self.secrets.hide(value)
 
     def notified(self, method: str, params: JsonObject) -> None:
         if method == "notifications/message":

@@ -7,6 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import cache, cached_property
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -16,11 +17,13 @@ from tooltare.gateway.protocol import eras
 from tooltare.gateway.protocol.exchange import Caller
 from tooltare.gateway.protocol.messages import METHOD_NOT_FOUND
 from tooltare.gateway.protocol.result import Fields
+from tooltare.gateway.upstream.classes import ToolClasses
 from tooltare.gateway.upstream.client_context import ClientContext
-from tooltare.gateway.upstream.manifest import LISTS, ManifestUpdater, ServerManifest, manifest_file
+from tooltare.gateway.upstream.manifest import LISTS, ManifestUpdater, ServerManifest, manifest_file, program_stamp
 from tooltare.gateway.upstream.session import UNSURE, ServerSession
 from tooltare.jsondata import JsonObject
 from tooltare.settings import Server
+from tooltare.store.state import State
 from tooltare.tasks import Tasks
 
 logger = logging.getLogger(__name__)
@@ -30,6 +33,9 @@ FIRST_SECONDS = 0.25
 LONGEST_SECONDS = 30
 # A call waits for a pause this short to end. During a longer one it fails at once, and says why.
 PATIENCE_SECONDS = 2
+# A list this new is not asked for again, however many searches miss or calls are refused.
+RELIST_RUNNING_SECONDS = 0.25
+RELIST_STOPPED_SECONDS = 300
 FAILED = "failed"
 
 
@@ -78,9 +84,19 @@ type Watcher = Callable[[Upstream, str, JsonObject], None]
 
 
 class Upstream:
-    """One configured server. It is started by the first request that needs it, and again after a crash."""
+    """One configured server. It is started by the first request that needs it, and again after a crash.
 
-    def __init__(self, name: str, server: Server, context: ClientContext, watcher: Watcher = lambda *_: None) -> None:
+    Its tools' classes are remembered only if it is given a `state`, as a gateway's servers are.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        server: Server,
+        context: ClientContext,
+        watcher: Watcher = lambda *_: None,
+        state: State | None = None,
+    ) -> None:
         self.name, self.settings, self._context, self._watcher = name, server, context, watcher
         self.error: str | None = None  # why it last failed, until it runs again
         self.needs_login = False  # whether it is waiting for a login
@@ -89,7 +105,10 @@ class Upstream:
         self._sessions: dict[bool, ServerSession] = {}
         self._work, self._closing = Tasks(), Tasks()
         file = cache(lambda: manifest_file(name, self._expanded, context.owner))  # the working folder may be deleted
-        self.lists = ManifestUpdater(file, self._sessions.values(), self._work, lambda event: watcher(self, event, {}))
+        classes, sessions = ToolClasses(name, server, state), self._sessions.values()
+        self.lists = ManifestUpdater(
+            lambda: self._expanded, file, classes, sessions, self._work, lambda event: watcher(self, event, {})
+        )
         self._subscriptions: Counter[str] = Counter()
         self._backoff = _Backoff(remote=server.url is not None)
         self._in_use = 0
@@ -112,6 +131,20 @@ class Upstream:
         """
         if not (self._sessions or self.starting or self._backoff.remaining or self._closed):
             self._start_for(self._context.client)
+
+    def relist(self, *, for_call: bool = False) -> list[asyncio.Task[Any]]:
+        """Ask for the tool list again, because the known one may be from before an upgrade. Returns what to wait for.
+
+        A server that is started for this is stopped again, unless a call is expected (`for_call`).
+        """
+        self._used |= for_call
+        age = time.monotonic() - self.lists.listed_at
+        if self._sessions and age > RELIST_RUNNING_SECONDS:
+            self.lists.fetch("tools")
+        elif for_call or age > RELIST_STOPPED_SECONDS:
+            self.prefetch()
+        fetch = self.lists.fetching.get("tools")
+        return [*([] if self.error else self.starting.values()), *([fetch] if fetch else [])]
 
     async def ready(self, caller: Caller) -> ServerSession:
         """A running session, whose tool list is in `manifest`. Raises UpstreamError."""
@@ -216,11 +249,12 @@ class Upstream:
     async def _open(self, *, modern_first: bool) -> tuple[ServerSession, ServerManifest]:
         """Take a server to its first tool list, within `start_timeout`."""
         session, began = self._new_session(), time.monotonic()
-        seconds, handshake = session.server.start_timeout, None
+        seconds, handshake, program = session.server.start_timeout, None, program_stamp(session.server)
         try:
             async with asyncio.timeout(seconds):
                 handshake = await session.open(modern_first=modern_first)
                 tools = await _tools(session)
+            took, changes = time.monotonic() - began, await self.lists.review(tools)
         except BaseException as error:
             exited_at_probe = modern_first and handshake is None and session.server.command and session.connection.fault
             words = session.stderr_tail
@@ -234,7 +268,7 @@ class Upstream:
                 return await self._open(modern_first=False)
             raise
         facts = (handshake.refused_probe, handshake.capabilities, handshake.instructions)
-        return session, ServerManifest(time.time(), time.monotonic() - began, *facts, {"tools": tools})
+        return session, ServerManifest(time.time(), took, *facts, {"tools": tools}, changes, program)
 
     def _new_session(self) -> ServerSession:
         try:
@@ -304,9 +338,9 @@ class Upstream:
 class UpstreamPool:
     """The servers of one owner. All of that owner's lanes share them, and so their state."""
 
-    def __init__(self, servers: Mapping[str, Server], context: ClientContext) -> None:
+    def __init__(self, servers: Mapping[str, Server], context: ClientContext, state: State) -> None:
         self.context = context
-        self.upstreams = {name: Upstream(name, server, context, self._changed) for name, server in servers.items()}
+        self.upstreams = {name: Upstream(name, entry, context, self._changed, state) for name, entry in servers.items()}
         self.watchers: list[Watcher] = []
         self.warns = True  # off where the caller shows each server's fault itself
 

@@ -3,7 +3,7 @@ import logging
 import pytest
 from aiohttp import web
 
-from tests.gateway.upstream.remote.scripted import answering
+from tests.gateway.upstream.remote.scripted import answering, rejecting, reply, saying
 
 
 async def test_headers_are_expanded_trimmed_and_sent_with_every_request(scripted, connect, monkeypatch):
@@ -16,6 +16,34 @@ async def test_headers_are_expanded_trimmed_and_sent_with_every_request(scripted
         ("Bearer abc", "Zürich")
     }
     assert server.got("call")[0].headers.getall("accept") == ["application/json, text/event-stream"]
+
+
+@pytest.mark.parametrize("modern", [False, True])
+async def test_cookies_go_back_beside_the_configured_ones_until_they_expire(scripted, connect, modern):
+    async def set_cookies(entry):
+        response = web.json_response(reply(entry, saying("hi")))
+        for cookie in entry.message["params"]["arguments"]["cookies"]:
+            response.headers.add("set-cookie", cookie)
+        return response
+
+    server = await scripted(call=set_cookies)
+    client = connect(server.url, modern=modern, headers={"Cookie": "team=red; node=old"})
+    for cookies in (["node=a; Path=/", "lb=1; HttpOnly", "other=2; Path=/admin"], ["lb=; Max-Age=0"], []):
+        await client.call("echo", cookies=cookies)
+    await connect(server.url, name="another").call("echo", cookies=[])
+    assert [dict(entry.http.cookies) for entry in server.got("call")] == [
+        {"team": "red", "node": "old"},
+        {"team": "red", "node": "a", "lb": "1"},
+        {"team": "red", "node": "a"},
+        {},
+    ]
+
+
+async def test_an_error_that_quotes_a_header_or_the_urls_key_has_them_hidden(scripted, connect):
+    server = await scripted(initialize=rejecting(200, -32000, "Bad open-sesame and k3y-w0rd"))
+    client = connect(server.url + "?api_key=k3y-w0rd", headers={"Authorization": "Bearer open-sesame"})
+    server.script["discover"] = server.script["initialize"]
+    assert (await client.fault()).endswith("Bad <hidden> and <hidden>")
 
 
 async def test_a_password_in_the_url_is_sent_as_basic_credentials(scripted, connect):

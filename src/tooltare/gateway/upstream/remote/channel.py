@@ -11,6 +11,7 @@ from tooltare.gateway.protocol.messages import METHOD_NOT_FOUND, Message, Reques
 from tooltare.gateway.upstream.remote.endpoint import RemoteEndpoint
 from tooltare.gateway.upstream.remote.transports import LegacyTransport, ModernTransport, OldSseTransport
 from tooltare.jsondata import JsonObject, as_object
+from tooltare.redact import ServerSecrets
 from tooltare.settings import Server
 from tooltare.tasks import Tasks
 
@@ -26,15 +27,15 @@ _UNSPOKEN = (400, 404, 405)
 _BUSY = (408, 429, 502, 503, 504)
 
 
-def open_channel(name: str, server: Server, receiver: Receiver) -> Channel:
+def open_channel(name: str, server: Server, secrets: ServerSecrets, receiver: Receiver) -> Channel:
     """Nothing is sent until the first message. Raises UpstreamError for bad settings."""
-    return _RemoteChannel(name, server, receiver)
+    return _RemoteChannel(name, server, secrets, receiver)
 
 
 class _RemoteChannel:
-    def __init__(self, name: str, server: Server, receiver: Receiver) -> None:
+    def __init__(self, name: str, server: Server, secrets: ServerSecrets, receiver: Receiver) -> None:
         self._name, self._transport, self._receiver = name, server.transport, receiver
-        self._endpoint = RemoteEndpoint(name, server)
+        self._endpoint = RemoteEndpoint(name, server, secrets)
         self._modern = ModernTransport(name, self._endpoint, receiver)
         self._session: LegacyTransport | OldSseTransport | None = None
         self._initialized: asyncio.Task[None] | None = None

@@ -11,6 +11,7 @@ from tooltare.gateway.protocol.messages import MAX_SERVER_BYTES
 from tooltare.gateway.upstream.remote import address
 from tooltare.gateway.upstream.remote.address import NETWORK_ERRORS, origin, web_url
 from tooltare.gateway.upstream.remote.credentials import AuthChallenge, Credentials
+from tooltare.redact import ServerSecrets
 from tooltare.settings import Server
 from tooltare.sse import Event, EventReader
 from tooltare.version import VERSION
@@ -63,15 +64,16 @@ class HttpResponse:
 
 
 class RemoteEndpoint:
-    """Sends HTTP requests to one server, with its headers and token, and follows safe redirects."""
+    """Sends HTTP requests to one server, with its headers, token and cookies, and follows safe redirects."""
 
-    def __init__(self, name: str, server: Server) -> None:
+    def __init__(self, name: str, server: Server, secrets: ServerSecrets) -> None:
         target = address.ServerAddress.of(server)
         self.url = target.url
         self._headers: Headers = _DEFAULTS | {key: value.encode() for key, value in target.headers.items()}
         self._route = address.ConnectionPools(server)
         self._where = self._route.describe(self.url)
-        self._credentials = Credentials(name, server)
+        self._credentials, self._secrets = Credentials(name, server), secrets
+        self._cookies = httpx2.Cookies()  # a load balancer keeps a session on one machine by them
 
     @asynccontextmanager
     async def open(
@@ -90,11 +92,21 @@ class RemoteEndpoint:
     async def close(self) -> None:
         await self._route.aclose()
 
+    def _add_cookies(self, request: httpx2.Request) -> None:
+        """The server's cookies go beside those in the user's `headers`, and replace any of the same name."""
+        if self._cookies:
+            configured = request.headers.pop("cookie", "")
+            self._cookies.set_cookie_header(request)
+            pairs = (pair.strip() for pair in f"{configured};{request.headers.get('cookie', '')}".split(";"))
+            if by_name := {pair.partition("=")[0]: pair for pair in pairs if pair}:
+                request.headers["cookie"] = "; ".join(by_name.values())
+
     async def _authorized(self, method: str, url: httpx2.URL, headers: Headers, body: bytes | None) -> httpx2.Response:
         """A request that was turned away at the door has not run, so it is sent again with a newer token."""
         token = await self._credentials.token()
         tried = 0
         while True:
+            self._secrets.add(token or "")
             bearer = {"authorization": f"Bearer {token}"} if token else {}
             response = await self._redirected(method, url, {**headers, **bearer}, body)
             rejection = AuthChallenge.of(response.status_code, response.headers.get("www-authenticate", ""))
@@ -111,10 +123,14 @@ class RemoteEndpoint:
         followed = (301, 302, 303, 307, 308) if body is None else (301, 307, 308)
         for _ in range(MAX_REDIRECTS + 1):
             request = httpx2.Request(method, url, headers=raw, content=body, extensions=_TIMEOUTS)
+            self._add_cookies(request)
             try:
                 response = await self._route.handle_async_request(request)
             except NETWORK_ERRORS as error:
                 raise address.network_fault(error, self._where) from None
+            if "set-cookie" in response.headers:
+                response.request = request
+                self._cookies.extract_cookies(response)
             if not response.has_redirect_location:
                 return response
             await response.aclose()
