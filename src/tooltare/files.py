@@ -3,6 +3,10 @@
 import json
 import os
 import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,12 +16,32 @@ from tooltare.errors import TooltareError
 MAX_FILE_BYTES = 128 * 2**20
 
 
+_snapshot: ContextVar[dict[Path, bytes] | None] = ContextVar("snapshot", default=None)
+
+
 def read_bytes(path: Path, limit: int = MAX_FILE_BYTES) -> bytes:
+    snapshot = _snapshot.get()
+    if snapshot is not None and path.absolute() in snapshot:
+        return snapshot[path.absolute()]
     try:
         with path.open("rb") as file:
-            return read_stream(file, path, limit, os.fstat(file.fileno()).st_size)
+            content = read_stream(file, path, limit, os.fstat(file.fileno()).st_size)
     except OSError as error:
         raise TooltareError(f"Can't read {path}: {error.strerror}.") from error
+    return content if snapshot is None else snapshot.setdefault(path.absolute(), content)
+
+
+@contextmanager
+def reading_once(snapshot: dict[Path, bytes]) -> Iterator[None]:
+    """In this block each file is read from disk once, into `snapshot`, and later reads get the same bytes.
+
+    What is shown to the user, trusted or edited is then one version of the file, even if it is saved meanwhile.
+    """
+    token = _snapshot.set(snapshot)
+    try:
+        yield
+    finally:
+        _snapshot.reset(token)
 
 
 def read_stream(stream: BinaryIO, origin: object, limit: int, size: int = 0) -> bytes:
@@ -50,26 +74,45 @@ def private_dir(path: Path) -> Path:
     if not path.is_dir():
         private_dir(path.parent)
         path.mkdir(mode=0o700, exist_ok=True)
+        copy_owner(path.parent, path)
     return path
+
+
+def copy_owner(source: Path, path: Path) -> None:
+    """Give `path` the owner and group of `source`, as far as this user may.
+
+    Under `sudo`, what is created in a user's folder would otherwise belong to root, and be closed to that user.
+    """
+    if sys.platform != "win32":
+        with suppress(OSError):
+            status = source.stat()
+            os.chown(path, status.st_uid if os.geteuid() == 0 else -1, status.st_gid, follow_symlinks=False)
 
 
 def write_atomic(path: Path, data: bytes, *, durable: bool = True) -> None:
     """Leave the old content or the new, whenever the process dies.
 
-    A symlink is written through and an existing file keeps its mode; a new file is owner-only.
+    A symlink is written through and an existing file keeps its mode and owner; a new file is owner-only.
     `durable=False` skips the wait for the disk, for files that can be lost in a power cut.
     """
     target = path.resolve()
-    scratch = private_dir(target.parent) / f".{target.name}.{os.urandom(6).hex()}.tmp"
+    with replacement_for(target, data, durable=durable) as replacement:
+        replacement.replace(target)
+
+
+@contextmanager
+def replacement_for(target: Path, data: bytes, *, durable: bool = True) -> Iterator[Path]:
+    """A finished file beside `target`, ready to be renamed over it. It is deleted if the block doesn't do so."""
+    replacement = private_dir(target.parent) / f".{target.name}.{os.urandom(6).hex()}.tmp"
     try:
-        with open(scratch, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(replacement, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
             file.write(data)
             if durable:
                 file.flush()
                 os.fsync(file.fileno())
-        if target.exists():
-            scratch.chmod(stat.S_IMODE(target.stat().st_mode))
-        scratch.replace(target)
-    except BaseException:
-        scratch.unlink(missing_ok=True)
-        raise
+        copy_owner(target if (exists := target.exists()) else target.parent, replacement)
+        if exists:
+            replacement.chmod(stat.S_IMODE(target.stat().st_mode))
+        yield replacement
+    finally:
+        replacement.unlink(missing_ok=True)

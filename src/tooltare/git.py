@@ -48,6 +48,13 @@ def is_tracked(path: Path) -> bool:
     return any(map(tracked, {path.absolute().parent.resolve() / path.name, path.resolve()}))
 
 
+def may_be_committed(path: Path) -> bool:
+    """Whether what is written to a file could end up in a commit: it is tracked, or `git add .` would add it."""
+    real = path.resolve()
+    in_repository = any(os.path.lexists(folder / ".git") for folder in real.parents)
+    return is_tracked(path) or (in_repository and not is_ignored(real))
+
+
 def is_ignored(path: Path) -> bool:
     """Whether Git ignores a file, which need not exist. When Git can't tell, the answer is no."""
     return _exit_code(path.absolute(), "check-ignore", "--quiet") == _YES

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.clients.homes import configure, hook, native, put, run, setup_of
+from tooltare import files
 from tooltare.config.trust import untrusted_files
 from tooltare.store.trust import is_trusted
 
@@ -66,3 +67,19 @@ def test_an_entry_that_only_the_client_can_start_is_shown_without_its_secrets(pr
     run("trust")
     shown = capsys.readouterr().out
     assert "./sign" in shown and "hunter2" not in shown
+
+
+@pytest.mark.parametrize("name", ["tooltare.toml", ".mcp.json"])
+def test_an_edit_just_after_a_file_was_read_is_not_trusted_unseen(name, project, monkeypatch, capsys):
+    text = '[servers.a]\ncommand = "seen"\n' if name.endswith("toml") else '{"mcpServers": {"a": {"command": "seen"}}}'
+    file, read_stream = put(project / name, text), files.read_stream
+
+    def read_then_edit(stream, origin, *limits):
+        content = read_stream(stream, origin, *limits)
+        if origin == file:
+            put(file, text.replace("seen", "edited"))
+        return content
+
+    monkeypatch.setattr(files, "read_stream", read_then_edit)
+    assert run("trust") == 0
+    assert "edited" not in capsys.readouterr().out and not is_trusted(file)

@@ -140,3 +140,53 @@ def test_a_step_from_a_later_release_is_refused():
     put(journal_dir() / "000001/step.json", {"format": 2})
     with pytest.raises(TooltareError, match="later tooltare"):
         read_steps()
+
+
+@pytest.mark.parametrize("action", ["apply", "revert"])
+@pytest.mark.parametrize("moment", range(7))
+def test_a_save_during_any_wait_for_the_disk_survives(action, moment, project, monkeypatch):
+    files = [put(project / name, {"a": 1}) for name in ("a.json", "b.json")]
+    changes = [setting(file, a=2) for file in files]
+    step = apply("edit", changes) if action == "revert" else None
+    waits, saved = count(), {}
+
+    def save_meanwhile(_):
+        if next(waits) == moment:
+            saved["starts"] = 9
+            for file in files:
+                put(file, json.loads(file.read_text()) | saved)
+
+    monkeypatch.setattr(os, "fsync", save_meanwhile)
+    revert(step) if step else apply("edit", changes)
+    assert [json.loads(file.read_text()) for file in files] == [{"a": 1 if step else 2} | saved] * 2
+    assert run("undo") == 0
+    assert [json.loads(file.read_text()) for file in files] == [{"a": 1} | saved] * 2
+
+
+def test_a_file_that_is_saved_without_pause_is_left_alone(project, monkeypatch):
+    file, saves = put(project / "c.json", {"a": 1}), count()
+    change = setting(file, a=2)
+    monkeypatch.setattr(os, "fsync", lambda _: put(file, {"a": 1, "saves": next(saves)}))
+    with pytest.raises(TooltareError, match="keeps saving"):
+        apply("edit", [change])
+    assert (json.loads(file.read_text())["a"], read_steps()) == (1, [])
+
+
+def test_a_hard_link_still_names_the_same_file(project):
+    file = put(project / "c.json", {"a": "a long value"})
+    original = file.read_bytes()
+    (twin := project / "twin").hardlink_to(file)
+    step = apply("edit", [setting(file, a=1)])
+    assert json.loads(twin.read_text()) == {"a": 1}
+    revert(step)
+    assert twin.read_bytes() == original and twin.samefile(file)
+
+
+@pytest.mark.skipif(sys.platform == "win32" or os.geteuid() != 0, reason="needs root")
+def test_what_root_edits_or_creates_in_a_users_folders_belongs_to_that_user(project):
+    file = put(project / "c.json", "{}")
+    for path in (file, project, project.parent):
+        os.chown(path, 1234, 4321)
+    apply("edit", [setting(file, a=1), setting(project / "new/c.json", a=1)])
+    made = [*project.rglob("*"), *paths.state_dir().parent.rglob("*")]
+    assert {(path.stat().st_uid, path.stat().st_gid) for path in made} == {(1234, 4321)}

@@ -36,11 +36,11 @@ def run_import(args: Namespace) -> int:
     here = {n: s for n, s in plan.settings.servers.items() if n in names and (args.files or applies(s, Path.cwd()))}
     _show_servers(plan, probed({name: server for name, server in here.items() if server.enabled}, cached=True))
     _show_left_out(plan)
-    if plan.change.before == plan.change.after:
+    if not plan.changes:
         nothing = "Found no MCP servers. Name a client's file to import it."
         show(f"Nothing new for {plan.change.path}." if found else nothing)
-    elif agreed([plan.change], f"Write {plan.change.path}?", args.yes):
-        apply("import", [plan.change])
+    elif agreed(plan.changes, f"Write {plan.change.path}?", args.yes):
+        apply("import", plan.changes, imported=plan.origins)
         added = sum(outcome.new for outcome in plan.outcomes)
         show(f"Imported {plural(added, 'server')}. `tooltare undo` reverts this.")
         show("No client was changed: `tooltare install CLIENT` puts the gateway in.")

@@ -50,7 +50,9 @@ def run_install(args: Namespace) -> int:
         show("Install it for good first, such as with `uv tool install`.\n")
     if not agreed(plan.changes, f"Install the gateway in {client.title}?", args.yes):
         return 1
-    apply(f"install {client.name}", plan.changes, client=client.name, moved=plan.moved)
+    apply(
+        f"install {client.name}", plan.changes, client=client.name, moved=plan.moved, imported=inputs.imported.origins
+    )
     show(f"Installed. Restart {client.title} to use it. `tooltare uninstall {client.name}` restores its entries.")
     if plan.moved:
         show("Approvals that you gave the old entries are not copied, so the client may ask again.")
@@ -60,6 +62,9 @@ def run_install(args: Namespace) -> int:
 def _show_servers(inputs: "InstallInputs", plan: "InstallPlan") -> None:
     if plan.moved:
         show(f"Moving behind the gateway: {', '.join(plan.moved.values())}")
+    for name, own in plan.moved.items():
+        if name != own:
+            show(f"  {own} is called {name} there, as it is in tooltare.toml.")
     if others := [name for name in plan.served if name not in plan.moved and name not in inputs.moved]:
         show(f"Also served, from tooltare.toml: {', '.join(others)}")
     if plan.staying:

@@ -22,6 +22,7 @@ from tooltare.config.variables import referenced
 from tooltare.edits.steps import installs, read_steps
 from tooltare.errors import TooltareError
 from tooltare.settings import Server, Settings
+from tooltare.tools.names import identifier
 from tooltare.tools.rules import union
 
 logger = logging.getLogger(__name__)
@@ -40,7 +41,11 @@ def guarded(settings: Settings, client: Client, folder: Path) -> Settings:
             logger.warning("%s can't see calls to %s behind the gateway, so those it matches are refused.", rule, name)
     servers, from_run = settings.servers, os.environ.get(DENY_VARIABLE, "").splitlines()
     deny = union(
-        settings.deny, in_place(servers, config, config.entries, moved), refused(servers, config, moved), from_run
+        settings.deny,
+        in_place(servers, config, config.entries, moved),
+        misnamed(servers, moved),
+        refused(servers, config, moved),
+        from_run,
     )
     return replace(settings, deny=deny, servers=isolated(servers, config))
 
@@ -95,6 +100,15 @@ def in_place(
         return named or bool(entry.server and same_target(server, entry.server))
 
     return [name for name, server in servers.items() if any(has(entry, name, server) for entry in entries)]
+
+
+def misnamed(servers: Mapping[str, Server], moved: Mapping[str, str]) -> list[str]:
+    """The servers whose name, in this client, meant another server that is now served under a different name.
+
+    A call to `db` that was meant for staging must not reach another client's `db`, which may be production.
+    """
+    old_names = {identifier(own) for name, own in moved.items() if name in servers}
+    return [name for name in servers if name not in moved and identifier(name) in old_names]
 
 
 def names_in_client(name: str, servers: Mapping[str, Server], moved: Mapping[str, str]) -> list[str]:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from tooltare import paths
 from tooltare.config.parse import parse_settings
+from tooltare.config.secrets import with_secrets
 from tooltare.documents import is_toml, parse_document, parse_toml
 from tooltare.files import decode, read_bytes, read_text
 from tooltare.git import project_folders
@@ -33,7 +34,7 @@ def load_settings(config: Path | None = None, *, folder: Path | None = None) -> 
 def user_settings() -> Settings:
     """The user's own file as it stands, with its disabled servers and those of every project."""
     path = paths.config_file()
-    return parse_settings(read_text(path), path) if path.exists() else Settings()
+    return with_secrets(parse_settings(read_text(path), path)) if path.exists() else Settings()
 
 
 def project_configs(folder: Path) -> list[Path]:
@@ -100,7 +101,8 @@ def _named(path: Path, folder: Path) -> Settings:
     toml = is_toml(path) or not (path.suffix.lower().startswith(".json") or text.lstrip().startswith(("{", "/")))
     document = parse_toml(text, path) if toml else parse_document(text, path)
     if toml and "mcp_servers" not in document:
-        return parse_settings(text, path)
+        settings = parse_settings(text, path)
+        return with_secrets(settings) if path.resolve() == paths.config_file().resolve() else settings
     from tooltare.config.convert import settings_of_file
 
     return settings_of_file(path, document, folder)

@@ -11,7 +11,7 @@ from tooltare.clients.registry import all_clients
 from tooltare.config.load import project_configs
 from tooltare.config.parse import parse_settings
 from tooltare.errors import TooltareError
-from tooltare.files import read_bytes, read_text
+from tooltare.files import read_bytes, read_text, reading_once
 from tooltare.redact import hidden, names_secret
 from tooltare.settings import Server
 from tooltare.store.trust import is_trusted
@@ -43,6 +43,11 @@ class ProjectFile:
 
 def project_files(place: Path) -> tuple[list[ProjectFile], list[str]]:
     """The project files in a folder, or the one file that `place` names, and the errors of any that can't be read."""
+    with reading_once({}):  # the content that gets trusted must be the content that was described
+        return _project_files(place)
+
+
+def _project_files(place: Path) -> tuple[list[ProjectFile], list[str]]:
     folder = place.resolve() if place.is_dir() else Path.cwd()
     starts: dict[Path, list[str]] = defaultdict(list)
     problems = []

@@ -1,17 +1,20 @@
 """One file's content before and after an edit, and the diff that the user sees before agreeing to it."""
 
 import difflib
+import errno
 import json
 import os
+import shutil
 import stat
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tooltare.documents import REMOVE, Keys, changed, parse_document
 from tooltare.edits.editing import is_config, reapplied
 from tooltare.errors import TooltareError
-from tooltare.files import decode, read_bytes, write_atomic
+from tooltare.files import decode, read_bytes, replacement_for
 from tooltare.jsondata import object_at, value_at
 from tooltare.redact import hidden
 
@@ -52,18 +55,62 @@ class Change:
         text, clashes = reapplied(base, target, now, self.path)
         return replace(self, before=current, after=_encoded(text, current)), clashes
 
-    def write(self) -> None:
+    def write(self) -> bool:
+        """Return False, having written nothing, if the file no longer holds `before`."""
+        target = self.path.resolve()
         try:
-            if self.before is not None and not os.access(self.path, os.W_OK):
+            if target.exists() and not os.access(target, os.W_OK):
                 raise TooltareError(f"{self.path} is read-only. Make it writable, or edit it by hand.")
-            if self.private and self.before is not None:
-                self.path.chmod(stat.S_IMODE(self.path.stat().st_mode) & OWNER_ONLY)
-            if self.after is None:
-                self.path.resolve().unlink(missing_ok=True)
-            else:
-                write_atomic(self.path, self.after)
+            if self.private and target.exists():
+                target.chmod(stat.S_IMODE(target.stat().st_mode) & OWNER_ONLY)
+            if self.after is not None:
+                return _replace(target, self.before, self.after)
+            if unchanged := _holds(target, self.before):
+                target.unlink(missing_ok=True)
+            return unchanged
         except OSError as error:
             raise TooltareError(f"Can't write {self.path}: {error.strerror}.") from error
+
+
+def _replace(file: Path, before: bytes | None, after: bytes) -> bool:
+    """The slow work comes first, so that only an instant lies between the last look at the file and its replacement."""
+    with replacement_for(file, after) as replacement:
+        if not file.exists() or _can_stand_in(replacement, file):
+            if not _holds(file, before):
+                return False
+            try:
+                replacement.replace(file)
+            except OSError as error:
+                if error.errno != errno.EBUSY:  # a file that is mounted into a container can't be renamed over
+                    raise
+            else:
+                return True
+    # This is not atomic, but the disk has just had room for the new content, and the journal has the old.
+    with file.open("r+b") as stream:
+        if unchanged := _holds(file, before):
+            stream.write(after)
+            stream.truncate()
+            os.fsync(stream.fileno())
+        return unchanged
+
+
+def _can_stand_in(replacement: Path, file: Path) -> bool:
+    """Copy the file's extended attributes, and say whether a rename would keep its owner and its hard links."""
+    with suppress(OSError):
+        shutil.copystat(file, replacement)
+    os.utime(replacement)
+    old, new = file.stat(), replacement.stat()
+    return old.st_nlink == 1 and (old.st_uid, old.st_gid) == (new.st_uid, new.st_gid)
+
+
+def _holds(file: Path, content: bytes | None) -> bool:
+    """Reading a large file takes time, so its status is compared too, to notice a save during the read."""
+
+    def version() -> object:
+        return file.exists() and ((status := file.stat()).st_ino, status.st_size, status.st_mtime_ns)
+
+    first = version()
+    return content_of(file) == content and version() == first
 
 
 def content_of(path: Path) -> bytes | None:

@@ -6,40 +6,51 @@ written last. The files are then replaced one by one, so a kill leaves each of t
 
 import shutil
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import msgspec
 
+from tooltare import paths
 from tooltare.edits.change import Change, content_of
 from tooltare.edits.steps import FORMAT, STEP_FOLDERS, JournalStep, installs, journal_dir, read_steps
 from tooltare.errors import TooltareError
-from tooltare.files import private_dir, write_atomic
+from tooltare.files import copy_owner, private_dir, write_atomic
+from tooltare.git import may_be_committed
 from tooltare.store.trust import is_trusted, record_trust
 
 KEPT_STEPS = 50  # and every install that is still in place
 LOCK_SECONDS = 30  # a step takes a fraction of a second
+ATTEMPTS = 5  # a running client may save a file while a step is being written, and the step then starts again
+_BUSY = "Another program keeps saving these files, so nothing was changed. Close the client, and run this again."
 
 
 def apply(
-    label: str, changes: Iterable[Change], *, client: str = "", moved: Mapping[str, str] | None = None
+    label: str,
+    changes: Iterable[Change],
+    *,
+    client: str = "",
+    moved: Mapping[str, str] | None = None,
+    imported: Mapping[str, str] | None = None,
 ) -> JournalStep:
     """Make the changes, in order, as one step. If one fails, the others are taken back."""
+    changes = list(changes)
     with _locked():
-        fresh = _fresh(changes)
         number = max((int(folder.name) for folder in journal_dir().glob(STEP_FOLDERS)), default=0) + 1
-        files = tuple(str(change.path) for change in fresh)
-        step = JournalStep(FORMAT, number, time.time(), label, files, client, None if moved is None else dict(moved))
-        if fresh:
+        for _ in range(ATTEMPTS):
+            fresh = _fresh(changes)
+            files = tuple(str(change.path) for change in fresh)
+            names = None if moved is None else dict(moved)
+            step = JournalStep(FORMAT, number, time.time(), label, files, client, names, dict(imported or {}))
+            if not fresh:
+                return step
             _record(step, fresh)
-            try:
-                _write_all(fresh)
-            except TooltareError:
-                _forget(step)
-                raise
-            _prune()
-        return step
+            if _write_all(fresh, undone=partial(_forget, step)):
+                _prune()
+                return step
+        raise TooltareError(_BUSY)
 
 
 def changes_of(step: JournalStep) -> list[Change]:
@@ -54,10 +65,12 @@ def revert(step: JournalStep) -> list[str]:
     with _locked():
         if not step.record.exists():  # its copies are gone, and would read as files that never existed
             return []
-        changes, notes = reversal(step)
-        _write_all(changes)
-        _forget(step, keep_copies=bool(notes))
-        return notes
+        for _ in range(ATTEMPTS):
+            changes, notes = reversal(step)
+            if _write_all(changes):
+                _forget(step, keep_copies=bool(notes))
+                return notes
+        raise TooltareError(_BUSY)
 
 
 def reversal(step: JournalStep) -> tuple[list[Change], list[str]]:
@@ -94,7 +107,10 @@ def _locked() -> Iterator[None]:
     from filelock import FileLock
 
     try:
-        with FileLock(private_dir(journal_dir()) / "lock", timeout=LOCK_SECONDS, mode=0o600):
+        with FileLock(lock := private_dir(journal_dir()) / "lock", timeout=LOCK_SECONDS, mode=0o600):
+            copy_owner(lock.parent, lock)
+            if may_be_committed(journal_dir() / "lock"):  # the journal's copies of files hold their secrets
+                write_atomic(paths.state_dir() / ".gitignore", b"*\n")
             yield
     except OSError as error:
         raise TooltareError(f"Can't use the journal in {journal_dir()}: {error.strerror or error}") from error
@@ -122,17 +138,32 @@ def _record(step: JournalStep, changes: list[Change]) -> None:
     write_atomic(step.record, msgspec.json.encode(step))
 
 
-def _write_all(changes: list[Change]) -> None:
-    for done, change in enumerate(changes):
-        try:
-            change.write()
-        except TooltareError:
-            for made in reversed(changes[:done]):
-                made.reversed().write()
-            raise
+def _write_all(changes: list[Change], undone: Callable[[], None] = lambda: None) -> bool:
+    """Write every change or none. Return False if a file was saved meanwhile. `undone` is called when none stands."""
+    written: list[Change] = []
+    try:
+        for change in changes:
+            if not change.write():
+                break
+            written.append(change)
+    except TooltareError:
+        _take_back(written)
+        undone()
+        raise
+    if len(written) < len(changes):
+        _take_back(written)
+        undone()
+        return False
     for change in changes:  # an edit that the user agreed to doesn't end their trust in a project's file
         if change.before and change.after and is_trusted(change.path, change.before):
             record_trust(change.path, change.after)
+    return True
+
+
+def _take_back(written: list[Change]) -> None:
+    for change in reversed(written):
+        if not any(change.reversed().onto(content_of(change.path))[0].write() for _ in range(ATTEMPTS)):
+            raise TooltareError(f"Another program keeps saving {change.path}. Close it, then run `tooltare undo`.")
 
 
 def _forget(step: JournalStep, *, keep_copies: bool = False) -> None:

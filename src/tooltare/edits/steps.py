@@ -26,6 +26,7 @@ class JournalStep(_Versioned, frozen=True):
     files: tuple[str, ...]
     client: str = ""  # set by `install` and `uninstall`
     moved: dict[str, str] | None = None  # set by `install`: each server's name here, and its name in the client
+    imported: dict[str, str] = {}  # set by `import` and `install`: each server that it wrote, and the entry it copied
 
     @property
     def folder(self) -> Path:

@@ -15,13 +15,14 @@ from tooltare.clients.base import Client
 from tooltare.clients.config.model import ClientConfig, Rule, ServerEntry
 from tooltare.clients.config.protection import blocking_gateway, denied, protecting_rule
 from tooltare.clients.config.reader import read_everywhere
-from tooltare.config.guard import in_place, moved_by_install, names_in_client, readable, refused
+from tooltare.config.guard import in_place, misnamed, moved_by_install, names_in_client, readable, refused
 from tooltare.config.load import applies
 from tooltare.config.variables import referenced
 from tooltare.documents import REMOVE, Keys, parse_toml
 from tooltare.edits.change import Change, text_of
 from tooltare.edits.editing import edited
 from tooltare.errors import TooltareError
+from tooltare.files import reading_once
 from tooltare.gateway.listing import listed_tools
 from tooltare.gateway.upstream.probe import ProbeResult
 from tooltare.install.importing import ImportOutcome, ImportPlan, found_in, plan_import
@@ -49,6 +50,7 @@ class InstallInputs:
     other_projects: Sequence[ClientConfig]
     imported: ImportPlan
     moved: Mapping[str, str]  # by earlier installs: each server's name in tooltare.toml, and in the client
+    files: dict[Path, bytes]  # as they were read, so that a save while the servers start is noticed
 
     @property
     def servers(self) -> dict[str, Server]:
@@ -95,7 +97,10 @@ def install_inputs(client: Client, lane: str | None = None) -> InstallInputs:
         raise TooltareError(
             f"{client.title} is a gateway itself. Run `tooltare import`, then install into your agent's client."
         )
-    config, other_projects = read_everywhere(client)
+    files: dict[Path, bytes] = {}
+    with reading_once(files):
+        config, other_projects = read_everywhere(client)
+        imported = plan_import(found_in(config))
     if rule := blocking_gateway(readable(config)):
         raise TooltareError(
             f"The gateway would be shut out by {rule}, and tooltare writes no allow rule. "
@@ -104,10 +109,9 @@ def install_inputs(client: Client, lane: str | None = None) -> InstallInputs:
     for entry in config.entries:
         if entry.is_gateway and entry.scope != "plugin" and "--client" not in _serve_words(entry):
             raise TooltareError(f"{entry.file} already has the entry {entry.name!r}. Remove it, then run this again.")
-    imported = plan_import(found_in(config))
     if lane and lane not in imported.settings.lanes:
         raise TooltareError(f"{paths.config_file()} has no lane {lane!r}.{did_you_mean(lane, imported.settings.lanes)}")
-    return InstallInputs(config, other_projects, imported, moved_by_install(client))
+    return InstallInputs(config, other_projects, imported, moved_by_install(client), files)
 
 
 def plan_install(
@@ -144,6 +148,9 @@ def plan_install(
     if listings:
         edits = _client_edits(config, moving, options, kept_out, variables, always_load=chosen == "search")
         changes = [imported.change, *(Change.of(f, partial(edited, path=f, changes=edits[f])) for f in edits)]
+        edits = client_edits(config, moving, options, kept_out, variables, always_load=chosen == "search")
+        with reading_once(inputs.files):
+            changes = [*imported.changes, *(Change.of(f, partial(edited, path=f, changes=edits[f])) for f in edits)]
     earlier = ((name, own) for name, own in inputs.moved.items() if name in served)
     rules = ((name, protecting_rule(config, own, tool_names(by_name[name]))) for name, own in earlier)
     return InstallPlan(
@@ -169,7 +176,7 @@ def _kept_out(
         for own in names_in_client(name, servers, moved)
         if protecting_rule(config, own, tool_names(probes.get(name)))
     )
-    return list(dict.fromkeys((*in_place(foreign, config, staying, moved), *protected)))
+    return list(dict.fromkeys((*in_place(foreign, config, staying, moved), *misnamed(servers, moved), *protected)))
 
 
 def _estimate(

@@ -2,7 +2,6 @@
 
 import json
 import shlex
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -14,6 +13,7 @@ from tooltare.clients.launch.builder import UNLOGGED, Launch, LaunchBuilder
 from tooltare.clients.registry import TERMINAL_NAMES, terminal_clients
 from tooltare.config.trust import may_start
 from tooltare.errors import TooltareError
+from tooltare.processes.scratch import scratch_folder
 from tooltare.redact import hidden
 from tooltare.tools.names import RESERVED_SERVER
 
@@ -111,10 +111,10 @@ def _with_lane_applied(builder: LaunchBuilder, lane: str, config: Path | None) -
 
 @contextmanager
 def _new_builder(command: Sequence[str], folder: Path | None = None) -> Iterator[LaunchBuilder]:
-    """Temporary files are the owner's alone, and go when the client has ended."""
+    """Temporary files are the owner's alone, and go when the client has ended or this process is killed."""
     client = client_of(command)
-    with tempfile.TemporaryDirectory(prefix="tooltare-", ignore_cleanup_errors=True) as scratch:
-        builder = (client.launch_builder if client else LaunchBuilder)(command, Path(scratch).resolve(), folder)
+    with scratch_folder() as scratch:
+        builder = (client.launch_builder if client else LaunchBuilder)(command, scratch, folder)
         try:
             yield builder
         finally:

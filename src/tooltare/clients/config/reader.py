@@ -15,6 +15,7 @@ from tooltare.clients.config.globs import of_regex
 from tooltare.clients.config.model import ClientConfig, ConfigScope, ConfigSource, Effect, Hook, Rule, ServerEntry
 from tooltare.documents import Keys, read_document
 from tooltare.errors import TooltareError
+from tooltare.files import read_bytes
 from tooltare.git import project_folders
 from tooltare.jsondata import JsonObject, merged, object_at, objects_at, strings_at, value_at
 from tooltare.markdown import split_front_matter
@@ -106,7 +107,7 @@ class ConfigReader:
     def text(self, file: Path) -> str:
         """Code or prose, which is only searched for names."""
         readable = os.path.isfile(file) and os.access(file, os.R_OK) and file.stat().st_size <= MAX_TEXT_BYTES
-        return file.read_text("utf-8-sig", errors="replace") if readable else ""
+        return read_bytes(file).decode("utf-8-sig", "replace").replace("\r\n", "\n") if readable else ""
 
     def front_matter(self, file: Path) -> str:
         return split_front_matter(self.text(file))[0]
