@@ -148,7 +148,7 @@ def plan_install(
     if listings:
         edits = _client_edits(config, moving, options, kept_out, variables, always_load=chosen == "search")
         changes = [imported.change, *(Change.of(f, partial(edited, path=f, changes=edits[f])) for f in edits)]
-        edits = client_edits(config, moving, options, kept_out, variables, always_load=chosen == "search")
+        edits = _client_edits(config, moving, options, kept_out, variables, always_load=chosen == "search")
         with reading_once(inputs.files):
             changes = [*imported.changes, *(Change.of(f, partial(edited, path=f, changes=edits[f])) for f in edits)]
     earlier = ((name, own) for name, own in inputs.moved.items() if name in served)
