@@ -78,6 +78,10 @@ class Client(ABC):
         """What stands in the prompt for a deferred tool. Several tools may share one name."""
         return self.format.spell(server, tool)
 
+    def context_limit(self, config: ClientConfig, model: str | None = None) -> int | None:
+        """The context window, in tokens, that the user has set for `model` or else for the configured model."""
+        return None
+
     def hook_variables(self, project: Path, plugin: Path | None) -> dict[str, str]:
         """The environment variables that it sets for a hook's command. `plugin` is the folder of the hook's plugin."""
         return {}
@@ -88,6 +92,12 @@ class TerminalClient(Client):
 
     # Its own names for the built-in tools in each group that a lane's `builtins` can name.
     builtin_groups: ClassVar[Mapping[str, tuple[str, ...]]]
+    # Its built-in tools, as its requests name them, by the part that they play.
+    core_tools: ClassVar[tuple[str, ...]]  # for files and the shell
+    skill_tool: ClassVar[str | None] = None
+    agent_tools: ClassVar[tuple[str, ...]] = ()  # they start or steer a subagent
+    ask_tools: ClassVar[tuple[str, ...]] = ()  # they put a question to the user
+    search_tool: ClassVar[str | None] = None  # it loads deferred tools
     # The request headers that name its session and its subagent, best first.
     session_headers: ClassVar[tuple[str, ...]] = ()
     agent_headers: ClassVar[tuple[str, ...]] = ()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
@@ -15,7 +16,7 @@ from tooltare.clients.config.model import BRACES, ClientConfig, ConfigFormat, Co
 from tooltare.clients.config.reader import ConfigReader, add_hooks, add_mentions, read_config, with_its_tools
 from tooltare.clients.folders import by_system, from_variable
 from tooltare.git import repository_roots
-from tooltare.jsondata import JsonObject, as_string, object_at, objects_at, strings_at
+from tooltare.jsondata import JsonObject, as_count, as_string, object_at, objects_at, strings_at
 
 if TYPE_CHECKING:
     from tooltare.clients.context import PromptSources
@@ -53,6 +54,11 @@ class ClaudeCode(TerminalClient):
     agent_headers = ("x-claude-code-agent-id",)
     signs = ("CLAUDE.md", "CLAUDE.local.md", ".claude", ".mcp.json")
     home = staticmethod(home)
+    core_tools = ("Read", "Edit", "Write", "Glob", "Grep", "Bash", "PowerShell")
+    skill_tool = "Skill"
+    agent_tools = ("Agent", "Task", "SendMessage", "TaskStop", "ListAgents")
+    ask_tools = ("AskUserQuestion",)
+    search_tool = "ToolSearch"
     builtin_groups = {
         "files": ("Read", "Edit", "Write"),
         "shell": ("Bash", *(["PowerShell"] if sys.platform == "win32" else [])),
@@ -122,6 +128,12 @@ class ClaudeCode(TerminalClient):
         from tooltare.clients.claude_code.prompt import ClaudeCodeMarkers
 
         return ClaudeCodeMarkers()
+
+    @override
+    def context_limit(self, config: ClientConfig, model: str | None = None) -> int | None:
+        name = "CLAUDE_CODE_MAX_CONTEXT_TOKENS"
+        text = str(object_at(config.settings, "env").get(name, os.environ.get(name, ""))).strip()
+        return (as_count(int(text)) or None) if text.isdecimal() else None
 
     @override
     def launch_builder(self, command: Sequence[str], scratch: Path, folder: Path | None) -> ClientLaunchBuilder:

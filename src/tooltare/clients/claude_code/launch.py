@@ -26,7 +26,6 @@ from tooltare.files import read_text, write_atomic
 from tooltare.jsondata import JsonObject, merged, object_at, strings_at
 from tooltare.tools.names import RESERVED_SERVER
 
-_ALWAYS_LOADED = {"Read", "Edit", "Write", "Glob", "Grep", "Bash", "PowerShell", "Skill"}
 _DEFAULT_URL = "https://api.anthropic.com"
 # With either of these variables set, no base URL decides where requests go.
 _UNREACHABLE = ("ANTHROPIC_UNIX_SOCKET", "CLAUDE_CODE_USE_GATEWAY")
@@ -266,7 +265,7 @@ def _cut_builtins(builder: ClientLaunchBuilder, lane: LaneFilter) -> list[str] |
     if lane.skills != ():
         tools.append("Skill")
     # Without ToolSearch every schema is sent in full. It can go only when nothing is left to defer.
-    if lane.servers.defers or not _ALWAYS_LOADED.issuperset(tools):
+    if lane.servers.defers or not {*builder.client.core_tools, "Skill"}.issuperset(tools):
         tools.append("ToolSearch")
     tools = [name for name in dict.fromkeys(tools) if limit is None or name in limit]
     builder.flags.cut("--tools")

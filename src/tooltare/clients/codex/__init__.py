@@ -14,7 +14,7 @@ from tooltare.clients.config.model import ClientConfig, ConfigFormat, ConfigSour
 from tooltare.clients.config.reader import ConfigReader, add_hooks
 from tooltare.clients.folders import from_variable
 from tooltare.git import repository_roots
-from tooltare.jsondata import JsonObject, object_at, objects_at, strings_at, value_at
+from tooltare.jsondata import JsonObject, as_count, object_at, objects_at, strings_at, value_at
 
 if TYPE_CHECKING:
     from tooltare.clients.context import PromptSources
@@ -62,6 +62,10 @@ class Codex(TerminalClient):
     agent_headers = ("thread-id",)
     signs = (".codex",)
     home = staticmethod(home)
+    core_tools = ("exec", "wait", "exec_command", "write_stdin", "shell", "shell_command", "apply_patch", "view_image")
+    agent_tools = ("spawn_agent", "send_input", "send_message", "followup_task", "wait_agent", "list_agents")
+    ask_tools = ("request_user_input",)
+    search_tool = "tool_search"
     builtin_groups = {
         "files": ("view_image",),
         "shell": ("exec_command",),
@@ -138,6 +142,10 @@ class Codex(TerminalClient):
         from tooltare.clients.codex.prompt import CodexMarkers
 
         return CodexMarkers()
+
+    @override
+    def context_limit(self, config: ClientConfig, model: str | None = None) -> int | None:
+        return as_count(config.settings.get("model_context_window")) or None
 
     @override
     def launch_builder(self, command: Sequence[str], scratch: Path, folder: Path | None) -> ClientLaunchBuilder:

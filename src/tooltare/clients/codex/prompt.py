@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import override
 
-from tooltare.clients.codex import home
+from tooltare.clients.codex import Codex, home
 from tooltare.clients.config.model import ServerEntry
 from tooltare.clients.context import Builtin, Instructions, PromptSources, SettingEdit, SkillOrAgent, field
 from tooltare.clients.labels import UNRECOGNISED, Label
@@ -13,12 +13,11 @@ from tooltare.clients.markers import BULLET, LINE, Markers, Owner, Section
 from tooltare.jsondata import objects_at, strings_at, value_at
 from tooltare.models.prompt import Namespace, Prompt, Role, ToolCall, ToolResult
 
-_AGENT_TOOLS = ("spawn_agent", "send_input", "send_message", "followup_task", "wait_agent", "list_agents")
 # Each optional part, with the key that removes it.
 _FEATURES = {
     Builtin(
         "agents",
-        _AGENT_TOOLS,
+        Codex.agent_tools,
         also=(("builtin_tools", "collaboration.*"), ("builtin_tools", "multi_agent_v1.*"), ("agents", "*")),
     ): ("agents", "enabled"),
     Builtin("goals", ("create_goal", "get_goal", "update_goal"), also=(("builtin_tools", "goals.*"),)): (

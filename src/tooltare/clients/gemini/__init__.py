@@ -51,6 +51,10 @@ class GeminiCLI(TerminalClient):
     tool_tokens = 50  # a parameter of its own
     signs = ("GEMINI.md", ".gemini")
     home = staticmethod(home)
+    core_tools = ("read_file", "write_file", "replace", "glob", "grep_search", "list_directory", "run_shell_command")
+    skill_tool = "activate_skill"
+    agent_tools = ("invoke_agent",)
+    ask_tools = ("ask_user",)
     builtin_groups = {
         "files": ("read_file", "read_many_files", "write_file", "replace", "glob", "grep_search", "list_directory"),
         "shell": ("run_shell_command", "list_background_processes", "read_background_output"),

@@ -39,6 +39,14 @@ class ClientLaunchBuilder(LaunchBuilder, ABC):
         """Where the client will work."""
         return self.start_folder or Path.cwd()
 
+    def model(self) -> str | None:
+        """The model that this launch asks for, if it is not the configured one."""
+        return self.flags.last("-m", "--model")
+
+    def context_limit(self) -> int | None:
+        """The context window, in tokens, that the user has set in the client for this launch's model."""
+        return self.client.context_limit(self.config, self.model())
+
     def named_sources(self) -> Iterable[ConfigSource]:
         return ()
 

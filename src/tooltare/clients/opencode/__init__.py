@@ -16,7 +16,7 @@ from tooltare.clients.config.reader import ConfigReader, add_mentions
 from tooltare.clients.folders import from_variable, machine_wide, xdg_config
 from tooltare.documents import parse_document
 from tooltare.git import repository_roots
-from tooltare.jsondata import JsonObject, object_at, value_at
+from tooltare.jsondata import JsonObject, as_count, as_string, object_at, value_at
 
 if TYPE_CHECKING:
     from tooltare.clients.context import PromptSources
@@ -49,6 +49,10 @@ class OpenCode(TerminalClient):
     session_headers = ("x-session-id",)
     signs = (".opencode", "opencode.json", "opencode.jsonc")
     home = staticmethod(home)
+    core_tools = ("read", "edit", "write", "apply_patch", "glob", "grep", "list", "bash")
+    skill_tool = "skill"
+    agent_tools = ("task",)
+    ask_tools = ("question",)
     builtin_groups = {
         "files": ("read", "edit", "glob", "grep", "list", "lsp"),  # `edit` stands for `write` and `apply_patch` too
         "shell": ("bash",),
@@ -138,6 +142,11 @@ class OpenCode(TerminalClient):
         from tooltare.clients.opencode.prompt import OpenCodeMarkers
 
         return OpenCodeMarkers()
+
+    @override
+    def context_limit(self, config: ClientConfig, model: str | None = None) -> int | None:
+        provider, _, name = (model or as_string(config.settings.get("model"))).partition("/")
+        return as_count(value_at(config.settings, "provider", provider, "models", name, "limit", "context")) or None
 
     @override
     def launch_builder(self, command: Sequence[str], scratch: Path, folder: Path | None) -> ClientLaunchBuilder:

@@ -17,7 +17,7 @@ from tooltare.clients.launch.lane_filter import LaneFilter, ServerCuts, removed_
 from tooltare.documents import parse_document, read_if_present
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
-from tooltare.jsondata import JsonObject, merged, object_at, objects_at, strings_at, value_at
+from tooltare.jsondata import JsonObject, as_string, merged, object_at, objects_at, strings_at, value_at
 from tooltare.tools.names import RESERVED_SERVER
 
 # The packages that obey `baseURL` and speak an API that tooltare reads.
@@ -52,6 +52,10 @@ class OpenCodeLaunchBuilder(ClientLaunchBuilder):
     @override
     def folder(self) -> Path:
         return super().folder() / (self.flags.last("--dir") or self._project() or "")
+
+    @override
+    def model(self) -> str | None:
+        return super().model() or as_string(self._agent().get("model")) or None
 
     @override
     def check(self) -> None:
@@ -133,9 +137,11 @@ class OpenCodeLaunchBuilder(ClientLaunchBuilder):
         return first[0] if first and first[0] != "run" and os.path.isdir(first[0]) else None  # noqa: PTH112
 
     def _provider(self) -> str:
-        settings = self.config.settings
-        agent = object_at(settings, "agent", self.flags.last("--agent") or str(settings.get("default_agent", "build")))
-        return _chosen_provider(self.flags.last("-m", "--model") or agent.get("model"), settings)
+        return _chosen_provider(super().model() or self._agent().get("model"), self.config.settings)
+
+    def _agent(self) -> JsonObject:
+        name = self.flags.last("--agent") or str(self.config.settings.get("default_agent", "build"))
+        return object_at(self.config.settings, "agent", name)
 
 
 def _cut_servers(builder: ClientLaunchBuilder, cuts: ServerCuts) -> None:
