@@ -8,6 +8,7 @@ import msgspec
 import msgspec.inspect
 from msgspec.structs import replace
 
+from tooltare.command_line import with_command_split
 from tooltare.documents import parse_toml
 from tooltare.errors import TooltareError
 from tooltare.settings import Settings
@@ -90,9 +91,10 @@ def _anchored(settings: Settings, folder: Path) -> Settings:
     def anchor[T: msgspec.Struct](section: T, *names: str) -> T:
         return replace(section, **{name: placed(path) for name in names if (path := getattr(section, name))})
 
+    servers = {name: anchor(server, "cwd", "ca_file", "project") for name, server in settings.servers.items()}
     return replace(
         settings,
-        servers={name: anchor(server, "cwd", "ca_file", "project") for name, server in settings.servers.items()},
+        servers={name: with_command_split(server) for name, server in servers.items()},
         lanes={name: anchor(lane, "instructions") for name, lane in settings.lanes.items()},
         search=anchor(settings.search, "model"),
         http=replace(settings.http, roots=tuple(r if "://" in r else placed(r) for r in settings.http.roots)),

@@ -31,9 +31,10 @@ def test_the_working_folder_is_searched_only_when_path_names_it(project):
     assert found.words == (str(project / "sub" / "bin" / "own"),)
 
 
-def test_arguments_written_into_the_command_are_named_but_not_quoted():
-    with pytest.raises(UpstreamError, match="Put those in `args`") as refusal:
-        command_of(Server(command="npx -y @scope/server --token t-123456789"), {})
+@pytest.mark.parametrize("line", ["TOKEN=t-123456789 npx x", "cd app && node x t-123456789", "/no/such x t-123456789"])
+def test_a_command_that_needs_a_shell_is_refused_without_quoting_it(line):
+    with pytest.raises(UpstreamError, match="arguments in `args`") as refusal:
+        command_of(Server(command=line), {})
     assert "t-123456789" not in str(refusal.value)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from tooltare.clients.config.model import ConfigFormat, ConfigSource, ServerEntry, places, rewritten
+from tooltare.command_line import with_command_split
 from tooltare.documents import Keys
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject, object_at, strings_at, value_at
@@ -59,7 +60,9 @@ def read_entry(
         return replace(entry, obstacle=str(error))
     return replace(
         entry,
-        server=_with_start_timeout(_with_cwd(server, source, folder), raw.get("startup_timeout_sec")),
+        server=_with_start_timeout(
+            with_command_split(_with_cwd(server, source, folder)), raw.get("startup_timeout_sec")
+        ),
         obstacle=_obstacle(raw, server, source),
         is_gateway=entry.is_gateway or bool(_OUR_COMMAND.search(" ".join((server.command or "", *server.args)))),
     )

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import cast
 from weakref import WeakValueDictionary
 
+from tooltare.command_line import with_command_split
 from tooltare.errors import InvalidMessageError, NotSentError, UpstreamError
 from tooltare.gateway.protocol.connection import Receiver
 from tooltare.gateway.protocol.messages import MAX_SERVER_BYTES, decode_from_server, encode
@@ -53,7 +54,7 @@ class ServerCommand:
 
 def command_of(server: Server, inherited: Mapping[str, str]) -> ServerCommand:
     """`server` has its variables expanded."""
-    environment = _environment(server, inherited)
+    server, environment = with_command_split(server), _environment(server, inherited)
     if server.cwd and not Path(server.cwd).is_dir():
         raise UpstreamError(f"can't start: its folder {server.cwd} does not exist")
     name = os.path.expanduser((server.command or "").strip())  # noqa: PTH111
@@ -65,8 +66,12 @@ def command_of(server: Server, inherited: Mapping[str, str]) -> ServerCommand:
     if program:
         return ServerCommand((program, *server.args), environment, server.cwd)
     first, *others = name.split() or [""]
-    if others and not Path(name).parent.is_absolute():  # what follows may be a secret
-        raise UpstreamError(f"can't start: its `command` is {first!r} and more words. Put those in `args`")
+    if others:  # what follows may be a secret, and so may the value in `NAME=value`
+        start = first.partition("=")[0]
+        raise UpstreamError(
+            f"can't start: its `command`, which begins with {start!r}, is no program and is not run by a shell."
+            " Give the program alone, with its arguments in `args` and its variables in `env`"
+        )
     raise UpstreamError(f"can't start: there is no program {name!r}. Install it, or give its full path")
 
 
