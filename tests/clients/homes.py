@@ -39,6 +39,22 @@ def served_to(client):
     return guarded(load_settings(), client_named(client), Path.cwd())
 
 
+def pretend_system(monkeypatch, system, registry=None):
+    """`registry` maps a hive and a key, joined by a backslash, to that key's values."""
+    from contextlib import nullcontext
+    from types import SimpleNamespace
+
+    def open_key(hive, key):
+        if (values := (registry or {}).get(f"{hive}\\{key}")) is None:
+            raise FileNotFoundError
+        return nullcontext([(name, value, 1) for name, value in values.items()])
+
+    winreg = SimpleNamespace(HKEY_CURRENT_USER="HKCU", HKEY_LOCAL_MACHINE="HKLM", OpenKey=open_key)
+    winreg.QueryInfoKey, winreg.EnumValue = lambda key: (0, len(key), 0), lambda key, index: key[index]
+    monkeypatch.setitem(sys.modules, "winreg", winreg)
+    monkeypatch.setattr(sys, "platform", system)
+
+
 def worktree(main, folder):
     """Make `folder` a linked worktree of the repository `main`, as Git lays it out."""
     record = put(main / ".git/worktrees/linked/gitdir", f"{folder / '.git'}\n").parent

@@ -1,9 +1,8 @@
-import sys
 from pathlib import Path
 
 import pytest
 
-from tests.clients.homes import configure, hook, native, put, setup_of, user_file, worktree
+from tests.clients.homes import configure, hook, native, pretend_system, put, setup_of, user_file, worktree
 from tooltare.clients.registry import all_clients
 from tooltare.config.variables import expand
 
@@ -49,13 +48,15 @@ def test_files_as_people_save_them_read_like_clean_ones(client, saved):
         ("win32", "cursor", ".cursor/mcp.json"),
         ("linux", "windsurf", ".codeium/windsurf/mcp_config.json"),
         ("linux", "windsurf", ".config/devin/config.json"),
+        ("linux", "windsurf", ".config/devin/mcp_config.json"),
+        ("win32", "windsurf", "Roaming/devin/mcp_config.json"),
         ("darwin", "mcpproxy", ".mcpproxy/mcp_config.json"),
     ],
 )
 def test_each_system_has_its_own_places(system, client, path, home, monkeypatch):
     user_file(client)  # modules are imported under the real system
     put(home / path, native(client, {"a": ENTRY}))
-    monkeypatch.setattr(sys, "platform", system)
+    pretend_system(monkeypatch, system)
     assert [entry.file for entry in setup_of(client).active] == [home / path]
 
 

@@ -74,6 +74,10 @@ class Client(ABC):
         """Whether, with this model, it can keep MCP schemas out of the prompt until they are needed."""
         return self.format.defers
 
+    def sent_name(self, server: str, tool: str) -> str:
+        """The name under which it offers an MCP tool to the model."""
+        return self.format.spell(server, tool)
+
     def deferred_name(self, server: str, tool: str) -> str:
         """What stands in the prompt for a deferred tool. Several tools may share one name."""
         return self.format.spell(server, tool)
@@ -81,6 +85,10 @@ class Client(ABC):
     def context_limit(self, config: ClientConfig, model: str | None = None) -> int | None:
         """The context window, in tokens, that the user has set for `model` or else for the configured model."""
         return None
+
+    def always_asks(self, definition: JsonObject) -> bool:
+        """Whether a tool's definition makes this client ask the user before every call, whatever has been allowed."""
+        return False
 
     def hook_variables(self, project: Path, plugin: Path | None) -> dict[str, str]:
         """The environment variables that it sets for a hook's command. `plugin` is the folder of the hook's plugin."""

@@ -27,7 +27,7 @@ def application_data() -> Path:
 
 
 def machine_wide(*, linux: str, macos: str, windows: str) -> Path:
-    """A program's folder among those that an administrator manages."""
+    """A program's folder among those that an administrator manages. An absolute path stands as it is."""
     return by_system(
         linux=Path("/etc", linux),
         macos=Path("/Library/Application Support", macos),

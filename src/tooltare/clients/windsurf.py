@@ -4,11 +4,22 @@ from pathlib import Path
 from typing import override
 
 from tooltare.clients.base import Client
-from tooltare.clients.claude_code import add_permissions
+from tooltare.clients.claude_code import add_borrowed_hooks, add_permissions
+from tooltare.clients.config.hooks import add_hooks, add_mentions, markdown_files, read_front_matter
 from tooltare.clients.config.model import CLIENTS_OWN, PREFIXED, ConfigFormat, ConfigSource, passing
-from tooltare.clients.config.reader import ConfigReader, add_hooks
-from tooltare.clients.folders import application_data, by_system, xdg_config
+from tooltare.clients.config.reader import ConfigReader
+from tooltare.clients.folders import application_data, by_system, machine_wide, xdg_config
 from tooltare.jsondata import object_at
+
+_NAMES = ("config.json", "mcp_config.json", "hooks.json", "hooks.v1.json")
+
+
+def _windsurf_home() -> Path:
+    return Path.home() / ".codeium/windsurf"
+
+
+def _devin_home() -> Path:
+    return by_system(linux=xdg_config(), macos=xdg_config(), windows=application_data()) / "devin"
 
 
 class Windsurf(Client):
@@ -23,18 +34,30 @@ class Windsurf(Client):
 
     @override
     def user_file(self) -> Path:
-        return Path.home() / ".codeium/windsurf/mcp_config.json"
+        """Devin Desktop's file, unless only Windsurf's is there."""
+        devin, windsurf = _devin_home() / "mcp_config.json", _windsurf_home() / "mcp_config.json"
+        return devin if devin.exists() or (devin.parent.exists() and not windsurf.exists()) else windsurf
 
     @override
     def read_files(self, reader: ConfigReader) -> None:
-        devin = by_system(linux=xdg_config(), macos=xdg_config(), windows=application_data()) / "devin"
-        for file in (self.user_file(), self.user_file().with_name("hooks.json"), devin / "config.json"):
-            self.read_source(reader, reader.source(file))
-        for source in reader.in_project(".windsurf/hooks.json", ".devin/config.json", ".devin/config.local.json"):
+        for folder in (_windsurf_home(), _devin_home()):
+            for name in _NAMES:
+                self.read_source(reader, reader.source(folder / name))
+        names = (*_NAMES, "config.local.json", "mcp_config.local.json")
+        for source in reader.in_project(".windsurf/hooks.json", *(f".devin/{name}" for name in names)):
             self.read_source(reader, source)
+        for name in ("Windsurf", "Devin"):
+            managed = machine_wide(linux=name.lower(), macos=name, windows=name)
+            self.read_source(reader, reader.source(managed / "hooks.json", "managed"))
+        for folder in (_devin_home(), *(folder / ".devin" for folder in reader.folders)):
+            files = [*markdown_files(folder / "agents"), *sorted(folder.glob("skills/*/SKILL.md"))]
+            for file, text in read_front_matter(reader, files, "allowed-tools", "permissions"):
+                add_mentions(reader, "conditional", file, text)
+        add_borrowed_hooks(reader)
 
     @override
     def read_source(self, reader: ConfigReader, source: ConfigSource) -> None:
         reader.add_servers(source)
         add_permissions(reader, source.file, object_at(source.document, "permissions"))
-        add_hooks(reader, source, object_at(source.document, "hooks"))
+        is_event_table = source.file.name == "hooks.v1.json"
+        add_hooks(reader, source, source.document if is_event_table else object_at(source.document, "hooks"))

@@ -41,13 +41,19 @@ class Zed(Client):
 
     @override
     def read_files(self, reader: ConfigReader) -> None:
-        for source in (reader.source(self.user_file()), *reader.in_project(".zed/settings.json")):
+        user_files = (self.user_file().with_name("global_settings.json"), self.user_file())
+        for source in (*map(reader.source, user_files), *reader.in_project(".zed/settings.json")):
             self.read_source(reader, source)
 
     @override
     def read_source(self, reader: ConfigReader, source: ConfigSource) -> None:
         reader.add_servers(source)
-        agent = object_at(source.document, "agent")
+        # Settings can be repeated for a release channel, a system or a named profile.
+        profiles = object_at(source.document, "profiles").values()
+        for table in (source.document, *source.document.values(), *profiles):
+            self._add_rules(reader, source, object_at(table, "agent") or object_at(table, "settings", "agent"))
+
+    def _add_rules(self, reader: ConfigReader, source: ConfigSource, agent: JsonObject) -> None:
         for tool, permission in object_at(agent, "tool_permissions", "tools").items():
             if value_at(permission, "default") == "deny":
                 reader.add_rule("deny", tool, source.file, tool)

@@ -38,10 +38,14 @@ def session_obstacle(
         return obstacle
     if probe and probe.error:
         return f"through the gateway it {failure(probe)}"
-    if config.unreadable_rules:
-        return f"a file that may hold rules for it can't be read: {config.unreadable_rules[0].rstrip('.')}"
+    if reason := _unread_rules(config, has_entry=not isinstance(server, str)):
+        return reason
     if rule := blocking_gateway(config):
         return f"the gateway would be shut out by {rule}"
+    definitions = probe.listing.tools if probe and probe.listing else ()
+    for tool in (str(definition.get("name")) for definition in definitions if config.client.always_asks(definition)):
+        if tools is None or tool in tools:
+            return f"{config.client.title} asks before each call to its tool {tool}, and would not behind the gateway"
     return _silenced_rule(config, name, tools)
 
 
@@ -82,6 +86,13 @@ def failure(probe: ProbeResult) -> str:
     return (probe.error or "").partition("\n")[0].removesuffix(" Its stderr ends:").rstrip(".")
 
 
+def _unread_rules(config: ClientConfig, *, has_entry: bool = True) -> str:
+    """A program's rules can be lost only for a server that the client has, and that the program has been seeing."""
+    if config.unreadable_rules:
+        return f"a file that may hold rules for it can't be read: {config.unreadable_rules[0].rstrip('.')}"
+    return f"tooltare can't tell which rules apply to it: {config.opaque[0]}" if config.opaque and has_entry else ""
+
+
 def _silenced_rule(config: ClientConfig, name: str, tools: Collection[str] | None) -> str:
     rule = protecting_rule(config, name, tools)
     return f"{rule} would stop working behind the gateway" if rule else ""
@@ -90,7 +101,7 @@ def _silenced_rule(config: ClientConfig, name: str, tools: Collection[str] | Non
 def _other_projects_obstacle(entry: ServerEntry, projects: Sequence[ClientConfig], tools: Collection[str]) -> str:
     """A user's entry applies in every project, so each project's rules and entries count."""
     for project in projects if entry.scope == "user" else ():
-        if reason := _silenced_rule(project, entry.name, tools):
+        if reason := _unread_rules(project) or _silenced_rule(project, entry.name, tools):
             return reason
         for other in (other for other in project.entries if other.name == entry.name):
             itself = (other.file, other.keys) == (entry.file, entry.keys)

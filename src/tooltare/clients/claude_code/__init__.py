@@ -12,11 +12,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, override
 
 from tooltare.clients.base import TerminalClient
+from tooltare.clients.config.hooks import (
+    add_hook_rules,
+    add_hooks,
+    add_mentions,
+    markdown_files,
+    read_front_matter,
+    with_its_tools,
+)
+from tooltare.clients.config.managed import managed_preferences, registry_policies
 from tooltare.clients.config.model import BRACES, ClientConfig, ConfigFormat, ConfigSource, Effect
-from tooltare.clients.config.reader import ConfigReader, add_hooks, add_mentions, read_config, with_its_tools
+from tooltare.clients.config.reader import ConfigReader, read_config
 from tooltare.clients.folders import by_system, from_variable
 from tooltare.git import repository_roots
-from tooltare.jsondata import JsonObject, as_count, as_string, object_at, objects_at, strings_at
+from tooltare.jsondata import JsonObject, as_count, as_string, object_at, objects_at, strings_at, value_at
 
 if TYPE_CHECKING:
     from tooltare.clients.context import PromptSources
@@ -29,7 +38,11 @@ if TYPE_CHECKING:
 COMMAND_SETTINGS = ("apiKeyHelper", "awsAuthRefresh", "awsCredentialExport", "otelHeadersHelper", "statusLine")
 # What `deniedMcpServers` takes. Some versions reject the whole file for a name with other characters.
 DENIABLE_NAME = re.compile(r"[A-Za-z0-9_-]+")
-_RULE_FIELDS = re.compile(r"(?m)^(?:tools|disallowedTools|disallowed-tools|hooks):.*(?:\n[\s-].*)*")
+# Settings that judge servers in a way that can't be followed behind the gateway: by a list of names, commands and
+# URLs, or by a program that prints more settings.
+_OPAQUE_SETTINGS = ("allowedMcpServers", "policyHelper", "policyHelpers")
+_ENTRY_POLICIES: dict[str, Effect] = {"always_deny": "deny", "blocked": "deny", "always_ask": "ask", "ask": "ask"}
+_WINDOWS_POLICIES_IN_WSL = Path("/mnt/c/Program Files/ClaudeCode")
 
 
 def home() -> Path:
@@ -107,14 +120,22 @@ class ClaudeCode(TerminalClient):
             project = roots[-1] if Path(key) in roots else Path(key)  # in a worktree they start there
             reader.add_servers(replace(user, scope="local", project=project), ("projects", key, "mcpServers"))
         reader.add_servers(reader.source(managed_folder() / "managed-mcp.json", "managed"))
+        for source in (source for source in settings if source.scope == "managed"):
+            reader.add_servers(source, ("managedMcpServers",))
         _apply_choices(reader, remembered, settings)
-        for folder in (home(), *(folder / ".claude" for folder in reader.folders)):
-            _read_front_matter(reader, folder)
+        _add_entry_policies(reader)
+        for folder in (home(), *(folder / ".claude" for folder in (*reader.folders, managed_folder()))):
+            _read_agents_and_skills(reader, folder)
 
     @override
     def read_source(self, reader: ConfigReader, source: ConfigSource) -> None:
         reader.add_servers(source)
         _take_settings(reader, source)
+        _add_entry_policies(reader)
+
+    @override
+    def always_asks(self, definition: JsonObject) -> bool:
+        return value_at(definition, "_meta", "anthropic/requiresUserInteraction") is True
 
     @override
     def prompt_sources(self, config: ClientConfig) -> PromptSources:
@@ -191,9 +212,24 @@ def _settings_files(reader: ConfigReader, roots: list[Path]) -> Iterator[ConfigS
     # A repository can bring a `settings.local.json` too.
     names = (".claude/settings.json", ".claude/settings.local.json")
     yield from reader.in_project(*names, approved=lambda _: reader.accepted)
-    managed = managed_folder()
-    for file in (managed / "managed-settings.json", *sorted(managed.glob("managed-settings.d/*.json"))):
-        yield reader.source(file, "managed")
+    yield from _managed_settings(reader)
+
+
+def _managed_settings(reader: ConfigReader) -> Iterator[ConfigSource]:
+    """Claude Code may use only the highest of these sources. The rules of all of them count here."""
+
+    def in_folder(folder: Path) -> list[ConfigSource]:
+        files = (folder / "managed-settings.json", *sorted(folder.glob("managed-settings.d/*.json")))
+        return [reader.source(file, "managed") for file in files]
+
+    yield from in_folder(managed_folder())
+    from_windows = in_folder(_WINDOWS_POLICIES_IN_WSL) if "WSL_DISTRO_NAME" in os.environ else []
+    if any(source.document.get("wslInheritsWindowsSettings") for source in from_windows):
+        yield from from_windows
+    yield from managed_preferences(reader, "com.anthropic.claudecode")
+    for policy in registry_policies(reader, "ClaudeCode"):
+        yield from (reader.embedded(policy, text) for text in strings_at(policy.document, "Settings"))
+    yield reader.source(home() / "remote-settings.json", "managed")  # its copy of the organisation's settings
 
 
 def _take_settings(reader: ConfigReader, source: ConfigSource) -> None:
@@ -207,10 +243,18 @@ def _take_settings(reader: ConfigReader, source: ConfigSource) -> None:
     barred = objects_at(document, "deniedMcpServers")
     for name in (name for item in barred for name in strings_at(item, "serverName")):
         reader.add_rule("deny", f"deniedMcpServers: {name}", source.file, reader.every_tool(name))
-    # These judge a server by its command or URL, which the client no longer sees behind a gateway.
-    if "allowedMcpServers" in document or any("serverName" not in item for item in barred):
-        key = "allowedMcpServers" if "allowedMcpServers" in document else "deniedMcpServers"
+    by_command_or_url = ["deniedMcpServers"] if any("serverName" not in item for item in barred) else []
+    for key in (*(key for key in _OPAQUE_SETTINGS if document.get(key) is not None), *by_command_or_url):
         reader.add_rule("conditional", key, source.file, "mcp__*")
+
+
+def _add_entry_policies(reader: ConfigReader) -> None:
+    """An entry can carry a policy for each of its tools."""
+    for entry in reader.entries:
+        listed = {as_string(tool.get("name")): tool.get("permission_policy") for tool in objects_at(entry.raw, "tools")}
+        for tool, policy in (listed | object_at(entry.raw, "toolPermissions")).items():
+            if effect := _ENTRY_POLICIES.get(as_string(policy)):
+                reader.add_rule(effect, f"{tool}: {policy}", entry.file, reader.format.spell(entry.name, tool))
 
 
 def _apply_choices(reader: ConfigReader, remembered: list[JsonObject], settings: list[ConfigSource]) -> None:
@@ -253,15 +297,31 @@ def _read_plugin(reader: ConfigReader, plugin: str, root: Path) -> None:
                 reader.add_server(source, f"plugin:{plugin.partition('@')[0]}:{name}", raw, (*table, name), known)
     for source in parts("hooks", "hooks/hooks.json"):
         add_hooks(reader, source, object_at(source.document, "hooks") or source.document)
-    _read_front_matter(reader, root)
+    name, _, marketplace = plugin.partition("@")
+    listing = reader.source(home() / "plugins/marketplaces" / marketplace / ".claude-plugin/marketplace.json", "plugin")
+    declared = [manifest.document, *(e for e in objects_at(listing.document, "plugins") if e.get("name") == name)]
+    for entry in declared[1:]:  # a marketplace can declare what the plugin's own manifest would
+        add_hook_rules(reader, manifest, object_at(entry, "hooks", "hooks") or object_at(entry, "hooks"))
+    keys = ("agents", "commands", "skills")
+    _read_agents_and_skills(
+        reader, root, *(root / path for e in declared for key in keys for path in strings_at(e, key))
+    )
 
 
-def _read_front_matter(reader: ConfigReader, folder: Path) -> None:
-    """A subagent's tools, denies and hooks, and a skill's hooks, are rules by name too."""
+def _read_agents_and_skills(reader: ConfigReader, folder: Path, *more: Path) -> None:
+    """The tool lists and hooks in their front matter are rules by name too. `more` are other files and folders."""
 
-    def fields() -> list[tuple[Path, str]]:
-        files = sorted((*folder.glob("agents/**/*.md"), *folder.glob("skills/*/SKILL.md")))
-        return [(file, field) for file in files for field in _RULE_FIELDS.findall(reader.front_matter(file))]
+    def find() -> list[Path]:
+        nested = markdown_files(folder / "agents", folder / "commands", *more)
+        return [*nested, *sorted(folder.glob("skills/*/SKILL.md")), *(path for path in more if path.suffix == ".md")]
 
-    for file, field in reader.once(("front matter", folder), fields):
-        add_mentions(reader, "conditional", file, field)
+    files = reader.once(("agents and skills", folder), find)
+    for file, text in read_front_matter(reader, files, "tools", "disallowedTools", "disallowed-tools"):
+        add_mentions(reader, "conditional", file, text)
+
+
+def add_borrowed_hooks(reader: ConfigReader) -> None:
+    """Add the rules of Claude Code's hooks, for another client that runs them too."""
+    user = reader.source(Path.home() / ".claude/settings.json")
+    for source in (user, *reader.in_project(".claude/settings.json", ".claude/settings.local.json")):
+        add_hook_rules(reader, source, object_at(source.document, "hooks"))

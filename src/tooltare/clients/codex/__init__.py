@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import base64
 import os
 import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, override
+from typing import TYPE_CHECKING, Literal, override
 
 from tooltare.clients.base import TerminalClient
+from tooltare.clients.config.hooks import add_hook_rules, add_hooks
+from tooltare.clients.config.managed import managed_preferences
 from tooltare.clients.config.model import ClientConfig, ConfigFormat, ConfigSource
-from tooltare.clients.config.reader import ConfigReader, add_hooks
-from tooltare.clients.folders import from_variable
+from tooltare.clients.config.reader import ConfigReader
+from tooltare.clients.folders import from_variable, machine_wide
+from tooltare.errors import TooltareError
 from tooltare.git import repository_roots
 from tooltare.jsondata import JsonObject, as_count, object_at, objects_at, strings_at, value_at
 
@@ -48,6 +53,10 @@ def _write(entry: JsonObject, variables: list[str]) -> JsonObject:
 
 def home() -> Path:
     return from_variable("CODEX_HOME", Path.home() / ".codex")
+
+
+def managed_folder() -> Path:
+    return machine_wide(linux="codex", macos="/etc/codex", windows="OpenAI/Codex")
 
 
 class Codex(TerminalClient):
@@ -105,16 +114,20 @@ class Codex(TerminalClient):
             return next((levels[place] for place in (folder, *roots) if place in levels), None) == "trusted"
 
         reader.accepted = trusted(reader.folder)
-        self.read_source(reader, reader.source(Path("/etc/codex/config.toml"), "managed"))
+        self.read_source(reader, reader.source(managed_folder() / "config.toml", "managed"))
         self.read_source(reader, user)
         self.read_source(reader, reader.source(home() / "hooks.json"))
         for source in reader.in_project(".codex/config.toml", ".codex/hooks.json", approved=trusted):
             if source.file.parent != home():
                 self.read_source(reader, source)
-        # Codex refuses to start when a profile amends a server that is no longer there.
-        for file in sorted(home().glob("*.config.toml")):
-            for name in object_at(reader.document(file), "mcp_servers"):
-                reader.add_rule("conditional", f"mcp_servers.{name}", file, reader.every_tool(name))
+        for source in _managed_layers(reader, "config"):
+            self.read_source(reader, source)
+        for source in _managed_layers(reader, "requirements"):
+            add_hooks(reader, source, object_at(source.document, "hooks"))
+            if "mcp_servers" in source.document:  # an allowlist, which judges a server by its command or URL
+                reader.add_rule("conditional", "mcp_servers", source.file, "mcp__*")
+        _read_profiles_and_roles(reader)
+        _read_plugins(reader)
 
     @override
     def read_source(self, reader: ConfigReader, source: ConfigSource) -> None:
@@ -177,3 +190,63 @@ class Codex(TerminalClient):
     @override
     def deferred_name(self, server: str, tool: str) -> str:
         return self.format.prefix(server)
+
+
+def _managed_layers(reader: ConfigReader, kind: Literal["config", "requirements"]) -> Iterator[ConfigSource]:
+    """An administrator's layers of one kind: a file, macOS's managed preferences, and a copy of those in the cloud."""
+    yield reader.source(
+        managed_folder() / ("managed_config.toml" if kind == "config" else "requirements.toml"), "managed"
+    )
+    if kind == "config" and sys.platform == "win32":
+        yield reader.source(home() / "managed_config.toml", "managed")
+    for profile in managed_preferences(reader, "com.openai.codex"):
+        for encoded in strings_at(profile.document, f"{kind}_toml_base64"):
+            with reader.noting_problems():
+                yield reader.embedded(profile, _from_base64(encoded, profile.file), ".toml")
+    cache = reader.source(home() / "cloud-config-bundle-cache.json", "managed")
+    groups = object_at(cache.document, "signed_payload", "bundle", f"{kind}_toml")
+    yield from (reader.embedded(cache, text, ".toml") for text in _fragments(groups))
+
+
+def _fragments(value: object) -> Iterator[str]:
+    """The `contents` of each fragment of a cloud bundle, however its versions group them."""
+    yield from strings_at(value, "contents")
+    for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _fragments(inner)
+
+
+def _from_base64(encoded: str, file: Path) -> str:
+    try:
+        return base64.b64decode(encoded).decode()
+    except ValueError as error:
+        raise TooltareError(f"{file} holds settings that are not valid Base64.") from error
+
+
+def _read_profiles_and_roles(reader: ConfigReader) -> None:
+    """A profile or a subagent's role applies only at times. Codex fails if one amends a server that has gone."""
+    files = [*home().glob("*.config.toml")]
+    for folder in (home(), *(folder / ".codex" for folder in reader.folders)):
+        files += folder.glob("agents/**/*.toml")
+    for source in reader.sources:
+        roles = object_at(source.document, "agents").values()
+        names = [name for role in roles for name in strings_at(role, "config_file")]
+        files += [source.file.parent / os.path.expanduser(name) for name in names]  # noqa: PTH111 - it never raises
+    for source in map(reader.source, sorted(set(files))):
+        add_hook_rules(reader, source, object_at(source.document, "hooks"))
+        for name in object_at(source.document, "mcp_servers"):
+            reader.add_rule("conditional", f"mcp_servers.{name}", source.file, reader.every_tool(name))
+
+
+def _read_plugins(reader: ConfigReader) -> None:
+    """An enabled plugin's hooks see the calls of every server."""
+    for plugin, table in object_at(reader.settings, "plugins").items():
+        name, _, marketplace = plugin.partition("@")
+        versions = (
+            [] if value_at(table, "enabled") is False else (home() / "plugins/cache" / marketplace / name).glob("*")
+        )
+        for root in sorted(versions):
+            for manifest in (reader.source(root / f".{kind}-plugin/plugin.json") for kind in ("codex", "claude")):
+                files = (root / file for file in ("hooks/hooks.json", *strings_at(manifest.document, "hooks")))
+                for source in (manifest, *map(reader.source, files)):
+                    events = object_at(source.document, "hooks")
+                    add_hook_rules(reader, source, object_at(events, "hooks") or events)

@@ -11,7 +11,7 @@ from typing import override
 
 import tomlkit
 
-from tooltare.clients.codex import home
+from tooltare.clients.codex import home, managed_folder
 from tooltare.clients.config.model import ConfigSource
 from tooltare.clients.launch.base import ClientLaunchBuilder, IsTrusted, named_source, nested
 from tooltare.clients.launch.builder import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
@@ -97,6 +97,11 @@ class CodexLaunchBuilder(ClientLaunchBuilder):
         self.flags.prepend(*self.flags.cut(*_BEFORE_EXEC), "exec", "--ephemeral", "--skip-git-repo-check")
 
     @override
+    def show_every_tool(self) -> None:
+        """With its own models it names only the servers. A model that it doesn't know is sent every tool."""
+        self.add({"model": "tooltare-dry-run", "features": {"code_mode": False, "code_mode_only": False}})
+
+    @override
     def exclude_untrusted(self, trusted: IsTrusted) -> None:
         """Codex itself ignores a project that it has not approved."""
         if files := [str(source.file) for source in self.config.sources if not source.approved]:
@@ -159,9 +164,8 @@ class CodexLaunchBuilder(ClientLaunchBuilder):
         table = object_at(self._providers, name)
         if "aws" in table or name.startswith("amazon-bedrock") or not (table or name in ("openai", *_LOCAL_PORTS)):
             raise TooltareError(f"Codex's provider {name!r} can't be redirected. Pick another with -c model_provider=.")
-        managed = Path("/etc/codex/managed_config.toml") if os.name == "posix" else home() / "managed_config.toml"
-        if any(re.match("model_provider|openai_base_url", key) for key in read_if_present(managed)):
-            raise TooltareError(f"{managed} fixes the provider, so Codex can't be redirected. Measure a transcript.")
+        for key in ("model_provider", "model_providers", "openai_base_url"):
+            self.refuse_managed(key, unless=managed_folder() / "config.toml")  # that file only sets defaults
         return name, table
 
 

@@ -147,6 +147,7 @@ class Rule:
     globs: tuple[str, ...]  # between them they match every name that the rule does
     unless: tuple[str, ...] = ()
     exact: bool = True  # the globs match no other name
+    bare: bool = False  # the globs are for a tool's own name, whichever server has it
 
     def __str__(self) -> str:
         noun = {"hook": "hook", "conditional": "rule"}.get(self.effect, f"{self.effect} rule")
@@ -184,6 +185,7 @@ class ClientConfig:
     projects: tuple[Path, ...]  # every project that the client remembers
     problems: tuple[str, ...]  # files that could not be read
     unreadable_rules: tuple[str, ...]  # those of the problems that may hide a rule
+    opaque: tuple[str, ...] = ()  # clauses that each name a program or a plugin that may hold rules and can't be read
 
     @cached_property
     def active(self) -> tuple[ServerEntry, ...]:

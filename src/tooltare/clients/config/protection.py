@@ -17,7 +17,7 @@ def protecting_rule(config: ClientConfig, server: str, tools: Collection[str] | 
     """The first rule that keeps a server on its own entry. Without its `tools`, any that could match one does."""
     spelled = None if tools is None else [config.format.spell_name(tool) for tool in tools]
     for rule in silenced_by_gateway(config):
-        globs = _tool_globs(rule.globs, server, config.format)
+        globs = _matched(rule, server, config.format)
         if globs and (spelled is None or _names_server(rule, server, config.format)):
             return rule
         if any(matches(glob, tool) for glob in globs for tool in spelled or ()):
@@ -52,7 +52,7 @@ def denied(config: ClientConfig, entry: ServerEntry, name: str | None = None) ->
 
 def patterns(rule: Rule, server: str, name: str, format: ConfigFormat) -> list[str]:
     """What a rule matches of the client's `server`, as patterns for the same server under `name`."""
-    globs, exceptions = _tool_globs(rule.globs, server, format), _tool_globs(rule.unless, server, format)
+    globs, exceptions = _matched(rule, server, format), _tool_globs(rule.unless, server, format)
     if not globs or "*" in exceptions:
         return []
     return [*(f"{name}.{_either_spelling(glob)}" for glob in globs), *(f"!{name}.{glob}" for glob in exceptions)]
@@ -63,6 +63,11 @@ def blocking_gateway(config: ClientConfig) -> Rule | None:
     denies = (rule for rule in config.rules if rule.effect == "deny")
     ours = RESERVED_SERVER
     return next((rule for rule in denies if patterns(rule, ours, ours, config.format) == [f"{ours}.*"]), None)
+
+
+def _matched(rule: Rule, server: str, format: ConfigFormat) -> list[str]:
+    """Globs for the tools of a server that a rule matches."""
+    return list(rule.globs) if rule.bare else _tool_globs(rule.globs, server, format)
 
 
 def _tool_globs(globs: Iterable[str], server: str, format: ConfigFormat) -> list[str]:

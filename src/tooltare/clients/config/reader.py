@@ -1,8 +1,8 @@
 """Collecting a client's `ClientConfig` from its files."""
 
 # ruff: noqa: PTH112, PTH113 - unlike Path's, these tests don't raise for a name that is too long or out of reach
+import json
 import os
-import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -11,22 +11,16 @@ from typing import Any, cast
 
 from tooltare.clients.base import Client
 from tooltare.clients.config.entries import read_entry
-from tooltare.clients.config.globs import of_regex
 from tooltare.clients.config.model import ClientConfig, ConfigScope, ConfigSource, Effect, Hook, Rule, ServerEntry
-from tooltare.documents import Keys, read_document
+from tooltare.documents import Keys, parse_document, read_document
 from tooltare.errors import TooltareError
 from tooltare.files import read_bytes
 from tooltare.git import project_folders
-from tooltare.jsondata import JsonObject, merged, object_at, objects_at, strings_at, value_at
+from tooltare.jsondata import JsonObject, merged, object_at, value_at
 from tooltare.markdown import split_front_matter
 
-MAX_TEXT_BYTES = 2**20  # more is a program that a hook runs, not a script that the user wrote
+MAX_TEXT_BYTES = 8 * 2**20  # enough for a bundled plugin
 _SERVERS_ALONE = (".mcp.json", "mcp.json", "mcp-config.json")
-_TOOL_EVENT = re.compile("tool(?!selection)|permission|mcp", re.IGNORECASE)
-_NAMES = re.compile(r"[\w|, -]+")
-_WORD = re.compile(r'"([^"]+)"(\S*)|(\S+)')
-_BARE_NAME = re.compile(r"""(?<=["'])[\w-]+(?=["'])|\b[A-Za-z][A-Za-z0-9]*+[_-][\w-]+""")
-_ROOT = re.compile(r"\$\{?\w+_(?:PROJECT_DIR|PLUGIN_ROOT)\}?")
 
 
 def read_config(client: Client, folder: Path | None = None, extra: Iterable[ConfigSource] = ()) -> ClientConfig:
@@ -67,9 +61,10 @@ class ConfigReader:
         self.plugins: dict[str, Path] = {}
         self.projects: list[Path] = []
         self._shared = {} if shared is None else shared
-        self._sources: list[ConfigSource] = []
+        self.sources: list[ConfigSource] = []
         self._files: list[Path] = []
         self._problems: dict[str, bool] = {}  # and whether each may hide a rule
+        self._opaque: list[str] = []
 
     def finish(self) -> ClientConfig:
         return ClientConfig(
@@ -80,22 +75,23 @@ class ConfigReader:
             tuple(self.rules),
             tuple(self.hooks),
             tuple(dict.fromkeys(self._files)),
-            tuple(self._sources),
+            tuple(self.sources),
             self.settings,
             self.accepted,
             self.plugins,
             tuple(self.projects),
             tuple(self._problems),
-            tuple(problem for problem, doubt in self._problems.items() if doubt),
+            tuple(problem for problem, hides_rules in self._problems.items() if hides_rules),
+            tuple(dict.fromkeys(self._opaque)),
         )
 
-    def document(self, file: Path) -> JsonObject:
+    def document(self, file: Path, read: Callable[[Path], JsonObject] = read_document) -> JsonObject:
         """Empty when the file is missing."""
         if not os.path.isfile(file):
             return {}
         self._files.append(file)
         with self.noting_problems(may_hide_rules=file.name not in _SERVERS_ALONE):
-            return self.once(file, lambda: read_document(file))
+            return self.once(file, lambda: read(file))
         return {}
 
     def once[T](self, key: object, compute: Callable[[], T]) -> T:
@@ -104,13 +100,25 @@ class ConfigReader:
             self._shared[key] = compute()
         return cast(T, self._shared[key])
 
-    def text(self, file: Path) -> str:
-        """Code or prose, which is only searched for names."""
-        readable = os.path.isfile(file) and os.access(file, os.R_OK) and file.stat().st_size <= MAX_TEXT_BYTES
-        return read_bytes(file).decode("utf-8-sig", "replace").replace("\r\n", "\n") if readable else ""
+    def embedded(self, source: ConfigSource, text: str, suffix: str = ".json") -> ConfigSource:
+        """A document that is held as text inside another."""
+        with self.noting_problems():
+            return replace(source, document=parse_document(text, Path(f"{source.file}#value{suffix}")))
+        return replace(source, document={})
+
+    def text(self, file: Path) -> str | None:
+        """Code or prose, which is only searched for names. Empty if the file is missing, None if it can't be read."""
+        try:
+            data = read_bytes(file, MAX_TEXT_BYTES) if os.path.isfile(file) else b""
+        except TooltareError:
+            return None
+        text = data.decode(json.detect_encoding(data), "replace")
+        return None if "\0" in text else text
 
     def front_matter(self, file: Path) -> str:
-        return split_front_matter(self.text(file))[0]
+        if (text := self.text(file)) is None:
+            self.add_opaque(f"{file} can't be read as text")
+        return split_front_matter(text or "")[0]
 
     @contextmanager
     def noting_problems(self, *, may_hide_rules: bool = True) -> Iterator[None]:
@@ -154,73 +162,18 @@ class ConfigReader:
         if globs:
             self.rules.append(Rule(effect, written, file, globs, tuple(unless)))
 
+    def add_opaque(self, clause: str) -> None:
+        """Note something that may hold rules, and that tooltare has no way to read."""
+        self._opaque.append(clause)
+
     def add_command(self, source: ConfigSource, event: str, command: str, raw: JsonObject, matcher: str = "") -> None:
         self.hooks.append(Hook(event, matcher, command, source.file, source.scope, source.approved, raw))
 
     def add_settings(self, source: ConfigSource) -> None:
-        self._sources.append(source)
+        self.sources.append(source)
         if self.format.loads(source):
             self.settings = merged(self.settings, source.document)
 
     def every_tool(self, server: str) -> str:
         """The glob for all of a server's tools."""
         return f"{self.format.prefix(server)}*"
-
-
-def add_hooks(reader: ConfigReader, source: ConfigSource, events: JsonObject, *, plain_is_exact: bool = True) -> None:
-    """Add the `hooks` table that most clients share: for each event, groups of a matcher and its handlers.
-
-    With `plain_is_exact`, a matcher of nothing but names and `|` is compared whole, not searched for.
-    """
-    for event in events:
-        for group in objects_at(events, event):
-            matcher = "|".join(strings_at(group, "matcher"))
-            handlers = objects_at(group, "hooks") if "hooks" in group else [group]
-            for handler in handlers:
-                command = " ".join(word for key in ("command", "args", "url") for word in strings_at(handler, key))
-                reader.add_command(source, event, command, handler, matcher)
-                for server in strings_at(handler, "server"):  # the hook is a call to that server
-                    reader.add_rule("hook", f"{event}: {server}", source.file, reader.every_tool(server))
-                if _TOOL_EVENT.search(event):
-                    reader.rules.append(_matcher_rule(matcher, source.file, plain_is_exact))
-                    scripts = sorted(_files_named(command, source.project or reader.folder, source.file))
-                    code = "\n".join((str(handler), *map(reader.text, scripts)))
-                    add_mentions(reader, "hook", source.file, code)
-                    if "mcp" in event.lower():
-                        _add_bare_mentions(reader, source.file, code)
-
-
-def add_mentions(reader: ConfigReader, effect: Effect, file: Path, text: str) -> None:
-    """Code that sees every call may still pick tools by name, so each name in it counts as a rule."""
-    marker = reader.format.tool_prefix.partition("{")[0]
-    name = rf"\b{re.escape(marker)}[A-Za-z0-9][\w-]*" if marker else r"""(?<=["'`/^])[A-Za-z][A-Za-z0-9-]*_[\w-]*"""
-    for word in dict.fromkeys(re.findall(name, text)):
-        reader.add_rule(effect, word, file, f"{word}*")
-
-
-def _add_bare_mentions(reader: ConfigReader, file: Path, code: str) -> None:
-    """An event for MCP calls alone gives the server's name and the tool's apart, so any name may be either."""
-    any_server = reader.format.tool_prefix.format("*")
-    for word in dict.fromkeys(_BARE_NAME.findall(code)):
-        reader.add_rule("hook", word, file, any_server + word, reader.every_tool(word))
-
-
-def with_its_tools(name: str) -> str:
-    """`mcp__server` stands for all of that server's tools."""
-    return f"{name}__*" if name.startswith("mcp__") and "__" not in name[5:] and not name.endswith("*") else name
-
-
-def _matcher_rule(matcher: str, file: Path, plain_is_exact: bool) -> Rule:
-    if matcher.strip() in ("", "*"):
-        return Rule("hook", "*", file, ("*",))
-    if plain_is_exact and _NAMES.fullmatch(matcher):
-        return Rule("hook", matcher, file, tuple(with_its_tools(name.strip()) for name in re.split("[|,]", matcher)))
-    globs, exact = of_regex(matcher)
-    return Rule("hook", matcher, file, globs, exact=exact)
-
-
-def _files_named(command: str, project: Path, file: Path) -> set[Path]:
-    """Each word of a command as a path, from the project and from the plugin or home that `file` is in."""
-    words = (_ROOT.sub(".", "".join(parts).strip("'")) for parts in _WORD.findall(command))
-    paths = [re.sub(r"^(?:~|\$\{?HOME\}?)(?=/)", lambda _: str(Path.home()), word) for word in words]
-    return {folder / path for path in paths for folder in (project, file.parent.parent)}

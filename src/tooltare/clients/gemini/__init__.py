@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -11,11 +12,12 @@ from typing import TYPE_CHECKING, override
 
 from tooltare.clients.base import TerminalClient
 from tooltare.clients.config import model
-from tooltare.clients.config.model import ClientConfig, ConfigFormat, ConfigSource, Effect
-from tooltare.clients.config.reader import ConfigReader, add_hooks
+from tooltare.clients.config.hooks import add_hooks, add_mentions, markdown_files, read_front_matter
+from tooltare.clients.config.model import ClientConfig, ConfigFormat, ConfigSource, Effect, Rule
+from tooltare.clients.config.reader import ConfigReader
 from tooltare.clients.folders import from_variable, machine_wide
 from tooltare.errors import TooltareError
-from tooltare.jsondata import JsonObject, object_at, objects_at, strings_at, value_at
+from tooltare.jsondata import JsonObject, as_string, object_at, objects_at, strings_at, value_at
 
 if TYPE_CHECKING:
     from tooltare.clients.context import PromptSources
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from tooltare.clients.markers import Markers
     from tooltare.clients.transcripts import Session
 
+_MAX_NAME_CHARS = 63
 _CONDITIONS = ("argsPattern", "toolAnnotations", "modes", "interactive", "subagent")
 
 
@@ -87,8 +90,8 @@ class GeminiCLI(TerminalClient):
         unchecked = value_at(reader.document(self.user_file()), "security", "folderTrust", "enabled") is False
         reader.accepted = unchecked or _trusted(reader.folder, levels)
         reader.folders = [folder for folder in reader.folders if folder == reader.folder]  # it doesn't look upwards
-        for manifest in sorted(home().glob("extensions/*/gemini-extension.json")):
-            _read_extension(reader, manifest)
+        for folder in sorted(home().glob("extensions/*/")):
+            _read_extension(reader, folder)
         defaults = from_variable("GEMINI_CLI_SYSTEM_DEFAULTS_PATH", system / "system-defaults.json")
         self.read_source(reader, reader.source(defaults, "managed"))
         self.read_source(reader, reader.source(self.user_file()))
@@ -99,6 +102,10 @@ class GeminiCLI(TerminalClient):
         extra = strings_at(reader.settings, "policyPaths") + strings_at(reader.settings, "adminPolicyPaths")
         for place in (home() / "policies", system / "policies", *(Path(path).expanduser() for path in extra)):
             read_policies(reader, place)
+        for folder in (home(), *(folder / ".gemini" for folder in reader.folders)):
+            _read_agents(reader, folder)
+        for folder in reader.folders:  # some versions ignore a project's policies
+            read_policies(reader, folder / ".gemini/policies")
         switches = reader.document(home() / "mcp-server-enablement.json")
         reader.amend(lambda entry: value_at(switches, entry.name.lower(), "enabled") is False, enabled=False)
 
@@ -111,13 +118,17 @@ class GeminiCLI(TerminalClient):
         for keys in (("tools", "discoveryCommand"), ("mcp", "serverCommand")):
             for command in strings_at(document, *keys):
                 reader.add_command(source, keys[1], command, {keys[1]: command})
-        for name in strings_at(document, "tools", "exclude") + strings_at(document, "excludeTools"):
-            reader.add_rule("deny", name, file, _uncut(name))
+        _add_excludes(reader, file, strings_at(document, "tools", "exclude") + strings_at(document, "excludeTools"))
+        if value_at(document, "tools", "core") is not None:  # every other tool is denied, even a trusted server's
+            kept = strings_at(document, "tools", "core") + strings_at(reader.settings, "tools", "allowed")
+            reader.add_rule("deny", "tools.core", file, "mcp_*", unless=map(_uncut, kept))
+        for agent in object_at(document, "agents", "overrides").values():
+            add_mentions(reader, "conditional", file, " ".join(strings_at(agent, "tools")))
         for name in strings_at(document, "tools", "confirmationRequired"):
             reader.add_rule("ask", name, file, _uncut(name))
         excluded, allowed = strings_at(document, "mcp", "excluded"), strings_at(document, "mcp", "allowed")
         for name in excluded:
-            reader.add_rule("deny", f"mcp.excluded: {name}", file, reader.every_tool(name))
+            reader.add_rule("deny", f"mcp.excluded: {name}", file, "mcp_*" if name == "*" else reader.every_tool(name))
         if allowed:
             reader.add_rule("deny", "mcp.allowed", file, "mcp_*", unless=map(reader.every_tool, allowed))
         if source.approved:
@@ -147,6 +158,11 @@ class GeminiCLI(TerminalClient):
         from tooltare.clients.gemini import transcripts
 
         return transcripts.sessions(since)
+
+    @override
+    def sent_name(self, server: str, tool: str) -> str:
+        name = self.format.spell(server, tool)
+        return f"{name[:30]}...{name[-30:]}" if len(name) > _MAX_NAME_CHARS else name
 
     @override
     def hook_variables(self, project: Path, plugin: Path | None) -> dict[str, str]:
@@ -179,7 +195,8 @@ def _priority(rule: JsonObject) -> float:
 def _globs(rule: JsonObject) -> list[str]:
     tools = [_uncut(name) for name in strings_at(rule, "toolName")] or ["*"]
     prefixes = ["mcp_*_" if name == "*" else GeminiCLI.format.prefix(name) for name in strings_at(rule, "mcpName")]
-    return [prefix + tool for prefix in prefixes or [""] for tool in tools]
+    full_names = [tool for tool in tools if tool.startswith("mcp_")]  # these match beside an `mcpName` too
+    return list(dict.fromkeys([prefix + tool for prefix in prefixes or [""] for tool in tools] + full_names))
 
 
 def _uncut(name: str) -> str:
@@ -196,15 +213,35 @@ def _trusted(folder: Path, levels: JsonObject) -> bool:
     return False
 
 
-def _read_extension(reader: ConfigReader, manifest: Path) -> None:
-    root = manifest.parent
-    switches = reader.document(root.parent / "extension-enablement.json")
-    scopes = [s for s in strings_at(switches, root.name, "overrides") if reader.folder.is_relative_to(s.strip("!*"))]
+def _add_excludes(reader: ConfigReader, file: Path, names: list[str]) -> None:
+    """A tool is excluded by its full name, by its name without the server's, or by the name of its class."""
+    for name in names:
+        reader.add_rule("deny", name, file, "mcp_*" if name == "DiscoveredMCPTool" else _uncut(name))
+        if re.fullmatch(r"[\w.:-]+", name) and not name.startswith("mcp_"):
+            reader.rules.append(Rule("deny", name, file, (name,), bare=True))
+
+
+def _read_agents(reader: ConfigReader, folder: Path) -> None:
+    """A subagent loses the tools on its list if their names change."""
+    for file, text in read_front_matter(reader, markdown_files(folder / "agents"), "tools"):
+        add_mentions(reader, "conditional", file, text)
+
+
+def _read_extension(reader: ConfigReader, folder: Path) -> None:
+    installed = reader.document(folder / ".gemini-extension-install.json")
+    root = folder / as_string(installed.get("source")) if installed.get("type") == "link" else folder
+    manifest = reader.source(root / "gemini-extension.json", "plugin")
+    if not manifest.document:
+        return
+    switches = reader.document(folder.parent / "extension-enablement.json")
+    scopes = [s for s in strings_at(switches, folder.name, "overrides") if reader.folder.is_relative_to(s.strip("!*"))]
     if scopes and scopes[-1].startswith("!"):
         return
-    reader.plugins[root.name] = root
+    reader.plugins[folder.name] = root
     known = {"extensionPath": str(root), "workspacePath": str(reader.folder)}
-    reader.add_servers(reader.source(manifest, "plugin"), known=known)
+    reader.add_servers(manifest, known=known)
+    _add_excludes(reader, manifest.file, strings_at(manifest.document, "excludeTools"))
+    _read_agents(reader, root)
     hooks = reader.source(root / "hooks/hooks.json", "plugin")
     add_hooks(reader, hooks, object_at(hooks.document, "hooks"), plain_is_exact=False)
     read_policies(reader, root / "policies")

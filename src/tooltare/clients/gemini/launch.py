@@ -120,6 +120,11 @@ class GeminiCLILaunchBuilder(ClientLaunchBuilder):
             self.flags.prepend(f"--prompt={prompts[-1] if prompts else PROMPT}")
 
     @override
+    def show_every_tool(self) -> None:
+        """When headless it hides each tool that would ask. Deny rules outrank this flag, and no tool is called."""
+        self.flags.prepend("--yolo")
+
+    @override
     def exclude_untrusted(self, trusted: IsTrusted) -> None:
         """Headless, it runs only in a trusted folder, and there nothing can switch the project's settings off."""
         if self._accepted:

@@ -70,10 +70,10 @@ class ClientLaunchBuilder(LaunchBuilder, ABC):
         if flag := next(filter(self.flags.has, self.ELSEWHERE), None):
             raise TooltareError(f"With {flag}, {self.client.title} runs out of tooltare's reach. Leave it out.")
 
-    def refuse_managed(self, *keys: str) -> None:
+    def refuse_managed(self, *keys: str, unless: Path | None = None) -> None:
         """An administrator's settings beat ours."""
         for source in self.config.sources:
-            if source.scope == "managed" and value_at(source.document, *keys):
+            if source.scope == "managed" and source.file != unless and value_at(source.document, *keys):
                 raise TooltareError(
                     f"{source.file} fixes `{'.'.join(keys)}`, so {self.client.title} can't be redirected."
                     " Measure a transcript or a saved request instead."

@@ -75,6 +75,9 @@ class LaunchBuilder:
             " if it has a URL and a key of its own, it will call the real model."
         )
 
+    def show_every_tool(self) -> None:
+        """Make a dry run name each MCP tool that a session could call, and none that a rule denies."""
+
     def finish(self) -> Launch:
         command = (self.program, *self.flags.words)
         notes = tuple(self.notes)

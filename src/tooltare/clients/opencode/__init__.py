@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, override
 
 from tooltare.clients.base import TerminalClient
 from tooltare.clients.config.globs import matches
-from tooltare.clients.config.model import ClientConfig, ConfigFormat, ConfigSource, Effect, Hook
-from tooltare.clients.config.reader import ConfigReader, add_mentions
+from tooltare.clients.config.managed import managed_preferences
+from tooltare.clients.config.model import ClientConfig, ConfigFormat, ConfigSource, Effect
+from tooltare.clients.config.reader import ConfigReader
 from tooltare.clients.folders import from_variable, machine_wide, xdg_config
+from tooltare.clients.opencode.plugins import read_folder, read_listed_plugin, read_organisation
 from tooltare.documents import parse_document
 from tooltare.git import repository_roots
-from tooltare.jsondata import JsonObject, as_count, as_string, object_at, value_at
+from tooltare.jsondata import JsonObject, as_count, as_string, object_at, objects_at, strings_at, value_at
 
 if TYPE_CHECKING:
     from tooltare.clients.context import PromptSources
@@ -103,10 +105,13 @@ class OpenCode(TerminalClient):
         managed = machine_wide(linux="opencode", macos="opencode", windows="opencode")
         for name in NAMES:
             self.read_source(reader, reader.source(managed / name, "managed"))
+        for source in managed_preferences(reader, "ai.opencode.managed"):
+            self.read_source(reader, source)
+        read_organisation(reader)
         for folder in dict.fromkeys(own):
-            _read_code(reader, ConfigSource(folder, "user", {}))
+            read_folder(reader, ConfigSource(folder, "user", {}))
         for folder in reader.folders:
-            _read_code(reader, ConfigSource(folder / ".opencode", "project", {}, folder, approved=False))
+            read_folder(reader, ConfigSource(folder / ".opencode", "project", {}, folder, approved=False))
 
     @override
     def read_source(self, reader: ConfigReader, source: ConfigSource) -> None:
@@ -116,6 +121,8 @@ class OpenCode(TerminalClient):
             listed = source.document.get(key) or []
             for plugin in listed if isinstance(listed, list) else [listed]:  # a name, or a name with its options
                 reader.add_command(source, "plugin", str(plugin), {key: plugin})
+                for spec in strings_at({key: plugin}, key)[:1] or strings_at(plugin, "package"):
+                    read_listed_plugin(reader, source, spec)
         for glob, action in _permissions(source.document):
             if action in ("deny", "ask"):
                 effect: Effect = "deny" if action == "deny" else "ask"
@@ -125,10 +132,10 @@ class OpenCode(TerminalClient):
             # The last rule that matches wins. A project that nobody approved relaxes nothing.
             if action in ("allow", "ask") and source.approved:
                 _except(reader, glob)
-        for agent, table in object_at(source.document, "agent").items():
-            for glob, _ in _permissions(table):
-                if glob != "*":
-                    reader.add_rule("conditional", f"agent.{agent}: {glob}", source.file, glob)
+        for key in ("agent", "agents", "mode"):
+            for agent, table in object_at(source.document, key).items():
+                for glob in (glob for glob, _ in _permissions(table) if glob != "*"):
+                    reader.add_rule("conditional", f"{key}.{agent}: {glob}", source.file, glob)
 
     @override
     def prompt_sources(self, config: ClientConfig) -> PromptSources:
@@ -180,10 +187,12 @@ def _permissions(table: object) -> list[tuple[str, object]]:
     switches = {glob: "allow" if on else "deny" for glob, on in object_at(table, "tools").items()}
     permission = value_at(table, "permission")
     actions = switches | ({"*": permission} if isinstance(permission, str) else object_at(permission))
-    return [
-        (glob, value_at(action, "*") if list(object_at(action)) == ["*"] else action)
-        for glob, action in actions.items()
-    ]
+    rules = [(glob, value_at(act, "*") if list(object_at(act)) == ["*"] else act) for glob, act in actions.items()]
+    for rule in objects_at(table, "permissions"):  # the layout of its next version
+        rules.append(
+            (as_string(rule.get("action")), rule.get("effect") if rule.get("resource") in (None, "*") else rule)
+        )
+    return rules
 
 
 def _except(reader: ConfigReader, glob: str) -> None:
@@ -191,16 +200,3 @@ def _except(reader: ConfigReader, glob: str) -> None:
     for index, rule in enumerate(reader.rules):
         if rule.effect == "deny" and any(matches(denied, glob) for denied in rule.globs):
             reader.rules[index] = replace(rule, unless=(*rule.unless, glob))
-
-
-def _read_code(reader: ConfigReader, source: ConfigSource) -> None:
-    """Plugins and custom tools are code that OpenCode loads at its start; an agent's header may hold permissions."""
-    for file in sorted(file for kind in ("plugin", "tool") for file in source.file.glob(f"{kind}*/*.[jt]s")):
-        reader.hooks.append(Hook("plugin", "", str(file), file, source.scope, source.approved, {}))
-        if "tool.execute" in (text := reader.text(file)) or "permission.ask" in text:
-            add_mentions(reader, "hook", file, text)
-    for file in sorted(source.file.glob("agent*/**/*.md")):
-        for line in reader.front_matter(file).splitlines():
-            glob = line.partition(":")[0].strip(" \t\"'")
-            if line[:1].isspace() and " " not in glob and ("_" in glob or glob[1:].endswith("*")):
-                reader.add_rule("conditional", glob, file, glob)

@@ -14,6 +14,7 @@ from tooltare.clients.folders import from_variable
 from tooltare.clients.launch.base import ClientLaunchBuilder, IsTrusted
 from tooltare.clients.launch.builder import DUMMY_KEY, PROMPT, Launch, without_proxy
 from tooltare.clients.launch.lane_filter import LaneFilter, ServerCuts, removed_builtins
+from tooltare.clients.opencode.plugins import cache_folder, data_folder
 from tooltare.documents import parse_document, read_if_present
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
@@ -94,6 +95,10 @@ class OpenCodeLaunchBuilder(ClientLaunchBuilder):
         prompt = self.flags.take("--prompt")
         self.stdin = "" if self.flags.positionals() else prompt[-1] if prompt else PROMPT
         self.flags.prepend("run", "--title=dry run")  # with a title, none is asked of a model
+
+    @override
+    def show_every_tool(self) -> None:
+        self.variables["OPENCODE_EXPERIMENTAL_CODE_MODE"] = "false"
 
     @override
     def exclude_untrusted(self, trusted: IsTrusted) -> None:
@@ -181,7 +186,7 @@ def _provider_url(name: str, settings: JsonObject) -> str:
     if _signs_in(name):
         raise TooltareError(f"Your {name} login in OpenCode ignores base URLs, so it can't pass a proxy. Use a key.")
     table = object_at(settings, "provider", name)
-    known = _stored("XDG_CACHE_HOME", ".cache", "models.json")
+    known = read_if_present(cache_folder() / "models.json")
     urls = [*strings_at(table, "options", "baseURL"), *strings_at(table, "api"), *strings_at(known, name, "api")]
     if name in ("anthropic", "openai"):
         urls.append(os.environ.get(f"{name.upper()}_BASE_URL", ""))
@@ -198,15 +203,11 @@ def _filled(text: str) -> str:
 def _logins() -> JsonObject:
     if content := os.environ.get("OPENCODE_AUTH_CONTENT"):
         return parse_document(content, Path("OPENCODE_AUTH_CONTENT"))
-    return _stored("XDG_DATA_HOME", ".local/share", "auth.json")
+    return read_if_present(data_folder() / "auth.json")
 
 
 def _state() -> JsonObject:
-    return _stored("XDG_STATE_HOME", ".local/state", "model.json")
-
-
-def _stored(variable: str, usual: str, name: str) -> JsonObject:
-    return read_if_present(from_variable(variable, Path.home() / usual) / "opencode" / name)
+    return read_if_present(from_variable("XDG_STATE_HOME", Path.home() / ".local/state") / "opencode/model.json")
 
 
 def _may_change_shape(text: str) -> bool:
