@@ -1,6 +1,7 @@
 """Reading JSON whose shape nobody promised. A value of the wrong type reads as empty."""
 
 import json
+import re
 from typing import Any
 
 type JsonObject = dict[str, Any]
@@ -72,9 +73,19 @@ def too_deep(value: object) -> bool:
     return True
 
 
+JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
+_STRING_OR_CONSTANT = re.compile(rf"{JSON_STRING.pattern}|NaN|-?Infinity")
+_ESCAPE = re.compile(r"\\(?:ud[89ab]..\\ud[c-f]..|(?P<half>ud[89a-f]..)|.)", re.IGNORECASE)
+
+
 def mend(data: bytes) -> bytes:
     """Strict JSON from what lax writers emit: a cut emoji or a stray byte becomes U+FFFD, and NaN becomes null."""
-    text = json.dumps(
-        json.loads(data.decode("utf-8-sig", "replace"), parse_constant=lambda _: None), ensure_ascii=False
-    )
-    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace").encode()
+    text = data.decode("utf-8-sig", "replace")
+    json.loads(text, parse_int=str)  # raises for what is not JSON at all
+
+    def mended(token: re.Match[str]) -> str:
+        if not token[0].startswith('"'):
+            return "null"
+        return _ESCAPE.sub(lambda escape: "\\ufffd" if escape["half"] else escape[0], token[0])
+
+    return _STRING_OR_CONSTANT.sub(mended, text).encode()

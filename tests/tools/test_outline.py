@@ -17,13 +17,15 @@ def of(value, **options):
 @pytest.mark.parametrize(
     ("value", "text"),
     [
-        ([], "[]"),
+        ([], "list"),
         ([1, -2.5, "a", None, True], "list[str | float | bool | None] (5 items)"),
-        ({"rows": [{"a": 1}, {"a": 2, "b-c": []}]}, '{rows: list[{a: int, "b-c"?: []}] (2 items)}'),
+        ({"rows": [{"a": 1}, {"a": 2, "b-c": []}]}, '{rows: list[{a: int, b-c?: list}] (2 items)}'),
         ({"content": "x" * 5000}, "{content: str (about 5,000 characters)}"),
         ({f"user{n}": {"age": n} for n in range(100)}, "dict[str, {age: int}] (100 keys)"),
         ([{"n": None if n == 501 else n} for n in range(4000)], "list[{n: int | None}] (4,000 items)"),
-        ({"k" * 100: 1}, "{<long key>: int}"),
+        ([{"a": None, "b": None if n == 501 else n} for n in range(900)], "list[{a: None, b: int | None}] (900 items)"),
+        ([{"a": n} | ({"b": 1} if n == 501 else {}) for n in range(900)], "list[{a: int, b?: int}] (900 items)"),
+        ({"k" * 100: 1}, '{"<long key>": int}'),
     ],
 )
 def test_data_is_described_as_a_type(value, text):
@@ -32,7 +34,7 @@ def test_data_is_described_as_a_type(value, text):
 
 def test_depth_gives_way_to_the_limit_on_length():
     wide = {name: {f"field_{n}": n for n in range(20)} for name in "ab"}
-    assert of(wide, max_chars=100) == "{a: dict, b: dict}"
+    assert of(wide, max_chars=100) == "{a: {…}, b: {…}}"
 
 
 @pytest.mark.parametrize("text", ["plain", "12", '"quoted"', "[1, 2", '{"a": 1} {"a": 2}', "[" * 100_000], ids=len)
@@ -42,4 +44,4 @@ def test_only_a_whole_object_or_array_counts_as_json(text):
 
 @given(st.lists(VALUES, min_size=1, max_size=4))
 def test_any_json_has_an_outline(value):
-    assert of(value).startswith("list[")
+    assert of(value).startswith("list")

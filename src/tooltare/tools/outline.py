@@ -1,6 +1,5 @@
-"""The shape of JSON data, written as a type. It is inferred from samples, so a megabyte costs one quick scan."""
+"""The shape of JSON data, inferred from samples so that a megabyte costs one quick scan."""
 
-import json
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,50 +8,53 @@ import msgspec
 from msgspec import Raw
 
 from tooltare.jsondata import mend
+from tooltare.tools.shape import ANY, NOTHING, Dictionary, Either, Field, Items, Record, Scalar, Shape
+from tooltare.tools.signature import type_text
 
-SAMPLES = 24
-NULL_SEARCH_ITEMS = 1000
-MAX_DEPTH = 5
-MAX_KEYS = 24
+SAMPLES = 16
+QUICK_SEARCH = 1000  # how many items of a list are searched for a rare null or a rare field
+THOROUGH_SEARCH = 10_000
+MAX_DEPTH = 7
+MAX_KEYS = 100
+MAX_SIMILAR_KEYS = 48  # more keys than this with one type of value are a mapping, and not fields
 MAX_KEY_CHARS = 40
+LONG_KEY = "<long key>"  # a key can be private data, and masking does not recognise half of a value
 LONG_STRING = 200
 
-_KINDS = {"{": "dict", "[": "list", '"': "str", "t": "bool", "f": "bool", "n": "None"}
+_KINDS = {ord(first): kind for first, kind in {"{": "dict", "[": "list", '"': "str", "n": "None"}.items()}
+_KINDS |= dict.fromkeys(b"tf", "bool")
 _value = msgspec.json.Decoder(Raw).decode
 _items = msgspec.json.Decoder(list[Raw]).decode
 _members = msgspec.json.Decoder(dict[str, Raw]).decode
 
 
+def looks_like_json(text: str) -> bool:
+    """Whether `text` starts and ends as an object or array does."""
+    return text[:1000].lstrip()[:1] + text[-1000:].rstrip()[-1:] in ("{}", "[]")
+
+
 def as_json(text: str) -> Raw | None:
-    """`text` as unparsed JSON, if it is an object or array. What a lax writer got wrong in it is mended."""
-    text = text.strip()
-    if text[:1] + text[-1:] not in ("{}", "[]"):
-        return None
-    with suppress(ValueError, RecursionError):
-        return _value(text)
-    with suppress(ValueError, RecursionError):
-        return _value(mend(text.encode()))
+    """`text` as unparsed JSON, if it is an object or array. NaN and cut emoji, which lax writers emit, are mended."""
+    if looks_like_json(text):
+        with suppress(ValueError, RecursionError):
+            return _value(text)
+        with suppress(ValueError, RecursionError):
+            return _value(mend(text.encode()))
     return None
-
-
-def joined(texts: Sequence[str]) -> str:
-    """A result's text blocks as a script gets them: some servers send a list as one JSON block for each item."""
-    records = len(texts) > 1 and all(as_json(text) is not None for text in texts)
-    return f"[{','.join(texts)}]" if records else "\n".join(texts)
 
 
 def outline(data: Raw, max_chars: int = 600) -> str:
     """For example `{rows: list[{id: str, amount: float | None, note?: str}] (4,000 items)}`."""
-    depth = MAX_DEPTH
-    while len(text := _union([data], depth)) > max_chars and depth > 1:
-        depth -= 1
-    return text
+    return type_text(infer(data), max_chars, with_sizes=True)
+
+
+def infer(data: Raw, search: int = QUICK_SEARCH) -> Shape:
+    """Raises ValueError if `data` is not valid JSON."""
+    return _union([data], MAX_DEPTH, search)
 
 
 def _kind(value: Raw) -> str:
-    if kind := _KINDS.get(chr(memoryview(value)[0])):
-        return kind
-    return "int" if bytes(value).lstrip(b"-").isdigit() else "float"
+    return _KINDS.get(memoryview(value)[0]) or ("int" if bytes(value).lstrip(b"-").isdigit() else "float")
 
 
 def _spread(values: Sequence[Raw]) -> Sequence[Raw]:
@@ -61,51 +63,55 @@ def _spread(values: Sequence[Raw]) -> Sequence[Raw]:
     return [values[step * (len(values) - 1) // (SAMPLES - 1)] for step in range(SAMPLES)]
 
 
-def _sample(items: Sequence[Raw]) -> Sequence[Raw]:
-    """A rare null is what breaks a script, so items that hold one are looked for."""
+def _sample(items: Sequence[Raw], search: int) -> Sequence[Raw]:
+    """A rare null or field is what breaks a script, so add an item for each new null and each new number of keys."""
     if len(items) <= SAMPLES:
         return items
-    return [*_spread(items), *_spread([item for item in items[:NULL_SEARCH_ITEMS] if b"null" in bytes(item)])]
+    unusual: dict[object, Raw] = {}
+    for item in items[:search]:
+        text = bytes(item)
+        unusual.setdefault(text.count(b'":'), item)
+        if b"null" in text:
+            for before in text.split(b"null")[:-1]:
+                unusual.setdefault(before[before.rfind(b'"', 0, before.rfind(b'"')) :][-MAX_KEY_CHARS:], item)
+    return [*_spread(items), *list(unusual.values())[: 3 * SAMPLES]]
 
 
-def _union(values: Sequence[Raw], depth: int) -> str:
+def _union(values: Sequence[Raw], depth: int, search: int) -> Shape:
     groups: dict[str, list[Raw]] = defaultdict(list)
     for value in values:
         groups[_kind(value)].append(value)
     if "float" in groups:
         groups.pop("int", None)
-    return " | ".join(_group(kind, groups[kind], depth) for kind in sorted(groups, key="None".__eq__))
+    options = [_group(kind, groups[kind], depth, search) for kind in sorted(groups, key="None".__eq__)]
+    return options[0] if len(options) == 1 else Either(tuple(options))
 
 
-def _group(kind: str, values: list[Raw], depth: int) -> str:
-    if kind == "str" and (longest := max(map(len, values))) > LONG_STRING:
-        return f"str (about {round(longest, -2):,} characters)"
-    if kind == "list" and depth:
-        items = [item for value in values for item in _items(value)]
-        count = f" ({len(items):,} items)" if len(values) == 1 and len(items) > 1 else ""
-        return f"list[{_union(_sample(items), depth - 1)}]{count}" if items else "[]"
-    return _object([_members(value) for value in values], depth) if kind == "dict" and depth else kind
+def _group(kind: str, values: list[Raw], depth: int, search: int) -> Shape:
+    if kind == "list":
+        if not depth:
+            return Items(ANY)
+        items = _items(values[0]) if len(values) == 1 else [item for value in values for item in _items(value)]
+        return Items(_union(_sample(items, search), depth - 1, search), len(items) if len(values) == 1 else 0)
+    if kind == "dict":
+        return _object([_members(value) for value in values], depth, search) if depth else Dictionary(ANY)
+    longest = max(map(len, values))
+    return Scalar(kind, size=longest if kind == "str" and longest > LONG_STRING else 0)
 
 
-def _object(objects: list[dict[str, Raw]], depth: int) -> str:
+def _object(objects: list[dict[str, Raw]], depth: int, search: int) -> Shape:
     columns: dict[str, list[Raw]] = defaultdict(list)
     for members in objects:
         for key, value in members.items():
-            columns[key].append(value)
-    if len(columns) > MAX_KEYS:
-        samples = _spread([values[0] for values in columns.values()])
-        if len({_kind(value) for value in samples} - {"None"}) == 1 and len(columns) > 2 * MAX_KEYS:
-            return f"dict[str, {_union(samples, depth - 1)}] ({len(columns):,} keys)"
-    fields = [
-        f"{_key(key)}{'?' if len(values) < len(objects) else ''}: {_union(values, depth - 1)}"
+            columns[key if len(key) <= MAX_KEY_CHARS else LONG_KEY].append(value)
+    if not columns:
+        return Dictionary(NOTHING)
+    if len(columns) > MAX_SIMILAR_KEYS:
+        samples = _sample([values[0] for values in columns.values()], search)
+        if len({_kind(value) for value in samples} - {"None"}) == 1:
+            return Dictionary(_union(samples, depth - 1, search), len(columns))
+    fields = (
+        Field(key, _union(values, depth - 1, search), len(values) >= len(objects))
         for key, values in list(columns.items())[:MAX_KEYS]
-    ]
-    more = [f"... {len(columns) - MAX_KEYS:,} more keys"] if len(columns) > MAX_KEYS else []
-    return "{" + ", ".join(fields + more) + "}"
-
-
-def _key(key: str) -> str:
-    # Whole or not at all: a key can be private data, and masking does not recognise half of a value.
-    if len(key) > MAX_KEY_CHARS:
-        return "<long key>"
-    return key if key.isidentifier() else json.dumps(key, ensure_ascii=False)
+    )
+    return Record(tuple(fields), cut=len(columns) > MAX_KEYS, size=len(objects))

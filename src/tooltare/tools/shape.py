@@ -82,6 +82,7 @@ _MORE_KEYS = frozenset({"then", "else", "dependentSchemas", "dependencies", "$re
 class Scalar(Struct, frozen=True):
     name: str  # a Python type
     cut: bool = False  # the schema says more than this
+    size: int = 0  # in an outline, the characters of a long string
 
 
 class Choice(Struct, frozen=True):
@@ -90,26 +91,29 @@ class Choice(Struct, frozen=True):
 
 class Items(Struct, frozen=True):
     item: "Shape"
+    size: int = 0  # in an outline, the number of items
 
 
 class Dictionary(Struct, frozen=True):
     """An object with any keys."""
 
     value: "Shape"
+    size: int = 0  # in an outline, the number of keys
 
 
 class Field(Struct, frozen=True):
     name: str
     shape: "Shape"
     required: bool
-    description: str
-    default: Any  # None when there is none
+    description: str = ""
+    default: Any = None  # None when there is none
 
 
 class Record(Struct, frozen=True):
     fields: tuple[Field, ...]
     open: bool = False  # the schema invites other keys too
     cut: bool = False  # the schema says more of which fields there are, or go together
+    size: int = 0  # in an outline, the number of objects that it was inferred from
 
     @property
     def required_first(self) -> tuple[Field, ...]:
@@ -124,6 +128,7 @@ class Either(Struct, frozen=True):
 type Shape = Scalar | Choice | Items | Dictionary | Record | Either
 
 ANY = Scalar("Any")
+NOTHING = Either(())  # the items of a list that was empty
 UNREAD = Scalar("Any", cut=True)
 
 

@@ -2,10 +2,10 @@
 
 import re
 
-from tooltare.jsondata import JsonObject
 from tooltare.text import CUT, compact_json, indented
 from tooltare.tools.shape import (
     ANY,
+    NOTHING,
     Choice,
     Dictionary,
     Either,
@@ -26,6 +26,8 @@ MAX_ENUM_CHARS = 1000
 MAX_DEFAULT_CHARS = 24
 # How many objects deep the required and the optional parameters are spelled out, from most detail to least.
 _DETAIL = ((3, 3), (2, 1), (1, 1), (1, 0))
+# The same for a result, each with the most fields that one object shows.
+_RESULT_DETAIL = ((5, 100), (3, 100), (2, 100), (2, 24), (2, 12), (1, 100), (1, 24), (1, 8))
 _PLAIN_KEY = re.compile(r"[\w$@.-]+")
 
 
@@ -49,7 +51,7 @@ def definition(tool: Tool) -> str:
     if any(value not in ("object", False, {}, []) for value in schema.values()):
         lines.append(f"  args: {compact_json(schema)}")
     if tool.output_schema:
-        lines.append(f"  returns: {_result(tool.output_schema)}")
+        lines.append(f"  returns: {type_text(shape_of(tool.output_schema), MAX_RESULT_CHARS)}")
     return "\n".join(filter(None, lines))
 
 
@@ -69,34 +71,46 @@ def _most_needed(fields: tuple[Field, ...]) -> list[str]:
     return [part for name, part in parts.items() if name in kept] + left_out
 
 
-def _result(schema: JsonObject) -> str:
-    shape = shape_of(schema)
-    return next((text for depth in (4, 2, 1) if len(text := _type(shape, depth)) <= MAX_RESULT_CHARS), _type(shape, 0))
+def type_text(shape: Shape, max_chars: int, *, with_sizes: bool = False) -> str:
+    """A result's type, in as much detail as fits. `with_sizes` gives the roomier form of an outline."""
+    texts = (_type(shape, depth, fields, with_sizes) for depth, fields in _RESULT_DETAIL)
+    return next((text for text in texts if len(text) <= max_chars), None) or _type(shape, 0)
 
 
-def _field(field: Field, depth: int) -> str:
+def _field(field: Field, depth: int, max_fields: int | None = None, with_sizes: bool = False) -> str:
     name = field.name if _PLAIN_KEY.fullmatch(field.name) else compact_json(field.name)
-    text = f"{name}{'' if field.required else '?'}: {_type(field.shape, depth)}"
+    text = f"{name}{'' if field.required else '?'}: {_type(field.shape, depth, max_fields, with_sizes)}"
     if not field.required and field.default not in (None, "", [], {}):
         default = compact_json(field.default)
         return f"{text}={default}" if len(default) <= MAX_DEFAULT_CHARS else text
     return text
 
 
-def _type(shape: Shape, depth: int) -> str:
+def _type(shape: Shape, depth: int, max_fields: int | None = None, with_sizes: bool = False) -> str:
+    """`depth` is how many objects deep the fields are spelled out."""
+
+    def inner(part: Shape) -> str:
+        return _type(part, depth, max_fields, with_sizes)
+
+    def sized(text: str, size: int, unit: str) -> str:
+        return f"{text} ({unit.format(size)})" if with_sizes and size > 1 else text
+
     match shape:
-        case Scalar(name, cut):
-            return CUT if cut else name
+        case Scalar(name, cut, size):
+            return CUT if cut else sized(name, round(size, -2), "about {:,} characters")
         case Choice(values):
             return _choices(values)
-        case Items(item):
-            return "list" if item == ANY else f"list[{_type(item, depth)}]"
-        case Dictionary(value):
-            return "dict" if value == ANY else f"dict[str, {_type(value, depth)}]"
+        case Items(item, size):
+            return "list" if item in (ANY, NOTHING) else sized(f"list[{inner(item)}]", size, "{:,} items")
+        case Dictionary(value, size):
+            return "dict" if value in (ANY, NOTHING) else sized(f"dict[str, {inner(value)}]", size, "{:,} keys")
         case Record(fields):
-            return "{" + (", ".join(_field(field, depth - 1) for field in fields) if depth > 0 else CUT) + "}"
+            shown = fields[:max_fields] if depth > 0 else ()
+            parts = [_field(field, depth - 1, max_fields, with_sizes) for field in shown]
+            partial = depth <= 0 or len(shown) < len(fields) or (max_fields and shape.cut)
+            return "{" + ", ".join([*parts, CUT] if partial else parts) + "}"
         case Either(options):
-            return "|".join(dict.fromkeys(_type(option, depth) for option in options))
+            return (" | " if with_sizes else "|").join(dict.fromkeys(map(inner, options)))
 
 
 def _choices(values: list[object]) -> str:

@@ -3,6 +3,8 @@
 import asyncio
 import json
 
+import msgspec
+
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.tool import Listing, Risk
@@ -35,6 +37,8 @@ CATALOG = Catalog.of(
                 tool("echo", READ, **{"from": TEXT, "max-size": {}, "value": {}, "cursor": TEXT}),
                 tool("assign", READ, to=TEXT | {"nullable": True}),
                 tool("reply", READ, ["result"], result={"type": "object"}),
+                tool("read", READ),
+                tool("save", WRITE, body=TEXT, files={"type": "array", "items": {"properties": {"body": TEXT}}}),
                 tool("fail", READ),
                 tool("hold", READ),
                 tool("hold-write", WRITE),
@@ -46,10 +50,15 @@ CATALOG = Catalog.of(
 )
 
 
+def _written(arguments):
+    return msgspec.json.format(msgspec.json.encode(arguments), indent=0).decode()
+
+
 class Desk:
     def __init__(self, sandbox):
         self.sandbox = sandbox
         self.calls = []
+        self.file = ""  # what `read` answers with
         self.held = asyncio.Queue()  # an event for each call that waits; setting it answers the call
         self.cancelled = asyncio.Event()
 
@@ -75,6 +84,8 @@ class Desk:
     async def _answer(self, name, arguments):
         if name.startswith("fail"):
             return ToolResult.saying("404 not found", is_error=True)
+        if name == "read":
+            return ToolResult.saying(self.file)
         if name == "reply":
             return ToolResult.of(arguments["result"])
         if name.startswith("hold"):
@@ -84,4 +95,4 @@ class Desk:
             except asyncio.CancelledError:
                 self.cancelled.set()
                 raise
-        return ToolResult.saying(json.dumps(ROWS if name == "query" else arguments))
+        return ToolResult.saying(json.dumps(ROWS) if name == "query" else _written(arguments))

@@ -3,6 +3,9 @@
 Fields stay the bytes that the server sent, so relaying costs no parsing and changes no number or unknown key.
 """
 
+import json
+import re
+from contextlib import suppress
 from functools import cached_property
 from typing import Any, Self
 
@@ -20,6 +23,29 @@ SMALL_BYTES = 1024
 
 def raw(value: object) -> Raw:
     return value if isinstance(value, Raw) else Raw(msgspec.json.encode(value))
+
+
+def exact_number(text: str) -> float | Raw:
+    """A JSON number as a float, or as its own digits where a float would be written back differently, as 3.10 is."""
+    digits, number = text.encode(), float(text)
+    return number if msgspec.json.encode(number) == digits else Raw(digits)
+
+
+_decode_exactly = msgspec.json.Decoder(float_hook=exact_number).decode
+NEGATIVE_ZERO = re.compile(rb"-0[\s,\]}]")
+MAX_INT_CHARS = 4000  # Python refuses to convert much longer ones
+
+
+def parse_exactly(data: bytes | Raw) -> Any:
+    """Parse JSON so that encoding the value again gives every number the digits that it had."""
+    if not NEGATIVE_ZERO.search(data):
+        with suppress(msgspec.ValidationError):
+            return _decode_exactly(data)
+
+    def integer(text: str) -> int | Raw:
+        return Raw(text.encode()) if text == "-0" or len(text) > MAX_INT_CHARS else int(text)
+
+    return json.loads(bytes(data), parse_float=exact_number, parse_int=integer)
 
 
 class ToolResult:
@@ -78,6 +104,10 @@ class ToolResult:
         """A copy with these fields set, or removed where the value is None."""
         kept = {key: value for key, value in self.fields.items() if key not in changes}
         return type(self)(kept | {key: raw(value) for key, value in changes.items() if value is not None})
+
+    def with_note(self, text: str) -> Self:
+        """A copy with one more text block, unless `text` is empty."""
+        return self.replace(content=[*self.content, {"type": "text", "text": text}]) if text else self
 
     def to_dict(self) -> dict[str, Any]:
         return {key: msgspec.json.decode(value) for key, value in self.fields.items()}

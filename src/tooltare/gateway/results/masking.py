@@ -12,7 +12,8 @@ from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.results import personal
 from tooltare.gateway.results.personal import TextRange
 from tooltare.gateway.results.scan import scan
-from tooltare.gateway.results.vault import JSON_STRING, PLACEHOLDER, SHORTEST_VALUE, Vault
+from tooltare.gateway.results.vault import PLACEHOLDER, SHORTEST_VALUE, Vault
+from tooltare.jsondata import JSON_STRING
 from tooltare.settings import MaskKind
 from tooltare.tools.outline import as_json
 

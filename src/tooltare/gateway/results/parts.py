@@ -1,102 +1,168 @@
-"""The two parts of a result that a model may be shown as text. Which one it gets depends on the client."""
+"""The one reading of a result: what a script receives, and what the shape, `path`, `fields` and `search` apply to."""
 
 import json
+import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import msgspec
+from msgspec import Raw
 
-from tooltare.gateway.protocol.result import ToolResult, media_data
-from tooltare.tools.outline import joined
+from tooltare.gateway.protocol.result import ToolResult, media_data, parse_exactly
+from tooltare.tools.outline import QUICK_SEARCH, as_json, infer, looks_like_json
+from tooltare.tools.shape import Scalar, Shape
 
 type PartName = Literal["text", "structured"]
 
+# Structured content up to this size may be only metadata, whatever the size of the text beside it.
+METADATA_CHARS = 1000
+_WRAPPER = re.compile(r'\s*\{\s*"result"\s*:')
+_members = msgspec.json.Decoder(dict[str, Raw]).decode
+
 
 @dataclass(frozen=True)
-class Parts:
-    texts: list[str]  # every block that is not media: text, embedded text resources and links
-    structured: str
-    media: list[dict[str, Any]]
+class Reading:
+    """A result's data: JSON as the server wrote it, or plain text."""
 
-    @classmethod
-    def of(cls, result: ToolResult) -> Self:
-        texts = [(block, _text(block)) for block in result.content]
-        structured = "" if result.structured is None else str(result.structured, "utf-8")
-        media = [block for block, text in texts if text is None]
-        return cls([text for _, text in texts if text is not None], structured, media)
+    text: str
+    is_json: bool
+    mixed_blocks: bool = False  # the JSON is a list of content blocks of different kinds, such as data and then prose
+
+
+class Parts:
+    """A result's text and structured content, either of which a client may show the model, and its media."""
+
+    def __init__(self, result: ToolResult) -> None:
+        self._result = result
+        self._blocks = result.content
+        self.media = [block for block in self._blocks if media_data(block)]
+        self.text = "\n".join(_shown(block) for block in self._blocks if not media_data(block))
 
     @cached_property
-    def text(self) -> str:
-        return "\n".join(self.texts)
-
-    def data(self, part: PartName | None = None) -> str:
-        """What paths and fields apply to: unless a part is asked for, the one that a script would get."""
-        return self.structured if self.structured and part != "text" else joined(self.texts)
+    def structured(self) -> str:
+        return "" if self._result.structured is None else str(self._result.structured, "utf-8")
 
     @property
     def chars(self) -> int:
         """The size of the larger part. A copy of an image in the structured part is still an image."""
-        payloads = map(media_data, self.media)
-        copies = sum(len(payload) for payload in payloads if payload[:64] in self.structured)
+        copies = sum(len(payload) for payload in map(media_data, self.media) if payload[:64] in self.structured)
         return max(len(self.text), len(self.structured) - copies)
 
     @property
     def main(self) -> PartName:
-        """The text, unless it is only a summary of the structured part."""
+        """The part that is previewed and paged: the text, unless it is only a summary of the structured part."""
         return "text" if 2 * len(self.text) >= len(self.structured) else "structured"
 
     def get(self, part: PartName) -> str:
         return self.text if part == "text" else self.structured
 
+    @property
+    def exact_text(self) -> str:
+        """The text as the server sent it, with nothing parsed. Without any, the JSON of the structured content."""
+        bodies = [body for body in map(_body, self._blocks) if body is not None]
+        return "\n".join(bodies) if bodies else self.structured
 
-def _text(block: dict[str, Any]) -> str | None:
+    def reading(self, part: PartName | None = None) -> Reading:
+        """The result's data, or that of one part alone."""
+        if part == "structured":
+            return Reading(self.structured, is_json=True)
+        return self._of_blocks if part == "text" else self._of_result
+
+    def shape(self, search: int = QUICK_SEARCH) -> Shape:
+        """The shape of the data. `search` is how many items of a list are searched for rare nulls and fields."""
+        try:
+            if not self.structured and len(self._blocks) == 1 and looks_like_json(text := self.exact_text):
+                return infer(Raw(text.strip().encode()), search)  # the usual case, which needs no pass to validate
+        except (ValueError, RecursionError):
+            pass
+        reading = self.reading()
+        data = as_json(reading.text) or Raw(reading.text.strip().encode()) if reading.is_json else None
+        return Scalar("str") if data is None else infer(data, search)
+
+    @cached_property
+    def _of_blocks(self) -> Reading:
+        """Only an object or array counts as JSON: the text `3.10` or `true` stays text."""
+        bodies = [_body(block) for block in self._blocks]
+        parses = [body is not None and as_json(body) is not None for body in bodies]
+        if None not in bodies and not any(parses):
+            return Reading(self.exact_text, is_json=False)
+        items = [
+            body if body and is_json else _encoded(block if body is None else body)
+            for block, body, is_json in zip(self._blocks, bodies, parses, strict=True)
+        ]
+        if len(items) == 1:
+            return Reading(items[0], is_json=True)
+        return Reading(f"[{','.join(items)}]", is_json=True, mixed_blocks=any(parses) and not all(parses))
+
+    @cached_property
+    def _of_result(self) -> Reading:
+        if not self.structured:
+            is_null = "structuredContent" in self._result.fields and not self._blocks
+            return Reading("null", is_json=True) if is_null else self._of_blocks
+        if not self.structured.startswith("{"):
+            return Reading(self.structured, is_json=True)
+        return self._unwrapped() or self._with_extras()
+
+    def _unwrapped(self) -> Reading | None:
+        """The Python SDKs put whatever is not an object under `result`, and send the value itself as the content."""
+        if not _WRAPPER.match(self.structured) or len(members := _members(self.structured)) > 1:
+            return None
+        inner = str(members["result"], "utf-8")
+        if inner.startswith('"'):
+            return self._of_blocks if msgspec.json.decode(inner) == self.exact_text and self._blocks else None
+        if self.media or _WRAPPER.match(self.text) or not (self._blocks or inner in ("[]", "null")):
+            return None
+        return Reading(inner, is_json=True)
+
+    def _with_extras(self) -> Reading:
+        """The structured content, plus the media and the text that it lacks, which a script could not else reach."""
+        extras = {}
+        if media := [block for block in self.media if media_data(block)[:64] not in self.structured]:
+            extras["media"] = _encoded(media)
+        if self.text and len(self.structured) <= max(METADATA_CHARS, len(self.text) // 2) and not self._repeats_text():
+            is_json = as_json(self.exact_text) is not None
+            extras["data" if is_json else "text"] = self.exact_text if is_json else _encoded(self.exact_text)
+        if not extras:
+            return Reading(self.structured, is_json=True)
+        taken = _members(self.structured)
+        added = ",".join(f'"{f"_{key}" if key in taken else key}":{value}' for key, value in extras.items())
+        return Reading(f"{self.structured.rstrip()[:-1]}{',' if taken else ''}{added}}}", is_json=True)
+
+    def _repeats_text(self) -> bool:
+        """Whether the structured content is the text over again, or has it as one of its values."""
+        text = self.exact_text
+        if text == self.structured:
+            return True
+        whole = parse_exactly(self.structured.encode())
+        if text in whole.values() or _encoded(text) in _encoded(whole):
+            return True
+        if not self._of_blocks.is_json:
+            return False
+        try:
+            whole = json.loads(self.structured)
+            return json.loads(self._of_blocks.text) in (whole, *whole.values())
+        except ValueError:  # a number with more digits than Python reads
+            return False
+
+
+def _encoded(value: object) -> str:
+    return msgspec.json.encode(value).decode()
+
+
+def _body(block: dict[str, Any]) -> str | None:
+    """The text of a text block or an embedded text resource."""
+    match block:
+        case {"type": "text", "text": str(text)} | {"resource": {"text": str(text)}}:
+            return text
+    return None
+
+
+def _shown(block: dict[str, Any]) -> str:
+    """A block that is not media, as a model would read it."""
     match block:
         case {"type": "text", "text": str(text)}:
             return text
-        case _ if media_data(block):
-            return None
         case {"resource": {"text": str(text), "uri": str(uri)}}:
             return f"{uri}\n{text}"
-    return msgspec.json.encode(block).decode()
-
-
-def data_of(result: ToolResult) -> Any:
-    """Several blocks give a list, unless they are all plain text. Media stay MCP blocks."""
-    if result.structured is not None:
-        return _with_media(_parsed(str(result.structured, "utf-8")), result)
-    if "structuredContent" in result.fields and not result.content:
-        return None
-    values = [_block(block) for block in result.content]
-    if len(values) == 1:
-        return values[0]
-    all_text = all(block.get("type") == "text" for block in result.content)
-    return result.text if all_text and not any(isinstance(value, dict | list) for value in values) else values
-
-
-def _with_media(value: Any, result: ToolResult) -> Any:
-    """An image beside structured content would otherwise be out of the script's reach."""
-    if b'"mimeType"' not in bytes(result.fields.get("content", b"")) or not isinstance(value, dict):
-        return value
-    structured = bytes(result.fields["structuredContent"])
-    media = [b for b in result.content if (data := media_data(b)) and data[:64].encode() not in structured]
-    return {"media": media} | value if media else value
-
-
-def _block(block: dict[str, Any]) -> Any:
-    match block:
-        case {"type": "text", "text": str(text)} | {"type": "resource", "resource": {"text": str(text)}}:
-            return _parsed(text)
-    return block
-
-
-def _parsed(text: str) -> Any:
-    try:
-        return msgspec.json.decode(text)
-    except (ValueError, RecursionError):
-        pass
-    # Python servers write NaN, and JavaScript ones cut an emoji in half. Only the slower parser reads those.
-    try:
-        return json.loads(text) if text[:64].lstrip().startswith(("{", "[")) else text
-    except (ValueError, RecursionError):
-        return text
+    return _encoded(block)

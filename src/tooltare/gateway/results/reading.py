@@ -1,142 +1,27 @@
 """The built-in tool that reads a stored result back, by page, path, fields or search."""
 
-import json
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import lru_cache
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import reduce
+from itertools import chain
+from operator import getitem
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Raw
+from msgspec import Meta
 
 from tooltare.errors import TooltareError
-from tooltare.gateway.results.parts import PartName, Parts
-from tooltare.gateway.results.scan import scan
-from tooltare.text import did_you_mean
+from tooltare.gateway.protocol.result import parse_exactly
+from tooltare.gateway.results import selection
+from tooltare.gateway.results.matching import Found, find_in_json, find_in_text
+from tooltare.gateway.results.parts import PartName, Parts, Reading
+from tooltare.gateway.results.selection import Place, path_of, written
 from tooltare.tools.names import RESERVED_SERVER
-from tooltare.tools.outline import MAX_KEY_CHARS, as_json
-
-RECORD_CHARS = 2000  # a larger item is searched piece by piece, so that one hit does not fill the page
-CONTEXT_CHARS = 150
-_STEP = re.compile(r"""\[(?P<slice>-?\d*:-?\d*|\*?)\]|\[(["'])(?P<quoted>.*?)\2\]|(?P<word>[^.\[\]]+)""")
-
-# A decimal keeps the digits that the server wrote.
-parse = msgspec.json.Decoder(float_hook=Raw).decode
-
-
-def written(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
-
-
-def follow(value: Any, path: str) -> Any:
-    """The value at `rows[0].owner`. A name applied to a list applies to each item; `[10:20]` is a slice."""
-    if isinstance(value, dict) and path in value:
-        return value[path]
-    for step in _STEP.finditer(path.removeprefix("$.")):
-        if step["slice"] is None:
-            value = _step(value, step["word"] or step["quoted"])
-        elif not isinstance(value, list):
-            raise TooltareError(f"{step[0]} needs a list, and there is none at that place in {path!r}.")
-        elif ":" in step["slice"]:
-            value = value[slice(*(int(bound) if bound.strip("-") else None for bound in step["slice"].split(":")))]
-    return value
-
-
-def _step(value: Any, key: str) -> Any:
-    if isinstance(value, dict) and key in value:
-        return value[key]
-    if isinstance(value, list) and re.fullmatch(r"-?\d{1,18}", key):
-        if not -len(value) <= int(key) < len(value):
-            raise TooltareError(f"There is no item {key}: the list has {len(value):,}.")
-        return value[int(key)]
-    if isinstance(value, list) and any(isinstance(item, dict) and key in item for item in value):
-        return [item.get(key) if isinstance(item, dict) else None for item in value]
-    raise _no_field(key, value)
-
-
-def _no_field(key: str, value: Any) -> TooltareError:
-    records = value if isinstance(value, list) else [value]
-    keys = list(dict.fromkeys(name for record in records[:100] if isinstance(record, dict) for name in record))
-    short = [name for name in keys if len(name) <= MAX_KEY_CHARS]  # masking does not recognise half of a value
-    present = f" The fields there: {', '.join(short[:30])}." if keys else " There is no object at that place."
-    return TooltareError(f"There is no field {key[:100]!r}.{did_you_mean(key[:100], keys[:1000])}{present}")
-
-
-def pick(value: Any, fields: Sequence[str]) -> Any:
-    """Only these fields of an object or of each record in a list, which may be the largest list inside an object."""
-    found: set[str] = set()
-
-    def picked(record: Any) -> dict[str, Any]:
-        kept = {}
-        for field in fields:
-            if isinstance(record, dict) and (field in record or re.split(r"[.\[]", field)[0] in record):
-                try:
-                    kept[field] = follow(record, field)
-                except TooltareError:
-                    continue
-        found.update(kept)
-        return kept
-
-    chosen = [picked(record) for record in value] if isinstance(value, list) else picked(value)
-    missing = [field for field in fields if field not in found]
-    if not missing or value == []:
-        return chosen
-    if isinstance(value, dict) and (lists := list(_lists(value))):
-        return pick(max(lists, key=len), fields)
-    raise _no_field(missing[0], value)
-
-
-def _lists(value: dict[str, Any]) -> Iterator[list[Any]]:
-    for item in value.values():
-        if isinstance(item, dict):
-            yield from _lists(item)
-        elif isinstance(item, list):
-            yield item
-
-
-def matches(value: Any, word: str, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Each record, value or line that holds `word` in any case, after the place where it is."""
-    if isinstance(value, str):
-        yield from ((f"{path} offset {start}".lstrip(), line) for start, line in _lines(value, word))
-    elif isinstance(value, list | dict):
-        for key, item in enumerate(value) if isinstance(value, list) else value.items():
-            place = f"{path}[{key}]" if isinstance(key, int) else f"{path}.{key}".removeprefix(".")
-            text = written(item)
-            if len(text) > RECORD_CHARS or (isinstance(item, list) and isinstance(value, dict)):
-                yield from matches(item, word, place)
-            elif _holds(text, word) or (isinstance(key, str) and _holds(key, word)):
-                yield place, item
-
-
-def _holds(text: str, word: str) -> bool:
-    return word.lower() in text.lower() or ("\\" in text and bool(_pattern(word).search(text)))
-
-
-@lru_cache(maxsize=1)
-def _pattern(word: str) -> re.Pattern[str]:
-    """Each character may also be a JSON escape, as in JSON Lines or JSON inside a string."""
-
-    def either(letter: str) -> str:
-        escapes = {json.dumps(form)[1:-1] for form in (letter, letter.swapcase())}
-        return f"(?:{'|'.join(map(re.escape, [letter, *(text for text in escapes if text.startswith('\\'))]))})"
-
-    return re.compile("".join(map(either, word)), re.IGNORECASE)
-
-
-def _lines(text: str, word: str) -> Iterator[tuple[int, str]]:
-    shown = 0
-    for match in scan(_pattern(word), text):
-        if match.end() > shown:
-            low, high = max(0, match.start() - CONTEXT_CHARS), match.end() + CONTEXT_CHARS
-            start = max(low, text.rfind("\n", low, match.start()) + 1)
-            shown = end if (end := text.find("\n", match.end(), high)) >= 0 else high
-            yield start, text[start:shown]
-
+from tooltare.tools.outline import as_json
 
 NAME = f"{RESERVED_SERVER}.read_result"
 PAGE_CHARS = 10_000
-HEADING_CHARS = 120
+HEADING_CHARS = 120  # besides any notes
 
 READ_RESULT: dict[str, Any] = {
     "name": "read_result",
@@ -177,31 +62,51 @@ class ReadRequest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
             raise TooltareError(f"{error}. {NAME} takes {', '.join(cls.__struct_fields__)}.") from error
 
 
-def page(parts: Parts, request: ReadRequest) -> str:
-    """At most `PAGE_CHARS` characters: one line that says where the page is, then the page."""
-    heading, body = "", _body(parts, request)
+@dataclass(frozen=True)
+class View:
+    """The text that a request selects, which `offset` and `limit` then page through."""
+
+    body: str
+    notes: str = ""
+
+    def page(self, request: ReadRequest) -> str:
+        """At most `PAGE_CHARS` characters: one line that says where the page is, then the page."""
+        body, start = self.body, request.offset
+        if start > len(body):
+            raise TooltareError(f"The offset {start} is past the end: there are {len(body):,} characters.")
+        end = min(len(body), start + min(request.limit or PAGE_CHARS, PAGE_CHARS - HEADING_CHARS - len(self.notes)))
+        onward = f"Partial; continue with offset={end}." if end < len(body) else "This is the end."
+        return f"{self.notes}Characters {start} to {end} of {len(body)}. {onward}\n{body[start:end]}"
+
+
+def view(parts: Parts, request: ReadRequest) -> View:
+    """What the model reads for a request."""
+    body = _body(parts, request)
     if request.search:
-        hits = _hits(parts, request)
-        heading = f"Matches: {len(hits):,}. "
-        body = "\n".join(f"{place}: {written(item)}" for place, item in hits)
-    elif request.path or request.fields:
-        body = written(_selected(parts, request))
-    if request.offset > len(body):
-        raise TooltareError(f"The offset {request.offset} is past the end: there are {len(body):,} characters.")
-    end = min(len(body), request.offset + min(request.limit or PAGE_CHARS, PAGE_CHARS - HEADING_CHARS))
-    onward = f"Partial; continue with offset={end}." if end < len(body) else "This is the end."
-    return f"{heading}Characters {request.offset} to {end} of {len(body)}. {onward}\n{body[request.offset : end]}"
+        search = _Search(parts, request)
+        lines = search.lines()
+        return View("\n".join(lines), f"Matches: {len(lines):,}. {search.note}")
+    if not (request.path or request.fields):
+        return View(body)
+    value = _at_path(parts, request)
+    if not request.fields:
+        return View(written(value))
+    passed_over = ", ".join(path[:60] for path in selection.lists_below(value, request.fields)[:5])
+    note = f"These are the top object's fields; for a list's, add path ({passed_over}). " if passed_over else ""
+    return View(written(selection.pick(value, request.fields)), note)
 
 
 def data(parts: Parts, request: ReadRequest) -> Any:
     """What a script gets for the same request: values, with no heading and no limit but its own."""
-    body = _body(parts, request)
+    value: Any = _body(parts, request)
     if request.search:
-        return [item for _, item in _hits(parts, request)]
-    value = _selected(parts, request) if request.path or request.fields else body
-    if request.offset or request.limit:
-        return written(value)[request.offset :][: request.limit]
-    return _parsed(value) if isinstance(value, str) and not request.path else value
+        return _Search(parts, request).values()
+    if request.path or request.fields:
+        value = _at_path(parts, request)
+        value = selection.pick(value, request.fields) if request.fields else value
+    elif not (request.offset or request.limit):
+        return _parsed(parts.reading(request.part))
+    return written(value)[request.offset :][: request.limit] if request.offset or request.limit else value
 
 
 def _body(parts: Parts, request: ReadRequest) -> str:
@@ -210,32 +115,110 @@ def _body(parts: Parts, request: ReadRequest) -> str:
     return body
 
 
-def _parsed(text: str) -> Any:
-    with suppress(msgspec.ValidationError):  # a number with more digits than Python reads
-        if (found := as_json(text)) is not None:
-            return parse(found)
-    return text
+def _parsed(reading: Reading) -> Any:
+    return parse_exactly(as_json(reading.text) or reading.text.encode()) if reading.is_json else reading.text
 
 
-def _root(parts: Parts, request: ReadRequest) -> Any:
-    if not (request.path or request.fields):
-        return _parsed(parts.data(request.part or parts.main))
-    value = _parsed(parts.data(request.part))
-    if isinstance(value, str):
+def _at_path(parts: Parts, request: ReadRequest) -> Any:
+    reading = parts.reading(request.part)
+    if not reading.is_json:
         raise TooltareError("This result is text, so it has no paths or fields. Use offset or search.")
-    return follow(value, request.path)
+    value = _parsed(reading)
+    if reading.mixed_blocks and request.path.lstrip("$.")[:1].isidentifier():
+        # With one JSON block beside prose, `rows` can only mean `[0].rows`.
+        blocks = [block for block in value if isinstance(block, dict | list)]
+        value = blocks[0] if len(blocks) == 1 else value
+    return selection.follow(value, request.path)
 
 
-def _selected(parts: Parts, request: ReadRequest) -> Any:
-    value = _root(parts, request)
-    return pick(value, request.fields) if request.fields else value
+class _Search:
+    """The matches of one request. They are looked for in the data, and then in any part that the data leaves out."""
 
+    def __init__(self, parts: Parts, request: ReadRequest) -> None:
+        self.note = ""
+        self._request = request
+        self._reading = parts.reading(request.part)
+        if request.path:
+            value = _at_path(parts, request)
+            self._reading = Reading(written(value), is_json=not isinstance(value, str))
+        elif request.fields and not self._reading.is_json:
+            _at_path(parts, request)  # raises, since text has no fields
+        elif not self._reading.is_json:
+            self._reading = Reading(parts.get(request.part or "text"), is_json=False)  # so that offsets are a page's
+        find = find_in_json if self._reading.is_json else find_in_text
+        self._found = list(find(self._reading.text, request.search))
+        self._in_data = bool(self._found) and self._reading.is_json
+        if not request.path:
+            self._search_parts(parts)
 
-def _hits(parts: Parts, request: ReadRequest) -> list[tuple[str, Any]]:
-    hits = list(matches(_root(parts, request), request.search, request.path))
-    if not request.fields:
-        return hits
-    records = [(place, item) for place, item in hits if isinstance(item, dict)]
-    picked = pick([item for _, item in records], request.fields)
-    narrowed = dict(zip((place for place, _ in records), picked, strict=True))
-    return [(place, narrowed.get(place, item)) for place, item in hits]
+    def _search_parts(self, parts: Parts) -> None:
+        asked = self._request.part
+        for part in (asked,) if asked else ("text", "structured"):
+            text = parts.get(part)
+            # When the data has matches, a part that is JSON is taken for the same data over again.
+            if not text or text == self._reading.text or (self._in_data and not self._is_prose(parts, part)):
+                continue
+            if not (found := list(find_in_text(text, self._request.search))):
+                continue
+            if not self._found:
+                self._found = found
+                self.note = "" if part == (asked or parts.main) else f'Offsets are in part="{part}". '
+            elif self._in_data:
+                self.note = f'The text part has {len(found):,} too: add part="text". '
+
+    def _is_prose(self, parts: Parts, part: PartName) -> bool:
+        """Whether this part is text that the data does not hold."""
+        return part == "text" and self._reading.text == parts.structured and not parts.reading("text").is_json
+
+    def lines(self) -> list[str]:
+        if self._request.fields and self._in_data:
+            return [f"{path_of(place, self._request.path)}: {written(item)}" for place, item in self._records().items()]
+        return [f"{self._label(found)}: {self._shown(found)}" for found in self._found]
+
+    def values(self) -> list[Any]:
+        return list(self._records().values()) if self._in_data else [found.text for found in self._found]
+
+    def _label(self, found: Found) -> str:
+        path = path_of(found.place, self._request.path)
+        return path or "$" if found.offset is None else f"{path} offset {found.offset}".lstrip()
+
+    def _shown(self, found: Found) -> str:
+        """On one line with its escapes decoded, unless the match is in the spacing or in an escape itself."""
+        if not found.is_json:
+            return found.text
+        compact = written(_parsed(Reading(f"[{found.text}]", is_json=True))[0])
+        word = self._request.search.lower()
+        if word in compact.lower() or word not in found.text.lower():
+            return compact
+        return " ".join(map(str.strip, found.text.splitlines()))
+
+    def _records(self) -> dict[Place, Any]:
+        """The record around each match, once, cut to the requested fields."""
+        root, fields = _parsed(self._reading), self._request.fields
+        levels: dict[Place, bool] = {}
+
+        def at(place: Place) -> Any:
+            return reduce(getitem, place, root)
+
+        def holds_records(place: Place) -> bool:
+            """Whether the items of the list at this place have the fields. One of them may lack an optional one."""
+            if place not in levels:
+                levels[place] = not fields or any(selection.fields_of(item, fields) for item in at(place))
+            return levels[place]
+
+        def record_around(place: Place) -> Place:
+            ends = range(2 if self._reading.mixed_blocks else 1, len(place) + 1)
+            items = (place[:end] for end in ends if isinstance(place[end - 1], int) and holds_records(place[: end - 1]))
+            objects = (place[:end] for end in range(len(place) + 1) if selection.fields_of(at(place[:end]), fields))
+            return next(chain(items, objects), place)
+
+        records = {place: at(place) for place in dict.fromkeys(record_around(found.place) for found in self._found)}
+        if not fields:  # a match in a long string that no list holds gives its line, and not the whole string
+            lines = {found.place for found in self._found if found.offset is not None} & records.keys()
+            records = {place: item for place, item in records.items() if place not in lines}
+            return records | {(*one.place, one.offset or 0): one.text for one in self._found if one.place in lines}
+        selection.pick(root, fields)  # raises for a field that nothing has
+        return {
+            place: selection.fields_of(item, fields) if isinstance(item, dict) else item
+            for place, item in records.items()
+        }

@@ -14,7 +14,8 @@ from tooltare.gateway.results.store import ResultStore, StoredResult
 from tooltare.gateway.results.vault import Vault, restored
 from tooltare.settings import PrivacySettings, ResultSettings
 from tooltare.text import plural
-from tooltare.tools.outline import as_json, outline
+from tooltare.tools.shape import Scalar
+from tooltare.tools.signature import type_text
 
 if TYPE_CHECKING:
     from tooltare.gateway.results.masking import Masker
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 PREVIEW_CHARS = 1200
 ERROR_PREVIEW_CHARS = 4000  # the model has to act on an error at once
 SUMMARY_CHARS = 500
+KEPT_VIEWS = 4
 
 
 def notice(handle: str, parts: Parts, max_chars: int, *, is_error: bool, scripts: bool) -> str:
@@ -45,8 +47,8 @@ def notice(handle: str, parts: Parts, max_chars: int, *, is_error: bool, scripts
 
 def _shape(parts: Parts, max_chars: int) -> str:
     """Of the data that a script would get."""
-    if (data := as_json(parts.data())) is not None:
-        return outline(data, min(600, max_chars // 4))
+    if (shape := parts.shape()) != Scalar("str"):
+        return type_text(shape, min(600, max_chars // 4), with_sizes=True)
     return "text, " + plural(parts.text.count("\n") + 1, "line")
 
 
@@ -74,7 +76,7 @@ class Results:
         self._scripts = scripts
         self._vault = Vault(owner)
         self._store = ResultStore(owner, settings.keep_hours)
-        self._last_paged: tuple[str, Parts] | None = None
+        self._views: dict[reading.ReadRequest, reading.View] = {}  # the newest last
 
     def mask(self, result: ToolResult, server: str | None) -> ToolResult:
         """`server` is where the result came from, and so where its secrets may go: None for a script's output."""
@@ -100,7 +102,7 @@ class Results:
         return restored(arguments, self._vault, server) if self._kinds else arguments
 
     def shorten(self, result: ToolResult) -> ToolResult:
-        if not 0 < self._max_chars < result.size or (parts := Parts.of(result)).chars <= self._max_chars:
+        if not 0 < self._max_chars < result.size or (parts := Parts(result)).chars <= self._max_chars:
             return result
         stored = StoredResult(result.fields, {})
         if isinstance(result, _Masked) and result.real:
@@ -116,27 +118,38 @@ class Results:
         """Answer `READ_RESULT`. A page is already masked and short; `whole` gives a script the real data."""
         try:
             request = reading.ReadRequest.of(arguments)
-            stored = self._store.get(request.handle)
-            self._vault.learn(stored.hidden)
-            result = ToolResult(stored.fields)
             if not whole:
                 request = msgspec.structs.replace(request, search=self.mask_text(request.search))
-                return ToolResult.saying(reading.page(self._shown_parts(request.handle, result), request))
+                return ToolResult.saying(self._view(request).page(request))
+            result = self._load(request.handle)
             if request == reading.ReadRequest(request.handle):
                 return result.replace(isError=None)
-            return ToolResult.of({"content": [], "structuredContent": reading.data(Parts.of(result), request)})
+            return ToolResult.of({"content": [], "structuredContent": reading.data(Parts(result), request)})
         except TooltareError as error:
             return ToolResult.saying(self.mask_text(str(error)), is_error=True)
         except RecursionError:
             return ToolResult.saying("This data is nested too deeply to select from. Use offset.", is_error=True)
 
-    def _shown_parts(self, handle: str, result: ToolResult) -> Parts:
-        """A result is masked whole before it is paged, which is too slow to do again for each page."""
-        if not self._kinds:
-            return Parts.of(result)
-        if not (last := self._last_paged) or last[0] != handle:
-            last = self._last_paged = (handle, Parts.of(self.mask(result, None)))
-        return last[1]
+    def release(self) -> None:
+        """Give back the memory of what was read lately."""
+        self._views.clear()
+
+    def _load(self, handle: str) -> ToolResult:
+        stored = self._store.get(handle)
+        self._vault.learn(stored.hidden)
+        return ToolResult(stored.fields)
+
+    def _view(self, request: reading.ReadRequest) -> reading.View:
+        """Loading, masking and selecting take time in proportion to the result, so later pages reuse them."""
+        key = msgspec.structs.replace(request, offset=0, limit=None)
+        if (view := self._views.pop(key, None)) is not None:
+            self._store.require(request.handle)
+        else:
+            view = reading.view(Parts(self.mask(self._load(request.handle), None)), request)
+        self._views[key] = view
+        for old in list(self._views)[:-KEPT_VIEWS]:
+            self._views.pop(old, None)
+        return view
 
     def _masker(self, server: str | None, *, is_error: bool = False) -> "Masker":
         from tooltare.gateway.results.masking import Masker

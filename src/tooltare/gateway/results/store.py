@@ -61,7 +61,17 @@ class ResultStore:
         with contextlib.suppress(OSError, msgspec.DecodeError):
             if path.stat().st_mtime > time.time():
                 return msgspec.json.decode(path.read_bytes(), type=StoredResult)
-        raise TooltareError(
+        raise self._gone(handle)
+
+    def require(self, handle: str) -> None:
+        """Raise as `get` does if the result is gone, without reading it."""
+        with contextlib.suppress(OSError):
+            if self._path(handle.strip()).stat().st_mtime > time.time():
+                return
+        raise self._gone(handle)
+
+    def _gone(self, handle: str) -> TooltareError:
+        return TooltareError(
             f"The handle {handle[:40]!r} has expired or is unknown: results are kept for {self._keep_hours:g} h."
             " Check its spelling, or call the tool again if that is safe to repeat."
         )

@@ -15,6 +15,7 @@ import msgspec
 from tooltare import files, paths
 from tooltare.errors import TooltareError
 from tooltare.gateway.results.scan import scan
+from tooltare.jsondata import JSON_STRING
 from tooltare.settings import MaskKind
 from tooltare.tools.outline import as_json
 
@@ -150,7 +151,6 @@ class Vault:
         return os.urandom(KEY_BYTES)
 
 
-JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _MAY_HOLD_ONE = re.compile(r"_[0-9a-f]{10}")  # also after an escape such as `\n`, where no word starts
 
 

@@ -1,15 +1,20 @@
 """The calls of one script: how many run at once, and what became of each."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, Literal
 
+import msgspec
+
 from tooltare.errors import TooltareError
-from tooltare.gateway.protocol.result import ToolResult
+from tooltare.gateway.protocol.result import ToolResult, parse_exactly
+from tooltare.gateway.results.parts import Parts
 from tooltare.gateway.sandbox.check import Parameters
 from tooltare.gateway.sandbox.messages import CallReply, CallRequest
-from tooltare.text import compact_json
+from tooltare.text import printable
 from tooltare.tools.catalog import Catalog
+from tooltare.tools.outline import as_json
 from tooltare.tools.signature import signature
 from tooltare.tools.tool import Risk, Tool
 
@@ -22,7 +27,7 @@ class Write:
     """One write that a script sent. Values are shown whole or not at all, since half a value can't be masked."""
 
     def __init__(self, tool: str, arguments: Mapping[str, Any]) -> None:
-        texts = {name: compact_json(value) for name, value in arguments.items()}
+        texts = {name: printable(msgspec.json.encode(value).decode()) for name, value in arguments.items()}
         shown = (f"{name}={text if len(text) <= VALUE_CHARS else '...'}" for name, text in texts.items())
         self.call = f"{tool}({', '.join(shown)})"
         self.state: Literal["done", "error", "no answer yet, so it may have happened"]
@@ -46,6 +51,7 @@ type CallTool = Callable[[str, dict[str, Any]], Awaitable[ToolResult]]
 
 # After a failure, how long a write under way gets to finish, so that the error can say whether it happened.
 WRITE_GRACE_SECONDS = 2
+RECENT_BYTES = 64 * 2**20  # of results, kept in case the script passes one on as text
 
 
 class ScriptCalls:
@@ -64,6 +70,8 @@ class ScriptCalls:
         self._parameters: dict[Tool, Parameters] = {}
         self._tasks: dict[asyncio.Task[None], CallRequest] = {}
         self._failed = False
+        self._recent: deque[ToolResult] = deque()
+        self._recent_bytes = 0
 
     @property
     def busy(self) -> bool:
@@ -112,7 +120,8 @@ class ScriptCalls:
                 return
             result = await self._result(call)
         self.result_bytes += result.size
-        self._reply(CallReply(call.number, {key: memoryview(value) for key, value in result.fields.items()}))
+        fields = {key: memoryview(value) for key, value in result.fields.items()}
+        self._reply(CallReply(call.number, fields, call.as_text))
 
     async def _result(self, call: CallRequest) -> ToolResult:
         if not (tool := self._catalog.by_id.get(call.tool)):
@@ -120,8 +129,9 @@ class ScriptCalls:
         if tool not in self._parameters:
             self._parameters[tool] = Parameters.of(tool)
         try:
-            arguments = self._parameters[tool].bind(call.positional, call.keywords)
-        except TooltareError as error:
+            positional, keywords = msgspec.convert(parse_exactly(call.arguments), tuple[list[Any], dict[str, Any]])
+            arguments = self._parameters[tool].bind(positional, keywords, self._original_text)
+        except (TooltareError, ValueError, RecursionError) as error:
             return ToolResult.saying(f"{error}\n{signature(tool)}", is_error=True)
         if write := self._writes(tool) and Write(tool.id, arguments):
             self.writes.append(write)
@@ -130,4 +140,20 @@ class ScriptCalls:
             write.answered(result)
         if not result.is_error:
             self.latest[tool.id] = result
+            self._remember(result)
         return result
+
+    def _remember(self, result: ToolResult) -> None:
+        self._recent.append(result)
+        self._recent_bytes += result.size
+        while self._recent_bytes > RECENT_BYTES and len(self._recent) > 1:
+            self._recent_bytes -= self._recent.popleft().size
+
+    def _original_text(self, value: object) -> str | None:
+        """The text that `value` was parsed from, if it is an unchanged result of this script."""
+        wanted = msgspec.json.encode(value)
+        for result in reversed(self._recent):
+            text = Parts(result).exact_text if result.size >= len(wanted) else ""
+            if (data := as_json(text)) is not None and msgspec.json.encode(parse_exactly(data)) == wanted:
+                return text
+        return None

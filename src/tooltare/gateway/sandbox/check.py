@@ -4,7 +4,7 @@ The check only saves the model a turn. The gate enforces the rules.
 """
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from tooltare.gateway.sandbox.messages import ToolUse
 from tooltare.text import did_you_mean, plural
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.names import identifiers
-from tooltare.tools.shape import Choice, Either, Field, Scalar, Shape, parameters_of
+from tooltare.tools.shape import Choice, Dictionary, Either, Field, Items, Record, Scalar, Shape, parameters_of
 from tooltare.tools.signature import signature
 from tooltare.tools.tool import Risk, Tool, names_with_default
 
@@ -35,8 +35,14 @@ class Parameters:
         takes_others = record.open or (not own and tool.input_schema.get("additionalProperties") is not False)
         return cls(record.required_first, by_keyword, takes_others)
 
-    def bind(self, positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
-        """`None` for an optional parameter that can't be null means "not given", as it does in Python."""
+    def bind(
+        self, positional: Sequence[Any], keywords: Mapping[str, Any], original_text: Callable[[object], str | None]
+    ) -> dict[str, Any]:
+        """The tool's arguments for a Python call.
+
+        `None` for an optional parameter that can't be null means "not given", as it does in Python. A result that was
+        parsed from JSON text, and is passed where a string is wanted, becomes `original_text` again.
+        """
         pairs = [*self._named(positional), *keywords.items()]
         arguments: dict[str, Any] = {}
         for keyword, value in pairs:
@@ -45,7 +51,7 @@ class Parameters:
             if name in arguments:
                 raise TooltareError(f"The argument {name!r} is given twice.")
             if value is not None or not field or field.required or _may_be_null(field.shape):
-                arguments[name] = value
+                arguments[name] = _with_text(value, field.shape, original_text) if field else value
         return arguments
 
     def _named(self, positional: Sequence[Any]) -> list[tuple[str, Any]]:
@@ -55,6 +61,26 @@ class Parameters:
         if len(positional) > len(self.fields):
             raise TooltareError(f"This tool has {plural(len(self.fields), 'parameter')}. Pass arguments by keyword.")
         return [(field.name, value) for field, value in zip(self.fields, positional, strict=False)]
+
+
+def _with_text(value: Any, shape: Shape, original_text: Callable[[object], str | None]) -> Any:
+    if not isinstance(value, dict | list):
+        return value
+    options = [
+        option for option in (shape.options if isinstance(shape, Either) else [shape]) if option != Scalar("None")
+    ]
+    match options, value:
+        case [Scalar("str")], _:
+            return original_text(value) or value
+        case [Items(inner)], list():
+            return [_with_text(item, inner, original_text) for item in value]
+        case [Dictionary(inner)], dict():
+            return {key: _with_text(item, inner, original_text) for key, item in value.items()}
+        case [Record(fields)], dict():
+            return value | {
+                f.name: _with_text(value[f.name], f.shape, original_text) for f in fields if f.name in value
+            }
+    return value
 
 
 def _may_be_null(shape: Shape) -> bool:

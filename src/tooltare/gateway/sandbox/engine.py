@@ -13,7 +13,7 @@ from tooltare.errors import EngineError
 from tooltare.files import private_dir
 
 # In the order in which they import each other.
-GUEST_MODULES = ("__init__", "library", "loop", "output", "servers", "analysis", "rewrite", "main")
+GUEST_MODULES = ("__init__", "library", "numbers", "loop", "output", "servers", "analysis", "rewrite", "main")
 MAX_MEMORY_MB = 4095  # all that 32-bit WebAssembly can address
 
 _HALTED = "the script has finished"

@@ -7,19 +7,23 @@ import re
 from collections.abc import Iterable, Sequence
 
 from tooltare.gateway.protocol.result import ToolResult
+from tooltare.gateway.results.parts import Parts
 from tooltare.gateway.sandbox.calls import ScriptCalls, list_writes
 from tooltare.gateway.sandbox.check import alternatives
 from tooltare.gateway.sandbox.messages import Raised, ScriptEnd
 from tooltare.settings import ScriptSettings
 from tooltare.text import plural
 from tooltare.tools.catalog import Catalog
-from tooltare.tools.outline import as_json, joined, outline
-from tooltare.tools.signature import signature
+from tooltare.tools.outline import THOROUGH_SEARCH
+from tooltare.tools.shape import Scalar
+from tooltare.tools.signature import signature, type_text
 
 MAX_FAULTS = 5
 MAX_CALLERS = 3
 MAX_SHAPES = 8
+SHAPE_CHARS = 600
 LINE_CHARS = 200
+WRITES_SO_FAR = "Writes so far (don't repeat those that are done):"
 CRASH_CAUSE = "If nothing killed it, the usual cause is very deep recursion or nesting."
 
 _JAVASCRIPT = re.compile(
@@ -30,6 +34,11 @@ _NO_HOST = "A script has no files, network or processes: use tools for those, an
 _USE_AWAIT = "Use `await` here; it works at the top level."
 _HINTS = (
     (r"NameError: name '(?:console|true|false|null|undefined|JSON|Promise)'", _NOT_PYTHON),
+    (
+        r"AttributeError: '(?:dict|list)' object has no attribute '(?:split|splitlines|strip|replace|encode|lower)'"
+        r"|TypeError: the JSON object must be str",
+        "JSON results come parsed. For a result's exact text, use `await server.tool.text(...)`.",
+    ),
     (r"(?:Type|Attribute)Error: .*'coroutine'", "A call is missing its `await`."),
     (r"RuntimeError: .*(?:running event loop|loop is already running)", _USE_AWAIT),
     (r"ValueError: Invalid file descriptor: -1", _USE_AWAIT),  # `asyncio.Runner` tried to make a second loop
@@ -52,6 +61,21 @@ def exception(code: str, raised: Raised, catalog: Catalog, settings: ScriptSetti
     places = [f"line {line}: {_source(code, line)}" for line in raised.lines[: 1 + MAX_CALLERS]]
     where = " at " + "\n  called from ".join(places) if places else "."
     return "\n".join(filter(None, [f"The script failed{where}", raised.text, _hint(raised, catalog, settings)]))
+
+
+def background_jobs(code: str, cut_off: Sequence[int], failed: Sequence[Raised] = ()) -> list[str]:
+    """A line for the jobs that did not finish, and one for each that failed without the script noticing."""
+    lines = [
+        f"A background job failed{f' at line {job.lines[0]}' if job.lines else ''}: {job.text}"
+        for job in failed[:MAX_FAULTS]
+    ]
+    if len(failed) > MAX_FAULTS:
+        lines.append(f"{len(failed) - MAX_FAULTS:,} more failed.")
+    if cut_off:
+        places = [f"line {line}: {_source(code, line)}" for line in dict.fromkeys(cut_off) if line][:MAX_FAULTS]
+        heading = f"Cut off unfinished: {plural(len(cut_off), 'background job')}. Await jobs to see them through."
+        lines.append("\n  at ".join([heading, *places]))
+    return lines
 
 
 def out_of_memory(settings: ScriptSettings) -> str:
@@ -77,7 +101,7 @@ def progress(calls: ScriptCalls, printed: str) -> list[str]:
     """What the script had done before it failed: its writes, the shapes of its results, and its output."""
     sections = []
     if calls.writes:
-        sections.append(list_writes("Writes so far (don't repeat those that are done):", calls.writes))
+        sections.append(list_writes(WRITES_SO_FAR, calls.writes))
     if calls.latest:
         shapes = [f"{tool}: {_shape(result)}" for tool, result in list(calls.latest.items())[-MAX_SHAPES:]]
         sections.append("\n  ".join(["Results received:", *shapes]))
@@ -109,13 +133,7 @@ def _hint(raised: Raised, catalog: Catalog, settings: ScriptSettings) -> str:
 
 
 def _shape(result: ToolResult) -> str:
-    texts = [str(block.get("text")) for block in result.content]
-    data = as_json(joined(texts) if result.structured is None else str(result.structured, "utf-8"))
-    if data is not None:
-        return outline(data)
-    kinds: Sequence[str] = [str(block.get("type")) for block in result.content]
-    return (
-        f"text ({plural(len(result.text), 'character')})"
-        if set(kinds) <= {"text"}
-        else f"list of {', '.join(kinds[:10])}"
-    )
+    parts = Parts(result)
+    if (shape := parts.shape(THOROUGH_SEARCH)) == Scalar("str"):
+        return f"text ({plural(len(parts.exact_text), 'character')})"
+    return type_text(shape, SHAPE_CHARS, with_sizes=True)

@@ -1,6 +1,6 @@
 """What the gateway and a worker say to each other."""
 
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
@@ -13,11 +13,13 @@ class RunScript(Tagged, frozen=True):
     code: str
     tools: dict[str, list[str]]  # by server
     literals: dict[str, str]  # text to replace in the script's strings
+    may_write: bool  # if so, background jobs are given time to finish
 
 
 class CallReply(Tagged, frozen=True):
     number: int
     fields: dict[str, memoryview]  # those of a ToolResult, still as JSON
+    as_text: bool = False
 
 
 class Verdict(Tagged, frozen=True):
@@ -63,8 +65,8 @@ class Planned(Tagged, frozen=True):
 class CallRequest(Tagged, frozen=True):
     number: int
     tool: str
-    positional: list[Any]
-    keywords: dict[str, Any]
+    arguments: msgspec.Raw  # [positional, keywords], left as JSON so that its numbers keep their digits
+    as_text: bool  # the script asked for the result's exact text
 
 
 class CancelRequest(Tagged, frozen=True):
@@ -80,12 +82,15 @@ class MediaBlock(msgspec.Struct, frozen=True, rename="camel"):
 class Finished(Tagged, frozen=True):
     value: str
     media: list[MediaBlock]
+    cut_off: list[int]  # the line that each unfinished background job had reached
+    failed_jobs: "list[Raised]"
 
 
 class Raised(Tagged, frozen=True):
     text: str
     lines: list[int]  # innermost first
     tool: str  # whose error it is, if any
+    cut_off: list[int] = []  # as in `Finished`
 
 
 type GuestEvent = Planned | CallRequest | CancelRequest | Finished | Raised

@@ -121,10 +121,14 @@ class ScriptRun:
         try:
             self._worker.send(job)
             result = self._result(job.code, await self._follow())
-            if unseen := await self.calls.settle(failed=False):
-                note = list_writes("These writes were never awaited, and failed:", unseen)
-                result = result.replace(content=[*result.content, {"type": "text", "text": note}])
-            return ScriptOutcome(result)
+            assert isinstance(self._last, messages.Finished)
+            notes = failure.background_jobs(job.code, self._last.cut_off, self._last.failed_jobs)
+            unseen = await self.calls.settle(failed=False)
+            if notes and self.calls.writes:
+                notes.append(list_writes(failure.WRITES_SO_FAR, self.calls.writes))
+            elif unseen:
+                notes.append(list_writes("These writes were never awaited, and failed:", unseen))
+            return ScriptOutcome(result.with_note("\n".join(notes)))
         except _RefusedError as refusal:
             return ScriptOutcome(ToolResult.saying(str(refusal), is_error=True), "refused")
         except _FailedError as error:
@@ -198,7 +202,8 @@ class ScriptRun:
         if sum(map(len, [own_text, *self._stdout, *self._stderr])) > self._settings.max_output_chars:
             raise self._cut_short(messages.ScriptEnd("output"))
         if isinstance(last, messages.Raised):
-            raise _FailedError(failure.exception(code, last, self._catalog, self._settings))
+            cause = failure.exception(code, last, self._catalog, self._settings)
+            raise _FailedError("\n".join([cause, *failure.background_jobs(code, last.cut_off)]))
         printed = "".join(self._stdout)
         gap = "\n" if printed and last.value and not printed.endswith("\n") else ""
         texts = filter(None, [printed + gap + last.value, "".join(self._stderr)])

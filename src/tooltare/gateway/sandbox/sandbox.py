@@ -47,7 +47,7 @@ class Sandbox:
         if len(code) > MAX_CODE_CHARS:
             return _refused(f"It is over the limit of {MAX_CODE_CHARS:,} characters. Get bulk data from tools.")
         names = {server: [tool.function for tool in tools] for server, tools in catalog.servers.items()}
-        job = RunScript(_unwrapped(code), names, dict(literals or {}))
+        job = RunScript(_unwrapped(code), names, dict(literals or {}), may_write=ceiling > Risk.READ)
         async with self._turns:
             try:
                 worker = await self._take()

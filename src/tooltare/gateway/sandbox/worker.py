@@ -15,13 +15,13 @@ import threading
 from functools import cache, partial
 from importlib import resources
 from pathlib import Path
-from typing import BinaryIO, NoReturn
+from typing import Any, BinaryIO, Literal, NoReturn
 
 import msgspec
 
 from tooltare.errors import EngineError
-from tooltare.gateway.protocol.result import ToolResult
-from tooltare.gateway.results.parts import data_of
+from tooltare.gateway.protocol.result import NEGATIVE_ZERO, ToolResult
+from tooltare.gateway.results.parts import Parts
 from tooltare.gateway.sandbox.engine import Engine
 from tooltare.gateway.sandbox.messages import RunScript, ScriptEnd, Verdict, WorkerInput, WorkerOutput
 from tooltare.processes import workers
@@ -139,12 +139,36 @@ def _marshalled(message: WorkerInput) -> bytes:
     result = ToolResult({key: msgspec.Raw(value) for key, value in message.fields.items()})
     gc.disable()
     try:
-        value = result.text if result.is_error and result.text else data_of(result)
-        return marshal.dumps((message.number, result.is_error, value), MARSHAL_VERSION)
+        value, form = _for_script(result, as_text=message.as_text)
+        return marshal.dumps((message.number, "error" if result.is_error else form, value), MARSHAL_VERSION)
     except (ValueError, RecursionError):
-        return marshal.dumps((message.number, True, "The tool ran, but its result is nested too deeply to be read."))
+        return marshal.dumps((message.number, "error", "The tool ran, but its result is nested too deeply to be read."))
     finally:
         gc.enable()
+
+
+def _for_script(result: ToolResult, *, as_text: bool) -> tuple[Any, Literal["value", "json"]]:
+    """The data as a value, or as JSON for the guest to parse if a value would lose the digits of some number."""
+    parts = Parts(result)
+    if as_text or result.is_error:
+        return parts.exact_text, "value"
+    reading = parts.reading()
+    if not reading.is_json:
+        return reading.text, "value"
+    data = reading.text.encode()
+    with contextlib.suppress(ValueError):  # also NaN and cut emoji, which only the guest's slower parser reads
+        if not NEGATIVE_ZERO.search(data):
+            return _decode_plain(data), "value"
+    return reading.text, "json"
+
+
+def _plain_float(text: str) -> float:
+    if repr(number := float(text)) != text:
+        raise ValueError(text)
+    return number
+
+
+_decode_plain = msgspec.json.Decoder(float_hook=_plain_float).decode
 
 
 @cache

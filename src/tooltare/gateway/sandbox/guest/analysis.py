@@ -180,7 +180,9 @@ class _Reader:
 
     def _use(self, node: ast.Call | ast.alias, path: str, reach: int, **details: object) -> None:
         match path.split("."):
-            case ["servers", server, name] if name.isidentifier() and not name.startswith("__"):
+            case ["servers", server, name] | ["servers", server, name, "text"] if (
+                name.isidentifier() and not name.startswith("__")
+            ):
                 self._reaches[node] = reach = max(reach, self._reaches.get(node, DEAD))
                 sureness = {"certain": reach >= LOOPED, "looped": reach == LOOPED}
                 self.uses[node] = {"line": node.lineno, "tool": f"{server}.{name}", **sureness, **details}

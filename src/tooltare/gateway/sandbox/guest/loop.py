@@ -10,8 +10,11 @@ import gc
 import itertools
 import json
 import marshal
+import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
+
+from .numbers import Number, patch_encoder
 
 type HostCallback = Callable[..., Awaitable[list[tuple[str, bool]]]]
 
@@ -29,6 +32,8 @@ class HostChannel:
         self._partial = bytearray()
 
     def send(self, kind: str, **fields: object) -> None:
+        if "decimal" in sys.modules:  # a Decimal becomes a `Number` only while it is being encoded
+            patch_encoder()
         event = json.dumps({"type": kind, **fields}, ensure_ascii=False, allow_nan=False, default=jsonable)
         self._events.append(event.encode(errors="replace").decode())
 
@@ -75,7 +80,7 @@ def jsonable(value: Any) -> Any:
         case datetime.date() | datetime.time():
             return value.isoformat()
         case decimal.Decimal():
-            return float(value)
+            return Number(str(value)) if value.is_finite() else float(value)
         case enum.Enum():
             return value.value
         case uuid.UUID():
@@ -95,14 +100,17 @@ class Loop(asyncio.BaseEventLoop):
         self._selector = self
         self._host = host
         self._numbers = itertools.count()
-        self._calls: dict[int, asyncio.Future[tuple[bool, Any]]] = {}
+        self._calls: dict[int, asyncio.Future[tuple[str, Any]]] = {}
         self._resumed = 0.0
+        self.is_ending = False  # only background jobs are left, and one that never waits must not hold the loop
         self._pause: float | None = 0
 
-    async def call(self, tool: str, positional: tuple[Any, ...], keywords: dict[str, Any]) -> tuple[bool, Any]:
-        """Whether the call failed, and its error text or its data."""
+    async def call(
+        self, tool: str, positional: tuple[Any, ...], keywords: dict[str, Any], as_text: bool
+    ) -> tuple[str, Any]:
+        """The form of the answer ("error", "value" or "json"), and the answer."""
         number = next(self._numbers)
-        self._host.send("CallRequest", number=number, tool=tool, positional=positional, keywords=keywords)
+        self._host.send("CallRequest", number=number, tool=tool, arguments=[positional, keywords], as_text=as_text)
         self._calls[number] = self.create_future()
         try:
             return await self._calls[number]
@@ -123,20 +131,30 @@ class Loop(asyncio.BaseEventLoop):
             asyncio._set_running_loop(outer)
             asyncio._enter_task(outer, task)
 
-    async def wait(self) -> None:
+    async def wait(self, longest: float | None = None) -> None:
         """Send what the script asked for, and wait for an answer or the next timer."""
-        if self._pause is None and not self._calls:
+        if self.is_stuck:
             raise RuntimeError("The script is waiting for something that can never happen")
-        for number, failed, value in await self._host.exchange(self._pause, for_tools=bool(self._calls)):
+        pause = self._pause if longest is None or self._pause is None else min(self._pause, longest)
+        for number, form, value in await self._host.exchange(pause, for_tools=bool(self._calls)):
             if (future := self._calls.pop(number, None)) and not future.done():
-                future.set_result((failed, value))
+                future.set_result((form, value))
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether nothing that is waiting can ever go on."""
+        return self._pause is None and not self._calls
+
+    @property
+    def has_calls(self) -> bool:
+        return bool(self._calls)
 
     def abandon_calls(self) -> None:
         """From here on, a cancelled task does not take back the call that it made."""
         self._calls.clear()
 
     def select(self, timeout: float | None) -> list[object]:
-        if timeout != 0 or (self._calls and self.time() - self._resumed > BUSY_SECONDS):
+        if timeout != 0 or ((self._calls or self.is_ending) and self.time() - self._resumed > BUSY_SECONDS):
             self._pause = timeout
             self.stop()
         return []

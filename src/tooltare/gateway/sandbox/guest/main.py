@@ -24,10 +24,44 @@ FILENAME = "<script>"
 SCRATCH_FOLDER = "/data"  # the engine's own, in memory
 # Scripts often use these without the import, and they are loaded anyway.
 PRELOADED = (asyncio, json, math, re)
+# How long background jobs may sleep after the script's last line. Waiting for a tool is not counted.
+JOB_SECONDS = 5
 
 
 class _Return(BaseException):
     pass
+
+
+class _BackgroundJobs:
+    """The tasks that a script starts: which are still running, and which failed without the script noticing."""
+
+    def __init__(self, loop: Loop) -> None:
+        self.cut_off: list[int] = []
+        self._loop = loop
+        self._failed: list[asyncio.Task[Any]] = []
+        loop.set_task_factory(self._create)
+
+    def running(self) -> list[asyncio.Task[Any]]:
+        """Leaves out a task that is just one tool call, since the gateway sees a write through by itself."""
+        tasks = [task for task in asyncio.all_tasks(self._loop) if not task.cancelling()]
+        return [task for task in tasks if not _is_tool_call(task) and task.get_stack(limit=1)]
+
+    def note_cut_off(self) -> None:
+        frames = (task.get_stack(limit=1)[0] for task in self.running())
+        self.cut_off = sorted(frame.f_lineno if frame.f_code.co_filename == FILENAME else 0 for frame in frames)
+
+    def failures(self) -> list[dict[str, Any]]:
+        errors = [task.exception() for task in self._failed if task._log_traceback]  # no one has asked for those
+        return [_described(error) for error in errors if error]
+
+    def _create(self, loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
+        task = asyncio.Task(coroutine, loop=loop, **options)
+        task.add_done_callback(lambda _: self._failed.append(task) if task._log_traceback else None)
+        return task
+
+
+def _is_tool_call(task: asyncio.Task[Any]) -> bool:
+    return any(frame.f_globals is vars(servers) for frame in task.get_stack(limit=1))
 
 
 async def main(exchange: HostCallback, finish: Callable[..., Awaitable[None]]) -> None:
@@ -44,21 +78,22 @@ async def main(exchange: HostCallback, finish: Callable[..., Awaitable[None]]) -
     warnings.simplefilter("ignore", SyntaxWarning)
     job = await host.receive()
     script = ModuleType("__main__")
+    jobs = _BackgroundJobs(loop)
     try:
-        value = await _run(job, script, host, loop)
-        host.send("Finished", value=output.written(value), media=output.shown_media)
+        value = output.written(await _run(job, script, host, loop, jobs))
+        host.send("Finished", value=value, media=output.shown_media, cut_off=jobs.cut_off, failed_jobs=jobs.failures())
     except BaseException as error:
         if isinstance(error, MemoryError):
             traceback.clear_frames(error.__traceback__)
             vars(script).clear()
-        host.send("Raised", **_described(error))
+        host.send("Raised", **_described(error), cut_off=jobs.cut_off)
     for stream in (stdout.text, stderr.text, sys.stdout):
         with contextlib.suppress(Exception):
             stream.flush()
     await finish(events=host.unsent(), printed_chars=stdout.chars + stderr.chars)
 
 
-async def _run(job: dict[str, Any], script: ModuleType, host: HostChannel, loop: Loop) -> Any:
+async def _run(job: dict[str, Any], script: ModuleType, host: HostChannel, loop: Loop, jobs: _BackgroundJobs) -> Any:
     scope = {module.__name__: module for module in PRELOADED} | servers.install(job["tools"], loop)
     tree = ast.parse(job["code"], FILENAME)
     names = Names(tree, {name: value.__name__ for name, value in scope.items()})
@@ -71,7 +106,8 @@ async def _run(job: dict[str, Any], script: ModuleType, host: HostChannel, loop:
     library.patch(job["code"], job["zones"])
     vars(script).update(scope, exit=sys.exit, quit=sys.exit, **{RETURN: _Return})
     try:
-        return await _drive(loop, script, loop.create_task(_evaluate(code, vars(script))))
+        task = loop.create_task(_evaluate(code, vars(script)))
+        return await _drive(loop, script, task, jobs, JOB_SECONDS if job["may_write"] else 0)
     except SystemExit as stop:
         if stop.code not in (None, 0):
             raise
@@ -88,17 +124,31 @@ async def _evaluate(code: CodeType, scope: dict[str, Any]) -> Any:
     return await value if inspect.isawaitable(value) else value
 
 
-async def _drive(loop: Loop, script: ModuleType, task: asyncio.Task[Any]) -> Any:
-    """Run the loop until the script ends, then cancel what it left running, as `asyncio.run` does."""
+async def _drive(loop: Loop, script: ModuleType, task: asyncio.Task[Any], jobs: _BackgroundJobs, grace: float) -> Any:
+    """Run the loop until the script ends, give its background jobs `grace` seconds, and cancel what is left."""
+
+    def run() -> None:
+        with _as_main(script):
+            loop.run_while_busy()
+
     task.add_done_callback(lambda _: loop.stop())
     try:
-        while True:
-            with _as_main(script):
-                loop.run_while_busy()
-            if task.done():
-                return task.result()
+        run()
+        while not task.done():
             await loop.wait()
+            run()
+        value, loop.is_ending = task.result(), True
+        while grace > 0 and jobs.running():
+            began = loop.time()
+            run()
+            if loop.is_stuck or not jobs.running():
+                break
+            for_tools = loop.has_calls
+            await loop.wait(longest=grace)
+            grace -= 0 if for_tools else loop.time() - began
+        return value
     finally:
+        jobs.note_cut_off()
         loop.abandon_calls()
         loop.set_exception_handler(lambda *_: None)
         if [left.cancel() for left in asyncio.all_tasks(loop)]:

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from types import ModuleType
 from typing import Any
 
+from . import numbers
 from .loop import Loop
 from .output import marked_media
 
@@ -54,13 +55,20 @@ def _module(server: str, names: list[str], loop: Loop) -> ModuleType:
 
 
 def _function(server: str, name: str, loop: Loop) -> Callable[..., Awaitable[Any]]:
-    async def call(*positional: Any, **keywords: Any) -> Any:
-        failed, value = await loop.call(f"{server}.{name}", positional, keywords)
-        if failed:
-            error = ToolError(value)
-            error.tool = f"{server}.{name}"
-            raise error
-        return marked_media(value)
+    """`await tool(...)` gives the result's data, and `await tool.text(...)` its exact text."""
 
-    call.__name__, call.__qualname__ = name, f"{server}.{name}"
-    return call
+    def variant(as_text: bool) -> Callable[..., Awaitable[Any]]:
+        async def call(*positional: Any, **keywords: Any) -> Any:
+            form, value = await loop.call(f"{server}.{name}", positional, keywords, as_text)
+            if form == "error":
+                error = ToolError(value)
+                error.tool = f"{server}.{name}"
+                raise error
+            return marked_media(numbers.parse(value) if form == "json" else value)
+
+        call.__name__, call.__qualname__ = name, f"{server}.{name}"
+        return call
+
+    function = variant(as_text=False)
+    vars(function)["text"] = variant(as_text=True)
+    return function
