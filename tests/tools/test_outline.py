@@ -19,7 +19,7 @@ def of(value, **options):
     [
         ([], "list"),
         ([1, -2.5, "a", None, True], "list[str | float | bool | None] (5 items)"),
-        ({"rows": [{"a": 1}, {"a": 2, "b-c": []}]}, '{rows: list[{a: int, b-c?: list}] (2 items)}'),
+        ({"rows": [{"a": 1}, {"a": 2, "b-c": []}]}, "{rows: list[{a: int, b-c?: list}] (2 items)}"),
         ({"content": "x" * 5000}, "{content: str (about 5,000 characters)}"),
         ({f"user{n}": {"age": n} for n in range(100)}, "dict[str, {age: int}] (100 keys)"),
         ([{"n": None if n == 501 else n} for n in range(4000)], "list[{n: int | None}] (4,000 items)"),

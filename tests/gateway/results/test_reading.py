@@ -67,7 +67,9 @@ def test_the_key_of_a_large_value_is_found():
 def test_fields_are_the_records_own_and_not_those_of_an_object_inside_it():
     rows = [{"id": n, "by": {"id": 7, "login": f"u{n % 20}."}, "notes": [{"id": 8, "n": n}]} for n in range(40)]
     del rows[23]["id"]
-    handle = store(result(json.dumps({"id": 9, "rows": [row | {"body": "u3. " * (row is rows[3]) + PAD} for row in rows]})))
+    handle = store(
+        result(json.dumps({"id": 9, "rows": [row | {"body": "u3. " * (row is rows[3]) + PAD} for row in rows]}))
+    )
     assert selected(handle, search="u3.", fields=["id"]) == [{"id": 3}, {}]
     assert selected(handle, search='"n": 12', fields=["n"]) == [{"n": 12}]
 

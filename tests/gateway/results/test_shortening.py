@@ -257,5 +257,5 @@ def test_a_search_finds_letters_that_are_written_as_escapes(text):
 @pytest.mark.parametrize("text", [f"[{'9' * 30_000}]", "[" * 1400 + f'"{"9" * 30_000}"' + "]" * 1400], ids=len)
 def test_json_that_python_cannot_take_apart_can_still_be_paged(text):
     handle = store(result(text))
-    assert results().read({"handle": handle, "search": "8", "path": "[0]"}, whole=False).is_error
+    assert re.match("Matches: 0|This data is nested too deeply", page(handle, search="8", path="[0]")[0])
     assert whole(handle) == text

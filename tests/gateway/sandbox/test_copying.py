@@ -8,7 +8,24 @@ import pytest
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-PIECES = ["3.10", "1e5", "-0", "true", "null", '"q"', " ", "\n", "\r\n", "\t", "\0", "é", "😀", "\u2028", "\\n", "\ufeff"]
+PIECES = [
+    "3.10",
+    "1e5",
+    "-0",
+    "true",
+    "null",
+    '"q"',
+    " ",
+    "\n",
+    "\r\n",
+    "\t",
+    "\0",
+    "é",
+    "😀",
+    "\u2028",
+    "\\n",
+    "\ufeff",
+]
 PIECES += ["[", "]", "{", "}", ",", "007", "12e345", "NaN", '{"a": 1.50}', "[ 1 ,2]", "{}", '{"a":1,"a":2}']
 
 
@@ -36,7 +53,9 @@ async def test_any_json_number_is_passed_on_dumped_and_printed_with_its_digits(d
     chance = random.Random(seed)
     numbers = [number(chance) for _ in range(chance.choice([1, 1, 40]))] + [["1"], ["-0", "9" * 5000]][seed == 0]
     desk.file = f"[{', '.join(numbers)}]"
-    code = "rows = await test_lab.read()\nawait test_lab.echo(value=rows[:], cursor=json.dumps(rows))\nprint(rows)\nrows"
+    code = (
+        "rows = await test_lab.read()\nawait test_lab.echo(value=rows[:], cursor=json.dumps(rows))\nprint(rows)\nrows"
+    )
     assert await desk.output(code) == f"{desk.file}\n{desk.file}"
     sent = desk.calls[-1][1]
     assert (msgspec.json.encode(sent["value"]).decode(), sent["cursor"]) == (desk.file.replace(" ", ""), desk.file)
@@ -44,7 +63,9 @@ async def test_any_json_number_is_passed_on_dumped_and_printed_with_its_digits(d
 
 async def test_a_number_that_keeps_its_digits_still_computes_and_copies(desk):
     desk.file = '{"price": 19.90}'
-    code = "import copy\nprice = copy.deepcopy(await test_lab.read())['price']\nprice, round(price * 2, 2), price == 19.9"
+    code = (
+        "import copy\nprice = copy.deepcopy(await test_lab.read())['price']\nprice, round(price * 2, 2), price == 19.9"
+    )
     assert await desk.output(code) == "(19.90, 39.8, True)"
 
 

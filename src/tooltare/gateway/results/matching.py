@@ -107,7 +107,8 @@ def _ranges(text: str, word: str, *, any_spacing: bool = False) -> Iterator[_Ran
         forms = {json.dumps(form)[1:-1] for form in (letter, letter.swapcase())} if has_escapes else set()
         if has_escapes and letter in "/<>&'":  # PHP and Go escape these
             forms |= {"\\/"} if letter == "/" else {f"\\u{ord(letter):04x}"}
-        escapes = sorted(re.escape(form) for form in forms if form.startswith("\\"))
+        escapes = sorted(r"\\{1,4}" + re.escape(form[1:]) for form in forms if form.startswith("\\") and letter != "\\")
+        escapes += [r"\\\\"] if has_escapes and letter == "\\" else []
         pattern = f"(?:{'|'.join([re.escape(letter), *escapes])})" if escapes else re.escape(letter)
         return rf"\s{{0,200}}{pattern}\s{{0,200}}" if any_spacing and letter in ",:[]{}" else pattern
 
