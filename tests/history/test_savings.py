@@ -1,7 +1,7 @@
 import pytest
 
 from tests.history.past import BASE, MODEL, SERVED, START, Session, definition, summary
-from tooltare.history.cost import cost
+from tooltare.models.prices import price
 from tooltare.models.prompt import Usage
 from tooltare.report.summary import page_of
 
@@ -93,7 +93,7 @@ def test_cached_tokens_are_saved_at_the_cached_price():
     Session().gateway(listed=[definition("one")]).turn(2000, write=1900).turn(2100, read=1900)
     saved = summary().savings
     n = saved.net_window_tokens
-    expected = cost(MODEL, START, Usage(n, 0, n, output=0)) + cost(MODEL, START, Usage(n, n, output=0))
+    expected = price(MODEL, START, Usage(n, 0, n, output=0)) + price(MODEL, START, Usage(n, n, output=0))
     assert saved.net_usd == pytest.approx(expected)
 
 
@@ -122,7 +122,7 @@ def test_a_result_that_two_scripts_fetch_is_kept_out_once():
     assert summary().savings.window_tokens["results"] == 2000
 
 
-def test_a_result_that_passed_whole_is_neither_a_saving_nor_a_cost():
+def test_a_result_that_passed_whole_is_neither_a_saving_nor_a_price():
     Session(client="claude").gateway("direct", SERVED).logged(result=100_000, shown=100_000)
     assert summary().savings.window_tokens["results"] == 0
 

@@ -5,10 +5,12 @@ from pathlib import Path
 import pytest
 
 from tests.history.past import MODEL, START, Session, summary
+from tests.history.transcripts import claude
 from tooltare.errors import TooltareError
 from tooltare.history.sessions import moment
+from tooltare.models.prompt import Usage
 from tooltare.report.summary import page_of
-from tooltare.store.turns import PrefixBreak
+from tooltare.store.turns import FitFigures, PrefixBreak
 
 DAY = 86_400
 
@@ -128,8 +130,9 @@ def test_lanes_and_periods_stand_side_by_side_with_their_samples(three):
     first, second = (datetime.fromtimestamp(START + days * DAY).isoformat() for days in (0.5, 1.5))
     assert figures(lanes := summary("none", "coding")) == [(2, 2, 0.5), (1, 1, 0)]
     assert figures(summary(f"..{first}", f"{second}..")) == [(1, 2, 0.5), (1, 0, None)]
-    assert "don't tell them apart" in page_of(lanes, {}).sections[0].lines[0]
-    assert page_of(summary("none", "codng"), {}).sections[0].lines == ("No session matches 'codng'.",)
+    assert "Only Claude Code is compared" in page_of(lanes, {}).lines[1]
+    assert [side.like_for_like.sessions for side in lanes.comparison] == [1, 1]
+    assert page_of(summary("none", "codng"), {}).lines[0] == "No session matches 'codng'."
 
 
 def test_a_period_includes_the_whole_date_that_it_ends_on():
@@ -153,4 +156,72 @@ def test_a_client_is_called_by_its_title():
 def test_a_page_adds_up_when_the_provider_reports_less_than_the_base():
     Session().turn(900, rest=())
     page = page_of(summary(), {})
-    assert (sum(segment.tokens for segment in page.stacks[0].segments), page.curves[0].bases) == (200_000, ())
+    assert (sum(segment.tokens for segment in page.stacks[0].segments), summary().windows[0].base_tokens) == (
+        200_000,
+        (),
+    )
+
+
+def test_a_session_that_overflowed_at_once_has_the_base_of_the_refused_request_and_not_of_its_title():
+    heavy = (("mcp_tools", "crm", "find", 42_000),)
+    title = {"thread": "title", "base": (("system", "opencode", "system prompt", 121),), "ceiling": 32_768}
+    refused = {"status": 400, "reported": None, "basis": "counted", "failure": "overflow", "ceiling": 32_768}
+    Session("all", base=heavy).turn(140, **title).turn(42_100, **refused)
+    Session("few", lane="small", start=START + DAY).turn(140, **title).turn(2000, ceiling=32_768)
+    report = summary("none", "small")
+    assert [side.totals.median_base_tokens for side in report.comparison] == [42_000, 1250]
+    assert [side.latest.bill.base_tokens for side in report.comparison] == [42_000, 1250]
+    window = report.windows[1]
+    assert (window.peak, window.ceiling, window.overflows) == (42_100, 32_768, (1,))
+    finding = page_of(report, {}).lines[0]
+    assert ("42,100 to 2,000 (-95%)" in finding, "none overflowed in 1" in finding) == (True, True)
+
+
+def test_a_request_that_was_silently_cut_keeps_its_real_size():
+    Session().turn(9000, reported=Usage(4096), basis="counted", failure="cut", ceiling=4096)
+    report = summary()
+    assert (report.windows[0].peak, report.windows[0].ceiling, report.totals.reliability.cut_requests) == (
+        9000,
+        4096,
+        1,
+    )
+    assert "silently cut" in page_of(report, {}).lines[0]
+
+
+def test_errors_are_given_by_tool_and_a_call_left_as_text_is_a_failed_call():
+    session = Session().turn(2000).call("crm", "find", "bad_arguments").call("crm", "find").call("", "read")
+    session.turn(2100, failure="call_as_text")
+    found = summary().totals.reliability
+    assert [(tool.tool, tool.calls, tool.errors) for tool in found.by_tool] == [("crm.find", 2, {"bad_arguments": 1})]
+    assert (found.calls, found.errors["call_as_text"], found.error_rate) == (4, 1, 0.5)
+
+
+def test_sides_of_different_clients_are_said_to_be_so_and_their_items_are_not_compared():
+    Session("a", "opencode").turn(2000)
+    Session("b", "claude", lane="coding").turn(3000)
+    page = page_of(summary("none", "coding"), {})
+    assert "different clients (OpenCode; Claude Code)" in page.lines[1]
+    assert "What changed" not in [section.title for section in page.sections]
+
+
+def test_what_fit_saved_is_net_of_its_rounds_and_of_lost_cache():
+    Session().turn(2000, fit=FitFigures(30_000, 29_000, 2000)).turn(
+        2500, fit=FitFigures(30_500, 29_000, 2500, 1, 2200, 800)
+    )
+    assert summary().fit.net_tokens == 2 * 28_000 - 2200 - 800
+
+
+TOOLS = [{"name": name, "description": "word " * 50, "input_schema": {}} for name in ("Read", "mcp__crm__find")]
+
+
+def test_tools_that_were_never_called_are_paid_for_in_every_transcript_that_had_them():
+    for number in range(3):
+        claude([("Read", {})] * 2, START + number * 100, tools=TOOLS)
+    claude([("Read", {})] * 5, START + 900, tools=TOOLS[:1])
+    assert [(tool.name, tool.sessions, tool.turns) for tool in summary().unused_tools] == [("find", 3, 6)]
+
+
+def test_the_latest_request_of_a_transcript_is_its_last():
+    claude([("Read", {})] * 4, START, tools=TOOLS)
+    report = summary()
+    assert report.latest.bill.total_tokens == report.windows[0].tokens[-1] > report.windows[0].tokens[0]

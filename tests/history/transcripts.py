@@ -18,6 +18,7 @@ class Step(NamedTuple):
     args: dict = {}
     result: object = "ok"
     failed: bool = False
+    metadata: dict = {}
 
 
 def ago(days):
@@ -154,8 +155,12 @@ def opencode(steps, when, name=None, parent=None):
             at, key = (when + 10 * number + 1) * 1000, f"{name}-{number}"
             tokens = {"input": 200, "output": 5, "reasoning": 2, "cache": {"read": 800, "write": 0}}
             message = {"role": "assistant", "modelID": "qwen3", "tokens": tokens, "time": {"created": at}}
-            state = {"input": step.args, "time": {"start": at, "end": at + 1000}}
-            state |= {"status": "error", "error": step.result} if step.failed else {"output": step.result}
+            state = {"input": step.args, "time": {"start": at, "end": at + 1000}, "metadata": step.metadata}
+            state |= (
+                {"status": "error", "error": step.result}
+                if step.failed
+                else {"status": "completed", "output": step.result}
+            )
             part = {"type": "tool", "tool": step.tool.replace(".", "_"), "callID": f"call_{number}", "state": state}
             database.execute("INSERT INTO message VALUES (?, ?, ?, ?)", (key, name, at, json.dumps(message)))
             database.execute("INSERT INTO part VALUES (?, ?, ?, ?)", (key, name, at, json.dumps(part)))

@@ -6,6 +6,7 @@ our own gateway all name it in their first words.
 
 import re
 
+from tooltare.clients.transcripts import ToolCall
 from tooltare.store.calls import Outcome
 
 OPENING_CHARS = 400
@@ -56,3 +57,10 @@ def outcome_of(text: str, *, failed: bool) -> Outcome:
     opening = text[:OPENING_CHARS]
     patterns = [*_CERTAIN_PATTERNS.items(), *(_KIND_PATTERNS.items() if failed else ())]
     return next((kind for kind, pattern in patterns if pattern.search(opening)), "tool_error" if failed else "ok")
+
+
+def outcome_of_call(call: ToolCall, text: str, *, failed: bool) -> Outcome:
+    """The same for a call in a transcript. A file or a command's output may quote any of these wordings."""
+    if not call.server and (not failed or text.startswith("Exit code")):
+        return "tool_error" if failed else "ok"
+    return outcome_of(text, failed=failed)

@@ -1,15 +1,12 @@
-"""What a client's transcripts say of past sessions, in one shape for every client.
+"""A past session in one shape for every client and every source.
 
-A client's `transcripts` module provides `sessions(since) -> Iterator[Session]`: each session that was written to
-after that time, with its subagents folded in. No conversation text is kept.
+Each terminal client reads its own transcripts into these types. No conversation text is kept: only sizes, times and
+the names of tools, programs, files and skills.
 """
 
-import codecs
-import logging
-import os
+import math
 import re
-from collections.abc import Iterable, Iterator
-from datetime import datetime
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Literal
 
@@ -18,25 +15,25 @@ from msgspec import Raw
 
 from tooltare.clients.labels import Item
 from tooltare.models.prompt import Usage
-from tooltare.store.calls import Call, GatewaySession
+from tooltare.store.calls import Call, GatewaySession, Outcome
 from tooltare.store.turns import PrefixBreak, RecordedTurn, TurnCall
-
-logger = logging.getLogger(__name__)
 
 type Origin = Literal["transcript", "recording", "log"]
 type Kind = Literal["server", "tool", "builtin", "skill", "agent"]
-type About = Literal["file", "skill", "agent", "tool", "server", "skill folder"]
+type About = Literal["file", "skill", "agent", "tool", "server", "skill folder", "query"]
 type Subject = tuple[About, str]
+# What fills a window. The results of tools are `reads` to `agents`, or `other`.
+type ContentKind = Literal[
+    "base", "reads", "search", "shell", "web", "mcp", "agents", "tool_inputs", "messages", "other"
+]
 
-# A row that holds a few pasted images is some tens of megabytes.
-MAX_ROW_BYTES = 64 * 2**20
-# JavaScript cuts text between the halves of a character, and writes the half that is left as an escape.
-_SURROGATE = re.compile(rb"\\ud[89a-f][0-9a-f]{2}", re.I)
+# A recording keeps tokens and a transcript bytes. This is the usual ratio for English, code and JSON.
+BYTES_PER_TOKEN = 4
 _SKILL_FOLDER = re.compile(rb'skills?[/\\]+([^/\\"]{1,100})[/\\]')
 
 
 class Turn(msgspec.Struct, gc=False):
-    """One request that the provider accepted, and the model's reply to it."""
+    """One request to the model, and its reply."""
 
     id: str  # equal for every copy of this turn, as in a forked session, and for no other turn
     time: float  # seconds since the epoch
@@ -48,11 +45,24 @@ class Turn(msgspec.Struct, gc=False):
     prefix_break: PrefixBreak | None = None
     recorded: RecordedTurn | None = None  # the same turn in a recording
     base: tuple[Item, ...] = ()  # the items of its base prompt, if it was recorded
+    thread: str = ""  # tells the conversations of a session's subagents apart
+    ceiling: int | None = None  # the context window, where the transcript states it
+    base_tokens: int = 0  # of its base prompt: counted if it was recorded, and otherwise estimated
+    prompt_bytes: int = 0  # of the user's text that is new in this request
+    reply_bytes: int = 0  # of the model's text in the reply
+    calls: "list[ToolCall]" = []  # that the reply made
 
     @property
     def input_tokens(self) -> int:
         """The whole prompt, with what was read from and written to the cache. It is 0 where no source knows it."""
-        return self.usage.input if self.usage else self.recorded.total_tokens if self.recorded else 0
+        if self.recorded and (not self.usage or self.recorded.failure == "cut"):  # a server reports only what it read
+            return self.recorded.total_tokens
+        return self.usage.input if self.usage else 0
+
+    @property
+    def overflowed(self) -> bool:
+        """Whether the request was refused as too long, or the server dropped a part of it without saying so."""
+        return self.recorded is not None and self.recorded.failure in ("overflow", "cut")
 
     @property
     def cache_read(self) -> int:
@@ -72,13 +82,20 @@ class ToolCall(msgspec.Struct, gc=False):
     tool: str
     turn: int = 0  # the position of the turn that made it, among its own agent's turns
     seconds: float = 0  # until its result was written, which includes any wait for approval
-    failed: bool = False
+    outcome: Outcome | None = None  # None where no source shows how it ended
     result_bytes: int = 0  # of text that the model was shown
     subject: Subject | None = None  # a file, a skill, an agent, a tool behind the gateway or a resource's server
     subagent: bool = False
     gateway: bool = False  # it passed through tooltare, and `server` is the one behind it
     logged: Call | None = None  # the same call in the gateway's log
     recorded: TurnCall | None = None  # the same call in a recording
+    kind: ContentKind = "other"  # of its result
+    detail: str = ""  # the file that it read, or the program that it ran
+    argument_bytes: int = 0
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome not in (None, "ok", "cancelled")
 
     @property
     def name(self) -> str:
@@ -89,6 +106,16 @@ class HookRun(msgspec.Struct, frozen=True, gc=False):
     event: str
     command: str
     seconds: float
+
+
+class Unread(msgspec.Struct, gc=False):
+    """A file of history that could not be read, or the rows of one that were not understood for one reason."""
+
+    path: Path
+    reason: str
+    rows: int = 0  # 0 for a whole file
+    line: int = 0  # of the first such row
+    may_hide_calls: bool = True  # so this history is no evidence that a tool is unused
 
 
 class Session(msgspec.Struct):
@@ -109,9 +136,12 @@ class Session(msgspec.Struct):
     broken: set[str] = set()  # the servers that the client could not start
     threads: set[str] = set()  # the ids under which it and its subagents appear in requests; empty if they have none
     recording: str = ""  # the id of its recording
-    failed_requests: list[float] = []  # the times of recorded requests that the provider did not accept
+    failed_requests: list[Turn] = []  # the recorded requests that the provider did not accept
+    bytes_per_token: float = BYTES_PER_TOKEN  # for its model, as the growth of reported requests shows it
+    holds_request: bool = False  # its transcript has the system text and tools of its first request
     lane: str | None = None
     gateway: GatewaySession | None = None
+    unread: list[Unread] = []  # a file that gave nothing else is an empty session with this alone
 
     @property
     def started(self) -> float:
@@ -123,8 +153,19 @@ class Session(msgspec.Struct):
         return max(self._times(), default=0)
 
     @property
+    def is_unreadable(self) -> bool:
+        """Whether it only stands for a file from which nothing could be read."""
+        return bool(self.unread) and not (self.turns or self.calls)
+
+    @property
     def main_turns(self) -> list[Turn]:
         return [turn for turn in self.turns if not turn.subagent]
+
+    @property
+    def main_requests(self) -> list[Turn]:
+        """The main conversation's turns, with its requests that were refused as too long, in order of time."""
+        refused = (t for t in self.failed_requests if t.overflowed and not t.subagent)
+        return sorted([*self.main_turns, *refused], key=lambda turn: turn.time)
 
     @property
     def model(self) -> str:
@@ -141,104 +182,34 @@ class Session(msgspec.Struct):
         """Where a recorded request stopped repeating the one before it, compactions aside."""
         return [turn.prefix_break for turn in self.turns if turn.recorded and turn.prefix_break and not turn.compacted]
 
+    def tokens_in(self, size: int) -> int:
+        """An estimate, from a size in bytes."""
+        return math.ceil(size / self.bytes_per_token)
+
+    def result_tokens(self, call: ToolCall) -> int:
+        """Counted if the call was recorded, and otherwise estimated."""
+        return (call.recorded and call.recorded.result_tokens) or self.tokens_in(call.result_bytes)
+
+    def add_thread(self, thread: str, turns: Sequence[Turn], calls: Iterable[ToolCall]) -> None:
+        """Add one conversation, and give each turn the calls that it made. `thread` is empty for the main one."""
+        for turn in turns:
+            turn.thread, turn.subagent = thread, bool(thread)
+        self.turns += turns
+        for call in calls:
+            call.subagent = bool(thread)
+            self.calls.append(call)
+            if call.turn < len(turns):
+                turns[call.turn].calls.append(call)
+
     def offer(self, kind: Kind, names: Iterable[str]) -> None:
         self.offered.setdefault(kind, set()).update(names)
 
-    def note_skill_folders(self, arguments: Raw) -> None:
+    def note_skill_folders(self, arguments: Raw | bytes) -> None:
         """A model can follow a skill by reading its file, or running its scripts, with any tool."""
         for name in _SKILL_FOLDER.findall(memoryview(arguments)):
             self.uses.add(("skill folder", name.decode(errors="replace")))
 
     def _times(self) -> list[float]:
         """A row without a time must not stretch the session back to 1970."""
-        times = [turn.time for turn in self.turns] + [call.time for call in self.calls] + self.failed_requests
+        times = [turn.time for turn in (*self.turns, *self.failed_requests)] + [call.time for call in self.calls]
         return [time for time in times if time]
-
-
-def written_since(folder: Path, pattern: str, since: float) -> list[Path]:
-    """Least recently written first, so that an original is read before its copies."""
-    times = {}
-    for path in folder.glob(pattern) if os.path.isdir(folder) else ():  # noqa: PTH112 - it never raises
-        try:
-            if path.is_file():
-                times[path] = path.stat().st_mtime
-        except OSError as error:
-            logger.warning("Can't read %s: %s.", path, error.strerror)
-    return sorted((path for path in times if times[path] >= since), key=lambda path: (times[path], path.name))
-
-
-def rows[T](path: Path, decoder: msgspec.json.Decoder[T]) -> Iterator[T]:
-    """The rows of a JSON Lines file, one in memory at a time. However damaged, a file costs one warning."""
-    damaged = 0
-    try:
-        with path.open("rb", buffering=2**16) as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_ROW_BYTES), b""), 1):
-                if (row := part(line.removeprefix(codecs.BOM_UTF8), decoder)) is not None:
-                    yield row
-                    continue
-                # A running client may be in the middle of its last row.
-                unfinished = number > 1 and line.startswith(b"{") and not line.endswith(b"\n")
-                if line.strip() and not unfinished:
-                    damaged = damaged or number
-    except OSError as error:
-        logger.warning("Can't read %s: %s.", path, error.strerror)
-    if damaged:
-        logger.warning("%s:%d: this is not a transcript row. Such rows were skipped.", path, damaged)
-
-
-def part[T](raw: Raw | bytes, decoder: msgspec.json.Decoder[T]) -> T | None:
-    """A row or a field, or None when it is damaged or has another shape than this one."""
-    try:
-        return decoder.decode(raw)
-    except (msgspec.ValidationError, RecursionError):
-        return None
-    except ValueError:
-        mended, count = _SURROGATE.subn(rb"\\ufffd", bytes(raw))
-        return part(mended, decoder) if count else None
-
-
-def epoch(time: datetime | None) -> float:
-    return time.timestamp() if time else 0
-
-
-class _Block(msgspec.Struct, gc=False):
-    text: Raw = Raw()
-
-
-_BLOCKS = msgspec.json.Decoder(list[_Block])
-
-
-def text_bytes(content: Raw) -> int:
-    """The size of a string or of a list of content blocks. An image costs by its pixels, so it is left out."""
-    if memoryview(content)[:1].tobytes() == b"[":
-        return sum(max(len(block.text) - 2, 0) for block in part(content, _BLOCKS) or ())
-    return max(len(content) - 2, 0)
-
-
-class _Arguments(msgspec.Struct, gc=False):
-    file_path: object = None
-    filePath: object = None
-    absolute_path: object = None
-    skill: object = None
-    name: object = None
-    subagent_type: object = None
-    agent_name: object = None
-    server: object = None
-
-
-_ARGUMENTS = msgspec.json.Decoder(_Arguments)
-
-
-def subject_of(tool: str, arguments: Raw, subjects: dict[str, str]) -> Subject | None:
-    """What a call is about. `subjects` says which of a client's tools take a "file", a "skill" or an "agent"."""
-    kind = "tool" if "call_tool_" in tool else subjects.get(tool)
-    if not kind or not (given := part(arguments, _ARGUMENTS)):
-        return None
-    choices: list[tuple[About, object]] = [
-        ("file", given.file_path or given.filePath or given.absolute_path),
-        ("skill", given.skill or given.name),
-        ("agent", given.subagent_type or given.agent_name),
-        ("tool", given.name),
-        ("server", given.server),
-    ]
-    return next(((label, value) for label, value in choices if label == kind and isinstance(value, str)), None)

@@ -17,7 +17,8 @@ from tooltare.clients.config.globs import matches
 from tooltare.clients.context import Builtin, PromptSources, SkillOrAgent
 from tooltare.clients.labels import LISTING, Item
 from tooltare.clients.registry import terminal_clients
-from tooltare.clients.transcripts import MAX_ROW_BYTES, Session, part
+from tooltare.clients.rows import MAX_ROW_BYTES, part
+from tooltare.clients.transcripts import Session
 from tooltare.doctor.servers import ListedServer
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject

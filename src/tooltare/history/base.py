@@ -1,29 +1,34 @@
 """The base prompt: what the latest one holds, and which of the tools in any of them were never called."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
 from tooltare.clients.labels import LISTING, Item
 from tooltare.clients.registry import find_client
-from tooltare.clients.transcripts import Session, ToolCall
+from tooltare.clients.transcripts import ContentKind, Session, ToolCall, Turn
 from tooltare.errors import TooltareError
+from tooltare.history.composition import composition_of
 from tooltare.history.recordings import items_of
+from tooltare.history.windows import ceiling_of
 from tooltare.measure.bill import BASE_CATEGORIES, Bill, Part
 from tooltare.measure.choose import CountOptions, bill_of
-from tooltare.measure.requests import SUFFIXES, read_requests
+from tooltare.measure.requests import read_requests
 from tooltare.models.model import Basis
 from tooltare.store.turns import RecordedTurn
 from tooltare.tools.names import RESERVED_SERVER, identifier
 
 _TOOL_CATEGORIES = ("builtin_tools", "mcp_tools", "deferred_listing")
+_RESULT_KINDS: tuple[ContentKind, ...] = ("reads", "search", "shell", "web", "mcp", "agents")
+# The most transcripts that one report itemises, newest first. Each takes some hundredths of a second.
+MAX_ITEMISED = 60
 
 type Key = tuple[str, str]
 
 
 class Latest:
-    """The bill of a session's last recorded request, or else of the first one in its transcript."""
+    """The bill of the newest request whose base is known item by item."""
 
     def __init__(self, session: Session, bill: Bill) -> None:
         self.session, self.bill = session, bill
@@ -34,78 +39,133 @@ class Latest:
 
 @dataclass(frozen=True)
 class Unused:
+    """A tool that requests carried, and that was never called."""
+
     category: str
     source: str
     name: str
     tokens: int  # in one request
     turns: int  # that carried it
     paid_tokens: int
+    sessions: int
 
 
-def latest_bill(sessions: Sequence[Session], ceiling: int | None) -> Latest | None:
-    """Itemising takes a second, so only each client's newest transcript is tried, where no recording is newer."""
-    tried: set[str] = set()
-    for session in sorted((s for s in sessions if s.main_turns), key=lambda session: -session.turns[-1].time):
-        for turn in reversed(session.main_turns):
-            if turn.recorded:
-                return Latest(session, _recorded_bill(turn.recorded, turn.base, session.client, ceiling))
-        if session.client not in tried and (latest := _from_transcript(session, ceiling)):
-            return latest
-        tried.add(session.client)
-    return None
+@dataclass(frozen=True)
+class CarriedBase:
+    """One base prompt, and how many of a session's requests carried it."""
+
+    session: Session
+    items: tuple[Item, ...]
+    turns: int
+
+
+class Bases:
+    """The items of sessions' base prompts. A recording has them, and a transcript may hold its first request.
+
+    Itemising a transcript is slow. Sessions of one client and project that were offered the same tools are taken to
+    have the base of the newest of them.
+    """
+
+    def __init__(self, sessions: Iterable[Session], ceiling: int | None) -> None:
+        self._ceiling = ceiling
+        self._bills: dict[Hashable, Bill | None] = {}
+        self._newest = {_likeness(session): session for session in sessions if session.holds_request}
+        for likeness, session in sorted(self._newest.items(), key=lambda pair: -pair[1].started)[:MAX_ITEMISED]:
+            self._bills[likeness] = self._first_request(session)
+
+    def carried(self, session: Session) -> Iterator[CarriedBase]:
+        """Nothing for the turns whose base is not known."""
+        recorded = {turn.recorded.base_digest: turn.base for turn in session.turns if turn.recorded}
+        for digest, count in Counter(turn.recorded.base_digest for turn in session.turns if turn.recorded).items():
+            yield CarriedBase(session, recorded[digest], count)
+        unrecorded = sum(not turn.recorded for turn in session.main_turns)
+        if unrecorded and session.holds_request and (bill := self._bills.get(_likeness(session))):
+            yield CarriedBase(session, base_of(bill).items, unrecorded)
+
+    def latest(self, sessions: Iterable[Session]) -> Latest | None:
+        ended = [(session, turns[-1]) for session in sessions if (turns := session.main_requests)]
+        for session, last in sorted(ended, key=lambda pair: -pair[1].time):
+            turn = next((turn for turn in reversed(session.main_requests) if turn.recorded), None)
+            if turn and turn.recorded:
+                return Latest(session, _recorded_bill(turn.recorded, turn.base, session.client, self._ceiling))
+            if session.holds_request and (first := self._first_request(session)):
+                return Latest(session, _brought_forward(first, session, last, self._ceiling))
+        return None
+
+    def _first_request(self, session: Session) -> Bill | None:
+        if self._newest.get(likeness := _likeness(session)) is session and likeness in self._bills:
+            return self._bills[likeness]
+        try:
+            requests = read_requests(session.path).requests if session.path else ()
+            return bill_of(requests[0], CountOptions(ceiling=self._ceiling)) if requests else None
+        except TooltareError:
+            return None
+
+
+def _likeness(session: Session) -> Hashable:
+    offers = frozenset((kind, name) for kind, names in session.offered.items() for name in names)
+    return session.client, session.project, offers
+
+
+def _brought_forward(first: Bill, session: Session, last: Turn, ceiling: int | None) -> Bill:
+    """A transcript holds only its first request. The last one has that base, and the conversation since."""
+    first = replace(first, model=last.model, ceiling=ceiling or ceiling_of(session.main_turns))
+    sums = first.by_category()
+    if "builtin_tools" not in sums and (gap := sums.get("unattributed", 0)) > 0:
+        tools = Part("builtin_tools", first.client, "(not in the transcript)", gap, "")
+        first = replace(first, item_basis="estimated", parts=(tools, *first.without_reported().parts))
+        first = first.with_reported(first.total_tokens)
+    if len(session.main_turns) == 1:
+        return first
+    kinds = composition_of(session).last
+    talk = [Part("messages", first.client, "text", kinds["messages"], "")]
+    talk.append(Part("messages", first.client, "tool calls", kinds["tool_inputs"], ""))
+    talk += [Part("tool_results", first.client, kind, kinds[kind], "") for kind in _RESULT_KINDS]
+    return replace(first, item_basis="estimated", parts=(*base_of(first).parts, *talk)).with_reported(last.input_tokens)
 
 
 def _recorded_bill(turn: RecordedTurn, base: Iterable[Item], client: str, ceiling: int | None) -> Bill:
     parts = tuple(Part(i.category, i.source, i.name, i.tokens, "") for i in (*base, *items_of(turn.rest)))
     own = "agent" if client == "other" else client
     bill = Bill(turn.model, cast(Basis, turn.item_basis), parts, own, ceiling or turn.ceiling, turn.reserved or 0)
-    return bill.with_reported(turn.total_tokens) if turn.reported else bill
-
-
-def _from_transcript(session: Session, ceiling: int | None) -> Latest | None:
-    if not session.path or session.path.suffix not in SUFFIXES:
-        return None
-    try:
-        return Latest(session, bill_of(read_requests(session.path).requests[0], CountOptions(ceiling=ceiling)))
-    except TooltareError:  # most clients and versions keep no request in their transcripts
-        return None
+    return bill.with_reported(turn.total_tokens) if turn.basis == "reported" else bill
 
 
 def base_of(bill: Bill) -> Bill:
     return replace(bill, parts=tuple(part for part in bill.parts if part.category in BASE_CATEGORIES))
 
 
-def unused_tools(sessions: Sequence[Session], latest: Latest | None) -> list[Unused]:
-    """A tool counts as used when its client called it in any of these sessions."""
-    used: dict[str, set[Key]] = defaultdict(set)
-    distinct = {
-        (session.client, call.server, call.tool, call.gateway, call.recorded and call.recorded.name): call
-        for session in sessions
-        for call in session.calls
-    }
-    for (client, *_), call in distinct.items():
-        used[client].update(_keys(call))
+class Use:
+    """Which tools each client called in a set of sessions."""
+
+    def __init__(self, sessions: Sequence[Session]) -> None:
+        self._called: dict[str, set[Key]] = defaultdict(set)
+        distinct = {
+            (session.client, call.server, call.tool, call.gateway, call.recorded and call.recorded.name): call
+            for session in sessions
+            for call in session.calls
+        }
+        for (client, *_), call in distinct.items():
+            self._called[client].update(_keys(call))
+
+    def idle_tools(self, base: CarriedBase) -> list[Item]:
+        name = base.session.client
+        named = bool(base.session.recording) or not (client := find_client(name)) or client.transcripts_name_builtins
+        tools = (i for i in base.items if i.category in _TOOL_CATEGORIES and (named or i.category != "builtin_tools"))
+        return [item for item in tools if _is_idle(item, self._called[name], name)]
+
+
+def unused_tools(carried: Iterable[CarriedBase], use: Use) -> list[Unused]:
     turns: Counter[tuple[str, str, str]] = Counter()
     paid: Counter[tuple[str, str, str]] = Counter()
-    for client, items, count in _carried(sessions, latest):
-        for item in items:
-            if item.category in _TOOL_CATEGORIES and _is_idle(item, used[client], client):
-                turns[item.category, item.source, item.name] += count
-                paid[item.category, item.source, item.name] += count * item.tokens
-    return [Unused(*key, round(tokens / turns[key]), turns[key], tokens) for key, tokens in paid.most_common()]
-
-
-def _carried(sessions: Sequence[Session], latest: Latest | None) -> Iterator[tuple[str, Sequence[Item], int]]:
-    """Each distinct base prompt, with its client and the number of turns that carried it."""
-    recorded = [(s.client, turn.recorded.base_digest, turn.base) for s in sessions for turn in s.turns if turn.recorded]
-    bases = {digest: base for _, digest, base in recorded}
-    for (client, digest), count in Counter((client, digest) for client, digest, _ in recorded).items():
-        yield client, bases[digest], count
-    if latest and not latest.session.recording:
-        client = latest.session.client
-        named = not (known := find_client(client)) or known.transcripts_name_builtins
-        items = [item for item in latest.bill.items if named or item.category != "builtin_tools"]
-        yield client, items, len(latest.session.main_turns)
+    sessions: dict[tuple[str, str, str], set[str]] = defaultdict(set)
+    for base in carried:
+        for item in use.idle_tools(base):
+            key = (item.category, item.source, item.name)
+            turns[key] += base.turns
+            paid[key] += base.turns * item.tokens
+            sessions[key].add(base.session.id)
+    return [Unused(*key, round(n / turns[key]), turns[key], n, len(sessions[key])) for key, n in paid.most_common()]
 
 
 def _keys(call: ToolCall) -> Iterator[Key]:

@@ -40,7 +40,7 @@ class Log:
             if logged := self._claim(call, session.client):
                 if logged.kind == "call" and logged.server:
                     call.server, call.tool, call.subject = logged.server, logged.tool, None
-                call.gateway, call.logged = True, logged
+                call.gateway, call.logged, call.outcome = True, logged, logged.outcome
                 for inner in self._inner(logged):
                     inner.turn, inner.subagent = call.turn, call.subagent
                     session.calls.append(inner)
@@ -127,8 +127,9 @@ def _tool_call(call: Call) -> ToolCall:
         call.server or RESERVED_SERVER,
         call.tool or "unknown",
         seconds=call.seconds,
-        failed=call.outcome not in ("ok", "cancelled"),
+        outcome=call.outcome,
         result_bytes=call.shown_bytes,
         gateway=True,
         logged=call,
+        kind="mcp",
     )

@@ -2,19 +2,18 @@
 
 import bisect
 import sqlite3
-from collections import Counter, defaultdict, deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import cast
 
+from tooltare.clients.content import kind_of
 from tooltare.clients.labels import LISTING, Category, Item
-from tooltare.clients.transcripts import Kind, Session, ToolCall, Turn
+from tooltare.clients.transcripts import BYTES_PER_TOKEN, ContentKind, Kind, Session, ToolCall, Turn
 from tooltare.history.log import SLACK_SECONDS
 from tooltare.store import turns
 from tooltare.tools.names import identifier
 
-# A recording keeps a result's tokens and a transcript its bytes. This is the usual ratio for English, code and JSON.
-BYTES_PER_TOKEN = 4
 # A recording stamps a turn when it is sent, and a transcript when the reply has arrived.
 REPLY_SECONDS = 300
 _OFFERS: dict[Category, Kind] = {"builtin_tools": "builtin", "skills": "skill", "agents": "agent"}
@@ -38,9 +37,9 @@ class Recordings:
                 recorded += recording.turns
                 session.failed_requests += recording.failed_requests
                 _pair_calls(session, recording)
-        if recorded:
-            _mark_side_turns(recorded)
-            session.turns = [*recorded, *_unrecorded(session.turns, recorded)]
+        if recorded or session.failed_requests:
+            _mark_side_turns([*recorded, *session.failed_requests])
+            session.turns = _merged_turns(session.turns, recorded)
 
     def unattached(self) -> Iterator[Session]:
         yield from self._left.values()
@@ -57,10 +56,10 @@ def read_recordings(store: sqlite3.Connection, since: float) -> Iterator[Session
     for known in turns.read_sessions(store):
         if own := recorded[known.id]:
             session = Session(known.id, known.client, known.project or "", "recording", recording=known.id)
-            session.lane, session.failed_requests = known.lane, [turn.time for turn in own if not turn.accepted]
+            session.lane, session.failed_requests = known.lane, [_turn(turn, base) for turn in own if not turn.accepted]
             session.turns = [_turn(turn, base) for turn in own if turn.accepted]
+            _mark_side_turns([*session.turns, *session.failed_requests])
             if session.turns:
-                _mark_side_turns(session.turns)
                 _add_offers(session)
                 _add_calls(session, made[known.id])
             yield session
@@ -75,28 +74,36 @@ def _turn(row: turns.RecordedTurn, base: Callable[[str], tuple[Item, ...]]) -> T
         f"{row.session}@{row.time}", row.time, row.model, row.reported, recorded=row, base=base(row.base_digest)
     )
     turn.compacted, turn.prefix_break = row.compacted, row.prefix_break
+    turn.thread, turn.ceiling, turn.base_tokens = row.thread, row.ceiling, row.base_tokens
     return turn
 
 
 def _mark_side_turns(recorded: list[Turn]) -> None:
-    """A subagent is started by a tool call, so the first conversation that has tools is the main one."""
+    """A subagent is started by a tool call, so the first conversation that has tools is the main one.
 
-    def thread(turn: Turn) -> str:
-        return turn.recorded.thread if turn.recorded else ""
-
-    with_tools = (turn for turn in recorded if any(i.category in ("builtin_tools", "mcp_tools") for i in turn.base))
-    main = thread(next(with_tools, None) or max(recorded, key=lambda turn: turn.input_tokens))
+    Refused requests count here too. Otherwise a session that overflowed at once would pass for its request for a title.
+    """
+    ordered = sorted(recorded, key=lambda turn: turn.time)
+    with_tools = (turn for turn in ordered if any(i.category in ("builtin_tools", "mcp_tools") for i in turn.base))
+    main = (next(with_tools, None) or max(recorded, key=lambda turn: turn.input_tokens)).thread
     for turn in recorded:
-        turn.subagent = thread(turn) != main
+        turn.subagent = turn.thread != main
 
 
-def _unrecorded(transcript: list[Turn], recorded: list[Turn]) -> Iterator[Turn]:
+def _merged_turns(transcript: list[Turn], recorded: list[Turn]) -> list[Turn]:
     """A session may be recorded for only a part of its life. A turn that both sources have is known by its size."""
-    copies = Counter(turn.usage.input for turn in recorded if turn.usage)
+    copies: dict[int, deque[Turn]] = defaultdict(deque)
+    for turn in recorded:
+        copies[turn.usage.input if turn.usage else 0].append(turn)
+    unrecorded = []
     for turn in sorted(transcript, key=lambda turn: turn.time):
-        copies[turn.input_tokens] -= 1
-        if copies[turn.input_tokens] < 0 and turn.input_tokens:
-            yield turn
+        if copies[turn.input_tokens]:
+            copy = copies[turn.input_tokens].popleft()
+            copy.calls, copy.prompt_bytes, copy.reply_bytes = turn.calls, turn.prompt_bytes, turn.reply_bytes
+            copy.ceiling = min(filter(None, (copy.ceiling, turn.ceiling)), default=None)
+        elif turn.input_tokens:
+            unrecorded.append(turn)
+    return [*recorded, *unrecorded]
 
 
 def _add_offers(session: Session) -> None:
@@ -116,7 +123,9 @@ def _add_calls(session: Session, made: list[turns.TurnCall]) -> None:
         after = bisect.bisect_right(times, call.time)
         new = ToolCall(f"{call.id}@{call.time}", call.time, call.server, call.tool, max(after - 1, 0), recorded=call)
         new.seconds = times[after] - call.time if after < len(times) else REPLY_SECONDS
-        new.failed = call.outcome not in (None, "ok", "cancelled")
+        new.outcome, new.kind, new.detail = call.outcome, kind_of(call.server, call.tool), call.program
+        if new.kind != "mcp" and call.kind:
+            new.kind = cast(ContentKind, call.kind)
         new.result_bytes = call.result_tokens * BYTES_PER_TOKEN
         new.subagent = session.turns[new.turn].subagent
         if call.subject and "call_tool_" in call.tool:
@@ -124,6 +133,7 @@ def _add_calls(session: Session, made: list[turns.TurnCall]) -> None:
         elif call.subject:
             new.subject = ("agent" if call.subject in session.offered.get("agent", ()) else "skill", call.subject)
         session.calls.append(new)
+        session.turns[new.turn].calls.append(new)
 
 
 def _same_turns(transcript: Session, recording: Session) -> bool:
@@ -151,4 +161,4 @@ def _pair_calls(session: Session, recording: Session) -> None:
             call = queue.popleft()
             # A request names the servers, and shows a call as the model made it. A transcript may do neither.
             call.recorded, call.server, call.tool = recorded.recorded, recorded.server, recorded.tool
-            call.failed = call.failed or recorded.failed
+            call.outcome = recorded.outcome if recorded.failed or not call.outcome else call.outcome

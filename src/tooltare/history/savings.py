@@ -1,7 +1,8 @@
-"""What the gateway saved, net of what it added. A negative figure is a cost.
+"""What the gateway and `fit` saved, net of what they added. A negative figure is a cost.
 
-A session is replayed turn by turn. What a call kept out of the window, or put into it, stays so until a compaction.
-A turn that only served the gateway is charged whole. Turns that a script made needless earn nothing.
+`fit` records its own figures. For the gateway, a session is replayed turn by turn. What a call kept out of the window,
+or put into it, stays so until a compaction. A turn that only served the gateway is charged whole. Turns that a script
+made needless earn nothing.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -11,9 +12,8 @@ from typing import Literal, get_args
 
 from tooltare.clients.base import Client
 from tooltare.clients.registry import find_client
-from tooltare.clients.transcripts import Session, ToolCall, Turn
+from tooltare.clients.transcripts import BYTES_PER_TOKEN, Session, ToolCall, Turn
 from tooltare.history.calls import in_script
-from tooltare.history.recordings import BYTES_PER_TOKEN
 from tooltare.history.windows import ceiling_of
 from tooltare.jsondata import JsonObject, as_string
 from tooltare.measure.client_costs import ClientCosts, ServerTool
@@ -223,3 +223,36 @@ def _is_detour(call: Call) -> bool:
     """Reading a shortened result back, a call that the gateway turned away, or a script that failed."""
     failed = call.outcome != "ok" if call.kind == "script" else call.outcome in _REJECTED
     return failed or call.server == RESERVED_SERVER
+
+
+@dataclass(frozen=True)
+class FitSavings:
+    """What `fit` did to the turns that passed through it. All are tokens, but for the counts of sessions and rounds."""
+
+    basis: str
+    sessions: int
+    turns: int
+    came_tokens: int  # as the clients sent them
+    sent_tokens: int  # as the model got them
+    hidden_rounds: int
+    hidden_tokens: int
+    lost_cache_tokens: int
+    net_tokens: int
+
+
+def fit_savings_of(sessions: Iterable[Session]) -> FitSavings | None:
+    fitted = [(s.id, t.recorded, t.recorded.fit) for s in sessions for t in s.turns if t.recorded and t.recorded.fit]
+    if not fitted:
+        return None
+    figures = [fit for _, _, fit in fitted]
+    return FitSavings(
+        basis="counted" if all(turn.item_basis == "counted" for _, turn, _ in fitted) else "estimated",
+        sessions=len({session for session, _, _ in fitted}),
+        turns=len(figures),
+        came_tokens=sum(fit.came_tokens for fit in figures),
+        sent_tokens=sum(fit.sent_tokens for fit in figures),
+        hidden_rounds=sum(fit.hidden_rounds for fit in figures),
+        hidden_tokens=sum(fit.hidden_tokens for fit in figures),
+        lost_cache_tokens=sum(fit.lost_cache_tokens for fit in figures),
+        net_tokens=sum(fit.saved for fit in figures),
+    )

@@ -5,15 +5,18 @@ import bisect
 import logging
 import math
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
+from statistics import median
 
 import msgspec
 
 from tooltare.clients.registry import terminal_clients, title_of
-from tooltare.clients.transcripts import Session, ToolCall, Turn
+from tooltare.clients.transcripts import BYTES_PER_TOKEN, Session, ToolCall, Turn
 from tooltare.errors import TooltareError
 from tooltare.history.log import Log
 from tooltare.history.recordings import Recordings, read_recordings
@@ -23,6 +26,11 @@ from tooltare.store.turns import PrefixBreak
 
 logger = logging.getLogger(__name__)
 
+# In a smaller result, the framing around it would distort the ratio of bytes to tokens.
+SAMPLE_BYTES = 2000
+LEAST_SAMPLES = 3
+# Outside these, a request grew or shrank for another reason, such as an image or the client's own pruning.
+LEAST_RATIO, MOST_RATIO = 1.5, 6
 NO_LANE = "none"
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -48,16 +56,46 @@ def read_sessions(*, since: float = 0, idle: bool = False) -> list[Session]:
         _mark_compactions(session)
         _mark_prefix_changes(session)
     sessions += log.attach_gateways(sessions)
-    return sorted((s for s in sessions if idle or s.turns or s.calls), key=lambda session: session.started)
+    return sorted((s for s in sessions if idle or s.turns or s.calls or s.unread), key=lambda session: session.started)
 
 
 def _transcripts(since: float) -> Iterator[Session]:
+    sessions = [session for client in terminal_clients() for session in client.sessions(since)]
+    ratios = _bytes_per_token(sessions)
     seen: set[int] = set()
-    for client in terminal_clients():
-        for session in client.sessions(since):
-            session.turns, session.calls = _new(session.turns, seen), _new(session.calls, seen)
-            if (session.turns or session.calls) and session.ended >= since:
-                yield session
+    for session in sessions:
+        session.bytes_per_token = ratios.get(session.model, BYTES_PER_TOKEN)
+        _estimate_bases(session)
+        session.turns, session.calls = _new(session.turns, seen), _new(session.calls, seen)
+        if session.unread or ((session.turns or session.calls) and session.ended >= since):
+            yield session
+
+
+def _bytes_per_token(sessions: Iterable[Session]) -> dict[str, float]:
+    """Each model's ratio, from how much its requests grew after large results.
+
+    Tokenizers differ too much for one figure: the same source file is 2.2 bytes a token to one model and 4 to another.
+    """
+    samples: dict[str, list[float]] = defaultdict(list)
+    for session in sessions:
+        for turn, following in pairwise(session.main_turns):
+            size = sum(call.result_bytes for call in turn.calls)
+            if size >= SAMPLE_BYTES and turn.usage and not following.prompt_bytes:
+                growth = following.input_tokens - turn.input_tokens - turn.usage.output
+                if growth > 0 and LEAST_RATIO <= size / growth <= MOST_RATIO:
+                    samples[turn.model].append(size / growth)
+    return {model: median(ratios) for model, ratios in samples.items() if len(ratios) >= LEAST_SAMPLES}
+
+
+def _estimate_bases(session: Session) -> None:
+    """A transcript does not itemise requests. A conversation's base is its first request, less what the user said."""
+    bases: dict[str, int] = {}
+    said: Counter[str] = Counter()
+    for turn in session.turns:
+        said[turn.thread] += round(turn.prompt_bytes / session.bytes_per_token)
+        if turn.input_tokens:
+            base = bases.setdefault(turn.thread, max(turn.input_tokens - said[turn.thread], 0))
+            turn.base_tokens = min(base, turn.input_tokens)
 
 
 def _mark_compactions(session: Session) -> None:
@@ -136,10 +174,10 @@ class Selection:
             session,
             turns=[turn for turn in session.turns if turn.input_tokens and self.since <= turn.time < self.until],
             calls=[call for call in session.calls if self.since <= call.time < self.until],
-            failed_requests=[time for time in session.failed_requests if self.since <= time < self.until],
+            failed_requests=[turn for turn in session.failed_requests if self.since <= turn.time < self.until],
         )
         began = self.since <= session.started < self.until
-        return part if began or part.turns or part.calls or part.failed_requests else None
+        return part if began or part.turns or part.calls or part.failed_requests or session.is_unreadable else None
 
 
 def moment(text: str, *, end: bool = False) -> float:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
 
-from tooltare.clients.transcripts import Kind, Session, ToolCall
+from tooltare.clients.transcripts import Kind, Session, ToolCall, Unread
 from tooltare.text import plural
 from tooltare.tools.names import RESERVED_SERVER
 
@@ -58,7 +58,12 @@ class Tally:
     @cached_property
     def witnesses(self) -> list[Session]:
         """The sessions that show all that a client did. The gateway's log shows only what passed through it."""
-        return [session for session in self.sessions if session.origin != "log"]
+        return [session for session in self.sessions if session.origin != "log" and (session.turns or session.calls)]
+
+    @cached_property
+    def unread(self) -> list[Unread]:
+        """The files and rows that were not understood, and that may hold calls."""
+        return [unread for session in self.sessions for unread in session.unread if unread.may_hide_calls]
 
     @property
     def evidence(self) -> Evidence:
@@ -123,7 +128,7 @@ class Tally:
     @cached_property
     def _start_times(self) -> list[float]:
         """Cached, because finding a start takes a pass over the session's turns."""
-        return [session.started for session in self.sessions]
+        return [session.started for session in self.sessions if session.turns or session.calls]
 
     @cached_property
     def _offers(self) -> list[tuple[float, dict[Kind, set[str]]]]:

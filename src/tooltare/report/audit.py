@@ -78,8 +78,9 @@ def _client_saving(client: ClientBill) -> str:
 
 
 def _share(label: str, tokens: int, ceiling: int | None) -> Stack:
-    remark = f"{tokens / ceiling:.2%} of a window of {ceiling:,}" if ceiling else ""
-    return Stack(label, remark, (Node(TITLES["mcp_tools"], tokens, "mcp_tools"),) if tokens else ())
+    remark = f"{tokens / ceiling:.2%} of a window of {ceiling:,}" if ceiling else "the window is not known"
+    segments = (Node(TITLES["mcp_tools"], tokens, "mcp_tools"), Node("Free", (ceiling or 0) - tokens, "left"))
+    return Stack(label, remark, tuple(segment for segment in segments if segment.tokens > 0))
 
 
 def _servers(audit: Audit) -> Section:

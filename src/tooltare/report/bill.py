@@ -119,7 +119,7 @@ def category_table(title: str, bill: Bill, *lines: str) -> Section:
             TITLES[category],
             tokens,
             percent(tokens / bill.total_tokens),
-            Bar(tokens / max(sums.values())),
+            Bar(tokens / max(sums.values()), category),
             Clipped(_holds([item for item in bill.items if item.category == category], bill)),
         )
         for category, tokens in sums.items()

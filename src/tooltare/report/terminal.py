@@ -36,14 +36,17 @@ def print_page(page: Page, *, everything: bool = False) -> None:
     """Each table is cut to its first rows, unless `everything` is set."""
     out = console()
     _print_lines(out, page.origin, "")
-    _print_lines(out, page.lines, "bold")
-    for curve in page.curves[:1]:
+    for line in page.lines:
+        out.print(plain(line, "bold"))
+    for curve in page.curves[:1] if page.sparkline or everything else ():
         out.print("", plain(f"Window per turn: {curve.label}", "bold cyan"), sep="\n")
         out.print(_sparkline(curve, out.width), plain(curve.remark), "", sep="\n")
     for section in page.sections:
         if everything or section.limit != 0:
             _print_section(out, section, None if everything else section.limit)
             out.print()
+    if briefs := [section.brief for section in page.sections if section.brief and not (everything or section.limit)]:
+        out.print(*map(plain, briefs), "", sep="\n", no_wrap=True, overflow="ellipsis")
     _print_lines(out, page.closing, "bold")
     _print_lines(out, page.notes, "dim")
     _print_lines(out, page.warnings, "yellow")

@@ -16,6 +16,7 @@ class Bar(NamedTuple):
     """A cell that is drawn as a bar."""
 
     share: float  # of the full width
+    category: str = ""  # gives it its colour on a page
 
 
 class Clipped(str):
@@ -25,8 +26,9 @@ class Clipped(str):
 type Cell = str | int | Amount | Bar | None  # None is a figure that is not known
 
 UNKNOWN = Amount("–")
-NARROW_CHARS = 68
+NARROW_CHARS = 56
 TERMINAL_ROWS = 5
+CONTENT_HEADERS = ("File, program or tool", "Kind", ">Results", ">Read again", ">Size", ">Input")
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,16 @@ class Section:
     headers: tuple[str, ...] = ()  # one that starts with `>` is over numbers
     rows: tuple[tuple[Cell, ...], ...] = ()
     limit: int | None = TERMINAL_ROWS  # the rows that a terminal shows without `--all`; None for all
+    brief: str = ""  # one line that a terminal shows in place of a section whose limit is 0
+    leads: bool = False  # a page draws it before the pictures
+    sortable: bool = True  # False where the rows of one column are in different units
+    opens_curves: bool = False  # each row opens the curve at its position
 
     @property
     def narrow(self) -> bool:
         """Whether it fits beside another."""
-        return all(sum(len(words(cell)) + 3 for cell in row) <= NARROW_CHARS for row in (self.headers, *self.rows))
+        columns = zip(self.headers, *self.rows, strict=True)
+        return sum(max(len(words(cell)) + 3 for cell in column) for column in columns) <= NARROW_CHARS
 
 
 @dataclass(frozen=True)
@@ -74,15 +81,20 @@ class Stack:
 
 @dataclass(frozen=True)
 class Curve:
-    """The chart of one session's window."""
+    """The chart of one session's window, and what filled it."""
 
+    key: str  # names it in the page's address
     label: str
     remark: str
     totals: tuple[int, ...]
-    bases: tuple[int, ...]  # empty where no request was itemised
+    bases: tuple[int, ...]
+    base_basis: str
     ceiling: int | None
     compactions: tuple[int, ...]  # positions among the turns
     breaks: tuple[int, ...]
+    overflows: tuple[int, ...]
+    segments: tuple[Node, ...]  # what its last request held
+    contents: tuple[tuple[str, ...], ...]  # its heaviest files, programs and tools, under `CONTENT_HEADERS`
 
 
 @dataclass(frozen=True)
@@ -96,6 +108,7 @@ class Page:
     tree: Node | None = None
     curves: tuple[Curve, ...] = ()
     sections: tuple[Section, ...] = ()
+    sparkline: bool = False  # a terminal draws the first curve
     closing: tuple[str, ...] = ()  # the conclusion, after the tables
     notes: tuple[str, ...] = ()
     # A file is passed on to others, and these two may quote a command line or a secret, so only a terminal shows them.

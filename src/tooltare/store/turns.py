@@ -92,6 +92,8 @@ class TurnCall(msgspec.Struct, frozen=True, gc=False):
     outcome: Outcome | None = None  # None until a later request brings the result
     result_tokens: int = 0
     subject: str = ""  # the skill or agent that the call starts, or the tool that it asks of the gateway
+    kind: str = ""  # what its result is, such as `reads` or `shell`; empty where the tool's name is all that is known
+    program: str = ""  # that a shell tool ran. The name of a file is an argument, and is not stored
 
 
 def put_session(store: sqlite3.Connection, session: RecordedSession) -> None:

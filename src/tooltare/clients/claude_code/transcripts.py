@@ -3,6 +3,7 @@
 import hashlib
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -12,49 +13,46 @@ import msgspec
 from msgspec import Raw
 
 from tooltare.clients.claude_code import home
-from tooltare.clients.transcripts import (
-    HookRun,
-    Session,
-    ToolCall,
-    Turn,
-    epoch,
-    part,
-    rows,
-    subject_of,
-    text_bytes,
-    written_since,
-)
+from tooltare.clients.content import describe
+from tooltare.clients.outcomes import outcome_of_call
+from tooltare.clients.rows import DAMAGED, RowFile, epoch, part, size_of, text_of, written_since
+from tooltare.clients.transcripts import About, HookRun, Session, ToolCall, Turn
 from tooltare.errors import TooltareError
 from tooltare.files import read_bytes
 from tooltare.jsondata import JsonObject, as_object, as_string
 from tooltare.models.anthropic import read_usage
 from tooltare.models.fields import content
-from tooltare.models.prompt import Usage
 from tooltare.models.saved import SavedRequest
 
-_SUBJECTS = {"Read": "file", "Skill": "skill", "Agent": "agent", "Task": "agent", "ReadMcpResourceTool": "server"}
-_TYPED = re.compile(rb"<command-name>/?([^<\\]+)</command-name>")
+_SUBJECTS: dict[str, About] = {
+    "Read": "file",
+    "Skill": "skill",
+    "Agent": "agent",
+    "Task": "agent",
+    "ReadMcpResourceTool": "server",
+    "ToolSearch": "query",
+}
+# The types of row that hold no turn and no call. `progress` repeats what a subagent's own transcript has.
+_BOOKKEEPING = re.compile(
+    r"system|attachment|progress|summary|tag|mode|permission-mode|last-prompt|queue-operation|tools-used|cost-state"
+    r"|content-replacement|attribution-snapshot|worktree-state|atis-latch|bridge-session"
+    r"|(?:api-request|file-history|agent)-[\w-]+|\w+-(?:title|link)"
+)
+_TYPED = re.compile(r"<command-name>/?([^<\n]+)</command-name>")
 # A command that runs in a subagent is written just as it was typed.
-_TYPED_PLAINLY = re.compile(rb'"/([^\s"/\\]+)[ "\\]')
-_DECLINED = b"\"The user doesn't want to"
-
-
-class _Written(msgspec.Struct, gc=False):
-    ephemeral_1h_input_tokens: int | None = 0
-
-
-class _Usage(msgspec.Struct, gc=False):
-    input_tokens: int | None = 0
-    cache_read_input_tokens: int | None = 0
-    cache_creation_input_tokens: int | None = 0
-    cache_creation: _Written | None = None
-    output_tokens: int | None = 0
+_TYPED_PLAINLY = re.compile(r"/([^\s/]+)(?:\s|$)")
+# A model that can take a million tokens is often run with this window. A transcript shows that only by compacting
+# by itself at about five sixths of it.
+STANDARD_WINDOW = 200_000
+_COMPACTS_AT = range(STANDARD_WINDOW * 3 // 4, STANDARD_WINDOW)
+_DECLINED = "The user doesn't want to"
 
 
 class _Block(msgspec.Struct, gc=False):
     type: str = ""
     id: str = ""
     name: str = ""
+    text: str = ""
     input: Raw = Raw()
     tool_use_id: str = ""
     content: Raw = Raw()
@@ -64,7 +62,7 @@ class _Block(msgspec.Struct, gc=False):
 class _Message(msgspec.Struct, gc=False):
     id: str = ""
     model: str = ""
-    usage: _Usage | None = None
+    usage: JsonObject | None = None
     content: Raw = Raw()
 
 
@@ -96,12 +94,18 @@ class _Shape(msgspec.Struct, gc=False):
     tools: list[_Tool] = []
 
 
+class _Compaction(msgspec.Struct, gc=False):
+    trigger: str = ""
+    preTokens: int = 0
+
+
 class _Row(msgspec.Struct, gc=False):
     type: str = ""
     subtype: str = ""
     timestamp: datetime | None = None
     cwd: str = ""
     isSidechain: bool = False
+    agentId: str | None = None
     agentSetting: str = ""
     agentType: str = ""
     id: object = None
@@ -112,10 +116,11 @@ class _Row(msgspec.Struct, gc=False):
     message: _Message | str | None = None
     attachment: Raw = Raw()
     hookInfos: list[_Hook] = []
+    compactMetadata: _Compaction | None = None
 
 
 _ROW = msgspec.json.Decoder(_Row, strict=False)
-_BLOCKS = msgspec.json.Decoder(list[_Block])
+_CONTENT: msgspec.json.Decoder[str | list[_Block]] = msgspec.json.Decoder(str | list[_Block])
 _ATTACHMENT = msgspec.json.Decoder(_Attachment)
 
 
@@ -123,7 +128,7 @@ def sessions(since: float) -> Iterator[Session]:
     for path in written_since(home() / "projects", "*/*.jsonl", since):
         session = Session(path.stem, "claude", path=path, threads={path.stem})
         for file in (path, *written_since(path.with_suffix(""), "subagents/**/agent-*.jsonl", 0)):
-            _Reader(session, subagent=file != path).read(file)
+            _Reader(session, RowFile(file, session), "" if file == path else file.stem).read()
             if file != path and (agent := _agent_of(file)):
                 session.uses.add(("agent", agent))
         yield session
@@ -143,77 +148,104 @@ def _split_name(name: str) -> tuple[str, str]:
     return (sys.intern(server), sys.intern(tool)) if name.startswith("mcp__") else ("", sys.intern(name))
 
 
-def _reported(usage: _Usage) -> Usage:
-    read, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
-    for_an_hour = (usage.cache_creation or _Written()).ephemeral_1h_input_tokens or 0
-    return Usage(
-        (usage.input_tokens or 0) + read + written,
-        read,
-        written,
-        output=usage.output_tokens or 0,
-        cache_write_1h=for_an_hour,
-    )
+class _Conversation(msgspec.Struct):
+    turns: dict[tuple[str, str], Turn] = {}
+    calls: list[ToolCall] = []
+    prompt_bytes: int = 0  # what the user has said since the last turn
 
 
 class _Reader:
-    def __init__(self, session: Session, *, subagent: bool) -> None:
-        self.session, self.subagent = session, subagent
-        self.turns: dict[tuple[str, str], Turn] = {}
-        self.waiting: dict[str, ToolCall] = {}
+    """Reads one file. Older versions wrote subagents' rows into the main file, marked as side chains."""
+
+    def __init__(self, session: Session, file: RowFile, thread: str) -> None:
+        self.session, self.file, self.thread = session, file, thread
+        self.subagent = bool(thread)
+        self.has_standard_window = False
+        self.conversations: dict[str, _Conversation] = defaultdict(_Conversation)
+        self.calls: dict[str, ToolCall] = {}
         self.prefixes: dict[object, str] = {}  # by the hash of a shape, and by the id of each request that had it
 
-    def read(self, path: Path) -> None:
-        for row in rows(path, _ROW):
+    def read(self) -> None:
+        for row in self.file.rows(_ROW):
             if row.cwd and not self.session.project:
                 self.session.project = row.cwd
-            if row.type == "assistant" and isinstance(row.message, _Message):
-                self._reply(row, row.message)
-            elif row.type == "user" and isinstance(row.message, _Message):
-                self._answer(row, row.message.content)
+            if row.type in ("assistant", "user"):
+                self._message(row)
             elif row.type == "attachment" and (attachment := part(row.attachment, _ATTACHMENT)):
                 self._attachment(attachment)
-            elif row.type == "api-request" and isinstance(row.id, str):
-                self.prefixes[row.id] = self.prefixes.get(row.shapeHash, "")
+            elif row.type == "api-request":
+                self.prefixes[str(row.id)] = self.prefixes.get(row.shapeHash, "")
             elif row.type == "agent-setting":  # the session itself runs as this agent
                 self.session.uses.add(("agent", row.agentSetting))
             elif row.shape:
                 self._shape(row.shapeHash, row.shape)
-            elif row.subtype == "compact_boundary" and not self.subagent:
-                self.session.compactions.append(epoch(row.timestamp))
+            elif row.subtype == "compact_boundary" and not (self.subagent or row.isSidechain):
+                self._compaction(row)
             elif row.subtype == "stop_hook_summary":
                 self._hooks("Stop", row.hookInfos)
+            elif not _BOOKKEEPING.fullmatch(row.type):
+                self.file.skip_unknown(row.type)
+        self._finish()
 
-    def _reply(self, row: _Row, message: _Message) -> None:
-        """One reply is written as a row per content block, each with the usage so far."""
-        if message.model == "<synthetic>":  # the client's own notice, such as an API error
+    def _finish(self) -> None:
+        for thread, conversation in self.conversations.items():
+            turns = list(conversation.turns.values())
+            if self.has_standard_window and all(turn.input_tokens <= STANDARD_WINDOW for turn in turns):
+                for turn in turns:
+                    turn.ceiling = STANDARD_WINDOW
+            self.session.add_thread(thread, turns, conversation.calls)
+
+    def _compaction(self, row: _Row) -> None:
+        self.session.compactions.append(epoch(row.timestamp))
+        about = row.compactMetadata
+        self.has_standard_window |= bool(about and about.trigger == "auto" and about.preTokens in _COMPACTS_AT)
+
+    def _message(self, row: _Row) -> None:
+        message = row.message if isinstance(row.message, _Message) else None
+        content = part(message.content, _CONTENT) if message and message.content else []
+        if not message or content is None:
+            self.file.skip(DAMAGED)
             return
-        time, subagent, usage = epoch(row.timestamp), self.subagent or row.isSidechain, message.usage or _Usage()
-        key = (message.id or str(time), row.requestId or row.requestRef)
-        if (turn := self.turns.get(key)) is None:
-            prefix = self.prefixes.get(row.requestRef, "")
-            turn = self.turns[key] = Turn(
-                f"{message.id}@{time}", time, sys.intern(message.model), None, subagent, prefix
-            )
-            self.session.turns.append(turn)
-        if not turn.usage or (usage.output_tokens or 0) > turn.usage.output:
-            turn.usage = _reported(usage)
-        for block in part(message.content, _BLOCKS) or ():
-            if block.type == "tool_use" and block.id not in self.waiting:
-                call = ToolCall(f"{block.id}@{turn.time}", time, *_split_name(block.name), len(self.turns) - 1)
-                call.subject, call.subagent = subject_of(block.name, block.input, _SUBJECTS), subagent
-                self.session.note_skill_folders(block.input)
-                self.waiting[block.id] = call
-                self.session.calls.append(call)
+        blocks = [_Block("text", text=content)] if isinstance(content, str) else content
+        conversation = self.conversations[self.thread or ((row.agentId or "side chain") if row.isSidechain else "")]
+        if row.type == "user":
+            self._answer(row, blocks, conversation)
+        elif message.model != "<synthetic>":  # that is the client's own notice, such as an API error
+            self._reply(row, message, blocks, conversation)
 
-    def _answer(self, row: _Row, content: Raw) -> None:
-        results = [block for block in part(content, _BLOCKS) or () if block.type == "tool_result"]
-        for block in results:
-            if call := self.waiting.pop(block.tool_use_id, None):
-                call.failed = bool(block.is_error) and not bytes(block.content).startswith(_DECLINED)
-                call.result_bytes, call.seconds = text_bytes(block.content), max(epoch(row.timestamp) - call.time, 0)
-        text = memoryview(content)
-        if not results and (typed := _TYPED.search(text) or _TYPED_PLAINLY.match(text)):
-            self.session.typed.append(typed[1].decode(errors="replace"))
+    def _reply(self, row: _Row, message: _Message, blocks: list[_Block], conversation: _Conversation) -> None:
+        """One reply is written as a row per content block. Some providers give the usage only with the last."""
+        time = epoch(row.timestamp)
+        key = (message.id or str(time), row.requestId or row.requestRef)
+        if (turn := conversation.turns.get(key)) is None:
+            turn = conversation.turns[key] = Turn(f"{message.id}@{time}", time, sys.intern(message.model), None)
+            turn.prefix = self.prefixes.get(row.requestRef, "")
+            turn.prompt_bytes, conversation.prompt_bytes = conversation.prompt_bytes, 0
+        usage = read_usage(message.usage or {})
+        if usage and (not turn.usage or usage.others or usage.output >= turn.usage.output):
+            turn.usage = usage
+        for block in blocks:
+            turn.reply_bytes += size_of(block.text)
+            if block.type == "tool_use" and block.id not in self.calls:
+                call = ToolCall(f"{block.id}@{turn.time}", time, *_split_name(block.name), len(conversation.turns) - 1)
+                describe(call, block.input, _SUBJECTS)
+                self.session.note_skill_folders(block.input)
+                self.calls[block.id] = call
+                conversation.calls.append(call)
+            elif block.type.endswith(("_use", "_call")) and block.type not in ("tool_use", "server_tool_use"):
+                self.file.skip_unknown(f"assistant/{block.type}")
+
+    def _answer(self, row: _Row, blocks: list[_Block], conversation: _Conversation) -> None:
+        for block in blocks:
+            if block.type == "tool_result" and (call := self.calls.pop(block.tool_use_id, None)):
+                text, failed = text_of(block.content), bool(block.is_error)
+                declined = failed and text.startswith(_DECLINED)
+                call.outcome = "cancelled" if declined else outcome_of_call(call, text, failed=failed)
+                call.result_bytes, call.seconds = size_of(text), max(epoch(row.timestamp) - call.time, 0)
+            elif block.text:
+                conversation.prompt_bytes += size_of(block.text)
+                if typed := _TYPED.search(block.text) or _TYPED_PLAINLY.match(block.text):
+                    self.session.typed.append(typed[1])
 
     def _attachment(self, attachment: _Attachment) -> None:
         if attachment.hookEvent and attachment.hookEvent != "Stop":  # a Stop hook is in its summary row too
@@ -240,6 +272,7 @@ class _Reader:
         self.prefixes[name] = digest.hexdigest()[:16]
         if shape.tools and not self.subagent:
             names = [tool.name for tool in shape.tools]
+            self.session.holds_request = True
             self._offer_tools(names)
             if "Skill" not in names:
                 self.session.offer("skill", ())

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from tooltare.clients.transcripts import BYTES_PER_TOKEN
 from tooltare.doctor.context import ServerCheckContext
 from tooltare.doctor.finding import Finding
-from tooltare.history.recordings import BYTES_PER_TOKEN
 
 LEAST_CALLS = 3
 LEAST_SHARE = 0.2

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import msgspec
 
+from tooltare.clients.content import content_of, subject_of
 from tooltare.clients.markers import markers_of
 from tooltare.clients.outcomes import outcome_of
-from tooltare.clients.transcripts import subject_of
 from tooltare.measure.bill import Bill
 from tooltare.models.prompt import TOOL_NAME, Prompt, ToolCall, ToolResult
 from tooltare.store.calls import Outcome
@@ -33,7 +33,9 @@ def made_calls(
         for nth, (server, tool) in enumerate(owners):
             name = (call.id or f"{time}.{position}") + (f"#{nth}" if nth else "")
             names = printable(call.name), printable(server), printable(tool)
-            yield TurnCall(session, name, time, *names, outcome=outcome, subject=_subject(call, subjects))
+            kind, program = content_of(server, tool, call.arguments.encode(errors="replace"))
+            program = "" if kind == "reads" else printable(program)
+            yield TurnCall(session, name, time, *names, outcome, 0, _subject(call, subjects), kind, program)
 
 
 def settled_calls(waiting: Sequence[TurnCall], prompt: Prompt, bill: Bill) -> Iterator[TurnCall]:

@@ -9,6 +9,12 @@ function number(value) {
   return value.toLocaleString("en-US");
 }
 
+function legendEntry(node) {
+  const entry = element("li", `${node.name} `, element("span", number(node.tokens)));
+  entry.className = node.category;
+  return entry;
+}
+
 function whenResized(target, draw) {
   let width = target.clientWidth;
   draw();
@@ -25,9 +31,11 @@ function sortBy(header) {
   const was = header.getAttribute("aria-sort");
   const descending = was ? was === "ascending" : numeric;
   const key = (row) => row.cells[header.cellIndex];
-  const value = (row) => Number(key(row).dataset.value ?? -Number.MAX_VALUE);
+  const unknown = (row) => numeric && key(row).dataset.value === undefined;
+  const value = (row) => Number(key(row).dataset.value ?? 0);
   const order = numeric ? (a, b) => value(a) - value(b) : (a, b) => key(a).textContent.localeCompare(key(b).textContent);
-  body.append(...[...body.rows].sort((a, b) => (descending ? order(b, a) : order(a, b))));
+  // A figure that is not known comes last in either direction.
+  body.append(...[...body.rows].sort((a, b) => unknown(a) - unknown(b) || (descending ? order(b, a) : order(a, b))));
   for (const other of header.parentElement.cells) other.removeAttribute("aria-sort");
   header.setAttribute("aria-sort", descending ? "descending" : "ascending");
 }

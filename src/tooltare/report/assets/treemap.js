@@ -6,6 +6,7 @@ function showTreemap(root) {
   const HINT = "Select a box to open it. Escape goes back.";
   const LABEL_HEIGHT = 26;
   const CHARACTER_WIDTH = 7;
+  const MOST_LISTED = 20;
   let path = [root];
 
   // Squarified layout (Bruls, Huizing and van Wijk): a row grows for as long as its boxes get squarer.
@@ -71,7 +72,11 @@ function showTreemap(root) {
   }
 
   function draw() {
-    map.replaceChildren(...layOut(path.at(-1).children, 0, 0, map.clientWidth, map.clientHeight).map(tile));
+    const nodes = path.at(-1).children;
+    map.replaceChildren(...layOut(nodes, 0, 0, map.clientWidth, map.clientHeight).map(tile));
+    const cut = (label) => !label || label.scrollWidth > label.clientWidth || label.offsetHeight > label.parentElement.clientHeight + 8;
+    const hidden = nodes.filter((_, at) => cut(map.children[at].querySelector("span")) || cut(map.children[at].querySelector("b")));
+    document.getElementById("unlabelled").replaceChildren(...hidden.slice(0, MOST_LISTED).map(legendEntry));
     trail.replaceChildren(...path.flatMap(crumb));
     detail.textContent = HINT;
   }
