@@ -3,7 +3,7 @@ import time
 import pytest
 
 from tests.history.past import Session
-from tests.proxy.record.traffic import exchange, ledger, reply, request, stored, use
+from tests.proxy.record.traffic import exchange, reply, request, stored, turn_writer, use
 from tooltare import paths
 from tooltare.gateway.results.store import ResultStore, StoredResult
 from tooltare.store.database import open_store
@@ -12,7 +12,7 @@ from tooltare.store.database import open_store
 @pytest.fixture
 def recorded():
     Session(project="/PRIVATE").gateway().turn(2000).logged(name="PRIVATE.tool")
-    ledger(keep_bodies=True).enter(exchange(request("PRIVATE", model="qwen3"), reply(use("a", "PRIVATE"))))
+    turn_writer(keep_bodies=True).enter(exchange(request("PRIVATE", model="qwen3"), reply(use("a", "PRIVATE"))))
     ResultStore("", 1).put(StoredResult({"content": "PRIVATE"}, {}))
 
 
