@@ -90,6 +90,11 @@ class StoreSettings(Section, frozen=True):
     url: str | None = None  # of the Redis that replicas share; without it, all state is local
 
 
+class FitSettings(Section, frozen=True):
+    keep: Patterns = ()  # always sent, beside the client's file and shell tools
+    clear_results: bool = True
+
+
 class AccessToken(Section, frozen=True):
     token: str
     lane: str | None = None
@@ -128,5 +133,6 @@ class Settings(Section, frozen=True):
     results: ResultSettings = ResultSettings()
     privacy: PrivacySettings = PrivacySettings()
     history: HistorySettings = HistorySettings()
+    fit: FitSettings = FitSettings()
     http: HttpSettings = HttpSettings()
     store: StoreSettings = StoreSettings()

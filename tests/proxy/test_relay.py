@@ -142,7 +142,7 @@ async def test_a_stream_that_breaks_upstream_breaks_for_the_client():
             await response.read()
 
 
-@pytest.mark.parametrize("method", ["POST", "PUT"])
+@pytest.mark.parametrize("method", ["POST", "PUT", "DELETE"])
 async def test_a_request_that_got_no_reply_is_not_sent_again_and_the_error_hides_the_key(method):
     seen = []
 
@@ -154,8 +154,8 @@ async def test_a_request_that_got_no_reply_is_not_sent_again_and_the_error_hides
 
     async with through(drop) as (client, _):
         await (await client.get("/warm")).read()
-        response = await client.request(method, "/m?key=SECRET", data=b"{}")
-        assert (response.status, seen) == (502, [b"{}"])
+        response = await client.request(method, "/m?key=SECRET", data=None if method == "DELETE" else b"{}")
+        assert (response.status, len(seen)) == (502, 1)
         assert "SECRET" not in (await response.json())["error"]["message"]
 
 
@@ -240,3 +240,29 @@ async def test_a_malformed_request_is_not_quoted_in_the_terminal(caplog):
         assert b" 400 " in await reader.read()
         writer.close()
     assert not caplog.records
+
+
+@pytest.mark.parametrize("fitted", [False, True])
+async def test_a_refusal_that_comes_before_the_whole_request_was_sent_reaches_the_client(fitted):
+    def refuse_early(server):
+        while True:
+            with server.accept()[0] as connection:
+                if not connection.recv(100):
+                    return
+                connection.sendall(b"HTTP/1.1 413 Too Large\r\nContent-Length: 3\r\nConnection: close\r\n\r\nbig")
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        serving = asyncio.create_task(asyncio.to_thread(refuse_early, server))
+        listener = listener_for(upstream := ModelServer.parse(url_at(server)), ":0")
+        inspect = (lambda *_: True) if fitted else None  # the request is then read whole, as it is under `fit`
+        try:
+            async with (
+                relay.relaying(upstream, listener, lambda _: None, inspect=inspect),
+                aiohttp.ClientSession() as client,
+            ):
+                for _ in range(20):
+                    response = await client.post(url_at(listener), data=io.BytesIO(bytes(8_000_000)))
+                    assert (response.status, await response.read()) == (413, b"big")
+        finally:
+            socket.create_connection(server.getsockname()).close()
+            await serving

@@ -28,6 +28,7 @@ COMMANDS = {
     "audit": Command("audit", "Bill MCP servers per server and per tool"),
     "measure": Command("measure", "Itemise a saved request, or what a real client sends", takes_client=True),
     "record": Command("record", "Itemise every turn through a proxy in front of the real model", takes_client=True),
+    "fit": Command("record", "Send the model only the tools it needs, within its window", takes_client=True),
     "report": Command("history", "Summarise recorded sessions, transcripts and the gateway's log"),
     "doctor": Command("doctor", "Find waste, price it, fix it and measure the fix"),
     "serve": Command("serve", "Run the gateway"),

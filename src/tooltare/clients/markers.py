@@ -4,7 +4,7 @@ Clients change weekly, so text that no marker claims is still counted, as `UNREC
 """
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
@@ -21,6 +21,8 @@ BULLET = r"^- (?P<name>[^\n]{1,80}?(?=: )|\S+?(?=:?$))"
 type Owner = tuple[str, str]  # an MCP server, and its own name for a tool
 _VERBS = frozenset({"get", "list", "search", "read", "create", "add", "update", "set", "delete", "run", "query"})
 _ERROR = re.compile(r"""\s*(?:\{\s*"error"\s*:\s*["{]|(?:MCP )?error\b[: ])""", re.I)
+# Agents put their own notices in tags such as `system-reminder`, and the user's words in ones such as `user_query`.
+_NOTICE = re.compile(r"^<(?!user)([a-z]+[-_][\w-]+)>.*?(?:</\1>|\Z)", re.M | re.S)
 _HOST = Label("unattributed", "", "")
 
 
@@ -102,6 +104,11 @@ class Markers:
         rest = self.unmarked(text.role)
         spans = cut(text.text, self.sections(text.role, servers), Label(rest.category, "", rest.name))
         return [Span(self._resolved(span.label, servers, rest), span.text) for span in spans]
+
+    def user_words(self, spans: Iterable[Span]) -> str:
+        """What the user wrote, given the spans of a user's text."""
+        text = "".join(span.text for span in spans if span.label == self.unmarked("user"))
+        return _NOTICE.sub("", text).strip()
 
     def within_tool(self, tool: Definition, servers: Collection[str]) -> list[Span]:
         """The stretches of a tool's description that belong to something else."""
@@ -226,6 +233,15 @@ def guess_servers(names: Iterable[str]) -> set[str]:
         if rest:
             groups[first].append(rest)
     return {_extended(first, tools) for first, tools in groups.items()}
+
+
+def likely_owners(names: Collection[str], known: Collection[str]) -> dict[str, Owner]:
+    """The servers behind the tools of an agent that is not known: a known one, or a word that several start with."""
+    plain = {name: _plain(name) for name in names}
+    counts = Counter(name.partition("_")[0] for name in plain.values())
+    shared = (name for name in plain.values() if counts[first := name.partition("_")[0]] > 1 and first not in _VERBS)
+    servers = {*known, *guess_servers(name for name in shared if not by_prefix(name, "_", known))} - {""}
+    return {name: owner for name in sorted(names) if (owner := by_prefix(name, "_", servers))}
 
 
 def _extended(server: str, tools: list[list[str]]) -> str:

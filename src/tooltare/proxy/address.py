@@ -2,11 +2,15 @@
 
 import socket
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from yarl import URL
 
 from tooltare.errors import TooltareError
 from tooltare.network import is_loopback, listen_address, url_of
+
+if TYPE_CHECKING:
+    from tooltare.models.local_server import LocalServer
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,14 @@ class ModelServer:
     def __str__(self) -> str:
         """The URL without its password and query, which may hold a key."""
         return f"{self.url.origin()}{self.url.raw_path.rstrip('/')}"
+
+    def ask(self, model: str, key: str) -> "LocalServer | None":
+        """What the server says of a model. Blocks. A local server may answer to the name of a provider's model."""
+        from tooltare.models.local_server import ask_server
+        from tooltare.models.model import model_named
+
+        may_be_local = self.url.scheme == "http" or model_named(model).is_open
+        return ask_server(str(self.url), model, key) if may_be_local else None
 
     def target(self, path: str, query: str) -> URL:
         """The request's own path and query, with their escapes untouched, under the upstream's."""

@@ -12,6 +12,7 @@ from tooltare.files import write_atomic
 from tooltare.jsondata import JsonObject, as_objects
 from tooltare.store.calls import forget_calls
 from tooltare.store.database import open_store, store_path
+from tooltare.store.fit_states import forget_states
 from tooltare.store.turns import forget_turns
 
 DAY_SECONDS = 86_400
@@ -51,8 +52,9 @@ def forget(*, before: float) -> Forgotten:
         return Forgotten(bodies=bodies)
     with open_store() as store:
         gone = Forgotten(forget_turns(store, before=before), forget_calls(store, before=before), bodies)
+        states = forget_states(store, before=before)
         store.commit()
-        if gone.turns or gone.calls:
+        if gone.turns or gone.calls or states:
             # The store zeroes what it deletes, but the write-ahead log holds old pages while a gateway has it open.
             store.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     return gone

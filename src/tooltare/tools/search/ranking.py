@@ -135,6 +135,7 @@ class Hit:
 class Ranking:
     hits: list[Hit]
     confidence: Confidence
+    steps: list[str]  # the parts of a task that asks for several things
 
 
 class SearchIndex:
@@ -166,7 +167,7 @@ class SearchIndex:
             )
             for row in rows
         ]
-        return Ranking(hits, self._confidence(query, by_term, rows[:3], parts.get("meaning")))
+        return Ranking(hits, self._confidence(query, by_term, rows[:3], parts.get("meaning")), query.steps)
 
     def _parts(self, query: Query, by_term: dict[str, Floats], meaning: Meaning | None) -> dict[str, Floats]:
         parts = {"words": self._words(by_term)}
