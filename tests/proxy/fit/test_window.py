@@ -2,10 +2,10 @@ import json
 import re
 
 import pytest
-from tooltare.models.local_server import LocalServer
 
 from tests.proxy.fit.providers import Anthropic, BudgetedAnthropic, Chat
 from tests.proxy.fit.rig import SCHEMA, TOOLS, call, fitting, prose, text
+from tooltare.models.local_server import LocalServer
 from tooltare.proxy.fit.clearing import PieceSize, Window, plan_clearing, replay
 
 DONE = [text("Done.")]
