@@ -1,10 +1,11 @@
-"""Run a command while a scripted model serves the Anthropic and Chat Completions APIs on loopback.
+"""Run a command while a scripted model serves the Anthropic, OpenAI and Gemini APIs on loopback.
 
 Each request that offers tools gets the script's next call, and "done" when there is none.
 """
 
 import argparse
 import json
+import re
 import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -48,18 +49,52 @@ def chat(number: int, call: Call | None, usage: Usage | None) -> list[Json]:
     return [chunk]
 
 
+def responses(number: int, call: Call | None, body: Json) -> list[Json]:
+    """Codex keeps a server's tools in a namespace. With its own models they are called from JavaScript."""
+    item: Json = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "done"}]}
+    if call and any(tool.get("name") == "exec" for group in tools_of(body) for tool in group.get("tools", [group])):
+        code = f"text(await tools.{call[0]}({json.dumps(call[1])}))"
+        item = {"type": "custom_tool_call", "call_id": f"call_{number}", "name": "exec", "input": code}
+    elif call:
+        namespace, name = re.findall(r"(?:(mcp__.+?)__)?(.+)", call[0])[0]
+        item = {"type": "function_call", "call_id": f"call_{number}", "name": name, "arguments": json.dumps(call[1])}
+        item |= {"namespace": namespace} if namespace else {}
+    return [
+        {"type": "response.output_item.done", "item": item},
+        {"type": "response.completed", "response": {"id": f"resp_{number}"}},
+    ]
+
+
+def gemini(call: Call | None) -> list[Json]:
+    part = {"functionCall": {"name": call[0], "args": call[1]}} if call else {"text": "done"}
+    return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
+
+
+def tools_of(body: Json) -> list[Json]:
+    items = (item for item in body.get("input", []) if isinstance(item, dict))
+    return [tool for holder in (body, *items) for tool in holder.get("tools") or []]
+
+
 def handler(script: list[Call], usages: list[Usage], *, reports: bool) -> type[BaseHTTPRequestHandler]:
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self) -> None:
             data = self.rfile.read(int(self.headers["Content-Length"]))
-            call = script.pop(0) if script and json.loads(data).get("tools") else None
+            body = json.loads(data)
+            call = script.pop(0) if script and tools_of(body) else None
             usages.append(usage := {"input": len(data) // 4, "cached": len(data) // 5, "output": 7 + len(usages)})
-            events = (anthropic if "/messages" in self.path else chat)(len(usages), call, usage if reports else None)
+            if "/responses" in self.path:
+                events = responses(len(usages), call, body)
+            elif ":streamGenerateContent" in self.path:
+                events = gemini(call)
+            else:
+                reply = anthropic if "/messages" in self.path else chat
+                events = reply(len(usages), call, usage if reports else None)
             self.send_response(200)
             self.send_header("Content-Type", "text/event-stream")
             self.end_headers()
             for event in events:
-                self.wfile.write(f"event: {event.get('type', 'message')}\ndata: {json.dumps(event)}\n\n".encode())
+                name = f"event: {event['type']}\n" if "type" in event else ""
+                self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
 
         def log_message(self, *_: object) -> None:
             pass
