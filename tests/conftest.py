@@ -1,10 +1,14 @@
 import os
+import shutil
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+
+from tooltare.clients.registry import TERMINAL_NAMES
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -14,8 +18,22 @@ SHARED = Path(os.environ.get("TOOLTARE_TEST_SHARED", Path(__file__).parents[2] /
 OUTSIDE = ("TOOLTARE", "XDG_", "CLAUDE", "ANTHROPIC", "CODEX", "OPENAI", "OPENCODE", "GEMINI", "GOOGLE_", "HF_HOME")
 
 
+@pytest.fixture(scope="session")
+def path_without_clients(tmp_path_factory):
+    """`install` and `doctor` start a client that is on PATH, and only the isolated tests may start a real one."""
+    folders = []
+    for folder in map(Path, os.get_exec_path()):
+        if any(shutil.which(client, path=folder) for client in TERMINAL_NAMES):
+            programs, folder = folder.iterdir(), tmp_path_factory.mktemp("bin")
+            for program in (program for program in programs if program.stem not in TERMINAL_NAMES):
+                with suppress(OSError):  # Windows may refuse links
+                    (folder / program.name).symlink_to(program)
+        folders.append(str(folder))
+    return os.pathsep.join(folders)
+
+
 @pytest.fixture(autouse=True)
-def home(tmp_path_factory, monkeypatch):
+def home(tmp_path_factory, monkeypatch, path_without_clients):
     """Every test gets a throwaway home, state folder and working folder, and no model download."""
     root = tmp_path_factory.mktemp("user")
     for name in list(os.environ):
@@ -26,6 +44,7 @@ def home(tmp_path_factory, monkeypatch):
     for name, folder in [("HOME", ""), ("USERPROFILE", ""), ("APPDATA", "Roaming"), ("LOCALAPPDATA", "Local")]:
         monkeypatch.setenv(name, str(root / "home" / folder))
     monkeypatch.setenv("TOOLTARE_HOME", str(root / "tooltare"))
+    monkeypatch.setenv("PATH", path_without_clients)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.chdir(root / "project")
     return root / "home"

@@ -106,6 +106,8 @@ def _answer(method, params):
         return {"protocolVersion": params["protocolVersion"], "capabilities": {"tools": {}}, "serverInfo": info}
     if method == "tools/list":
         tools = [{"name": name, "description": name, "inputSchema": {"type": "object"}} for name in sys.argv[1:]]
+        asks = {"_meta": {"anthropic/requiresUserInteraction": True}}
+        tools = [tool | asks if tool["name"].startswith("confirm") else tool for tool in tools]
         return {"tools": [tool | {"annotations": {"readOnlyHint": tool["name"].startswith("get")}} for tool in tools]}
     if method == "tools/call":
         with Path(os.environ["CALLS"]).open("a", encoding="utf-8") as calls:

@@ -7,8 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tooltare.cli.options import add_yes
-from tooltare.cli.output import agreed, probed, show
+from tooltare.cli.output import agreed, probed, progress, show
+from tooltare.clients.base import TerminalClient
 from tooltare.clients.registry import all_clients, client_named
+from tooltare.errors import TooltareError
+from tooltare.paths import find_program
 from tooltare.text import plural
 
 if TYPE_CHECKING:
@@ -22,19 +25,25 @@ def install_arguments(parser: ArgumentParser) -> None:
         "--mode", choices=("search", "direct"), help="default: direct for a small tool set, else search"
     )
     parser.add_argument("--lane", help="serve this client only that lane's tools")
+    parser.add_argument("--no-dry-run", action="store_true", help="don't start the client to see which tools it hides")
     add_yes(parser)
 
 
 def run_install(args: Namespace) -> int:
     from tooltare.edits.journal import apply
-    from tooltare.install.plan import install_inputs, plan_install
+    from tooltare.install.plan import install_inputs, plan_install, with_offered
     from tooltare.measure.client_costs import ClientCosts
     from tooltare.models.model import model_named
     from tooltare.models.tool_costs import tools_basis
 
     client = client_named(args.client)
     inputs = install_inputs(client, args.lane)
+    offered = _ask_client(inputs, skip=args.no_dry_run)
+    if offered is not None:
+        inputs = install_inputs(client, args.lane)  # a client may save its own config when it runs
     probes = probed(inputs.servers)
+    if offered is not None:
+        inputs = with_offered(inputs, probes, offered)
     model = model_named()
     plan = plan_install(inputs, probes, ClientCosts(client, model), args.mode, args.lane)
     _show_servers(inputs, plan)
@@ -59,12 +68,39 @@ def run_install(args: Namespace) -> int:
     return 0
 
 
+def _ask_client(inputs: "InstallInputs", *, skip: bool) -> frozenset[str] | None:
+    """The tools that the client offers in a dry run, or None if there is none."""
+    from tooltare.install.offered import offered_tools
+
+    client = inputs.config.client
+    if all(outcome.reason for outcome in inputs.imported.outcomes):  # no entry can move
+        return None
+    if not isinstance(client, TerminalClient):
+        show(f"Only {client.title}'s files are read. If you switched tools off in its windows, add them to `deny`.")
+        return None
+    if skip or not find_program(client.name):
+        cause = "" if skip else f", since `{client.name}` is not on PATH"
+        show(f"Only {client.title}'s files are read{cause}. A tool that is denied anywhere else will be served.")
+        return None
+    progress(f"Starting {client.title} with no model, to see which tools it offers. Your hooks and servers will run.")
+    try:
+        return offered_tools(client)
+    except TooltareError as error:
+        raise TooltareError(
+            f"Can't ask {client.title} which tools it offers, so its servers stay where they are. {error}\n"
+            "To go by its files alone, add --no-dry-run."
+        ) from error
+
+
 def _show_servers(inputs: "InstallInputs", plan: "InstallPlan") -> None:
     if plan.moved:
         show(f"Moving behind the gateway: {', '.join(plan.moved.values())}")
     for name, own in plan.moved.items():
         if name != own:
             show(f"  {own} is called {name} there, as it is in tooltare.toml.")
+    for entry in (entry for entry in inputs.config.entries if entry.hidden):
+        title, tools = inputs.config.client.title, ", ".join(entry.hidden)
+        show(f"{title} doesn't offer these tools of {entry.name}, so the gateway will refuse them: {tools}")
     if others := [name for name in plan.served if name not in plan.moved and name not in inputs.moved]:
         show(f"Also served, from tooltare.toml: {', '.join(others)}")
     if plan.staying:

@@ -29,7 +29,7 @@ _CERTAIN: dict[Outcome, tuple[str, ...]] = {
     ),
     "refused": (
         rf"{_START}{_QUOTED} is (?:denied by the user's config|outside this lane)",
-        rf"{_START}{_NAME} (?:is a \w+ tool\. Send this through|was listed as \w+ and is now)",
+        rf"{_START}{_NAME} (?:is a \w+ tool\. Send this through|was listed as \w+ and is now|needs the user's)",
         rf"{_START}(?:The script was not run\.|Scripts are turned off)",
     ),
     "server_error": (

@@ -8,6 +8,7 @@ import logging
 import os
 import re
 from collections.abc import Iterable, Mapping
+from itertools import product
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -39,12 +40,15 @@ def guarded(settings: Settings, client: Client, folder: Path) -> Settings:
     for name in moved.keys() & settings.servers.keys():
         if rule := protecting_rule(config, moved[name], ()):
             logger.warning("%s can't see calls to %s behind the gateway, so those it matches are refused.", rule, name)
+    for clause in config.opaque if moved else ():
+        logger.warning("Any rule for single tools goes silent behind the gateway: %s.", clause)
     servers, from_run = settings.servers, os.environ.get(DENY_VARIABLE, "").splitlines()
     deny = union(
         settings.deny,
         in_place(servers, config, config.entries, moved),
         misnamed(servers, moved),
         refused(servers, config, moved),
+        _denied_in_copies(settings, moved),
         from_run,
     )
     return replace(settings, deny=deny, servers=isolated(servers, config))
@@ -109,6 +113,21 @@ def misnamed(servers: Mapping[str, Server], moved: Mapping[str, str]) -> list[st
     """
     old_names = {identifier(own) for name, own in moved.items() if name in servers}
     return [name for name in servers if name not in moved and identifier(name) in old_names]
+
+
+def _denied_in_copies(settings: Settings, moved: Mapping[str, str]) -> tuple[str, ...]:
+    """What `deny` says of a moved server, for other clients' copies of the same program.
+
+    An entry's own filters, and the tools that the client hid in its dry run, are kept only there.
+    """
+    servers = settings.servers
+    pairs = product(servers.keys() - moved.keys(), servers.keys() & moved.keys())
+    lists = []
+    for copy, name in sorted(pair for pair in pairs if same_target(servers[pair[0]], servers[pair[1]])):
+        about_it = (pattern for pattern in settings.deny if pattern.removeprefix("!").startswith(f"{name}."))
+        renamed = [pattern.replace(name, copy, 1) for pattern in about_it]
+        lists += [renamed] if any(not pattern.startswith("!") for pattern in renamed) else []
+    return union(*lists)
 
 
 def names_in_client(name: str, servers: Mapping[str, Server], moved: Mapping[str, str]) -> list[str]:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 import msgspec
 
+from tooltare.clients.registry import client_by_mcp_name
 from tooltare.errors import LoginRequiredError, NotSentError, RpcError, TooltareError, UpstreamError
 from tooltare.gateway import arguments as checks
 from tooltare.gateway.builtins import Builtins
@@ -75,6 +76,12 @@ def _above_ceiling(tool: Tool, ceiling: Risk, *, listed: bool) -> _RefusedError:
     if listed:
         return _RefusedError(f"{tool.id} was listed as {ceiling.label} and is now {tool.risk.label}. It was not run.")
     return _RefusedError(f"{tool.id} is a {tool.risk.label} tool. Send this through {tool.risk.call_tool}.")
+
+
+def _needs_approval(tool: Tool) -> _RefusedError:
+    """A client sees a tool's demand for a prompt only if that tool is in its list."""
+    advice = "Ask the user to add it to `pin` in tooltare.toml, then call it as a tool of its own."
+    return _RefusedError(f"{tool.id} needs the user's approval for each call. {advice}")
 
 
 def _wrong_arguments(tool: Tool, fault: str) -> _RefusedError:
@@ -197,6 +204,9 @@ class Gate:
     async def _send(self, context: CallContext, upstream: Upstream) -> ToolResult:
         session = await self._live(context, upstream)
         tool = context.tool = self._resolve(context.name, upstream)
+        client = client_by_mcp_name(context.caller.peer.name)
+        if context.route is not Route.LISTED and client and client.always_asks(tool.definition):
+            raise _needs_approval(tool)
         if tool.risk > context.ceiling:
             raise _above_ceiling(tool, context.ceiling, listed=context.route is Route.LISTED)
         params = {"name": tool.name, "arguments": self._checked(context, tool)}

@@ -1,7 +1,8 @@
 """Planning an install: which servers move, what the gateway would list and cost, and the changes to make."""
 
+import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
@@ -26,6 +27,7 @@ from tooltare.files import reading_once
 from tooltare.gateway.listing import listed_tools
 from tooltare.gateway.upstream.probe import ProbeResult
 from tooltare.install.importing import ImportOutcome, ImportPlan, found_in, plan_import
+from tooltare.install.offered import restricted
 from tooltare.jsondata import merged, strings_at
 from tooltare.launch.eligibility import reasons_to_stay, tool_names
 from tooltare.launch.gateway import gateway_entry
@@ -112,6 +114,15 @@ def install_inputs(client: Client, lane: str | None = None) -> InstallInputs:
     if lane and lane not in imported.settings.lanes:
         raise TooltareError(f"{paths.config_file()} has no lane {lane!r}.{did_you_mean(lane, imported.settings.lanes)}")
     return InstallInputs(config, other_projects, imported, moved_by_install(client), files)
+
+
+def with_offered(inputs: InstallInputs, probes: Iterable[ProbeResult], offered: Collection[str]) -> InstallInputs:
+    """The inputs, with a deny for each tool that a server lists and that the client did not offer in its dry run."""
+    listed = {probe.name: tool_names(probe) for probe in probes}
+    tools = {outcome.entry.name: listed[outcome.name] for outcome in inputs.imported.outcomes if outcome.name in listed}
+    config = restricted(inputs.config, tools, offered)
+    with reading_once(inputs.files):
+        return dataclasses.replace(inputs, config=config, imported=plan_import(found_in(config)))
 
 
 def plan_install(

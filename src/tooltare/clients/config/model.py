@@ -133,6 +133,7 @@ class ServerEntry:
     approved: bool = True
     only: tuple[str, ...] | None = None  # its own list of the tools to keep
     without: tuple[str, ...] = ()
+    hidden: tuple[str, ...] = ()  # tools that the client kept back in a dry run, by a rule that tooltare hasn't read
     pinned: bool = False
     is_gateway: bool = False
 
