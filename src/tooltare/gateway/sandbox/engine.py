@@ -64,7 +64,7 @@ class Engine:
         try:
             self._bytecode = eryx.Sandbox().execute(_COMPILE.format(sources=json.dumps(sources))).result
         except eryx.InitializationError as error:
-            raise SystemExit(f"the interpreter could not be unpacked. Check that {cache} has 60 MB free") from error
+            raise SystemExit(f"the interpreter did not load: {error}. Check that {cache} has 60 MB free") from error
 
     def run(
         self,
