@@ -2,7 +2,7 @@
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 
 import msgspec
@@ -38,9 +38,8 @@ _QUIET = frozenset(
 _WITH_SUBCOMMANDS = frozenset({"git", "gh", "go", "cargo", "npm", "pnpm", "yarn", "bun", "docker", "kubectl", "uv"})
 # The program is in a command's first words. The rest may be a whole file in a here-document.
 _COMMAND_CHARS = 600
-_WORD = re.compile(
-    r"""(?m)^\s*#[^\n]*|&&|\|\||[;|\n()]|(?:"(?:\\.|[^"\\])*(?:"|\Z)|'[^']*(?:'|\Z)|\$\([^)]*\)|\\.|[^\s;|()])+""", re.S
-)
+_QUOTED = r"""\"(?:[^"\\]++|\\.)*+(?:"|\Z)|'[^']*+(?:'|\Z)|\$\([^)]*+\)|\\."""  # a cut command may end inside one
+_WORD = re.compile(rf"""^[ \t]*#[^\n]*|&&|\|\||[;|\n()]|(?:{_QUOTED}|[^\s;|()"'$\\]++|[$"\\])++""", re.S | re.M)
 _ENDS = frozenset({"&&", "||", ";", "|", "\n", "(", ")"})
 _BEFORE_PROGRAM = re.compile(r"\w+=|-|\d+[sm]?$|\s*#")
 _PROGRAM = re.compile(r"[\w.+-]{1,40}")
@@ -127,18 +126,22 @@ def read_command(command: object) -> tuple[ContentKind, str]:
     return "shell", quiet
 
 
-def _simple_commands(line: str) -> list[list[str]]:
+def _simple_commands(line: str) -> Iterator[list[str]]:
     """Each command of a line, from its program on. This is no shell parser: a mistake only mislabels one result."""
-    commands: list[list[str]] = [[]]
-    for word in _WORD.findall(line):
-        if word in _ENDS:
-            if word == "\n" and any("<<" in earlier for command in commands for earlier in command):
-                break  # a here-document's text follows
-            commands.append([])
-        elif commands[-1]:
-            commands[-1].append(word.strip("'\""))
+    words: list[str] = []
+    for found in _WORD.finditer(line):
+        if (word := found[0]) in _ENDS:
+            if words:
+                yield words
+            words = []
+            if word == "\n" and line.find("<<", 0, found.start()) >= 0:
+                return  # a here-document's text follows
+        elif words:
+            words.append(word.strip("'\""))
         elif word[0] in "'\"" and word[-1] == word[0] and " " in word:  # as in `bash -c '...'`
-            commands[-1:] = [*_simple_commands(word[1:-1]), []]
-        elif not _BEFORE_PROGRAM.match(word) and (name := re.split(r"[/\\]", word.strip("'\""))[-1]) not in _LAUNCHERS:
-            commands[-1].append(name)
-    return [command for command in commands if command]
+            yield from _simple_commands(word[1:-1])
+        elif not _BEFORE_PROGRAM.match(word):
+            name = word.strip("'\"").replace("\\", "/").rpartition("/")[2]
+            words += [] if name in _LAUNCHERS else [name]
+    if words:
+        yield words

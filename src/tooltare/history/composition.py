@@ -7,12 +7,13 @@ frame: estimates are scaled down where they would exceed a request, and what the
 
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import get_args
 
 from tooltare.clients.content import kind_of
 from tooltare.clients.transcripts import ContentKind, Session, ToolCall, Turn
+from tooltare.store.turns import RecordedTurn
 
 KINDS: tuple[ContentKind, ...] = get_args(ContentKind.__value__)
 
@@ -51,7 +52,8 @@ class Composition:
         return tuple(sorted(self.contents.values(), key=lambda content: -content.input_tokens)[:most])
 
     def add(self, content: Content) -> None:
-        own = self.contents.setdefault((content.kind, content.name), Content(content.kind, content.name))
+        if (own := self.contents.get(key := (content.kind, content.name))) is None:
+            own = self.contents[key] = Content(*key)
         own.results += content.results
         own.tokens += content.tokens
         own.input_tokens += content.input_tokens
@@ -82,11 +84,13 @@ def composition_of(session: Session) -> Composition:
         held = _Held(session)
         for turn in turns:
             kinds = held.request(turn)
-            composition.input.update(kinds)
-            composition.input["other"] += sum(other.usage.input for other in turn.usage.others) if turn.usage else 0
-            if not turn.subagent:
-                composition.last = kinds
+            for kind, tokens in kinds.items():
+                composition.input[kind] += tokens
+            for other in turn.usage.others if turn.usage else ():
+                composition.input["other"] += other.usage.input
             held.reply(turn)
+        if not turns[-1].subagent:
+            composition.last = Counter(kinds)
         for content in held.contents():
             composition.add(content)
     return composition
@@ -114,23 +118,24 @@ class _Held:
         self._sent = 0.0
         self._calls: list[tuple[ToolCall, float]] = []  # each with `_sent` as it was when the result came
 
-    def request(self, turn: Turn) -> Counter[ContentKind]:
+    def request(self, turn: Turn) -> dict[ContentKind, int]:
         """The tokens of this request, by kind."""
         self._messages += self._session.tokens_in(turn.prompt_bytes)
-        base = min(turn.base_tokens, turn.input_tokens)
-        held = self._results.total()
-        inputs, messages, results = _itemised(turn, self._session.client) or (self._inputs, self._messages, None)
-        whole = held if results is None else results.total()
-        scale = min(1, (turn.input_tokens - base) / (inputs + messages + whole or 1))
-        known = min(1, whole / held) if held else 0
-        sizes: dict[ContentKind, float] = {kind: tokens * known for kind, tokens in self._results.items()}
-        for kind, tokens in results.items() if results and whole > held else ():  # from before the recording began
-            sizes[kind] = sizes.get(kind, 0) + tokens * (whole - held) / whole
-        sizes |= {"tool_inputs": inputs, "messages": messages}
+        total, held = turn.input_tokens, sum(self._results.values())
+        sizes: Mapping[ContentKind, float] = self._results
+        inputs, messages, whole, known = self._inputs, self._messages, held, 1.0
+        if turn.recorded:
+            inputs, messages, results = _itemised(turn.recorded, self._session.client)
+            whole = results.total()
+            known = min(1, whole / held) if held else 0
+            earlier = max(whole - held, 0) / (whole or 1)  # the share that came before the recording began
+            sizes = {kind: sizes.get(kind, 0) * known + results[kind] * earlier for kind in {*sizes, *results}}
+        base = min(turn.base_tokens, total)
+        scale = min(1, (total - base) / (inputs + messages + whole or 1))
         self._sent += scale * known
-        kinds: Counter[ContentKind] = Counter({kind: int(tokens * scale) for kind, tokens in sizes.items()})
-        kinds["base"] = base
-        kinds["other"] += turn.input_tokens - kinds.total()
+        kinds = {kind: int(tokens * scale) for kind, tokens in sizes.items()}
+        kinds.update({"base": base, "tool_inputs": int(inputs * scale), "messages": int(messages * scale)})
+        kinds["other"] = kinds.get("other", 0) + total - sum(kinds.values())
         return kinds
 
     def reply(self, turn: Turn) -> None:
@@ -157,13 +162,11 @@ class _Held:
         return posixpath.normpath(file.removeprefix(f"{project}/") if project else file)
 
 
-def _itemised(turn: Turn, client: str) -> tuple[int, int, Counter[ContentKind]] | None:
+def _itemised(turn: RecordedTurn, client: str) -> tuple[int, int, Counter[ContentKind]]:
     """A recorded request's own counts of tool inputs, of messages, and of results by the kind of their tool."""
-    if not turn.recorded:
-        return None
     inputs = messages = 0
     results: Counter[ContentKind] = Counter()
-    for category, source, name, tokens in turn.recorded.rest:
+    for category, source, name, tokens in turn.rest:
         if category == "tool_results":
             results[kind_of("" if source in (client, "agent") else source, name)] += tokens
         elif category == "messages":

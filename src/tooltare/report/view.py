@@ -1,7 +1,7 @@
 """What a report shows, in words and figures, before it is drawn in a terminal or on a page."""
 
+import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 
@@ -151,6 +151,6 @@ def dollars(amount: float | None) -> Amount:
 
 def homeless(source: str) -> str:
     """A path without the user's own name in it, since pages are passed on."""
-    return (
-        f"~/{Path(source).relative_to(Path.home()).as_posix()}" if Path(source).is_relative_to(Path.home()) else source
-    )
+    home = os.path.expanduser("~")  # noqa: PTH111 - a report calls this for thousands of names, and `Path` is slow
+    inside = source.startswith((f"{home}/", f"{home}{os.sep}")) or source == home
+    return "~" + source[len(home) :].replace(os.sep, "/") if inside else source

@@ -161,6 +161,7 @@ class _Reader:
         self.session, self.file, self.thread = session, file, thread
         self.subagent = bool(thread)
         self.has_standard_window = False
+        self.counts: object = None  # the last reply and its usage, which its next row mostly repeats
         self.conversations: dict[str, _Conversation] = defaultdict(_Conversation)
         self.calls: dict[str, ToolCall] = {}
         self.prefixes: dict[object, str] = {}  # by the hash of a shape, and by the id of each request that had it
@@ -221,7 +222,8 @@ class _Reader:
             turn = conversation.turns[key] = Turn(f"{message.id}@{time}", time, sys.intern(message.model), None)
             turn.prefix = self.prefixes.get(row.requestRef, "")
             turn.prompt_bytes, conversation.prompt_bytes = conversation.prompt_bytes, 0
-        usage = read_usage(message.usage or {})
+        usage = read_usage(message.usage or {}) if (key, message.usage) != self.counts else None
+        self.counts = (key, message.usage)
         if usage and (not turn.usage or usage.others or usage.output >= turn.usage.output):
             turn.usage = usage
         for block in blocks:

@@ -63,6 +63,10 @@ class CallReader:
         self._running: dict[tuple[bool, str], str] = {}  # the call that started each script or process
         self._started_by: dict[str, str] = {}  # for each call that polls, the call that it continues
 
+    def has(self, name: str) -> bool:
+        """Whether the model made a call under this id."""
+        return name in self._calls
+
     def asked(self, name: str, call: ToolCall, arguments: str) -> None:
         """Take a call that the model made under the id `name`."""
         self._calls[name] = call

@@ -325,7 +325,8 @@ class _Reader:
         elif failed or event.status in (None, "completed", "failed"):
             call.outcome = outcome_of_call(call, text, failed=failed or event.status == "failed")
         if tool == "exec_command":
-            call.kind, call.detail = read_command(event.command or "; ".join(one.cmd for one in event.parsed_cmd))
+            if not self.calls.has(name):
+                call.kind, call.detail = read_command(event.command or "; ".join(one.cmd for one in event.parsed_cmd))
             files = (one.path or "" if one.type == "read" else "" for one in event.parsed_cmd)
             call.subject = next(map(self._read_subject, filter(None, files)), None)
         self.calls.ended(name, call)
