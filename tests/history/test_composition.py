@@ -123,3 +123,10 @@ def test_a_compaction_that_the_window_forced_shows_which_window_claude_code_had(
     boundary = {"type": "system", "subtype": "compact_boundary", "compactMetadata": about}
     write_rows(home / ".claude/projects/p/a.jsonl", [*claude_rows([("Read", {})], WHEN), boundary])
     assert summary().windows[0].ceiling == ceiling
+
+
+def test_a_local_models_ceiling_comes_from_opencodes_config(project):
+    config = {"provider": {"own": {"models": {"qwen3": {"limit": {"context": 32_768}}}}}}
+    (project / "opencode.json").write_text(json.dumps(config))
+    opencode([("read", {})], WHEN)
+    assert summary().windows[0].ceiling == 32_768

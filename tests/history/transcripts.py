@@ -154,7 +154,8 @@ def opencode(steps, when, name=None, parent=None):
         for number, step in enumerate(Step(*step) for step in steps):
             at, key = (when + 10 * number + 1) * 1000, f"{name}-{number}"
             tokens = {"input": 200, "output": 5, "reasoning": 2, "cache": {"read": 800, "write": 0}}
-            message = {"role": "assistant", "modelID": "qwen3", "tokens": tokens, "time": {"created": at}}
+            message = {"role": "assistant", "modelID": "qwen3", "providerID": "own", "tokens": tokens}
+            message |= {"time": {"created": at}}
             state = {"input": step.args, "time": {"start": at, "end": at + 1000}, "metadata": step.metadata}
             state |= (
                 {"status": "error", "error": step.result}

@@ -165,7 +165,7 @@ class OpenCode(TerminalClient):
     def sessions(self, since: float) -> Iterator[Session]:
         from tooltare.clients.opencode import transcripts
 
-        return transcripts.sessions(since)
+        return transcripts.sessions(self, since)
 
 
 def _add_servers(reader: ConfigReader, source: ConfigSource) -> None:

@@ -3,13 +3,16 @@
 import os
 import sqlite3
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 import msgspec
 from msgspec import Raw
 
+from tooltare.clients.base import Client
+from tooltare.clients.config.reader import read_config
 from tooltare.clients.content import describe
 from tooltare.clients.folders import from_variable
 from tooltare.clients.opencode.prompt import BUILTINS
@@ -49,6 +52,7 @@ class _Time(msgspec.Struct, frozen=True, gc=False):
 class _Message(msgspec.Struct, gc=False):
     role: str = ""
     modelID: str = ""
+    providerID: str = ""
     summary: object = None  # True for the reply that a compaction asked for
     tokens: _Tokens = _Tokens()
     time: _Time = _Time()
@@ -87,7 +91,7 @@ _METADATA = msgspec.json.Decoder(_Metadata)
 _INNER = msgspec.json.Decoder(_Inner)
 
 
-def sessions(since: float) -> Iterator[Session]:
+def sessions(client: Client, since: float) -> Iterator[Session]:
     folder = from_variable("XDG_DATA_HOME", Path.home() / ".local" / "share") / "opencode"
     path = (folder / (os.environ.get("OPENCODE_DB") or "opencode.db")).absolute()
     if not path.is_file():
@@ -97,12 +101,14 @@ def sessions(since: float) -> Iterator[Session]:
     # Even a reader makes SQLite create its side files, so a database that is not in use is read as a plain file.
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
     query = "SELECT id, directory FROM session WHERE parent_id IS NULL AND time_updated >= ? ORDER BY time_created"
+    config = cache(lambda project: read_config(client, Path(project) if Path(project).is_dir() else None))
+    limit = cache(lambda project, model: client.context_limit(config(project), model))
     try:
         with closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)) as database:
             for name, project in database.execute(query, (since * 1000,)).fetchall():
                 session = Session(name, "opencode", project, path=path)
                 for (member,) in database.execute(_FAMILY, (name,)).fetchall():
-                    _Reader(session, path, member).read(database)
+                    _Reader(session, path, member, limit).read(database)
                 yield session
     except sqlite3.Error as error:
         yield _unreadable(path, str(error))
@@ -123,8 +129,9 @@ def _split_name(name: str) -> tuple[str, str]:
 class _Reader:
     """Reads one session or subagent. A fork copies rows under new ids, so turns and calls are known by their times."""
 
-    def __init__(self, session: Session, path: Path, member: str) -> None:
-        self.session, self.path, self.member = session, path, member
+    def __init__(self, session: Session, path: Path, member: str, limit: Callable[[str, str], int | None]) -> None:
+        """`limit` gives the context window that the user has configured for a model in a project."""
+        self.session, self.path, self.member, self.limit = session, path, member, limit
         self.turns: list[Turn] = []
         self.positions: dict[str, int] = {}  # of the turn that each message is, or for the user's, is sent with
         self.replies: set[str] = set()
@@ -153,6 +160,7 @@ class _Reader:
             prompt = used.input + used.cache.read + used.cache.write
             usage = Usage(prompt, used.cache.read, used.cache.write, output=used.output + used.reasoning)
             self.turns.append(Turn(f"{prompt}@{time}", time, sys.intern(message.modelID), usage if prompt else None))
+            self.turns[-1].ceiling = self.limit(self.session.project, f"{message.providerID}/{message.modelID}")
             self.replies.add(name)
             return time if message.summary is True else None
         return None
