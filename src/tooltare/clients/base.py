@@ -90,6 +90,10 @@ class Client(ABC):
         """Whether a tool's definition makes this client ask the user before every call, whatever has been allowed."""
         return False
 
+    def deferred_instructions(self, instructions: str) -> str:
+        """What stands in the prompt for the instructions of a server whose tools are deferred."""
+        return instructions
+
     def hook_variables(self, project: Path, plugin: Path | None) -> dict[str, str]:
         """The environment variables that it sets for a hook's command. `plugin` is the folder of the hook's plugin."""
         return {}
@@ -106,6 +110,10 @@ class TerminalClient(Client):
     agent_tools: ClassVar[tuple[str, ...]] = ()  # they start or steer a subagent
     ask_tools: ClassVar[tuple[str, ...]] = ()  # they put a question to the user
     search_tool: ClassVar[str | None] = None  # it loads deferred tools
+    # What its built-in tools, other than those for files and the shell, weighed at the least when it was measured.
+    optional_tool_tokens: ClassVar[int] = 0
+    # The flag that lets it use the gateway's search mode with nobody to ask. None if it needs no flag to read.
+    unattended_flag: ClassVar[str | None] = None
     # The request headers that name its session and its subagent, best first.
     session_headers: ClassVar[tuple[str, ...]] = ()
     agent_headers: ClassVar[tuple[str, ...]] = ()

@@ -98,6 +98,16 @@ class PromptSources:
         self.root = project_root(config.folder)
         self.problems: list[str] = []
 
+    def in_use(self) -> bool:
+        """Whether the files here show that the user has this client. One that several clients read is no sign."""
+        config, home = self.config, self.client.home()
+        return bool(
+            (home and home.is_dir())
+            or any((folder / sign).exists() for folder in self.folders for sign in self.client.signs)
+            or any(not self.in_project(entry.file) for entry in config.entries)
+            or any(not self.in_project(file) for file in config.files if config.problems)
+        )
+
     def configured_model(self) -> str:
         model = self.config.settings.get("model")
         return model if isinstance(model, str) else ""

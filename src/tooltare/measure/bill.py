@@ -35,6 +35,10 @@ class Budget:
     def left(self) -> int | None:
         return None if self.ceiling is None else self.ceiling - self.reserved - self.base
 
+    def excess(self, tokens: int) -> int:
+        """By how much a request of this size is over the ceiling, with the reply's reserve. 0 if it is not."""
+        return 0 if self.ceiling is None else max(tokens + self.reserved - self.ceiling, 0)
+
 
 @dataclass(frozen=True)
 class Bill:
@@ -97,6 +101,7 @@ class Bill:
             "total_tokens": self.total_tokens,
             "base_tokens": self.base_tokens,
             "budget": asdict(self.budget) | {"left": self.budget.left},
+            "over_ceiling": self.budget.excess(self.total_tokens),
             "items": [asdict(item) for item in self.items],
             "notes": list(self.notes),
         }

@@ -3,11 +3,14 @@
 Markup, emoji codes and highlighting are off, and cells pass through `plain`, so a server's words stay text.
 """
 
+from collections.abc import Sequence
+
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from tooltare.measure.advisor import NextStep
 from tooltare.report.view import Bar, Cell, Clipped, Curve, Page, Section, words
 from tooltare.text import printable
 
@@ -50,6 +53,22 @@ def print_page(page: Page, *, everything: bool = False) -> None:
     _print_lines(out, page.closing, "bold")
     _print_lines(out, page.notes, "dim")
     _print_lines(out, page.warnings, "yellow")
+    print_steps(page.steps)
+
+
+def print_steps(steps: Sequence[NextStep]) -> None:
+    """A command is never wrapped, so that it can be copied. Where it is long, its reason goes on the next line."""
+    if not steps:
+        return
+    out = console()
+    out.print("", plain("Next steps, with the tokens that each saves per request (estimated)", "bold cyan"), sep="\n")
+    figures = [f"{step.tokens:,}{'+' if step.at_least else ''}" for step in steps]
+    left, middle = max(map(len, figures)) + 2, max(len(step.command) for step in steps)
+    for step, figure in zip(steps, figures, strict=True):
+        padding = " " * (middle - len(step.command) + 2)
+        fits = left + 2 + len(step.command + padding + step.reason) <= out.width
+        reason = (padding if fits else "\n" + " " * (left + 4)) + step.reason
+        out.print(plain(f"{figure:>{left}}  ") + plain(step.command, "bold") + plain(reason), soft_wrap=True)
 
 
 def _print_lines(out: Console, lines: tuple[str, ...], style: str) -> None:

@@ -4,6 +4,8 @@ import os
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from tooltare.measure.advisor import NextStep
+
 
 class Amount(NamedTuple):
     """A cell that reads as text and sorts as a number."""
@@ -111,6 +113,7 @@ class Page:
     sparkline: bool = False  # a terminal draws the first curve
     closing: tuple[str, ...] = ()  # the conclusion, after the tables
     notes: tuple[str, ...] = ()
+    steps: tuple[NextStep, ...] = ()  # the last thing on the screen
     # A file is passed on to others, and these two may quote a command line or a secret, so only a terminal shows them.
     origin: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()

@@ -72,6 +72,8 @@ class ClaudeCode(TerminalClient):
     agent_tools = ("Agent", "Task", "SendMessage", "TaskStop", "ListAgents")
     ask_tools = ("AskUserQuestion",)
     search_tool = "ToolSearch"
+    optional_tool_tokens = 5000
+    unattended_flag = "--allowedTools=mcp__tooltare__retrieve_tools,mcp__tooltare__call_tool_read"
     builtin_groups = {
         "files": ("Read", "Edit", "Write"),
         "shell": ("Bash", *(["PowerShell"] if sys.platform == "win32" else [])),

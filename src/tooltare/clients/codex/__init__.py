@@ -75,6 +75,7 @@ class Codex(TerminalClient):
     agent_tools = ("spawn_agent", "send_input", "send_message", "followup_task", "wait_agent", "list_agents")
     ask_tools = ("request_user_input",)
     search_tool = "tool_search"
+    optional_tool_tokens = 1500
     builtin_groups = {
         "files": ("view_image",),
         "shell": ("exec_command",),
@@ -250,3 +251,7 @@ def _read_plugins(reader: ConfigReader) -> None:
                 for source in (manifest, *map(reader.source, files)):
                     events = object_at(source.document, "hooks")
                     add_hook_rules(reader, source, object_at(events, "hooks") or events)
+
+    @override
+    def deferred_instructions(self, instructions: str) -> str:
+        return instructions.partition("\n")[0][:250]

@@ -58,6 +58,8 @@ class GeminiCLI(TerminalClient):
     skill_tool = "activate_skill"
     agent_tools = ("invoke_agent",)
     ask_tools = ("ask_user",)
+    optional_tool_tokens = 700
+    unattended_flag = "--allowed-tools=mcp_tooltare_retrieve_tools,mcp_tooltare_call_tool_read"
     builtin_groups = {
         "files": ("read_file", "read_many_files", "write_file", "replace", "glob", "grep_search", "list_directory"),
         "shell": ("run_shell_command", "list_background_processes", "read_background_output"),

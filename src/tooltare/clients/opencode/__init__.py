@@ -55,6 +55,7 @@ class OpenCode(TerminalClient):
     skill_tool = "skill"
     agent_tools = ("task",)
     ask_tools = ("question",)
+    optional_tool_tokens = 1800
     builtin_groups = {
         "files": ("read", "edit", "glob", "grep", "list", "lsp"),  # `edit` stands for `write` and `apply_patch` too
         "shell": ("bash",),
