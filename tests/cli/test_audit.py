@@ -142,3 +142,42 @@ def test_a_saving_is_claimed_for_each_client_and_only_for_servers_that_can_move(
     claims = [line for line in audit()[1].splitlines() if "would save" in line or "fewer" in line]
     saved = gemini["tokens"] - gemini["gateway_tokens"]
     assert claims == [f"The gateway would save Gemini CLI {saved:,} tokens in each request."]
+
+
+def test_the_headline_is_what_each_client_sends_and_the_steps_suit_each(audit, server, home):
+    write(home / ".claude.json", shop=server(90))
+    write(home / ".config/Claude/claude_desktop_config.json", shop=server(90))
+    document = json.loads(audit("--json")[1])
+    sent = {client["name"]: client["sent_tokens"] for client in document["clients"]}
+    assert sent["claude"] * 5 < document["total_tokens"] < sent.get("claude-desktop", 10**6)
+    headline = audit()[1].splitlines()[0]
+    assert f"{sent['claude']:,} in Claude Code" in headline and f"{document['total_tokens']:,}" not in headline
+    commands = {step["command"] for step in document["next_steps"]}
+    assert commands - {"tooltare install claude-desktop --mode search"} == {"tooltare fit -- claude"}
+
+
+def test_many_servers_clients_and_failures_still_fit_one_screen(audit, server, home, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "100")
+    noisy = {"command": sys.executable, "args": ["-c", "raise SystemExit('trace\\n' * 30 + 'no database')"]}
+    servers = {f"s{n}": server(n) for n in range(10, 19)} | {f"broken{n}": noisy for n in range(5)}
+    for file in (".claude.json", ".gemini/settings.json", ".cursor/mcp.json", ".codeium/windsurf/mcp_config.json"):
+        write(home / file, **servers)
+    _, out, err = audit()
+    assert sum(max(-(-len(line.rstrip()) // 100), 1) for line in (err + out).splitlines()) <= 40
+    assert "no database" in out and "tooltare " in out.splitlines()[-1]
+
+
+def test_a_bare_tooltare_starts_nothing_and_ends_with_next_steps(audit, server, home, project, tmp_path, capsys):
+    assert main([]) == 0 and "No client was found" in capsys.readouterr().out
+    write(home / ".gemini/settings.json", shop=server(90))
+    sections = (
+        f"## Topic {n}\n\n" + f"Part {n} of the shop is described by this long sentence.\n" * 60 for n in range(8)
+    )
+    (project / "GEMINI.md").write_text("# Shop\n\n" + "\n".join(sections), encoding="utf-8")
+    assert main([]) == 0 and not (tmp_path / "ran-90").exists()
+    out = capsys.readouterr().out
+    assert "1 server not weighed" in out and "tooltare doctor --fix" in out.partition("Next steps")[2]
+    (client,) = json.loads(audit("--json")[1])["clients"]
+    main([])
+    out = capsys.readouterr().out
+    assert f"{client['sent_tokens']:,}" in out and "tooltare fit -- gemini" in out.partition("Next steps")[2]

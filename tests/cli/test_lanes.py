@@ -4,6 +4,7 @@ import pytest
 
 from tests.doctor.planted import server, tool, write
 from tests.history.transcripts import ago, claude
+from tests.launch.launching import posix_only, program
 from tooltare import paths
 from tooltare.cli.main import main
 from tooltare.config.load import load_settings
@@ -60,11 +61,35 @@ def test_suggest_keeps_what_was_used_and_says_how_well_that_holds(lanes):
     assert "Claude Code defers schemas" in lanes("suggest")
 
 
-def test_suggest_keeps_many_tools_behind_search(lanes, home):
-    names = [f"get_item{n}" for n in range(12)]
+@pytest.mark.parametrize(
+    ("count", "settings", "mode", "advice"),
+    [
+        (40, {"env": {"ENABLE_TOOL_SEARCH": "false"}}, "search", "add `--allowedTools=mcp__tooltare__retrieve_tools"),
+        (12, {"env": {"ENABLE_TOOL_SEARCH": "false"}}, "direct", "tooltare eval TASKS.toml --try none,lane:suggested"),
+        (40, {}, "direct", "tooltare measure --lane suggested -- claude"),
+    ],
+    ids=["many", "few", "deferred"],
+)
+def test_suggest_picks_search_only_where_direct_mode_costs_much_more(lanes, home, count, settings, mode, advice):
+    names = [f"get_item{n}" for n in range(count)]
     write(home / ".claude.json", {"mcpServers": {"shop": server(home, "shop", [tool(name) for name in names])}})
+    write(home / ".claude/settings.json", settings)
     claude([(f"mcp__shop__{name}", {}) for name in names], ago(1))
-    assert lanes("suggest", "--json")["mode"] == "search"
+    assert lanes("suggest", "--json")["mode"] == mode
+    assert advice in lanes("suggest")
+    small = lanes("suggest", "--model", "qwen3:8b")
+    assert 'mode = "direct"' in small and "small model" in small and "`tooltare fit -- claude`" in small
+
+
+@posix_only
+def test_suggest_can_take_the_sessions_that_run_started_with_one_lane(lanes, tmp_path):
+    history(3)
+    write(paths.config_file(), '[lanes.docs]\nmode = "direct"\n')
+    assert main(["run", "--lane", "docs", "--", program(tmp_path, "claude", "")]) == 0
+    claude([("mcp__wiki__read_page", {})], ago(0) + 1)
+    assert lanes("suggest", "--lane", "docs", "--json")["lane"]["tools"] == ["wiki.read_page"]
+    assert "wiki.read_page" not in lanes("suggest", "--lane", "none")
+    assert "no tool was called with the lane 'other'" in lanes("suggest", "--lane", "other")
 
 
 def test_suggest_says_when_the_evidence_is_thin_or_missing(lanes):

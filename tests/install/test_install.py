@@ -188,7 +188,7 @@ def test_a_small_set_is_direct_and_a_client_that_defers_is_told_so(capsys):
     configure("claude", TWO)
     install("claude")
     assert "--mode direct" in serve_line("claude") and "alwaysLoad" not in entries("claude")["tooltare"].raw
-    assert "nothing to gain" in capsys.readouterr().out
+    assert "Claude Code defers their definitions. There is no saving." in capsys.readouterr().out
     install("claude", "--mode", "search")
     assert "--mode search" in serve_line("claude") and entries("claude")["tooltare"].raw["alwaysLoad"]
 
@@ -309,3 +309,31 @@ def test_the_replaced_entries_are_priced_as_their_servers_word_them(project, cap
     printed = capsys.readouterr().out.replace(",", "")
     after, before = (int(re.search(words, printed)[1]) for words in (r"for (\d+) tokens", r"replaces take (\d+)"))
     assert before - after > 4900
+
+
+MANY = {"shop": server(*(f"get_the_catalogue_item_{number}" for number in range(120)))}
+
+
+def test_a_client_that_lists_deferred_tools_by_name_is_told_what_it_gains(capsys):
+    configure("claude", MANY)
+    install("claude")
+    out = capsys.readouterr().out.replace(",", "")
+    after, before, saved = map(int, re.search(r"for (\d+) tokens.*\n.*take (\d+).*That saves (\d+)", out).groups())
+    assert saved == before - after and 1000 < before < 3000
+    assert "--allowedTools=" in out and "`tooltare eval TASKS.toml -- claude`" in out
+
+
+def test_an_install_that_would_only_add_tokens_stops_until_a_mode_is_named(capsys):
+    original = configure("codex", MANY).read_bytes()
+    assert run("install", "codex", "--yes") == 1
+    assert "larger" in capsys.readouterr().out
+    assert user_file("codex").read_bytes() == original and not paths.config_file().exists()
+    install("codex", "--mode", "search")
+    assert list(entries("codex")) == ["tooltare"]
+
+
+def test_a_local_model_is_told_of_fit_before_search_mode_is_installed(capsys):
+    provider = {"name": "own", "base_url": "http://127.0.0.1:9/v1"}
+    configure("codex", MANY, model="qwen3-coder", model_provider="own", model_providers={"own": provider})
+    install("codex")
+    assert re.search("That saves.*\nqwen3-coder runs locally.*`tooltare fit -- codex`", capsys.readouterr().out)

@@ -11,8 +11,7 @@ from tests.launch.test_lane import gateway_settings
 from tooltare import paths
 from tooltare.launch.launcher import with_lane
 
-# Each tool is heavier than the gateway's whole list, so the audit's figure shows how many servers it expects to stay.
-FREE, OTHER = server("get_" + "a1" * 1000), server("push", "get_" + "b2" * 1000)
+FREE, OTHER = server("get_row"), server("push", "get_log")
 
 
 @pytest.fixture
@@ -24,8 +23,7 @@ def moved(capsys):
         run("audit", "--json")
         document = json.loads(capsys.readouterr().out)
         (client,) = (client for client in document["clients"] if client["name"] == "claude")
-        listed = [bill for bill in document["servers"] if bill["tools"] and bill["name"] in client["servers"]]
-        return len(listed) - round(client["gateway_tokens"] / listed[0]["tokens"])
+        return set(client["servers"]) - set(client["staying"])
 
     def by_run():
         put(paths.config_file(), "[lanes.all]\n")
@@ -59,13 +57,13 @@ def test_all_three_move_the_same_servers(moved, home, project, other, settings, 
     (project / "relative").mkdir()
     configure("claude", {"free": FREE, "other": other})
     put(home / ".claude/settings.json", settings)
-    assert moved() == (len(expected), expected, expected)
+    assert moved() == (expected, expected, expected)
 
 
 def test_a_rule_in_another_project_keeps_a_server_except_for_a_session_in_this_one(moved, tmp_path):
     put(tmp_path / ".claude/settings.local.json", hook("mcp__other__push"))
     configure("claude", {"free": FREE, "other": OTHER}, projects={str(tmp_path): {}})
-    assert moved() == (1, {"free", "other"}, {"free"})
+    assert moved() == ({"free"}, {"free", "other"}, {"free"})
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs Git")
@@ -75,4 +73,4 @@ def test_a_file_in_git_keeps_its_server_except_for_a_session_which_edits_nothing
     for words in (["init", "-q"], ["add", ".mcp.json"]):
         subprocess.run(["git", *words], check=True)
     assert run("trust") == 0
-    assert moved() == (1, {"free", "other"}, {"free"})
+    assert moved() == ({"free"}, {"free", "other"}, {"free"})

@@ -1,6 +1,8 @@
 """What a lane makes of a client's servers, built-in tools, skills and instructions."""
 
 import json
+import re
+import sys
 import tomllib
 from pathlib import Path
 
@@ -187,7 +189,6 @@ def test_the_lanes_instructions_follow_the_users_own_appended_text(project):
         (["claude"], {"builtins": [], "instructions": "missing.md"}, {}, "missing.md"),
         (["claude"], {}, {"mode": "fast"}, "tooltare.toml:"),
         (["codex", "exec", "--ignore-user-config"], {"builtins": []}, {}, "--ignore-user-config"),
-        (["aider", "-c", "x"], {}, {}, "Lanes work with claude, codex, opencode, gemini"),
     ],
 )
 def test_at_any_doubt_the_client_starts_untouched_and_one_line_says_why(command, lane, settings, cause):
@@ -250,3 +251,58 @@ def test_under_a_lane_codex_still_gives_a_secret_only_to_the_server_that_names_i
         file = Path(settings_of(launch)["mcp_servers"]["tooltare"]["args"][2])
         servers = tomllib.loads(file.read_text(encoding="utf-8"))["servers"]
     assert [server.get("unset_env") for server in servers.values()] == [None, ["A_TOKEN"]]
+
+
+def test_another_program_is_handed_the_lane_and_strict_refuses_an_unknown_one(cli):
+    configure({"lanes": {"work": {}}})
+    agent = [sys.executable, "-c", "import os; print(os.environ.get('TOOLTARE_LANE'))"]
+    assert cli("run", "--lane", "work", "--strict", "--", *agent).stdout == "work\n"
+    assert cli("run", "--lane", "wrok", "--", *agent).stdout == "None\n"
+    refused = cli("run", "--lane", "wrok", "--strict", "--", *agent)
+    assert (refused.returncode, refused.stdout, "Did you mean 'work'?" in refused.stderr) == (2, "", True)
+    assert cli("run", "--lane", "wrok", "--strict", "--", *agent, env={"TOOLTARE": "off"}).stdout == "None\n"
+
+
+def notes_of(command, lane):
+    with laned(command, lane) as launch:
+        return " ".join(launch.notes)
+
+
+def test_search_mode_names_the_flag_that_an_unattended_run_needs_until_it_is_given(home, entry):
+    save(home / ".claude.json", {"mcpServers": {"a": entry("a")}})
+    needed = re.search("add `(.*?)`", notes_of(["claude", "-p", "Go."], {}))[1]
+    assert needed.startswith("--allowedTools=mcp__tooltare__retrieve_tools,")
+    assert "--allowedTools" not in notes_of(["claude", needed, "-p", "Go."], {}) + notes_of(
+        ["claude"], {"mode": "direct"}
+    )
+
+
+def test_a_lanes_results_are_said_to_have_no_effect_on_servers_that_pass_no_gateway(home, entry):
+    save(home / ".claude.json", {"mcpServers": {"a": entry("a"), "b": entry("b")}})
+    lane = {"results": {"max_chars": 900}}
+    assert "no effect" not in notes_of(["claude"], lane)
+    assert "[results] has no effect: only the gateway" in notes_of(["claude"], lane | {"mode": "direct"})
+    save(home / ".claude/settings.json", {"permissions": {"ask": ["mcp__b"]}})
+    assert "no effect on the servers that keep their own entries: b." in notes_of(["claude"], lane)
+
+
+def test_a_small_model_in_search_mode_is_told_of_fit_and_why(home, entry):
+    save(home / ".claude.json", {"mcpServers": {"a": entry("a")}})
+    small = ["claude", "--model", "qwen3:8b"]
+    assert re.search("qwen3:8b is a small model.*`tooltare fit -- claude`", notes_of(small, {}))
+    assert "tooltare fit" not in notes_of(small, {"mode": "direct"}) + notes_of(["claude"], {})
+
+
+def test_a_plugin_that_keeps_data_is_not_copied_and_its_skills_are_refused_instead(home):
+    root = home / "kit"
+    save(home / ".claude/plugins/installed_plugins.json", {"plugins": {"kit@shop": [{"installPath": str(root)}]}})
+    save(home / ".claude/settings.json", {"enabledPlugins": {"kit@shop": True}})
+    for name in ("lint", "ship"):
+        put(root / f"skills/{name}/SKILL.md", "---\ndescription: It does.\n---\n")
+    with laned(["claude"], {"skills": ["kit:ship"]}) as launch:
+        copies = [(Path(flag(launch, "--plugin-dir")) / f"skills/{n}/SKILL.md").read_text() for n in ("lint", "ship")]
+    assert ["disable-model-invocation: true" in text for text in copies] == [True, False]
+    put(root / "guard.sh", 'grep -f "$CLAUDE_PLUGIN_DATA/forbidden"')
+    with laned(["claude"], {"skills": ["kit:ship"]}) as launch:
+        assert settings_of(launch)["permissions"] == {"deny": ["Skill(kit:lint)"]}
+    assert "still listed" in " ".join(launch.notes) and "--plugin-dir" not in " ".join(launch.command)

@@ -8,6 +8,7 @@ import pytest
 from benchmarks.kit.catalogues import REFERENCE_SET, replayed
 from benchmarks.kit.processes import TOOLTARE
 from benchmarks.sections.first_requests import CASES, CODING_TOOLS
+from tests.clients.homes import put
 from tests.real_clients import CLIENTS, HEADLESS, needs_clients, rig_of, with_model
 from tooltare.models.model import model_named
 
@@ -185,7 +186,7 @@ def test_a_lane_keeps_the_skills_it_names_and_brings_its_instructions(tmp_path, 
 def test_a_lane_narrows_a_gateway_that_is_installed_and_its_dry_run_is_not_logged(tmp_path, shared, client):
     servers = {name: replayed(shared / f"data/catalogs/{name}.json") for name in ("notion", "github", "time")}
     rig = rig_of(tmp_path, client, servers)
-    done = rig.run(*TOOLTARE, "install", client, "--yes")
+    done = rig.run(*TOOLTARE, "install", client, "--yes", "--mode", "search")
     assert done.returncode == 0, done.stderr
     rig.configure({"lanes": {"work": {"tools": ["time"]}}})
     assert rig.run(*TOOLTARE, "measure", "--", *PERMISSIVE[client]).returncode == 0
@@ -196,3 +197,36 @@ def test_a_lane_narrows_a_gateway_that_is_installed_and_its_dry_run_is_not_logge
     assert "notion" in json.dumps(whole[-1]["body"])
     assert "notion" not in json.dumps(narrow[-1]["body"])
     assert "retrieve_tools" in json.dumps(narrow[-1]["body"])
+
+
+def test_a_lane_cuts_a_plugins_skills_while_its_hook_and_its_other_skills_stay(tmp_path, shared):
+    rig = rig_of(tmp_path, "claude", {})
+    plugins = rig.home / ".claude/plugins"
+    root = plugins / "marketplaces/shop/kit"
+    listing = {"name": "shop", "owner": {"name": "shop"}, "plugins": [{"name": "kit", "source": "./kit"}]}
+    source = {"source": {"source": "directory", "path": str(root.parent)}, "installLocation": str(root.parent)}
+    command = f'cat "${{CLAUDE_PLUGIN_ROOT}}/skills/unwanted/note" >> {shlex.quote(str(tmp_path / "hooked"))}'
+    for path, content in {
+        root.parent / ".claude-plugin/marketplace.json": listing,
+        plugins / "known_marketplaces.json": {"shop": source | {"lastUpdated": "2027-01-01T00:00:00Z"}},
+        plugins / "installed_plugins.json": {
+            "version": 2,
+            "plugins": {"kit@shop": [{"scope": "user", "installPath": str(root), "version": "1"}]},
+        },
+        rig.home / ".claude/settings.json": {"enabledPlugins": {"kit@shop": True}},
+        root / ".claude-plugin/plugin.json": {"name": "kit"},
+        root / "hooks/hooks.json": {"hooks": {"SessionStart": [{"hooks": [{"type": "command", "command": command}]}]}},
+        root / "skills/unwanted/note": "once",
+        root / "commands/other.md": "The other command.",
+        **{
+            root / f"skills/{n}/SKILL.md": f"---\ndescription: The {n} skill.\n---\nGo." for n in ("wanted", "unwanted")
+        },
+    }.items():
+        put(path, content)
+    rig.configure({"lanes": {"work": {"skills": ["kit:wanted"], "builtins": ["files"]}}})
+    done, requests = with_model(rig, shared, laned(PERMISSIVE["claude"]))
+    sent = json.dumps(requests[-1]["body"])
+    assert [words in sent for words in ("The wanted skill", "kit:unwanted", "kit:other")] == [True, False, False], (
+        done.stderr
+    )
+    assert (tmp_path / "hooked").read_text() == "once"

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import msgspec
 
 from tooltare.audit.inventory import Inventory, ServerSource
 from tooltare.clients.config.reader import read_everywhere
+from tooltare.clients.labels import Item
 from tooltare.config.load import user_settings
 from tooltare.errors import TooltareError
 from tooltare.files import read_bytes, write_atomic
@@ -20,7 +21,7 @@ from tooltare.gateway.upstream.probe import ProbeResult
 from tooltare.jsondata import as_object, as_string
 from tooltare.launch.eligibility import reasons_to_stay
 from tooltare.measure.client_costs import ClientCosts
-from tooltare.models.model import Basis, Model
+from tooltare.models.model import Basis, Model, model_named
 from tooltare.models.tool_costs import price_tools, tools_basis
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.names import RESERVED_SERVER, suffix
@@ -49,14 +50,28 @@ class ServerBill:
 
 @dataclass(frozen=True)
 class ClientBill:
+    """What one client's servers cost it, counted for its own model."""
+
     name: str
     title: str
+    model: str
     servers: tuple[str, ...]
+    staying: tuple[str, ...]  # its names for those that `install` would leave on their own entries
     tools: int
-    tokens: int
-    gateway_tokens: int  # with the servers that would stay on their own entries
-    tool_cap: int | None = None
-    defers: bool = False  # it sends only names until a tool is needed, so it pays far less than `tokens`
+    tokens: int  # with every definition sent
+    gateway_tokens: int  # what it would send after `install` in search mode, with the servers that stay
+    tool_cap: int | None
+    defers: bool  # it sends only names until a tool is needed, so it pays far less than `tokens`
+    items: tuple[Item, ...]  # what it really sends
+    unlisted: int  # the servers whose tools are not known
+
+    @property
+    def sent_tokens(self) -> int:
+        return sum(item.tokens for item in self.items)
+
+    def to_json(self) -> dict[str, Any]:
+        fields = {name: value for name, value in vars(self).items() if name not in ("items", "unlisted")}
+        return fields | {"sent_tokens": self.sent_tokens, "over_cap": self.over_cap}
 
     @property
     def over_cap(self) -> bool:
@@ -98,12 +113,18 @@ class Audit:
             "ceiling": self.ceiling,
             "lane": self.lane,
             "servers": servers,
-            "clients": [asdict(client) | {"over_cap": client.over_cap} for client in self.clients],
+            "clients": [client.to_json() for client in self.clients],
         }
 
 
-def audit_of(inventory: Inventory, probes: Iterable[ProbeResult], model: Model, ceiling: int | None = None) -> Audit:
-    """Bill the tools that could reach a model: those that are denied, or outside the lane, are left out."""
+def audit_of(
+    inventory: Inventory, probes: Iterable[ProbeResult], chosen: Model | None = None, ceiling: int | None = None
+) -> Audit:
+    """Bill the tools that could reach a model: those that are denied, or outside the lane, are left out.
+
+    Unless a model is `chosen`, each client's own figures are counted for the model that it is set to use.
+    """
+    model = chosen or model_named()
     by_name = {probe.name: probe for probe in probes}
     listings = {name: probe.listing for name, probe in by_name.items() if probe.listing}
     views = [(source, _kept(source, listings, inventory.lane)) for source in inventory.sources]
@@ -122,7 +143,7 @@ def audit_of(inventory: Inventory, probes: Iterable[ProbeResult], model: Model, 
         tuple(servers),
         sum(price_tools(listed_tools(inventory.settings, kept.values(), inventory.lane), model)),
         ceiling or model.ceiling,
-        tuple(_client(s, view, by_name, inventory.lane, model) for s, view in views if s.config),
+        tuple(_client(s, view, by_name, inventory.lane, chosen) for s, view in views if s.config),
         inventory.lane,
     )
 
@@ -144,27 +165,36 @@ def _server(listing: Listing, model: Model) -> ServerBill:
 
 
 def _client(
-    source: ServerSource, view: Mapping[str, Listing], probes: Mapping[str, ProbeResult], lane: str | None, model: Model
+    source: ServerSource,
+    view: Mapping[str, Listing],
+    probes: Mapping[str, ProbeResult],
+    lane: str | None,
+    model: Model | None,
 ) -> ClientBill:
     assert source.config
     config, client = source.config, source.config.client
     entries = [(e, probes.get(source.keys.get(e.name, ""))) for e in config.entries if not e.is_gateway]
     reasons = reasons_to_stay(config, read_everywhere(client)[1], entries, user_settings().servers)
-    staying = {e.name for (e, _), reason in zip(entries, reasons, strict=True) if reason and e in config.active}
-    costs = ClientCosts(client, model)
-    prices = {listing.server: costs.in_full((listing.server, t) for t in listing.tools) for listing in view.values()}
+    staying = [e.name for (e, _), reason in zip(entries, reasons, strict=True) if reason and e in config.active]
     servers = {name: server for name, server in source.settings.servers.items() if name not in staying}
     listed = listed_tools(msgspec.structs.replace(source.settings, servers=servers), view.values(), lane)
-    gateway = costs.in_full((RESERVED_SERVER, tool) for tool in listed) if servers else 0
+    after = [listing for listing in view.values() if listing.server in staying]
+    after += [Listing(RESERVED_SERVER, tuple(listed))] if servers else []
+    costs = ClientCosts.of(client.prompt_sources(config), model)
+    pinned = [RESERVED_SERVER, *(entry.name for entry in config.active if entry.pinned)]
     return ClientBill(
         client.name,
         client.title,
+        costs.model.name,
         tuple(source.keys.values()),
+        tuple(staying),
         sum(len(listing.tools) for listing in view.values()),
-        sum(prices.values()),
-        gateway + sum(prices.get(name, 0) for name in staying),
+        replace(costs, defers=False).total(view.values()),
+        costs.total(after, pinned),
         client.format.tool_cap,
-        client.format.defers,
+        costs.defers,
+        tuple(costs.items(view.values(), pinned)),
+        len(source.keys) - len(view),
     )
 
 

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from tooltare import paths
 from tooltare.audit.inventory import client_configs, inventory_of
+from tooltare.clients.config.reader import read_config
 from tooltare.clients.transcripts import Session
 from tooltare.config.load import load_settings
 from tooltare.documents import Keys, is_toml, read_document
@@ -19,6 +20,9 @@ from tooltare.gateway.gateway import Gateway
 from tooltare.gateway.scope import Scope
 from tooltare.history.suggestion import Suggestion, suggest
 from tooltare.jsondata import JsonObject
+from tooltare.launch.gateway import default_mode, unattended_advice
+from tooltare.launch.launcher import ClientModel, client_of, model_of
+from tooltare.measure.advisor import is_small_or_local
 from tooltare.models.model import DEFAULT_MODEL, Basis, Model, model_named
 from tooltare.models.tool_costs import price_tools, tools_basis
 from tooltare.settings import Lane, Mode, Settings
@@ -58,6 +62,8 @@ class SuggestedLane:
     bill: LaneBill
     all_tools: int
     all_tokens: int
+    client: str  # of the latest session, for the commands that the user is shown
+    advice: tuple[str, ...]  # about the lane's mode
 
     def to_json(self) -> JsonObject:
         found, evidence = self.suggestion, self.suggestion.evidence
@@ -86,16 +92,29 @@ async def suggest_lane(
 ) -> SuggestedLane:
     """Without `model_name`, tools are priced for the model of the latest session."""
     settings = _lane_settings(config)
-    model = model_named(model_name or max(sessions, key=lambda session: session.started).model or DEFAULT_MODEL)
+    latest = max(sessions, key=lambda session: session.started)
+    model = model_named(model_name or latest.model or DEFAULT_MODEL)
     whole, catalog, unlisted = await _list_lane(settings, None, model)
     found = suggest(sessions, catalog, unlisted)
-    lane = found.lane
+    lane, client = found.lane, client_of([latest.client or "unknown"])
     bill, _, _ = await _list_lane(replace(settings, lanes={name: lane}), name, model)
-    # A few tools weigh less than the four that would search them.
-    if bill.mode == "search" and not bill.problems and bill.total_tokens < bill.listed_tokens:
+    configured = model_of([latest.client]) if client else ClientModel()
+    if not configured.name.endswith(model.name):  # its address and window are another model's
+        configured = ClientModel()
+    small = is_small_or_local(model.name, configured.ceiling, configured.url)
+    defers = bool(client and client.prompt_sources(read_config(client)).defers(model.name))
+    # Direct mode needs no search and no new approval, so it is chosen wherever it costs about the same.
+    if bill.mode == "search" and (small or defers or default_mode(len(bill.tools), bill.total_tokens) == "direct"):
         lane = replace(lane, mode="direct")
         bill, _, _ = await _list_lane(replace(settings, lanes={name: lane}), name, model)
-    return SuggestedLane(lane, found, bill, len(whole.tools), whole.total_tokens)
+    advice = []
+    if small:
+        fit = f"`tooltare fit -- {client.name if client else 'CLIENT'}`"
+        advice.append(f"{small}, and such models fail in search mode, so the lane is direct. {fit} sends fewer tools.")
+    if client and bill.mode == "search":
+        advice.append(unattended_advice(read_config(client)))
+    shown = client.name if client else "CLIENT"
+    return SuggestedLane(lane, found, bill, len(whole.tools), whole.total_tokens, shown, tuple(filter(None, advice)))
 
 
 def lane_change(name: str, lane: Lane, config: Path | None) -> Change:
@@ -126,6 +145,8 @@ async def _list_lane(settings: Settings, lane: str | None, model: Model) -> tupl
         catalog, listed = await gateway.catalog(), sum(price_tools(await gateway.list_tools(), model, RESERVED_SERVER))
         unlisted = [name for name in scope.server_aliases if name not in gateway.registry.everything()]
         problems = [*gateway.registry.missing(), *gateway.unmatched()]
+    if lane and settings.lanes[lane].results and scope.mode == "direct":
+        problems.append("Under `run`, its [results] has no effect on a client's own servers, which pass no gateway.")
     tools = [PricedTool(t.id, t.risk.label, price_tools([t.definition], model, t.server)[0]) for t in catalog.tools]
     total = sum(tool.tokens for tool in tools)
     bill = LaneBill(lane or "", scope.mode, model.name, tools_basis(model), tools, total, listed, problems)

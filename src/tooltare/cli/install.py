@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING
 from tooltare.cli.options import add_yes
 from tooltare.cli.output import agreed, probed, progress, show
 from tooltare.clients.base import TerminalClient
-from tooltare.clients.registry import all_clients, client_named
+from tooltare.clients.registry import TERMINAL_NAMES, all_clients, client_named
 from tooltare.errors import TooltareError
 from tooltare.paths import find_program
 from tooltare.text import plural
 
 if TYPE_CHECKING:
     from tooltare.install.plan import InstallInputs, InstallPlan
+    from tooltare.measure.client_costs import ClientCosts
 
 
 def install_arguments(parser: ArgumentParser) -> None:
@@ -32,9 +33,8 @@ def install_arguments(parser: ArgumentParser) -> None:
 def run_install(args: Namespace) -> int:
     from tooltare.edits.journal import apply
     from tooltare.install.plan import install_inputs, plan_install, with_offered
+    from tooltare.launch.gateway import unattended_advice
     from tooltare.measure.client_costs import ClientCosts
-    from tooltare.models.model import model_named
-    from tooltare.models.tool_costs import tools_basis
 
     client = client_named(args.client)
     inputs = install_inputs(client, args.lane)
@@ -44,13 +44,18 @@ def run_install(args: Namespace) -> int:
     probes = probed(inputs.servers)
     if offered is not None:
         inputs = with_offered(inputs, probes, offered)
-    model = model_named()
-    plan = plan_install(inputs, probes, ClientCosts(client, model), args.mode, args.lane)
+    costs = ClientCosts.of(client.prompt_sources(inputs.config))
+    plan = plan_install(inputs, probes, costs, args.mode, args.lane)
     _show_servers(inputs, plan)
     if not plan.served:
         show(f"There is no server to put behind the gateway, so {client.title} is left as it is.")
         return 0
-    _show_cost(inputs, plan, f"{tools_basis(model)} for {model.name}")
+    _show_cost(inputs, plan, costs)
+    if plan.backfires:
+        fit = f" `tooltare measure -- {client.name}` shows what would help." if client.name in TERMINAL_NAMES else ""
+        show(f"That would make each request larger, so nothing was changed.{fit}")
+        show(f"To install it anyway, for its scripts and shorter results, add `--mode {plan.mode}`.")
+        return 1
     if not plan.changes:
         show(f"The gateway is already installed in {client.title}.")
         return 0
@@ -65,6 +70,10 @@ def run_install(args: Namespace) -> int:
     show(f"Installed. Restart {client.title} to use it. `tooltare uninstall {client.name}` restores its entries.")
     if plan.moved:
         show("Approvals that you gave the old entries are not copied, so the client may ask again.")
+    if plan.mode == "search" and (advice := unattended_advice(inputs.config)):
+        show(advice)
+    if client.name in TERMINAL_NAMES:
+        show(f"To check that your tasks still get done: `tooltare eval TASKS.toml -- {client.name}`.")
     return 0
 
 
@@ -112,20 +121,26 @@ def _show_servers(inputs: "InstallInputs", plan: "InstallPlan") -> None:
         show(f"To use them again, run `tooltare uninstall {inputs.config.client.name}` and install anew.")
 
 
-def _show_cost(inputs: "InstallInputs", plan: "InstallPlan", basis: str) -> None:
-    estimate, limits, title = plan.estimate, inputs.config.format, inputs.config.client.title
+def _show_cost(inputs: "InstallInputs", plan: "InstallPlan", costs: "ClientCosts") -> None:
+    from tooltare.launch.launcher import model_of
+    from tooltare.measure.advisor import is_small_or_local, small_model_advice
+    from tooltare.models.tool_costs import tools_basis
+
+    estimate, client, model = plan.estimate, inputs.config.client, costs.model
     if estimate.lost:
-        show(f"tooltare.toml denies tools that {title} has now: {', '.join(estimate.lost)}")
-    listed, before = estimate.direct if plan.mode == "direct" else estimate.search, estimate.replaced
-    tools = plural(estimate.direct.tools, "tool")
-    show(f"\n{plan.mode.title()} mode serves {tools} for {listed.tokens:,} tokens ({basis}).")
-    if before.tools:
-        saving = "" if listed.tokens < before.tokens else " There is no saving."
-        show(f"The entries that it replaces take {before.tokens:,} when every schema is sent.{saving}")
-    if limits.defers:
-        show(f"With its usual models {title} defers MCP schemas itself, so there the prompt has nothing to gain.")
-    if limits.tool_cap and listed.tools > limits.tool_cap:
-        show(f"{title} takes at most {limits.tool_cap} tools. Use search mode or a lane.")
+        show(f"tooltare.toml denies tools that {client.title} has now: {', '.join(estimate.lost)}")
+    basis = f"{'estimated' if costs.defers else tools_basis(model)} for {model.name}"
+    tools = plural(estimate.served_tools, "tool")
+    show(f"\n{plan.mode.title()} mode serves {tools} for {estimate.after:,} tokens ({basis}).")
+    if plan.moved:
+        saved = estimate.before - estimate.after
+        how = f", since {client.title} defers their definitions" if costs.defers else ""
+        outcome = f"That saves {saved:,} in each request." if saved > 0 else "There is no saving."
+        show(f"The entries that it replaces take {estimate.before:,}{how}. {outcome}")
+    if (cap := client.format.tool_cap) and estimate.listed_tools > cap:
+        show(f"{client.title} takes at most {cap} tools. Use search mode or a lane.")
+    if plan.mode == "search" and (small := model_of([client.name]).small_or_local or is_small_or_local(model.name)):
+        show(small_model_advice(small, client))
     show("")
 
 

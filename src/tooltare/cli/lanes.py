@@ -28,6 +28,7 @@ def lanes_arguments(parser: ArgumentParser) -> None:
         "name", nargs="?", default="suggested", metavar="LANE", help="its name (default: suggested)"
     )
     suggesting.add_argument("--here", action="store_true", help="only the sessions in this folder and below")
+    suggesting.add_argument("--lane", help="only the sessions that ran with this lane; `none` for those without one")
     add_sessions(suggesting)
     suggesting.add_argument("--write", action="store_true", help="add it to tooltare.toml, after asking")
     add_yes(suggesting)
@@ -81,7 +82,8 @@ def _suggest(args: Namespace) -> int:
 
     sessions = _sessions(args)
     if not any(session.calls for session in sessions):
-        reason = f"There is too little evidence for a lane: no tool was called in the last {args.days} days."
+        where = f" with the lane {args.lane!r}" if args.lane else ""
+        reason = f"There is too little evidence for a lane: no tool was called{where} in the last {args.days} days."
         (progress if args.json else show)(reason)
         if args.json:
             show_json({"name": args.name, "lane": None, "sessions": len(sessions), "enough": False, "written": False})
@@ -89,11 +91,13 @@ def _suggest(args: Namespace) -> int:
     found = asyncio.run(suggest_lane(args.name, sessions, args.config, args.model))
     with redirect_stdout(sys.stderr) if args.json else nullcontext():
         show(tomlkit.dumps({"lanes": {args.name: msgspec.to_builtins(found.lane)}}))
-        show("\n".join(suggestion_lines(found.suggestion, found.bill, found.all_tools, found.all_tokens)))
+        show("\n".join(suggestion_lines(found)))
         change = args.write and lane_change(args.name, found.lane, args.config)
         if written := change and agreed([change], f"Write the lane {args.name!r}?", args.yes):
             apply(f"lanes suggest {args.name}", [change])
-            show(f"Use it with `tooltare run --lane {args.name} -- CLIENT`. `tooltare undo` takes it out again.")
+            show(
+                f"Use it with `tooltare run --lane {args.name} -- {found.client}`. `tooltare undo` takes it out again."
+            )
     if args.json:
         show_json(found.to_json() | {"written": written})
     return int(args.write and not written)
@@ -101,11 +105,12 @@ def _suggest(args: Namespace) -> int:
 
 def _sessions(args: Namespace) -> list["Session"]:
     from tooltare.clients.registry import client_named
-    from tooltare.history.sessions import read_sessions
+    from tooltare.history.sessions import NO_LANE, read_sessions
     from tooltare.history.tally import DAY, Tally
 
     client = args.client and client_named(args.client).name
     sessions = [s for s in read_sessions(since=time.time() - args.days * DAY) if client in (None, s.client)]
+    sessions = [session for session in sessions if args.lane in (None, session.lane or NO_LANE)]
     return list(Tally(sessions).within(Path.cwd().resolve()).sessions) if args.here else sessions
 
 
@@ -113,23 +118,25 @@ def run_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [options] -- CLIENT [ARG...]"
     add_lane(parser)
     parser.add_argument("--print", action="store_true", help="show the launch, and don't start the client")
+    parser.add_argument("--strict", action="store_true", help="fail if the lane is unknown or can't be applied")
     add_config(parser)
 
 
 def run_run(args: Namespace) -> int:
     import asyncio
 
-    from tooltare.launch.launcher import described, with_lane
+    from tooltare.launch.launcher import described, log_launch, with_lane
     from tooltare.launch.process import attached
 
     if not args.client_command:
         raise TooltareError(f"Name the client after `--`, as in {RUN_EXAMPLE}.")
     if not (lane := args.lane or os.environ.get("TOOLTARE_LANE")):
         raise TooltareError(f"Name a lane, as in {RUN_EXAMPLE}. `tooltare lanes list` shows yours.")
-    with with_lane(args.client_command, lane, args.config) as launch:
+    with with_lane(args.client_command, lane, args.config, strict=args.strict) as launch:
         for note in launch.notes:
             progress(f"tooltare: {note}")
         if args.print:
             show(described(launch))
             return 0
+        log_launch(launch)
         return asyncio.run(attached(launch))

@@ -101,13 +101,12 @@ def _run(words: list[str]) -> int:
     takes_client = bool(words) and words[0] in COMMANDS and COMMANDS[words[0]].takes_client
     cut = words.index("--") if "--" in words and takes_client else len(words)
     args = parser.parse_args(words[:cut], argparse.Namespace(client_command=words[cut + 1 :]))
-    if args.command is None:
-        parser.print_help()
-        return 0
     try:
         os.getcwd()  # noqa: PTH109 (`--help` doesn't import pathlib)
     except FileNotFoundError:
         raise TooltareError("The working folder has been deleted. Change to another, and run this again.") from None
+    if args.command is None:
+        return int(_module("audit").show_overview())
     return int(getattr(_module(args.command), f"run_{args.command}")(args))
 
 

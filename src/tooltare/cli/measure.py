@@ -11,6 +11,7 @@ from tooltare.cli.output import progress, show, show_json
 from tooltare.errors import TooltareError
 
 if TYPE_CHECKING:
+    from tooltare.measure.advisor import NextStep
     from tooltare.measure.choose import CountOptions, RequestSelection
 
 USAGE = "Name a saved request (`tooltare measure FILE`) or a client (`tooltare measure -- claude`)."
@@ -33,6 +34,7 @@ def measure_arguments(parser: ArgumentParser) -> None:
 
 
 def run_measure(args: Namespace) -> int:
+    from tooltare.audit.situations import steps_for_requests
     from tooltare.measure.choose import CountOptions
 
     _check(args)
@@ -40,8 +42,11 @@ def run_measure(args: Namespace) -> int:
         return _hooks(args)
     counting = CountOptions(args.model, args.tokenizer, args.ceiling, args.reserve)
     selections = _clients(args, counting) if args.client_command else _files(args, counting)
-    _show(args, selections[-1], selections[0] if len(selections) == 2 else None)
-    return options.check_limit(selections[-1].bill.total_tokens, args.max_tokens)
+    first, last = selections[0], selections[-1]
+    shown = last
+    steps = steps_for_requests(first, last, args.client_command, args.lane, args.config)
+    _show(args, shown, None if shown is first else first, steps)
+    return options.check_limit(shown.bill.total_tokens, args.max_tokens)
 
 
 def _check(args: Namespace) -> None:
@@ -79,9 +84,11 @@ def _files(args: Namespace, counting: "CountOptions") -> "list[RequestSelection]
 
 def _clients(args: Namespace, counting: "CountOptions") -> "list[RequestSelection]":
     from tooltare.launch.dry_run import dry_run
+    from tooltare.launch.launcher import model_of
     from tooltare.measure.choose import choose
     from tooltare.models.saved import SavedRequest
 
+    counting = replace(counting, ceiling=counting.ceiling or model_of(args.client_command).ceiling)
     selections = []
     for lane in [None, args.lane] if args.lane else [None]:
         sent = dry_run(args.client_command, lane=lane, config=args.config, say=progress)
@@ -103,20 +110,24 @@ def _hooks(args: Namespace) -> int:
     return 0
 
 
-def _show(args: Namespace, shown: "RequestSelection", before: "RequestSelection | None") -> None:
+def _show(
+    args: Namespace, shown: "RequestSelection", before: "RequestSelection | None", steps: "tuple[NextStep, ...]"
+) -> None:
     from tooltare.measure.bill import comparison_json, on_equal_terms
     from tooltare.report.bill import bill_page
 
     earlier, bill = on_equal_terms(before.bill, shown.bill) if before else (None, shown.bill)
     origin = f"Before: {before.title}\nAfter:  {shown.title}" if before else shown.title
-    page = bill_page(bill, before=earlier, origin=origin)
+    page = replace(bill_page(bill, before=earlier, origin=origin), steps=steps)
     if args.html:
         from tooltare.report.html import write_page
 
         write_page(args.html, page)
     if args.json:
         document = comparison_json(earlier, bill) if earlier else bill.to_json()
-        show_json(document | {"origin": shown.title, "requests": shown.requests})
+        show_json(
+            document | {"origin": shown.title, "requests": shown.requests, "next_steps": [s.to_json() for s in steps]}
+        )
         return
     from tooltare.report.terminal import print_page
 

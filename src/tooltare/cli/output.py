@@ -76,8 +76,9 @@ def probed(servers: Mapping[str, "Server"], *, cached: bool = False, timeout: in
     def done(found: "ProbeResult") -> None:
         del waiting[found.name]
         outcome = f"{plural(len(found.listing.tools), 'tool')} in {found.seconds:.1f} s" if found.listing else "failed"
-        last = f"; waiting for {', '.join(waiting)}" if 0 < len(waiting) <= 2 else ""
-        progress(f"[{len(servers) - len(waiting)}/{len(servers)}] {found.name}: {outcome}{last}")
+        last = f"; waiting for {', '.join(waiting)}" if waiting else ""
+        if len(waiting) <= 1:  # a line for each server would push the result off the screen
+            progress(f"[{len(servers) - len(waiting)}/{len(servers)}] {found.name}: {outcome}{last}")
 
     if servers:
         progress(f"Listing the tools of {plural(len(servers), 'server')}...")

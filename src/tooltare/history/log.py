@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from tooltare.clients.registry import NAMES_BY_MCP_NAME
 from tooltare.clients.transcripts import Session, ToolCall
-from tooltare.store.calls import Call, GatewaySession
+from tooltare.store.calls import RUN_MODE, Call, GatewaySession
 from tooltare.tools.names import RESERVED_SERVER, identifier, splits
 
 # A client may stamp a call a moment after it has sent it.
@@ -72,7 +72,13 @@ class Log:
         for gateway in idle.values():
             first = bisect.bisect_left(starts, gateway.started - LATE_START_SECONDS)
             near = ordered[first : bisect.bisect_right(starts, gateway.started + FIRST_TURN_SECONDS)]
-            if match := next((session for session in near if _could_have_used(session, gateway)), None):
+            if gateway.mode == RUN_MODE:
+                launched = (
+                    s for s in near if not s.lane and (s.client, s.project) == (gateway.client, gateway.project)
+                )
+                if match := next(launched, None):
+                    match.lane = gateway.lane
+            elif match := next((session for session in near if _could_have_used(session, gateway)), None):
                 match.gateway = gateway
             elif gateway.listed_digest:
                 alone.append(Session(gateway.id, self._client(gateway.id), gateway.project, "log", gateway=gateway))

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -30,18 +29,14 @@ from tooltare.install.importing import ImportOutcome, ImportPlan, found_in, plan
 from tooltare.install.offered import restricted
 from tooltare.jsondata import merged, strings_at
 from tooltare.launch.eligibility import reasons_to_stay, tool_names
-from tooltare.launch.gateway import gateway_entry
-from tooltare.measure.client_costs import ClientCosts, ServerTool
+from tooltare.launch.gateway import default_mode, gateway_entry
+from tooltare.measure.client_costs import ClientCosts
 from tooltare.settings import Mode, Server, Settings
 from tooltare.text import did_you_mean
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.names import RESERVED_SERVER
 from tooltare.tools.rules import Rules, union
 from tooltare.tools.tool import Listing
-
-# Up to this size, a search and its answer before each new tool cost about what they save.
-SMALL_TOOLS = 25
-SMALL_TOKENS = 5000
 
 
 @dataclass(frozen=True)
@@ -61,23 +56,15 @@ class InstallInputs:
         return {name: server for name, server in servers.items() if applies(server, self.config.folder)}
 
 
-class ToolListSize(NamedTuple):
-    tools: int
-    tokens: int  # with every definition sent in full
-
-
 @dataclass(frozen=True)
 class SavingsEstimate:
-    """What the client sends now for the entries that move, and what it would send for the gateway in each mode."""
+    """What the client sends now for the entries that move, and what it would send for the gateway in their place."""
 
-    replaced: ToolListSize
-    direct: ToolListSize
-    search: ToolListSize
+    before: int
+    after: int
+    served_tools: int
+    listed_tools: int  # the gateway's own, in search mode
     lost: tuple[str, ...]  # tools that the client has now, and that `tooltare.toml` denies
-
-    @property
-    def small(self) -> bool:
-        return self.direct.tools <= SMALL_TOOLS and self.direct.tokens <= SMALL_TOKENS
 
 
 @dataclass(frozen=True)
@@ -91,6 +78,8 @@ class InstallPlan:
     served: tuple[str, ...]
     mode: Mode
     estimate: SavingsEstimate
+    # The user asked for no mode, and the gateway would add tokens to each request without adding a server.
+    backfires: bool
 
 
 def install_inputs(client: Client, lane: str | None = None) -> InstallInputs:
@@ -147,9 +136,12 @@ def plan_install(
     served = {name: server for name, server in inputs.servers.items() if name not in kept_out}
     deny = union(imported.settings.deny, refused(served, config, all_moved), kept_out)
     listings = [listing for name in served if (listing := by_name[name].listing)]
-    estimate = _estimate(replace(imported.settings, servers=served, deny=deny), listings, moving, lane, costs)
+    settings = replace(imported.settings, servers=served, deny=deny)
+    direct = [(RESERVED_SERVER, tool) for tool in listed_tools(settings, listings, lane, "direct")]
     configured = _configured_mode(imported, lane)
-    chosen: Mode = mode or configured or ("direct" if estimate.small else "search")
+    chosen: Mode = mode or configured or default_mode(len(direct), costs.in_full(direct))
+    estimate = _estimate(settings, listings, moving, lane, chosen, costs)
+    only_moves = not inputs.moved and all(listing.server in moved for listing in listings)
 
     options = {"--client": config.client.name, "--lane": lane}
     options["--mode"] = mode or (None if configured or chosen == "search" else chosen)
@@ -172,6 +164,7 @@ def plan_install(
         tuple(listing.server for listing in listings),
         chosen,
         estimate,
+        chosen == "search" and not (mode or configured) and only_moves and estimate.after >= estimate.before,
     )
 
 
@@ -195,24 +188,23 @@ def _estimate(
     listings: Sequence[Listing],
     moving: Sequence[ImportOutcome],
     lane: str | None,
+    mode: Mode,
     costs: ClientCosts,
 ) -> SavingsEstimate:
-    def size(tools: list[ServerTool]) -> ToolListSize:
-        return ToolListSize(len(tools), costs.in_full(tools))
-
-    def gateway(mode: Mode) -> ToolListSize:
-        return size([(RESERVED_SERVER, tool) for tool in listed_tools(settings, listings, lane, mode)])
-
     names = {outcome.name for outcome in moving}
     denied_now = Rules(union(*(patterns for o in moving for patterns in denied(o.config, o.entry, o.name))))
     denied_then = Rules(settings.deny)
-    tools = Catalog.of([listing for listing in listings if listing.server in names]).tools
-    sent = [tool for tool in tools if not denied_now.matches(tool.server, tool.name, tool.id)]
+    own = [listing for listing in listings if listing.server in names]
+    sent = [tool for tool in Catalog.of(own).tools if not denied_now.matches(tool.server, tool.name, tool.id)]
+    # These are priced as their servers word them, since the gateway's own clean-up is part of the saving.
+    before = [Listing(s.server, tuple(t.definition for t in sent if t.server == s.server), s.instructions) for s in own]
+    listed = listed_tools(settings, listings, lane, mode)
+    instructions = "\n\n".join(listing.instructions for listing in listings).strip() if mode == "direct" else ""
     return SavingsEstimate(
-        # These are priced as their servers word them, since the gateway's own clean-up is part of the saving.
-        size([(tool.server, tool.definition) for tool in sent]),
-        gateway("direct"),
-        gateway("search"),
+        costs.total(before, always_loaded=[outcome.name or "" for outcome in moving if outcome.entry.pinned]),
+        costs.total([Listing(RESERVED_SERVER, tuple(listed), instructions)], [RESERVED_SERVER] * (mode == "search")),
+        len(listed_tools(settings, listings, lane, "direct")),
+        len(listed),
         tuple(tool.id for tool in sent if denied_then.matches(tool.server, tool.name, tool.id)),
     )
 

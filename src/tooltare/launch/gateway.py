@@ -11,6 +11,7 @@ import tomlkit
 from msgspec.structs import replace
 
 from tooltare import paths
+from tooltare.clients.base import TerminalClient
 from tooltare.clients.config.model import ClientConfig, ServerEntry
 from tooltare.clients.config.protection import denied
 from tooltare.clients.launch.base import COMMAND, ClientLaunchBuilder
@@ -19,12 +20,15 @@ from tooltare.config.guard import DENY_VARIABLE, isolated, moved_by_install, ref
 from tooltare.config.variables import referenced
 from tooltare.jsondata import JsonObject
 from tooltare.processes import workers
-from tooltare.settings import HttpSettings, Server, Settings
+from tooltare.settings import HttpSettings, Mode, Server, Settings
 from tooltare.tools.names import RESERVED_SERVER
 from tooltare.tools.rules import union
 
 # These say where tooltare's files are, and a client may start the gateway without them.
 _FOLDER_VARIABLES = ("XDG_CONFIG_HOME", "XDG_STATE_HOME", "XDG_CACHE_HOME")
+# Up to this size, a search and its answer before each new tool cost about what they save.
+SMALL_TOOLS = 25
+SMALL_TOKENS = 5000
 CUT_SHARE = 0.9  # of the client's own cut, which leaves room for the note on how to read the rest
 
 
@@ -114,3 +118,17 @@ def inform_installed_gateway(
     config = with_fields(builder.config, rules=rules)
     if patterns := refused(settings.servers, config, moved_by_install(config.client)):
         builder.variables[DENY_VARIABLE] = "\n".join(patterns)
+
+
+def unattended_advice(config: ClientConfig, flags: Sequence[str] = ()) -> str:
+    """The flag that search mode needs in a headless run. Empty if the user has a rule for the gateway's tools."""
+    client, prefix = config.client, config.format.prefix(RESERVED_SERVER).rstrip("_")
+    flag = client.unattended_flag if isinstance(client, TerminalClient) else None
+    if not flag or prefix in repr((flags, config.settings.get("permissions"), config.settings.get("tools"))):
+        return ""
+    return f"With nobody to ask, {client.title} refuses the gateway's tools. To let it search and read, add `{flag}`."
+
+
+def default_mode(tools: int, tokens: int) -> Mode:
+    """For a set of tools of this size, with `tokens` for all their definitions."""
+    return "direct" if tools <= SMALL_TOOLS and tokens <= SMALL_TOKENS else "search"

@@ -4,7 +4,7 @@ Each server is dropped, narrowed on its own entry, or moved behind the gateway.
 """
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -16,13 +16,13 @@ from tooltare.clients.config.protection import called_by_hook, protecting_rule
 from tooltare.clients.launch.base import ClientLaunchBuilder
 from tooltare.clients.launch.lane_filter import KeptServer, LaneFilter, ServerCuts
 from tooltare.config.identity import same_server, same_target
-from tooltare.config.load import load_settings, switched_off
 from tooltare.config.trust import may_start
-from tooltare.errors import TooltareError
 from tooltare.files import read_text
 from tooltare.gateway.upstream.probe import ProbeResult, probe
 from tooltare.launch.eligibility import session_obstacle
-from tooltare.launch.gateway import inform_installed_gateway, temporary_gateway
+from tooltare.launch.gateway import inform_installed_gateway, temporary_gateway, unattended_advice
+from tooltare.launch.launcher import model_in
+from tooltare.measure.advisor import small_model_advice
 from tooltare.settings import Lane, Server, Settings
 from tooltare.text import did_you_mean
 from tooltare.tools.catalog import tools_of
@@ -52,22 +52,16 @@ class _Placement:
     notes: list[str] = field(default_factory=list)
 
 
-def apply_lane(builder: ClientLaunchBuilder, name: str, config: Path | None) -> None:
+def apply_lane(builder: ClientLaunchBuilder, name: str, settings: Settings, *, keep_installed: bool) -> None:
     """Raises if the lane can't be applied safely. The builder must then be thrown away."""
-    settings = load_settings(config, folder=builder.folder())
-    if switched_off(settings):
-        raise TooltareError("tooltare is switched off.")
-    if name not in settings.lanes:
-        raise TooltareError(f"There is no lane {name!r}.{did_you_mean(name, settings.lanes)}")
     builder.check()
     lane = settings.lanes[name]
     instructions = read_text(Path(lane.instructions), MAX_INSTRUCTION_BYTES) if lane.instructions else None
     found = _skills(builder)
     kept = [skill for skill in found if lane.skills is None or any(matches(p, skill) for p in lane.skills)]
-    builder.variables["TOOLTARE_LANE"] = name
     builder.apply_lane(
         LaneFilter(
-            servers=_server_cuts(builder, settings, name, keep_installed=config is None),
+            servers=_server_cuts(builder, settings, name, keep_installed=keep_installed),
             builtins=lane.builtins,
             skills=lane.skills,
             has_skills=bool(found),
@@ -105,10 +99,27 @@ def _server_cuts(builder: ClientLaunchBuilder, settings: Settings, name: str, *,
     servers = {item.name: item.server for item in placement.served if item.server}
     moved = {item.name: item.entry for item in placement.served if item.entry}
     gateway = temporary_gateway(builder, settings, name, servers, moved, searching=searching) if servers else None
+    builder.notes += _gateway_notes(builder, lane, bool(installed or gateway), placement, searching=searching)
     kept = (*map(KeptServer, (*installed, *called)), *placement.kept)
     staying = [item.entry for item in kept]
     dropped = [e for e in entries if e not in staying and not (gateway and e.name == RESERVED_SERVER)]
     return ServerCuts(kept, tuple(dropped), gateway, lane.tools, defers=bool(kept) or not searching)
+
+
+def _gateway_notes(
+    builder: ClientLaunchBuilder, lane: Lane, has_gateway: bool, placement: _Placement, *, searching: bool
+) -> Iterator[str]:
+    """What would otherwise go wrong in silence, above all when nobody is watching."""
+    if lane.results and not has_gateway:
+        yield "The lane's [results] has no effect: only the gateway shortens results, and no server is behind it."
+    elif lane.results and placement.kept:
+        names = ", ".join(kept.entry.name for kept in placement.kept)
+        yield f"The lane's [results] has no effect on the servers that keep their own entries: {names}."
+    if has_gateway and searching:
+        if evidence := model_in(builder).small_or_local:
+            yield small_model_advice(evidence, builder.client)
+        if advice := unattended_advice(builder.config, builder.flags.words):
+            yield advice
 
 
 def _unmatched(lane: Lane, found: Sequence[_LaneServer]) -> list[str]:

@@ -1,20 +1,28 @@
 """The three ways to start a client, each as a `Launch` whose temporary files last as long as the `with` block."""
 
 import json
+import os
 import shlex
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path, PureWindowsPath
 
 from tooltare.clients.base import TerminalClient
 from tooltare.clients.launch.base import ClientLaunchBuilder
 from tooltare.clients.launch.builder import UNLOGGED, Launch, LaunchBuilder
-from tooltare.clients.registry import TERMINAL_NAMES, terminal_clients
+from tooltare.clients.registry import terminal_clients
+from tooltare.config.load import load_settings, switched_off
 from tooltare.config.trust import may_start
 from tooltare.errors import TooltareError
+from tooltare.measure.advisor import is_small_or_local
 from tooltare.processes.scratch import scratch_folder
 from tooltare.redact import hidden
+from tooltare.settings import Settings
+from tooltare.store.calls import RUN_MODE, GatewaySession, put_session
+from tooltare.store.database import open_store
+from tooltare.text import did_you_mean
 from tooltare.tools.names import RESERVED_SERVER
 
 type Prepare = Callable[[LaunchBuilder], None]
@@ -24,6 +32,32 @@ def client_of(command: Sequence[str]) -> TerminalClient | None:
     """The client that a command starts, if tooltare knows how to launch it."""
     name = PureWindowsPath(command[0]).stem.lower()  # it reads either kind of path, and drops `.exe` or `.cmd`
     return next((client for client in terminal_clients() if client.name == name), None)
+
+
+@dataclass(frozen=True)
+class ClientModel:
+    """The model that a client is set to use. Each part is empty where the client's settings don't say."""
+
+    name: str = ""
+    ceiling: int | None = None
+    url: str = ""
+
+    @property
+    def small_or_local(self) -> str:
+        return is_small_or_local(self.name, self.ceiling, self.url)
+
+
+def model_of(command: Sequence[str]) -> ClientModel:
+    """Nothing is started."""
+    client = client_of(command)
+    return model_in(client.launch_builder(command, Path(), None)) if client else ClientModel()
+
+
+def model_in(builder: ClientLaunchBuilder) -> ClientModel:
+    sources, url = builder.client.prompt_sources(builder.config), ""
+    with suppress(TooltareError):
+        url = builder.upstream()
+    return ClientModel(builder.model() or sources.configured_model() or sources.model, builder.context_limit(), url)
 
 
 def upstream_of(command: Sequence[str]) -> str:
@@ -54,8 +88,9 @@ def redirected(
 
 
 @contextmanager
-def with_lane(command: Sequence[str], lane: str, config: Path | None) -> Iterator[Launch]:
-    with _launch(command, lane, config, lambda _: None) as (_, launch):
+def with_lane(command: Sequence[str], lane: str, config: Path | None, *, strict: bool = False) -> Iterator[Launch]:
+    """With `strict`, a lane that can't be applied is an error. `TOOLTARE=off` still starts the client without it."""
+    with _launch(command, lane, config, lambda _: None, strict=strict) as (_, launch):
         yield launch
 
 
@@ -86,7 +121,13 @@ def dry_run_launch(
 
 @contextmanager
 def _launch(
-    command: Sequence[str], lane: str | None, config: Path | None, prepare: Prepare, folder: Path | None = None
+    command: Sequence[str],
+    lane: str | None,
+    config: Path | None,
+    prepare: Prepare,
+    folder: Path | None = None,
+    *,
+    strict: bool = False,
 ) -> Iterator[tuple[LaunchBuilder, Launch]]:
     """A lane is an optimisation: if it can't be applied, the launch is built without it. Other errors are final."""
     problems = []
@@ -96,22 +137,38 @@ def _launch(
             try:
                 launch = _with_lane_applied(builder, lane, config)
             except TooltareError as problem:
+                if strict:
+                    raise
                 problems.append(f"{problem} {command[0]} starts without the lane.")
             else:
-                yield builder, launch
-                return
+                if launch:
+                    yield builder, launch
+                    return
+                problems.append(f"tooltare is switched off. {command[0]} starts without the lane.")
     with _new_builder(command, folder) as builder:
         prepare(builder)
         builder.notes += problems
         yield builder, builder.finish() if builder.variables else Launch(tuple(command), notes=tuple(problems))
 
 
-def _with_lane_applied(builder: LaunchBuilder, lane: str, config: Path | None) -> Launch:
-    from tooltare.launch.lane import apply_lane
+def _with_lane_applied(builder: LaunchBuilder, lane: str, config: Path | None) -> Launch | None:
+    """None when tooltare is switched off."""
+    known = builder if isinstance(builder, ClientLaunchBuilder) else None
+    folder = known.folder() if known else None
+    if switched_off(Settings()) or switched_off(settings := load_settings(config, folder=folder)):
+        return None
+    if lane not in settings.lanes:
+        raise TooltareError(f"There is no lane {lane!r}.{did_you_mean(lane, settings.lanes)}")
+    builder.variables["TOOLTARE_LANE"] = lane
+    if known:
+        from tooltare.launch.lane import apply_lane
 
-    if not isinstance(builder, ClientLaunchBuilder):
-        raise TooltareError(f"Lanes work with {', '.join(TERMINAL_NAMES)}.")
-    apply_lane(builder, lane, config)
+        apply_lane(known, lane, settings, keep_installed=config is None)
+    else:
+        builder.notes.append(
+            f"{builder.program} gets TOOLTARE_LANE={lane}, which `tooltare serve` and the Python API read."
+            " Its own tools are not cut."
+        )
     return replace(builder.finish(), lane=lane)
 
 
@@ -140,3 +197,11 @@ def described(launch: Launch) -> str:
 def _value(text: str) -> str:
     """A variable that holds JSON settings includes the user's own, which may have secrets."""
     return json.dumps(hidden(json.loads(text)), separators=(",", ":")) if text.startswith("{") else text
+
+
+def log_launch(launch: Launch) -> None:
+    """Note which lane a client starts with, so that its transcript can later be told to belong to that lane."""
+    if launch.lane and (client := client_of(launch.command)):
+        row = GatewaySession(os.urandom(8).hex(), time.time(), client.name, launch.lane, RUN_MODE, str(Path.cwd()))
+        with suppress(TooltareError), open_store() as store:
+            put_session(store, row)

@@ -35,6 +35,8 @@ class RequestSelection:
     bill: Bill
     title: str
     requests: tuple[RequestSummary, ...]
+    request: SavedRequest  # the one that is billed
+    options: CountOptions
 
 
 def bill_of(request: SavedRequest, options: CountOptions) -> Bill:
@@ -63,13 +65,13 @@ def choose(requests: Sequence[SavedRequest], options: CountOptions, number: int 
         if number > len(requests):
             raise TooltareError(f"There is no request {number}: the input has {plural(len(requests), 'request')}.")
         requests = [requests[number - 1]]
-    best: tuple[Bill, str] | None = None
+    best: tuple[Bill, SavedRequest] | None = None
     summaries = []
     for request in requests:
         bill = bill_of(request, options)
         summaries.append(RequestSummary(request.origin, bill.model, bill.total_tokens, bill.base_tokens))
         if best is None or bill.total_tokens > best[0].total_tokens:
-            best = bill, request.origin
+            best = bill, request
     assert best
     among = f" (the heaviest of {len(requests):,} requests; --request N shows another)" if len(requests) > 1 else ""
-    return RequestSelection(best[0], best[1] + among, tuple(summaries))
+    return RequestSelection(best[0], best[1].origin + among, tuple(summaries), best[1], options)

@@ -1,22 +1,29 @@
-"""The page of an audit."""
+"""The page of an audit, and the overview that a bare `tooltare` prints."""
 
-from tooltare.audit.audit import Audit, ClientBill
+from collections.abc import Sequence
+
+from tooltare.audit.audit import Audit, ClientBill, ServerBill
 from tooltare.clients.labels import Item
 from tooltare.clients.registry import TERMINAL_NAMES
+from tooltare.measure.advisor import Situation
 from tooltare.report.bill import TITLES, tree
 from tooltare.report.view import Bar, Clipped, Figure, Node, Page, Section, Stack, percent
 from tooltare.text import plural, summary
+from tooltare.version import VERSION
 
 TITLE = "What the MCP servers weigh"
 NOTHING = "No MCP server was found. Add one to a client or to tooltare.toml, or name a file with --config."
 DESCRIPTION_CHARS = 200
+FEW_ROWS = 3
+LINE_CHARS = 100
 
 
-def audit_page(audit: Audit) -> Page:
+def audit_page(audit: Audit, situations: Sequence[Situation] = (), *, everything: bool = False) -> Page:
+    """`situations` give each client's ceiling. Unless `everything` is set, servers' errors are cut short."""
     if not audit.servers:
         return Page(TITLE, (f"Lane {audit.lane} has no server." if audit.lane else NOTHING,))
     failed = [server for server in audit.servers if server.error]
-    errors = tuple(f"{server.name} {server.error.rstrip('.')}." for server in audit.servers if server.error)
+    errors = _errors(failed, everything)
     left_out = tuple(Figure("Not listed", s.name, f"{s.name} is left out: it gave no list.") for s in failed)
     notes = tuple(
         f"{client.title} takes at most {client.tool_cap} tools, and has {client.tools}. Use the gateway or a lane."
@@ -30,10 +37,10 @@ def audit_page(audit: Audit) -> Page:
     descriptions = {(server, tool.name): summary(tool.description, DESCRIPTION_CHARS) for server, tool in tools}
     boxes = tree((Item("mcp_tools", server, tool.name, tool.tokens) for server, tool in tools), descriptions)
     rows = tuple((server, t.name, t.tokens, Clipped(descriptions[server, t.name])) for server, t in tools)
-    by_tool = Section("Tools", (), ("Server", "Tool", ">Tokens", "Description"), rows)
+    by_tool = Section("Tools", (), ("Server", "Tool", ">Tokens", "Description"), rows, limit=FEW_ROWS)
     return Page(
         TITLE,
-        (_headline(audit),),
+        _headline(audit),
         left_out,
         stacks=(
             _share("Sent in full", audit.total_tokens, audit.ceiling),
@@ -41,40 +48,67 @@ def audit_page(audit: Audit) -> Page:
         ),
         tree=boxes and boxes.children[0],
         sections=tuple(section for section in (_servers(audit), by_tool, _clients(audit)) if section.rows),
-        closing=tuple(_saving(audit).splitlines()),
+        closing=(*_savings(audit), *_overflows(situations)),
         notes=notes,
         warnings=errors,
     )
 
 
-def _headline(audit: Audit) -> str:
+def _errors(failed: Sequence[ServerBill], everything: bool) -> tuple[str, ...]:
+    texts = [f"{server.name} {(server.error or '').rstrip('.')}." for server in failed]
+    if everything:
+        return tuple(texts)
+    # The first line says what happened, and the last line of the server's own output usually says why.
+    short = (" ".join(dict.fromkeys((text.splitlines()[0], text.splitlines()[-1].strip()))) for text in texts)
+    more = [f"{len(texts) - FEW_ROWS:,} more servers gave no list. --all shows why."] if len(texts) > FEW_ROWS else []
+    return (*(text[: 2 * LINE_CHARS] for text in list(short)[:FEW_ROWS]), *more)
+
+
+def _headline(audit: Audit) -> tuple[str, ...]:
+    """Where the clients are known, it leads with what they really send, since some send far less than the total."""
     listed = [server for server in audit.servers if not server.error]
-    tools = plural(sum(len(server.tools) for server in listed), "tool")
     lane = f" in lane {audit.lane}" if audit.lane else ""
+    tools = f"{plural(sum(len(server.tools) for server in listed), 'tool')} of {plural(len(listed), 'server')}{lane}"
     weight = f"{plural(audit.total_tokens, 'token')} ({audit.basis}) on {audit.model}"
-    return f"{tools} of {plural(len(listed), 'server')}{lane}: {weight}"
+    if not audit.clients:
+        return (f"{tools}: {weight}",)
+    paid = ", ".join(f"{client.sent_tokens:,} in {client.title}" for client in _heaviest(audit))
+    return f"Tokens for MCP in each request: {paid}", f"{tools}, if all were sent in full: {weight}"
 
 
-def _saving(audit: Audit) -> str:
+def _heaviest(audit: Audit) -> list[ClientBill]:
+    return sorted(audit.clients, key=lambda client: -client.sent_tokens)[:FEW_ROWS]
+
+
+def _savings(audit: Audit) -> list[str]:
     """A saving is against what would really be sent, so where the clients are known each has its own."""
+    if audit.clients:
+        return [_client_saving(client) for client in _heaviest(audit) if client.tools]
     total, gateway = audit.total_tokens, audit.gateway_tokens
     window = "The window is not known: give it with --ceiling."
     if audit.ceiling:
         window = f"Sent in full, they take {total / audit.ceiling:.1%} of a window of {audit.ceiling:,}."
-    if audit.clients:
-        return "\n".join([window, *(_client_saving(client) for client in audit.clients if client.tools)])
     outcome = f"{total - gateway:,} fewer than that" if gateway < total else "so it saves nothing here"
-    return f"{window}\nThe gateway's list would take {plural(gateway, 'token')}, {outcome}."
+    return [window, f"The gateway's list would take {plural(gateway, 'token')}, {outcome}."]
 
 
 def _client_saving(client: ClientBill) -> str:
-    if client.defers:
-        measured = f" See `tooltare measure -- {client.name}`." if client.name in TERMINAL_NAMES else ""
-        return f"{client.title} defers MCP tools by default, so the gateway saves it little or nothing.{measured}"
+    saved = client.sent_tokens - client.gateway_tokens
     if client.over_cap:
         return f"{client.title} can't send all of its tools, so what the gateway saves it is not known."
-    saved = client.tokens - client.gateway_tokens
+    if client.defers:
+        outcome = f"save it {saved:,} tokens" if saved > 0 else f"add {-saved:,} tokens"
+        return f"{client.title} defers MCP tools, so the gateway would {outcome} in each request."
     return f"The gateway would save {client.title} {f'{saved:,} tokens in each request' if saved > 0 else 'nothing'}."
+
+
+def _overflows(situations: Sequence[Situation]) -> list[str]:
+    return [
+        f"{s.client.title if s.client else 'That'} is at least {s.excess:,} tokens over its ceiling of {s.ceiling:,}"
+        " before it reads a task."
+        for s in situations
+        if s.excess
+    ][:FEW_ROWS]
 
 
 def _share(label: str, tokens: int, ceiling: int | None) -> Stack:
@@ -89,10 +123,53 @@ def _servers(audit: Audit) -> Section:
         (s.name, len(s.tools), s.tokens, percent(s.tokens / audit.total_tokens), Bar(s.tokens / servers[0].tokens))
         for s in servers
     )
-    return Section("Servers", (), ("Server", ">Tools", ">Tokens", ">Share", ""), rows, limit=None)
+    return Section("Servers", (), ("Server", ">Tools", ">Tokens", ">Share", ""), rows)
 
 
 def _clients(audit: Audit) -> Section:
-    rows = tuple((c.title, len(c.servers), c.tools, c.tokens, c.gateway_tokens) for c in audit.clients)
-    headers = ("Client", ">Servers", ">Tools", ">Sent in full", ">With the gateway")
-    return Section("Clients", (), headers, rows, limit=None)
+    rows = tuple(
+        (c.title, Clipped(c.model), len(c.servers), c.tools, c.sent_tokens, c.tokens, c.gateway_tokens)
+        for c in sorted(audit.clients, key=lambda client: -client.sent_tokens)
+    )
+    headers = ("Client", "Model", ">Servers", ">Tools", ">Sent now", ">In full", ">With the gateway")
+    return Section("Clients", (), headers, rows)
+
+
+def overview_page(situations: Sequence[Situation]) -> Page:
+    """What each client carries, as far as its files show."""
+    title = (f"tooltare {VERSION}: weigh what your agent carries, cut it, and weigh again.",)
+    commands = "`tooltare --help` lists the commands."
+    if not situations:
+        found = (
+            "No client was found here. `tooltare measure FILE` weighs a saved request; `tooltare demo` shows the rest."
+        )
+        return Page(TITLE, title, notes=(found, commands))
+
+    def tokens(situation: Situation, *categories: str) -> int:
+        return sum(item.tokens for item in situation.items if item.category in categories)
+
+    rows = tuple(
+        (
+            s.client.title if s.client else "tooltare.toml",
+            Clipped(s.model),
+            tokens(s, "instructions"),
+            tokens(s, "skills", "agents"),
+            f"{plural(s.unlisted, 'server')} not weighed"
+            if s.unlisted
+            else tokens(s, "mcp_tools", "deferred_listing", "mcp_instructions"),
+        )
+        for s in situations
+    )
+    headers = ("Client", "Model", ">Instructions", ">Skills, agents", ">MCP")
+    name = next((s.client.name for s in situations if s.client and s.client.name in TERMINAL_NAMES), None)
+    exact = f"`tooltare measure -- {name}` weighs a real request" if name else "`tooltare audit` weighs the servers"
+    return Page(
+        TITLE,
+        title,
+        sections=(Section("Clients", (), headers, rows, limit=None),),
+        closing=tuple(_overflows(situations)),
+        notes=(
+            "These are tokens in each request, estimated from your files. Nothing was started.",
+            f"{exact}. {commands}",
+        ),
+    )

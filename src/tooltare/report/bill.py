@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from tooltare.clients.labels import LISTING, Item
 from tooltare.clients.registry import title_of
+from tooltare.measure.advisor import over_ceiling
 from tooltare.measure.bill import CATEGORIES, Bill, Budget, ItemChange, changes
 from tooltare.report.view import Bar, Clipped, Figure, Node, Page, Section, Stack, homeless, percent, signed
 from tooltare.text import plural
@@ -33,7 +34,7 @@ TITLES = {
 def bill_page(bill: Bill, *, before: Bill | None = None, origin: str = "") -> Page:
     """The page of one request, or of the change from another. `origin` says where the requests came from."""
     ceiling = f"of a window of {bill.ceiling:,}" if bill.ceiling else "the ceiling is unknown"
-    notes = []
+    excess, notes = bill.budget.excess(bill.total_tokens), []
     if bill.ceiling is not None and not bill.reserved:
         notes.append("Nothing is reserved for the reply: --reserve N sets that.")
     if bill.basis == "reported":
@@ -44,12 +45,14 @@ def bill_page(bill: Bill, *, before: Bill | None = None, origin: str = "") -> Pa
         (
             Figure("Request", bill.total_tokens, f"tokens, {bill.basis}"),
             Figure("Base", bill.base_tokens, f"{bill.item_basis}, carried before the task is read"),
-            Figure("Left for work", bill.budget.left, ceiling),
+            Figure("Over the ceiling", excess, ceiling)
+            if excess
+            else Figure("Left for work", bill.budget.left, ceiling),
         ),
         (stack(" · ".join(filter(None, (title_of(bill.client), bill.model))), bill),),
         tree(bill.items, {}, bill.client),
         sections=(category_table("Categories", bill), item_table("Items", bill)),
-        closing=(subtraction(bill.budget),),
+        closing=tuple(filter(None, (subtraction(bill.budget), over_ceiling(bill.budget, bill.total_tokens)))),
         notes=(*notes, *bill.notes),
         origin=tuple(origin.splitlines()),
     )
@@ -88,9 +91,8 @@ def item_name(item: Item | ItemChange, client: str) -> str:
 def subtraction(budget: Budget) -> str:
     if budget.ceiling is None:
         return f"Base {budget.base:,}. This model's ceiling is unknown: give it with --ceiling."
-    return (
-        f"{budget.ceiling:,} ceiling - {budget.reserved:,} reserved - {budget.base:,} base = {budget.left:,} for work"
-    )
+    terms = f"{budget.ceiling:,} ceiling - {budget.reserved:,} reserved - {budget.base:,} base"
+    return f"{terms} leaves nothing for work" if budget.excess(budget.base) else f"{terms} = {budget.left:,} for work"
 
 
 def stack(label: str, bill: Bill, *, in_window: bool = True) -> Stack:

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from tooltare.audit.lanes import LaneBill
-from tooltare.history.suggestion import Suggestion
+from tooltare.audit.lanes import LaneBill, SuggestedLane
 from tooltare.history.tally import ENOUGH_DAYS, ENOUGH_SESSIONS
 from tooltare.report.terminal import console, plain, table
 from tooltare.settings import Settings
@@ -32,7 +31,8 @@ def print_lane(bill: LaneBill) -> None:
     console().print(*([grid, ""] if bill.tools else []), *map(plain, (summary, *bill.problems)), sep="\n")
 
 
-def suggestion_lines(suggestion: Suggestion, bill: LaneBill, all_tools: int, all_tokens: int) -> list[str]:
+def suggestion_lines(found: SuggestedLane) -> list[str]:
+    suggestion, bill, all_tools, all_tokens = found.suggestion, found.bill, found.all_tools, found.all_tokens
     past, later, saved = suggestion.past, suggestion.later, all_tokens - bill.listed_tokens
     lines = [f"From {suggestion.evidence}: {len(bill.tools):,} of {plural(all_tools, 'MCP tool')}."]
     if not suggestion.evidence.enough:
@@ -57,8 +57,10 @@ def suggestion_lines(suggestion: Suggestion, bill: LaneBill, all_tools: int, all
         if saved > 0
         else "That saves nothing.",
         *(f"{title} defers schemas by default, and then saves far less than that." for title in suggestion.deferring),
-        f"`tooltare measure --lane {bill.lane} -- CLIENT` measures it in yours, with the built-ins and skills.",
         *bill.problems,
+        *found.advice,
+        f"`tooltare measure --lane {bill.lane} -- {found.client}` measures it, with the built-ins and skills.",
+        f"`tooltare eval TASKS.toml --try none,lane:{bill.lane} -- {found.client}` checks that tasks still get done.",
     ]
 
 

@@ -9,6 +9,8 @@ import msgspec
 type Kind = Literal["call", "search", "script"]
 type Outcome = Literal["ok", "tool_error", "unknown_tool", "bad_arguments", "refused", "server_error", "cancelled"]
 
+RUN_MODE = "run"  # marks a row that stands for no gateway: it only says that `run` started a client with a lane
+
 
 class GatewaySession(msgspec.Struct, frozen=True):
     """One client's use of one gateway. The digests name rows of `tool_lists`, once the client has listed tools."""

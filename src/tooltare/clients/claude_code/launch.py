@@ -15,7 +15,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import override
 
-from tooltare.clients.claude_code import DENIABLE_NAME
+from tooltare.clients.claude_code import DENIABLE_NAME, home
+from tooltare.clients.claude_code.plugin_skills import cut_plugin_skills
 from tooltare.clients.config.model import ClientConfig, ConfigSource, Rule, ServerEntry
 from tooltare.clients.launch.base import COMMAND, ClientLaunchBuilder, HookTest, IsTrusted, named_source
 from tooltare.clients.launch.builder import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, LaunchBuilder, without_proxy
@@ -279,6 +280,7 @@ def _cut_skills(builder: ClientLaunchBuilder, lane: LaneFilter, *, backfires: bo
         return
     if lane.other_skills:
         builder.add({"skillOverrides": dict.fromkeys(lane.other_skills, "off")})
+        cut_plugin_skills(builder, lane.other_skills, home() / "plugins")
     if backfires:
         builder.notes.append("Claude Code's bundled skills stay: without them its Workflow tool grows. Set `builtins`.")
     elif lane.bundled_skills:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 from tooltare.errors import UpstreamError
@@ -55,3 +56,13 @@ async def probe(
         return found
 
     return await asyncio.gather(*(one(name, server) for name, server in servers.items()))
+
+
+def cached_probes(servers: Mapping[str, Server]) -> list[ProbeResult]:
+    """The tool lists on disk, however old they are. No server is started, and one that has no list is left out."""
+    found = []
+    for name, server in servers.items():
+        with suppress(UpstreamError):
+            if listing := listing_of(Upstream(name, server, ClientContext())):
+                found.append(ProbeResult(name, listing, None, 0))
+    return found
