@@ -66,6 +66,11 @@ class SavingsEstimate:
     listed_tools: int  # the gateway's own, in search mode
     lost: tuple[str, ...]  # tools that the client has now, and that `tooltare.toml` denies
 
+    @property
+    def is_larger(self) -> bool:
+        """By more than the error of an estimate."""
+        return self.after > 1.25 * self.before
+
 
 @dataclass(frozen=True)
 class InstallPlan:
@@ -164,7 +169,7 @@ def plan_install(
         tuple(listing.server for listing in listings),
         chosen,
         estimate,
-        chosen == "search" and not (mode or configured) and only_moves and estimate.after >= estimate.before,
+        chosen == "search" and not (mode or configured) and only_moves and estimate.is_larger,
     )
 
 

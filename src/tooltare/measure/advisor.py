@@ -3,7 +3,8 @@
 A command describes each client's *situation*, with the savings that it has worked out. The advisor estimates the rest,
 drops the cuts that don't suit this user, and words the best three:
 
-- `fit` suits any client that can be given a base URL, and comes first for a small model or an overflowing window.
+- `fit` suits any client that can be given a base URL, and comes first for a small model, an overflowing window, or an
+  agent that is not known.
 - A lane suits work whose tools are known, so it is offered only when one exists or past sessions suggest one.
 - The doctor's fixes suit everyone.
 - The gateway suits a large model that moves bulk data, and a client that `fit` can't stand in front of.
@@ -180,11 +181,11 @@ def _steps(situation: Situation) -> Iterator[_Ranked]:
     base = sum(item.tokens for item in situation.items if item.category in BASE_CATEGORIES)
     for saving in (*situation.savings, *(saving for saving in estimates if saving.cut not in given)):
         is_fit = saving.cut == "fit"
-        urgent = is_fit and (small or excess > 0)
+        urgent = is_fit and (small or excess > 0 or client is None)
         if not suits[saving.cut] or saving.tokens < (1 if excess else max(LEAST_TOKENS, base // 50)):
             continue
         reason = saving.reason or _REASONS[saving.cut]
-        if 0 < excess <= saving.tokens:
+        if 0 < excess <= saving.tokens and not situation.partial:
             reason += "; then it fits"
         command = saving.command or _command(saving.cut, situation)
         yield _Ranked(urgent, NextStep(command, saving.tokens, reason, is_fit and situation.partial))

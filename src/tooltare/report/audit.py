@@ -7,7 +7,7 @@ from tooltare.clients.labels import Item
 from tooltare.clients.registry import TERMINAL_NAMES
 from tooltare.measure.advisor import Situation
 from tooltare.report.bill import TITLES, tree
-from tooltare.report.view import Bar, Clipped, Figure, Node, Page, Section, Stack, percent
+from tooltare.report.view import TERMINAL_ROWS, Bar, Clipped, Figure, Node, Page, Section, Stack, percent
 from tooltare.text import plural, summary
 from tooltare.version import VERSION
 
@@ -15,6 +15,7 @@ TITLE = "What the MCP servers weigh"
 NOTHING = "No MCP server was found. Add one to a client or to tooltare.toml, or name a file with --config."
 DESCRIPTION_CHARS = 200
 FEW_ROWS = 3
+MANY_ROWS = 10
 LINE_CHARS = 100
 
 
@@ -36,8 +37,8 @@ def audit_page(audit: Audit, situations: Sequence[Situation] = (), *, everything
     tools = sorted(((s.name, tool) for s in audit.servers for tool in s.tools), key=lambda pair: -pair[1].tokens)
     descriptions = {(server, tool.name): summary(tool.description, DESCRIPTION_CHARS) for server, tool in tools}
     boxes = tree((Item("mcp_tools", server, tool.name, tool.tokens) for server, tool in tools), descriptions)
-    rows = tuple((server, t.name, t.tokens, Clipped(descriptions[server, t.name])) for server, t in tools)
-    by_tool = Section("Tools", (), ("Server", "Tool", ">Tokens", "Description"), rows, limit=FEW_ROWS)
+    rows = tuple((t.name, server, t.tokens, Clipped(descriptions[server, t.name])) for server, t in tools)
+    by_tool = Section("Tools", (), ("Tool", "Server", ">Tokens", "Description"), rows, limit=FEW_ROWS)
     return Page(
         TITLE,
         _headline(audit),
@@ -123,7 +124,9 @@ def _servers(audit: Audit) -> Section:
         (s.name, len(s.tools), s.tokens, percent(s.tokens / audit.total_tokens), Bar(s.tokens / servers[0].tokens))
         for s in servers
     )
-    return Section("Servers", (), ("Server", ">Tools", ">Tokens", ">Share", ""), rows)
+    # The screen has room for more of them while there is little else to say.
+    limit = TERMINAL_ROWS if len(audit.clients) > 2 or len(servers) < len(audit.servers) else MANY_ROWS
+    return Section("Servers", (), ("Server", ">Tools", ">Tokens", ">Share", ""), rows, limit=limit)
 
 
 def _clients(audit: Audit) -> Section:

@@ -192,6 +192,10 @@ class Codex(TerminalClient):
     def deferred_name(self, server: str, tool: str) -> str:
         return self.format.prefix(server)
 
+    @override
+    def deferred_instructions(self, instructions: str) -> str:
+        return instructions.partition("\n")[0][:250]
+
 
 def _managed_layers(reader: ConfigReader, kind: Literal["config", "requirements"]) -> Iterator[ConfigSource]:
     """An administrator's layers of one kind: a file, macOS's managed preferences, and a copy of those in the cloud."""
@@ -251,7 +255,3 @@ def _read_plugins(reader: ConfigReader) -> None:
                 for source in (manifest, *map(reader.source, files)):
                     events = object_at(source.document, "hooks")
                     add_hook_rules(reader, source, object_at(events, "hooks") or events)
-
-    @override
-    def deferred_instructions(self, instructions: str) -> str:
-        return instructions.partition("\n")[0][:250]
