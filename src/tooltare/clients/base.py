@@ -40,6 +40,7 @@ class Client(ABC):
     # How much of an oversized result it shows before it points to a file. None if it cuts the result to fit.
     preview_bytes: ClassVar[int | None] = None
     tool_tokens: ClassVar[int] = 0  # what it adds to each MCP tool's definition
+    undeferred_tool_tokens: ClassVar[int] = 0  # and what more, to one that it loads while it defers the others
     deferral_is_optional: ClassVar[bool] = True  # the user can turn the deferral of tools off
     # False if its transcripts show what a built-in tool did, but not the name under which it was called.
     transcripts_name_builtins: ClassVar[bool] = True

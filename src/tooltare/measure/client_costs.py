@@ -39,7 +39,8 @@ class ClientCosts:
         """One tool's whole definition, under the client's name for it."""
         spelling = self.client.format if self.client else ConfigFormat()
         named = tool | {"name": spelling.spell(server, as_string(tool.get("name")))}
-        return price_tools([named], self.model)[0] + (self.client.tool_tokens if self.client else 0)
+        added = self.client.tool_tokens + self.defers * self.client.undeferred_tool_tokens if self.client else 0
+        return price_tools([named], self.model)[0] + added
 
     def in_full(self, tools: Iterable[ServerTool]) -> int:
         return sum(self.definition(server, tool) for server, tool in tools)

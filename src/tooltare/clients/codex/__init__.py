@@ -75,6 +75,7 @@ class Codex(TerminalClient):
     agent_tools = ("spawn_agent", "send_input", "send_message", "followup_task", "wait_agent", "list_agents")
     ask_tools = ("request_user_input",)
     search_tool = "tool_search"
+    undeferred_tool_tokens = 35  # a declaration inside its `exec` tool
     optional_tool_tokens = 1500
     builtin_groups = {
         "files": ("view_image",),
