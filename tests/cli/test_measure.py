@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 
 import pytest
@@ -129,3 +130,41 @@ def test_a_reported_total_is_not_compared_with_a_count(measure, project):
 def test_the_words_around_a_list_are_named_as_such(measure):
     out = measure("full", "--all")[1]
     assert ("words around the list" in out, "(listing)" in out) == (True, False)
+
+
+def heavy_request(project, tools=120, result=""):
+    listed = [
+        {"type": "function", "function": {"name": f"shop__tool{n}", "description": f"Does job {n}. " * 30}}
+        for n in range(tools)
+    ]
+    call = {"id": "1", "type": "function", "function": {"name": "shop__tool1", "arguments": "{}"}}
+    messages = [{"role": "user", "content": "Hello."}]
+    if result:
+        messages += [
+            {"role": "assistant", "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": "1", "content": result},
+        ]
+    body = {"model": "qwen3-coder", "max_tokens": 1000, "tools": listed, "messages": messages}
+    (project / "heavy").write_text(json.dumps(body), encoding="utf-8")
+    return "heavy"
+
+
+def test_the_figure_of_the_fit_step_is_the_cut_that_fit_shows(measure, project):
+    (step, *_) = json.loads(measure(heavy_request(project), "--json")[1])["next_steps"]
+    fitted = json.loads(measure("heavy", "--fit", "--json")[1])
+    assert step["command"].startswith("tooltare fit --upstream")
+    assert step["tokens"] == fitted["before"]["total_tokens"] - fitted["total_tokens"] > 15_000
+
+
+@pytest.mark.parametrize(
+    ("tools", "result", "subject"), [(120, "", "The base alone"), (3, "row " * 9000, "This request")]
+)
+def test_a_request_over_its_ceiling_is_called_that_and_fit_is_offered(measure, project, tools, result, subject):
+    words = (heavy_request(project, tools, result), "--ceiling", 8000)
+    document, out = json.loads(measure(*words, "--json")[1]), measure(*words)[1]
+    assert document["over_ceiling"] == document["total_tokens"] + 1000 - 8000 > 0
+    assert re.search(
+        f"{subject} is [\\d,]+ tokens over the ceiling. To fit, it needs {document['over_ceiling']:,} fewer", out
+    )
+    assert "= -" not in out and "tooltare fit --ceiling 8000 --upstream" in out and "then it fits" in out
+    assert json.loads(measure(*words, "--fit", "--json")[1])["over_ceiling"] == 0

@@ -1,10 +1,13 @@
 """What the advisor is told about each client, from a request that it sent or else from its files and servers."""
 
+import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+
+import msgspec
 
 from tooltare.audit.audit import Audit, ClientBill, audit_of
 from tooltare.audit.inventory import take_inventory
@@ -21,14 +24,42 @@ from tooltare.gateway.upstream.probe import cached_probes
 from tooltare.launch.launcher import model_of
 from tooltare.measure.advisor import NextStep, Saving, Situation, next_steps
 from tooltare.measure.bill import Bill
-from tooltare.measure.choose import RequestSelection
+from tooltare.measure.choose import RequestSelection, bill_of
 from tooltare.measure.client_costs import ClientCosts
 from tooltare.models.model import Model, model_named
+from tooltare.models.request import read_prompt
+from tooltare.proxy.fit.fitter import Fitter
 from tooltare.redact import hidden
 from tooltare.settings import Lane, Settings
 from tooltare.tools.rules import Rules
 
+# `fit` tells an API by its path, which a saved request may lack.
+_PATHS = {
+    "anthropic": "/messages",
+    "chat": "/chat/completions",
+    "responses": "/responses",
+    "gemini": ":generateContent",
+}
 _OF_SERVERS = ("mcp_tools", "deferred_listing")
+
+
+def with_fit(selection: RequestSelection, config: Path | None, *, semantic: bool = False) -> RequestSelection:
+    """The request as `fit` would send it. Without `semantic` it picks tools by their words alone, which is quicker."""
+    request, options, settings = selection.request, selection.options, _settings(config)
+    search = msgspec.structs.replace(settings.search, semantic=semantic and settings.search.semantic)
+    notes: list[str] = []
+    with Fitter(
+        msgspec.structs.replace(settings, search=search),
+        ceiling=options.ceiling,
+        reserve=options.reserve,
+        servers=options.servers,
+        say=notes.append,
+        durable=False,
+    ) as fitter:
+        path = request.path or _PATHS[read_prompt(request.body).api]
+        body = json.loads(fitter.begin(json.dumps(request.body).encode(), path).body)
+    fitted = replace(request, body=body, reported=None, notes=(*request.notes, *notes))
+    return replace(selection, bill=bill_of(fitted, options), title=f"{selection.title}, through fit", request=fitted)
 
 
 def steps_for_requests(
@@ -37,7 +68,7 @@ def steps_for_requests(
     """For what `measure` shows. Where `last` was measured with a `lane`, the steps start from `first`, without it."""
     now = first if lane else last
     tokens = now.bill.without_reported().total_tokens
-    savings = []
+    savings = [Saving("fit", tokens - with_fit(now, config).bill.total_tokens)]
     if lane:
         savings.append(_lane_saving(lane, tokens - last.bill.total_tokens, command, config))
     return next_steps(_of_request(now.bill, command, savings, config))

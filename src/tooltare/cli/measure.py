@@ -25,6 +25,7 @@ def measure_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--compare", action="store_true", help="show what changed from the first FILE to the second")
     parser.add_argument("--request", type=options.positive, metavar="N", help="show this request, not the heaviest")
     parser.add_argument("--lane", help="measure the client without this lane and with it")
+    parser.add_argument("--fit", action="store_true", help="show the request as it comes and as `fit` would send it")
     parser.add_argument("--hooks", action="store_true", help="test whether Claude Code's hooks fire under these flags")
     parser.add_argument("--reserve", type=options.count, metavar="N", help="tokens kept for the reply")
     options.add_counting(parser, "recount for this model")
@@ -34,7 +35,7 @@ def measure_arguments(parser: ArgumentParser) -> None:
 
 
 def run_measure(args: Namespace) -> int:
-    from tooltare.audit.situations import steps_for_requests
+    from tooltare.audit.situations import steps_for_requests, with_fit
     from tooltare.measure.choose import CountOptions
 
     _check(args)
@@ -43,7 +44,7 @@ def run_measure(args: Namespace) -> int:
     counting = CountOptions(args.model, args.tokenizer, args.ceiling, args.reserve)
     selections = _clients(args, counting) if args.client_command else _files(args, counting)
     first, last = selections[0], selections[-1]
-    shown = last
+    shown = with_fit(last, args.config, semantic=True) if args.fit else last
     steps = steps_for_requests(first, last, args.client_command, args.lane, args.config)
     _show(args, shown, None if shown is first else first, steps)
     return options.check_limit(shown.bill.total_tokens, args.max_tokens)
@@ -59,6 +60,8 @@ def _check(args: Namespace) -> None:
         raise TooltareError(f"This option starts a client. Name it: `tooltare measure {flag} -- claude`.")
     if args.files and args.files[0] in NAMES and not Path(args.files[0]).exists():
         raise TooltareError(f"A client goes after `--`: `tooltare measure -- {args.files[0]}`.")
+    if args.fit and args.compare:
+        raise TooltareError("--fit compares one request with itself. Leave out --compare.")
     if args.compare and len(args.files) != 2:
         raise TooltareError("--compare takes two files: `tooltare measure --compare BEFORE AFTER`.")
     if not args.client_command and not args.files and sys.stdin.isatty():

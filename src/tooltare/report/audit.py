@@ -37,8 +37,8 @@ def audit_page(audit: Audit, situations: Sequence[Situation] = (), *, everything
     tools = sorted(((s.name, tool) for s in audit.servers for tool in s.tools), key=lambda pair: -pair[1].tokens)
     descriptions = {(server, tool.name): summary(tool.description, DESCRIPTION_CHARS) for server, tool in tools}
     boxes = tree((Item("mcp_tools", server, tool.name, tool.tokens) for server, tool in tools), descriptions)
-    rows = tuple((t.name, server, t.tokens, Clipped(descriptions[server, t.name])) for server, t in tools)
-    by_tool = Section("Tools", (), ("Tool", "Server", ">Tokens", "Description"), rows, limit=FEW_ROWS)
+    rows = tuple((server, t.name, t.tokens, Clipped(descriptions[server, t.name])) for server, t in tools)
+    by_tool = Section("Tools", (), ("Server", "Tool", ">Tokens", "Description"), rows, limit=FEW_ROWS)
     return Page(
         TITLE,
         _headline(audit),
