@@ -3,10 +3,13 @@
 Blocks are found by markdown-it-py. An edit removes whole lines, so the rest of a file stays exactly as it was typed.
 """
 
+import json
+import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from tooltare.jsondata import JsonObject
@@ -18,12 +21,21 @@ if TYPE_CHECKING:
 type BlockKind = Literal["heading", "code", "item", "text", "comment"]
 
 BODY_LEVEL = 7  # deeper than every heading
+MAX_SLUG_CHARS = 48  # a skill's name may have 64
 NUMBERED_ITEM = re.compile(r" ?\d{1,3}[.)]\s")
 # As lenient as the clients' parsers, since front matter can hold a permission rule.
 _FRONT_MATTER = re.compile(r"\A\s*---\w*[ \t]*\n(.*?)^---[^\n]*", re.S | re.M)
 _IMPORT = re.compile(r"(?<!\S)@((?:[^\s\\#]|\\ )+)")
+_DOCUMENT = re.compile(r"(?<![\w./~-])[\w./~-]{1,200}\.(?:mdx?|mdc|txt|rst|adoc)\b")
 _CODE_SPAN_OR_COMMENT = re.compile(r"`[^`\n]*`|<!--.*?-->", re.S)
 _KINDS: dict[str, BlockKind] = {"heading_open": "heading", "fence": "code", "list_item_open": "item"}
+_LEAVES: dict[str, BlockKind] = {
+    "fence": "code",
+    "code_block": "code",
+    "paragraph_open": "text",
+    "html_block": "text",
+    "tr_open": "text",
+}
 
 
 def unix_lines(text: str) -> str:
@@ -33,6 +45,11 @@ def unix_lines(text: str) -> str:
 def lines_of(text: str) -> list[str]:
     """The lines with their endings. Unlike `splitlines`, this agrees with an editor's line numbers."""
     return re.findall(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+", text)
+
+
+def newline_of(text: str) -> str:
+    """The line ending that a file uses."""
+    return found[0] if (found := re.search(r"\r\n?|\n", text)) else "\n"
 
 
 def split_front_matter(text: str) -> tuple[str, str]:
@@ -56,7 +73,7 @@ def front_matter(text: str) -> JsonObject:
 
 def with_front_matter_line(text: str, key: str, value: str) -> str:
     """`text` with one key of its front matter set. The other lines, and their endings, stay as they are."""
-    newline = found[0] if (found := re.search(r"\r\n?|\n", text)) else "\n"
+    newline = newline_of(text)
     line, lines = f"{key}: {value}{newline}", lines_of(text)
     if not (end := _front_matter_lines(text)):
         return f"---{newline}{line}---{newline}{text}"
@@ -70,6 +87,23 @@ def imports_in(text: str) -> list[str]:
         return []
     prose = (token.content for token in _tokens(text) if token.type in ("inline", "html_block"))
     return [name.replace("\\ ", " ") for part in prose for name in _IMPORT.findall(_CODE_SPAN_OR_COMMENT.sub("", part))]
+
+
+def documents_named(text: str, *folders: Path) -> list[Path]:
+    """The documents that exist among those that the text names or links to, by a path from one of `folders`."""
+    names = dict.fromkeys(_DOCUMENT.findall(text))
+    paths = (Path(os.path.normpath(folder / os.path.expanduser(name))) for name in names for folder in folders)  # noqa: PTH111
+    return list(dict.fromkeys(filter(os.path.isfile, paths)))
+
+
+def slug(title: str) -> str:
+    """A heading as the name of a file or a skill. It is empty if the heading has no Latin letters."""
+    return "-".join(re.findall(r"[a-z][a-z0-9]*|(?<=[a-z] )\d+", title.lower()))[:MAX_SLUG_CHARS].strip("-")
+
+
+def skill_file(name: str, description: str, body: str) -> str:
+    """A `SKILL.md` in the form of the Agent Skills standard."""
+    return f"---\nname: {name}\ndescription: {json.dumps(description, ensure_ascii=False)}\n---\n\n{unix_lines(body)}"
 
 
 @dataclass(frozen=True)
@@ -91,6 +125,20 @@ class Block:
         lines = lines_of(self.text)
         underlined = self.kind == "heading" and len(lines) > 1
         return " ".join(line.strip("# \t\r\n") for line in (lines[:-1] if underlined else lines[:1]))
+
+    @property
+    def lines(self) -> range:
+        return range(self.start, self.end)
+
+    @property
+    def introduces(self) -> bool:
+        """Whether it ends in a colon."""
+        return self.kind != "code" and _ends_in_colon(self.text)
+
+    @property
+    def is_label(self) -> bool:
+        """Whether it is a paragraph in bold that serves as a heading."""
+        return self.kind == "text" and bool(re.fullmatch(r"(\*\*|__)[^*_]+\1", self.normalized))
 
     @cached_property
     def normalized(self) -> str:
@@ -115,6 +163,13 @@ def blocks_of(text: str) -> list[Block]:
     return [replace(one, text="".join(lines[one.start : one.end])) for one in joined if one.kind != "comment"]
 
 
+def leaves_of(block: Block) -> list[Block]:
+    """The paragraphs, table rows and code inside a block, at any depth. Each has its lines whole, bullets too."""
+    lines = lines_of(block.text)
+    spans = ((one.type, one.map) for one in _parser().parse(block.text) if one.map and one.type in _LEAVES)
+    return [Block(_LEAVES[kind], block.start + a, block.start + b, "".join(lines[a:b])) for kind, (a, b) in spans]
+
+
 def sections_of(blocks: list[Block]) -> Iterator[list[Block]]:
     """Each heading with all that is under it, outermost first."""
     for at, heading in enumerate(blocks):
@@ -132,10 +187,13 @@ def emptied_headings(blocks: list[Block], removed: Iterable[Block]) -> list[Bloc
 
 def without(text: str, removed: Iterable[Block]) -> str:
     """`text` less these blocks and the blank lines that they leave doubled."""
-    gone = {line for block in removed for line in range(block.start, block.end)}
+    return without_lines(lines_of(text), {line for block in removed for line in block.lines})
+
+
+def without_lines(lines: Sequence[str], gone: Container[int]) -> str:
     kept: list[str] = []
     after_cut = False
-    for number, line in enumerate(lines_of(text)):
+    for number, line in enumerate(lines):
         if number in gone:
             after_cut = True
         elif line.strip() or not after_cut or (kept and kept[-1].strip()):
@@ -191,11 +249,15 @@ def _top_level_blocks(text: str, lines: list[str]) -> Iterator[Block]:
         yield Block(kind, start, end, "", int(token.tag[1]) if kind == "heading" else BODY_LEVEL)
 
 
+def _ends_in_colon(text: str) -> bool:
+    return text.rstrip().rstrip("*_").endswith((":", "\uff1a"))
+
+
 def _continues(before: Block, block: Block, lines: list[str], last_joined: BlockKind | None) -> bool:
     """Whether `block` makes sense only with the one before it. `last_joined` is what that one last absorbed."""
     if {before.kind, block.kind} & {"heading", "comment"}:
         return False
-    introduced = before.kind == "text" and lines[before.end - 1].rstrip().rstrip("*_").endswith(":")
+    introduced = before.kind == "text" and _ends_in_colon(lines[before.end - 1])
     in_steps = any(NUMBERED_ITEM.match(line) for line in lines[max(before.start, before.end - 50) : before.end])
     return (
         introduced
