@@ -168,23 +168,26 @@ def run_uninstall(args: Namespace) -> int:
 
 
 def undo_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("--fix", metavar="NAME", help="undo only the doctor's fix that has this subject or number")
     add_yes(parser)
 
 
 def run_undo(args: Namespace) -> int:
     from tooltare.edits.journal import reversal, revert
-    from tooltare.edits.steps import read_steps
+    from tooltare.edits.steps import by_command, fix_named, read_steps
 
     steps = read_steps()
     if not steps:
         show("There is nothing to undo.")
         return 0
+    steps = [fix_named(args.fix, steps)] if args.fix else by_command(steps)[-1]
     step = steps[-1]
-    what = f"`{step.label}` of {time.strftime('%Y-%m-%d %H:%M', time.localtime(step.time))}"
-    changes, _ = reversal(step)
+    one = f"the fix for {step.fix.subject} in " if args.fix and step.fix else ""
+    what = f"{one}`{step.label}` of {time.strftime('%Y-%m-%d %H:%M', time.localtime(step.time))}"
+    changes, _ = reversal(*steps)
     if not agreed(changes, f"Undo {what}?", args.yes or not sys.stdin.isatty()):
         return 1
-    for note in revert(step):
+    for note in revert(*steps):
         show(note)
     show(f"Undid {what}.")
     return 0

@@ -7,7 +7,8 @@ written last. The files are then replaced one by one, so a kill leaves each of t
 import shutil
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -15,13 +16,22 @@ import msgspec
 
 from tooltare import paths
 from tooltare.edits.change import Change, content_of
-from tooltare.edits.steps import FORMAT, STEP_FOLDERS, JournalStep, installs, journal_dir, read_steps
+from tooltare.edits.steps import (
+    FORMAT,
+    STEP_FOLDERS,
+    FixRecord,
+    JournalStep,
+    by_command,
+    installs,
+    journal_dir,
+    read_steps,
+)
 from tooltare.errors import TooltareError
 from tooltare.files import copy_owner, private_dir, write_atomic
 from tooltare.git import may_be_committed
 from tooltare.store.trust import is_trusted, record_trust
 
-KEPT_STEPS = 50  # and every install that is still in place
+KEPT_STEPS = 50  # with a run of the doctor as one, and besides every install that is still in place
 LOCK_SECONDS = 30  # a step takes a fraction of a second
 ATTEMPTS = 5  # a running client may save a file while a step is being written, and the step then starts again
 _BUSY = "Another program keeps saving these files, so nothing was changed. Close the client, and run this again."
@@ -34,6 +44,7 @@ def apply(
     client: str = "",
     moved: Mapping[str, str] | None = None,
     imported: Mapping[str, str] | None = None,
+    fix: FixRecord | None = None,
 ) -> JournalStep:
     """Make the changes, in order, as one step. If one fails, the others are taken back."""
     changes = list(changes)
@@ -43,7 +54,9 @@ def apply(
             fresh = _fresh(changes)
             files = tuple(str(change.path) for change in fresh)
             names = None if moved is None else dict(moved)
-            step = JournalStep(FORMAT, number, time.time(), label, files, client, names, dict(imported or {}))
+            missing = {str(folder) for change in fresh for folder in change.path.parents if not folder.exists()}
+            copied, folders = dict(imported or {}), tuple(sorted(missing, reverse=True))
+            step = JournalStep(FORMAT, number, time.time(), label, files, client, names, copied, fix, folders)
             if not fresh:
                 return step
             _record(step, fresh)
@@ -60,30 +73,35 @@ def changes_of(step: JournalStep) -> list[Change]:
     ]
 
 
-def revert(step: JournalStep) -> list[str]:
-    """Take a step back, and say which newer changes were kept in its place."""
+def revert(*steps: JournalStep) -> list[str]:
+    """Take steps back, given oldest first, and say which newer changes were kept in their place."""
     with _locked():
-        if not step.record.exists():  # its copies are gone, and would read as files that never existed
-            return []
+        # The copies of a forgotten step are gone, and would read as files that never existed.
+        steps = tuple(step for step in steps if step.record.exists())
         for _ in range(ATTEMPTS):
-            changes, notes = reversal(step)
+            changes, notes = reversal(*steps)
             if _write_all(changes):
-                _forget(step, keep_copies=bool(notes))
+                for step in reversed(steps):
+                    _forget(step, keep_copies=bool(notes))
+                    for folder in step.new_folders:
+                        with suppress(OSError):  # it is no longer empty
+                            Path(folder).rmdir()
                 return notes
         raise TooltareError(_BUSY)
 
 
-def reversal(step: JournalStep) -> tuple[list[Change], list[str]]:
-    """What `revert` would write and say."""
-    changes, notes = [], []
-    for index, change in reversed(list(enumerate(changes_of(step)))):
-        copy = step.copy(index, "before")
-        reverse, clashes = taken_back(change, content_of(change.path), copy)
-        if reverse.before != reverse.after:
-            changes.append(reverse)
-        if clashes:
-            notes.append(kept_note(change, clashes, copy))
-    return changes, notes
+def reversal(*steps: JournalStep) -> tuple[list[Change], list[str]]:
+    """What `revert` would write, as one change for each file, and what it would say."""
+    by_file: dict[Path, Change] = {}
+    notes = []
+    for step in reversed(steps):
+        for index, change in reversed(list(enumerate(changes_of(step)))):
+            later, copy = by_file.get(change.path.resolve()), step.copy(index, "before")
+            reverse, clashes = taken_back(change, later.after if later else content_of(change.path), copy)
+            by_file[change.path.resolve()] = replace(later, after=reverse.after) if later else reverse
+            if clashes:
+                notes.append(kept_note(change, clashes, copy))
+    return [change for change in by_file.values() if change.before != change.after], notes
 
 
 def taken_back(change: Change, current: bytes | None, copy: Path) -> tuple[Change, list[str]]:
@@ -175,6 +193,7 @@ def _forget(step: JournalStep, *, keep_copies: bool = False) -> None:
 def _prune() -> None:
     steps = read_steps()
     needed = {step.number for client in {step.client for step in steps} for step in installs(client, steps)}
-    for step in steps[:-KEPT_STEPS]:
-        if step.number not in needed:
-            _forget(step)
+    for command in by_command(steps)[:-KEPT_STEPS]:
+        for step in command:
+            if step.number not in needed:
+                _forget(step)

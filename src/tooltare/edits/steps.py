@@ -1,6 +1,8 @@
 """Reading the journal's steps. The gateway does so at its start, so this module imports no editor."""
 
+from itertools import groupby
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 
@@ -17,8 +19,25 @@ class _Versioned(msgspec.Struct, frozen=True):
     format: int
 
 
+class RemovedName(msgspec.Struct, frozen=True):
+    """Something that a fix took out of the model's reach. A tool's name is `server.tool`."""
+
+    kind: Literal["server", "tool", "builtin", "skill", "agent"]
+    name: str
+
+
+class FixRecord(msgspec.Struct, frozen=True):
+    """Which of the doctor's fixes a step is."""
+
+    run: str  # the same for all the fixes of one run, which `undo` takes back together
+    client: str
+    check: str
+    subject: str
+    removed: tuple[RemovedName, ...] = ()
+
+
 class JournalStep(_Versioned, frozen=True):
-    """The record of one command's edits. Copies of the files are kept beside it."""
+    """The record of one command's edits, or of one fix of the doctor. Copies of the files are kept beside it."""
 
     number: int
     time: float
@@ -27,6 +46,8 @@ class JournalStep(_Versioned, frozen=True):
     client: str = ""  # set by `install` and `uninstall`
     moved: dict[str, str] | None = None  # set by `install`: each server's name here, and its name in the client
     imported: dict[str, str] = {}  # set by `import` and `install`: each server that it wrote, and the entry it copied
+    fix: FixRecord | None = None  # set by `doctor --fix`
+    new_folders: tuple[str, ...] = ()  # made for its files, innermost first
 
     @property
     def folder(self) -> Path:
@@ -48,6 +69,24 @@ def journal_dir() -> Path:
 def read_steps() -> list[JournalStep]:
     """Oldest first."""
     return [_read(file) for file in sorted(journal_dir().glob(f"{STEP_FOLDERS}/step.json"))]
+
+
+def by_command(steps: list[JournalStep]) -> list[list[JournalStep]]:
+    """The steps, with those of one run of the doctor together."""
+    return [list(group) for _, group in groupby(steps, lambda step: step.fix.run if step.fix else step.number)]
+
+
+def fix_named(name: str, steps: list[JournalStep]) -> JournalStep:
+    """The doctor's fix that is still in place and has this subject or this number."""
+    fixes = [(step, step.fix) for step in steps if step.fix]
+    found = [pair for pair in fixes if pair[1].subject == name] or [p for p in fixes if str(p[0].number) == name]
+    if len(found) == 1:
+        return found[0][0]
+    if not fixes:
+        raise TooltareError("No fix of the doctor is in place.")
+    choices = "".join(f"\n{step.number:>4}  {fix.subject} ({fix.check}, {fix.client})" for step, fix in found or fixes)
+    problem = f"Several fixes are about {name!r}" if found else f"No fix is about {name!r}"
+    raise TooltareError(f"{problem}. Give the number of one of these:{choices}")
 
 
 def installs(client: str, steps: list[JournalStep]) -> list[JournalStep]:
