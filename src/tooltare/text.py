@@ -19,6 +19,10 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def first_few(names: list[str], limit: int = 6) -> str:
+    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence, with its leading space, that offers the nearest choice. Empty when none is near."""
     import difflib
