@@ -1,7 +1,13 @@
+import io
+import json
+import sys
+
 import pytest
 
 from tests.doctor import planted
 from tests.history.transcripts import Step, ago, claude
+from tooltare.cli.main import main
+from tooltare.doctor import fixing
 from tooltare.doctor.run import DoctorRun
 
 WORKFLOW = {"name": "Workflow", "description": "Run a script that directs many agents. " * 40, "input_schema": {}}
@@ -24,6 +30,21 @@ def wasteful(home, project):
     details = {"offered": OFFERED, "hooks": [("PreToolUse", planted.SLOW_HOOK, 1200)], "tools": [WORKFLOW]}
     for number in range(planted.SESSIONS):
         claude(steps, ago(2 * number + 1), typed=["ship"] if number % 4 == 0 else [], changing=number < 2, **details)
+
+
+@pytest.fixture
+def doctor(capsys, monkeypatch):
+    """Run the command where no client is installed."""
+    monkeypatch.setattr(fixing, "find_program", lambda _: None)
+
+    def run(*words, answers=""):
+        monkeypatch.setattr(sys, "stdin", io.StringIO(answers))
+        capsys.readouterr()
+        assert main(["doctor", "--json", *words]) == 0
+        printed = capsys.readouterr()
+        return json.loads(printed.out) | {"stderr": printed.err}
+
+    return run
 
 
 @pytest.fixture

@@ -25,7 +25,7 @@ def user_servers(home, **entries):
 def test_every_check_finds_its_planted_fault(wasteful, findings, monkeypatch):
     monkeypatch.setattr(slow_server, "SLOW_SECONDS", 1e-6)
     found = findings()
-    assert set(planted.FAULTS) == set(CHECKS)
+    assert set(CHECKS) - set(planted.FAULTS) == {"missed-cut", "output-limit", "heavy-tools"}  # not in this set-up
     assert set(planted.FAULTS.items()) - set(found) == set()
     weights = [finding.tokens for finding in found.values()]
     assert weights == sorted(weights, reverse=True)
@@ -49,7 +49,7 @@ def test_a_healthy_home_has_no_findings(home, project, findings):
 
 
 @pytest.mark.parametrize(
-    ("count", "apart", "condemned"), [(12, 2, True), (9, 3, False), (40, 0.05, False), (0, 1, False)]
+    ("count", "apart", "condemned"), [(12, 2, True), (9, 3, False), (40, 0.05, True), (40, 0.01, False), (0, 1, False)]
 )
 def test_few_sessions_or_few_days_condemn_nothing(home, findings, count, apart, condemned):
     user_servers(home, wiki=server(home, "wiki", [tool("read_page")]))
@@ -217,3 +217,31 @@ def test_sessions_without_the_skill_tool_say_nothing_of_skills(home, findings):
     backdate(home)
     sessions(tools=[{"name": "Bash", "input_schema": {}}])
     assert findings("unused-skill") == {}
+
+
+@pytest.mark.parametrize(
+    ("client", "tool_name", "later", "setting"),
+    [
+        ("codex", "shell", 12, "tool_output_token_limit = 2000"),
+        ("opencode", "bash", 12, '"max_bytes": 8000'),
+        ("opencode", "read", 12, None),
+        ("opencode", "bash", 0, None),
+    ],
+)
+def test_an_output_limit_is_offered_where_long_results_were_sent_many_times(
+    findings, client, tool_name, later, setting
+):
+    sessions([(tool_name, {}, "x" * 30_000), *[(tool_name, {})] * later], count=3, client=getattr(transcripts, client))
+    found = findings("output-limit").values()
+    assert [(setting in one.fix.changes()[0].after.decode(), one.safe) for one in found] == [(True, False)] * bool(
+        setting
+    )
+
+
+def test_a_client_that_sends_every_schema_is_told_so_without_history(home, findings):
+    entry = server(home, "hub", [tool(f"get_thing{n}") for n in range(120)])
+    local = {"type": "local", "command": [entry["command"], *entry["args"]]}
+    write(home / ".config/opencode/opencode.json", {"mcp": {"hub": local}})
+    finding = findings("heavy-tools")["OpenCode"]
+    assert finding.tokens > 8000
+    assert "tooltare fit -- opencode" in finding.advice

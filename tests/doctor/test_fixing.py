@@ -1,8 +1,10 @@
-import io
 import json
 import sys
 
 import pytest
+from prompt_toolkit.application import create_app_session
+from prompt_toolkit.input import create_pipe_input
+from prompt_toolkit.output import DummyOutput
 
 from tests.doctor import planted
 from tests.doctor.planted import CONVENTIONS, backdate, headed, snapshot, write
@@ -10,25 +12,12 @@ from tests.history import transcripts
 from tests.history.transcripts import ago
 from tooltare.cli.main import main
 from tooltare.doctor import fixing
+from tooltare.doctor.checklist import choose
 from tooltare.doctor.checks import slow_hook
+from tooltare.doctor.run import DoctorRun
 from tooltare.errors import TooltareError
 from tooltare.launch.dry_run import DryRun
 from tooltare.store.trust import is_trusted, record_trust
-
-
-@pytest.fixture
-def doctor(capsys, monkeypatch):
-    """Run the command where no client is installed."""
-    monkeypatch.setattr(fixing, "find_program", lambda _: None)
-
-    def run(*words, answers=""):
-        monkeypatch.setattr(sys, "stdin", io.StringIO(answers))
-        capsys.readouterr()
-        assert main(["doctor", "--json", *words]) == 0
-        printed = capsys.readouterr()
-        return json.loads(printed.out) | {"stderr": printed.err}
-
-    return run
 
 
 @pytest.fixture
@@ -72,6 +61,8 @@ def test_yes_loses_no_text_and_one_undo_restores_every_byte(wasteful, home, proj
     assert {fix["check"] for fix in report["fixes"] if fix["state"] == "skipped"} == {
         "derivable-text",
         "long-procedure",
+        "unused-server",  # once deferral is back on, these two save next to nothing
+        "unused-tools",
     }
     assert {fix["state"] for fix in report["fixes"]} == {"skipped", "unmeasured"}
     changed = {path.name for path, data in snapshot(home, project).items() if before.get(path) != data}
@@ -82,9 +73,10 @@ def test_yes_loses_no_text_and_one_undo_restores_every_byte(wasteful, home, proj
     assert snapshot(home, project) == before
 
 
-def test_each_fix_is_shown_as_a_diff_and_needs_a_yes(duplicated, doctor):
+def test_the_fixes_need_one_yes_and_their_diffs_are_shown_on_request(duplicated, doctor):
     before = duplicated.read_bytes()
-    assert "-- Keep handlers thin" in doctor("--fix", answers="n\n")["stderr"]
+    assert "-- Keep handlers thin" in doctor("--fix", "--diff", answers="n\n")["stderr"]
+    assert "Keep handlers thin" not in doctor("--fix", answers="n\n")["stderr"]
     assert duplicated.read_bytes() == before
     doctor("--fix", answers="y\n")
     assert duplicated.read_bytes() == b"Mine.\n"
@@ -178,7 +170,10 @@ def test_the_other_clients_settings_end_their_findings(home, doctor, client):
     backdate(home)
     for day in range(12):
         getattr(transcripts, client)([("tracker.get_issue", {})], ago(day + 1))
-    fixed = {(fix["check"], fix["subject"]) for fix in doctor("--fix", "--yes")["treatments"][0]["fixes"]}
+    (report,) = doctor("--fix", "--yes", "--only", "unused-server", "unused-skill")["treatments"]
+    backdate(*home.glob(".co*"), *home.glob(".gemini"))
+    doctor("--fix", "--yes")
+    fixed = {(fix["check"], fix["subject"]) for fix in report["fixes"]}
     assert fixed >= {("unused-server", "wiki"), ("unused-skill", "deck")}
     backdate(home / ".agents", *home.glob(".co*"), *home.glob(".gemini"))
     assert not [finding for finding in doctor()["findings"] if finding["fixable"]]
@@ -210,4 +205,121 @@ def test_hooks_are_timed_only_with_consent_and_only_when_trusted(home, project, 
 def test_the_terminal_view_shows_a_names_control_characters_as_text(home, capsys):
     write(home / ".claude.json", {"mcpServers": {"[red]a\x1b[2J": {"command": str(home / "gone")}}})
     assert main(["doctor"]) == 0
-    assert "[red]a\\x1b[2J  broken-server" in capsys.readouterr().out
+    assert "[red]a\\x1b[2J: It " in capsys.readouterr().out
+
+
+@pytest.fixture
+def eight_skills(home, doctor, monkeypatch):
+    """Eight unused skills in a client that lists those that its settings don't hide. Gives its starts, and a fault."""
+    names = [f"skill-{n}" for n in range(8)]
+    for name in names:
+        write(home / f".claude/skills/{name}/SKILL.md", headed(name, "Helps with many things. " * 10))
+    settings = write(home / ".claude/settings.json", {})
+    for day in range(12):
+        transcripts.claude([("Bash", {})], ago(day + 1), offered={"skills": names})
+    starts, faults = [], {}
+
+    def text():
+        hidden = json.loads(settings.read_bytes()).get("skillOverrides", {})
+        starts.append(list(hidden))
+        if fault := faults.get("raise", lambda _: None)(hidden):
+            raise fault
+        listed = (name for name in names if name not in hidden or name in faults.get("ignored", ()))
+        return "Skills:\n" + "".join(f"- {name}: {'Helps with many things. ' * 10}\n" for name in listed)
+
+    client_sending(monkeypatch, text)
+    return starts, faults
+
+
+def hidden_skills(home):
+    return sorted(json.loads((home / ".claude/settings.json").read_bytes()).get("skillOverrides", {}))
+
+
+def test_fixes_that_save_what_was_predicted_are_measured_together(eight_skills, doctor):
+    (report,) = doctor("--fix", "--yes")["treatments"]
+    assert [fix["state"] for fix in report["fixes"]] == ["kept"] * 8
+    assert [len(hidden) for hidden in eight_skills[0]] == [0, 8]
+
+
+@pytest.mark.parametrize("fault", ["ignored", "raise"])
+def test_a_batch_that_falls_short_loses_only_its_bad_fixes(eight_skills, home, doctor, fault):
+    bad = {"skill-4", "skill-5", "skill-6"}
+    eight_skills[1][fault] = bad if fault == "ignored" else lambda hidden: bad & set(hidden) and TooltareError("No.")
+    (report,) = doctor("--fix", "--yes")["treatments"]
+    assert {fix["subject"] for fix in report["fixes"] if fix["state"] == "rolled back"} == bad
+    assert hidden_skills(home) == [f"skill-{n}" for n in (0, 1, 2, 3, 7)]
+
+
+def test_ctrl_c_keeps_what_was_verified_and_says_how_to_undo_it(eight_skills, home, capsys):
+    starts, faults = eight_skills
+    faults["raise"] = lambda _: {2: TooltareError("No."), 4: KeyboardInterrupt()}.get(len(starts))
+    assert main(["doctor", "--fix", "--yes"]) == 130
+    printed = capsys.readouterr().out
+    assert "Kept 4 fixes: skill-0, skill-1, skill-2, skill-3" in printed
+    assert "`tooltare undo`" in printed
+    assert hidden_skills(home) == [f"skill-{n}" for n in range(4)]
+
+
+def test_a_fix_that_the_model_misses_is_reported_and_can_be_undone_alone(eight_skills, home, doctor):
+    doctor("--fix", "--yes")
+    transcripts.claude([("Skill", {"skill": "skill-2"}, "It is disabled.", True)], ago(-0.01))
+    (finding,) = doctor()["findings"]
+    assert (finding["check"], finding["fix"]) == ("missed-cut", "Undo that one fix: `tooltare undo --fix skill-2`.")
+    assert main(["undo", "--fix", "skill-9", "--yes"]) != 0
+    assert main(["undo", "--fix", "skill-2", "--yes"]) == 0
+    assert hidden_skills(home) == [f"skill-{n}" for n in range(8) if n != 2]
+    assert doctor()["findings"] == []
+    assert main(["undo", "--yes"]) == 0
+    assert hidden_skills(home) == []
+
+
+def test_without_history_nothing_is_unused_but_the_user_can_name_what_is(home, doctor):
+    for name in ("deck", "notes"):
+        write(home / f".claude/skills/{name}/SKILL.md", headed(name, "Helps."))
+    report = doctor()
+    assert (report["findings"], {one["subject"] for one in report["optional"]}) == ([], {"deck", "notes"})
+    doctor("--fix", answers="y\n")
+    assert not (home / ".claude/settings.json").exists()
+    assert main(["doctor", "--fix", "--yes", "--only", "unused-skill"]) != 0
+    doctor("--fix", "--yes", "--only", "deck")
+    assert hidden_skills(home) == ["deck"]
+
+
+def test_the_checklist_ticks_the_safe_fixes_and_takes_the_users_own_ticks(duplicated, home):
+    write(home / ".claude/skills/deck/SKILL.md", headed("deck", "Make slides."))
+    run, shown = DoctorRun(90), []
+    offers = [finding for finding in run.findings(with_optional=True) if finding.fix]
+    down, enter = "\x1b[B", "\r"
+    with create_pipe_input() as keys, create_app_session(keys, DummyOutput()):
+        keys.send_text(f"{down} {enter}{down}{enter}{enter}")
+        chosen = choose(offers, [one for one in offers if one.safe], run.title, shown.extend, diffs_first=False)
+    assert [finding.subject for finding in chosen] == ["CLAUDE.local.md", "deck"]
+    assert shown == chosen
+
+
+def test_keeping_an_unused_skill_keeps_what_it_names(home, monkeypatch):
+    monkeypatch.setattr(fixing, "find_program", lambda _: None)
+    for name, words in {"deck": "Use the plot skill.", "plot": "Plots.", "idle": "Idles."}.items():
+        write(home / f".claude/skills/{name}/SKILL.md", headed(name, words))
+    for day in range(12):
+        transcripts.claude([("Bash", {})], ago(day + 1), offered={"skills": ["deck", "plot", "idle"]})
+    fixer = fixing.Fixer(DoctorRun(90), print)
+    offers = fixer.offers([], unattended=False)
+    fixer.apply(offers, [offer for offer in offers if offer.subject != "deck"], unattended=False)
+    assert hidden_skills(home) == ["idle"]
+
+
+@pytest.mark.parametrize("words", [[], ["--fix", "--yes"]])
+def test_a_home_with_every_fault_fits_one_screen(wasteful, doctor, capsys, monkeypatch, words):
+    monkeypatch.setenv("COLUMNS", "100")
+    assert main(["doctor", *words]) == 0
+    lines = capsys.readouterr().out.splitlines()
+    assert 5 < len(lines) <= 40
+    assert max(map(len, lines)) <= 100
+
+
+def test_all_shows_every_finding(wasteful, doctor, capsys):
+    subjects = [finding["subject"] for finding in doctor()["findings"]]
+    assert main(["doctor", "--all"]) == 0
+    printed = capsys.readouterr().out
+    assert [subject for subject in subjects if subject not in printed] == []

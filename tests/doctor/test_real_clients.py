@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import sqlite3
 import sys
 from contextlib import closing
@@ -14,6 +15,7 @@ import pytest
 from benchmarks.kit.processes import TOOLTARE
 from benchmarks.kit.rig import PORT, Rig
 from tests.doctor import planted
+from tests.doctor.test_long_files import LONG, SPLIT
 
 BINARIES = os.environ.get("TOOLTARE_TEST_CLIENTS")
 pytestmark = [
@@ -166,3 +168,63 @@ def test_the_other_clients_lose_their_waste_and_nothing_that_they_used(tmp_path,
     lane = json.loads(rig.run(*TOOLTARE, "lanes", "suggest", "--days", "1", "--json").stdout)
     assert (lane["calls"], lane["served_share"]) == (2, 1)
     check_undo(rig, before)
+
+
+PART_TEXT = "The 3 service has a setting number 7"
+OWN_FILES = {"claude": ".claude", "codex": ".codex", "opencode": ".config/opencode", "gemini": ".gemini"}
+
+
+def shell(client, command):
+    if client == "codex":
+        code = f"text((await tools.exec_command({json.dumps({'cmd': command})})).output)"
+        return {"item": {"type": "custom_tool_call", "namespace": "functions", "name": "exec", "input": code}}
+    return {"tool": {"claude": "Bash", "opencode": "bash"}[client], "args": {"command": command, "description": "Run"}}
+
+
+def loading(client, path, skill):
+    """The call with which a model follows a pointer."""
+    if client == "codex":
+        return shell(client, f"cat {path}")
+    if skill:
+        tool, key = {"claude": ("Skill", "skill"), "opencode": ("skill", "name"), "gemini": ("activate_skill", "name")}[
+            client
+        ]
+        return {"tool": tool, "args": {key: path.parent.name}}
+    tool, key = {
+        "claude": ("Read", "file_path"),
+        "opencode": ("read", "filePath"),
+        "gemini": ("read_file", "file_path"),
+    }[client]
+    return {"tool": tool, "args": {key: str(path)}}
+
+
+@pytest.mark.parametrize("personal", [False, True])
+@pytest.mark.parametrize("client", PROMPTS)
+def test_a_part_of_a_split_file_reaches_the_model_only_when_it_asks(tmp_path, shared, client, personal):
+    rig = Rig(tmp_path, Path(BINARIES), client, {})
+    if (client, personal) == ("opencode", True):
+        if not (ripgrep := shutil.which("rg")):
+            pytest.skip("OpenCode loads a skill with ripgrep, which it can't download here")
+        rig.variables["PATH"] += f":{Path(ripgrep).parent}"
+    folder = rig.home / OWN_FILES[client] if personal else rig.project
+    planted.write(folder / FILES[client], LONG)
+    (report,) = doctor(rig, "--client", client, *SPLIT)["treatments"]
+    (fix,) = report["fixes"]
+    assert abs(fix["predicted"] - fix["measured"]) < 0.1 * fix["measured"]
+    part = folder / ("skills/notes-service-3/SKILL.md" if personal else ".agents/docs/service-3.md")
+    last = json.dumps(session(rig, shared, client, [loading(client, part, personal)]))
+    assert PART_TEXT in last
+    assert PART_TEXT.replace("3", "4") not in last
+
+
+@pytest.mark.parametrize("client", ["codex", "opencode"])
+def test_the_output_limit_is_offered_after_long_results_and_then_shortens_them(tmp_path, shared, client):
+    rig = Rig(tmp_path, Path(BINARIES), client, {})
+    steps = [
+        shell(client, "seq -f 'line %g of a long log, with some words after it' 700"),
+        *[shell(client, "true")] * 6,
+    ]
+    before = [len(json.dumps(session(rig, shared, client, steps))) for _ in range(3)][-1]
+    (report,) = doctor(rig, "--fix", "--yes", "--only", "output-limit")["treatments"]
+    assert [fix["state"] for fix in report["fixes"]] == ["unmeasured"]
+    assert len(json.dumps(session(rig, shared, client, steps))) < before - 20_000

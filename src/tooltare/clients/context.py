@@ -1,8 +1,11 @@
 """What a client puts in the prompt besides MCP tools, and the settings that take each part out."""
 
+import json
 import os
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Literal
 
@@ -20,6 +23,21 @@ from tooltare.markdown import front_matter, imports_in, split_front_matter
 # Clients warn about an instruction file at 40,000 characters. No model could read one of this size.
 MAX_TEXT_BYTES = 4 * 2**20
 MAX_IMPORT_DEPTH = 5
+MAX_FOLDERS = 5000  # searched for instruction files, nearest first
+_ON_DEMAND = (
+    "rules/**/*.md*",
+    "command*/**/*.md",
+    "commands/**/*.toml",
+    "prompts/**/*.md",
+    "agent*/**/*.md",
+    "agents/*.toml",
+    "skill*/*/SKILL.md",
+    "output-styles/*.md",
+)
+_PLUGIN_TEXT = (".md", ".toml", ".sh")
+_FOR_PEOPLE = ("README.md", "CHANGELOG.md", "CONTRIBUTING.md")
+_INSTRUCTION_NAME = re.compile(r"(?:AGENTS|CLAUDE|GEMINI)(?:\.\w+)?\.md")
+_PROMPT_KEYS = ("agent", "command", "mode", "instructions", "developer_instructions")
 
 
 @dataclass(frozen=True)
@@ -73,6 +91,15 @@ class NoDeferral:
     harmless: bool = False  # the fix changes nothing else
 
 
+@dataclass(frozen=True)
+class OutputLimit:
+    """A setting with which a client shortens each long tool result."""
+
+    setting: SettingEdit
+    chars: int  # about what is left of a result
+    whole: tuple[str, ...] = ()  # the tools whose results it leaves alone
+
+
 class PromptSources:
     """One client's instruction files, skills, agents and built-in tools. This base class knows of none.
 
@@ -89,6 +116,7 @@ class PromptSources:
     user_only_key = ""  # the front matter that keeps a skill for the user alone
     repeats_skill_names = False  # twice, in the tool that loads them
     last_skill_tokens = 0  # what else goes with the listing of skills; negative where a notice takes its place
+    reads_ignored_files = True  # its tool for reading opens a file that Git ignores
     skills_folder = ""  # in a project
 
     def __init__(self, config: ClientConfig) -> None:
@@ -136,9 +164,32 @@ class PromptSources:
     def hides(self, item: SkillOrAgent) -> bool:
         return False
 
-    def relied_on(self) -> set[str]:
-        """The skills and agents that others load by name, which leaves no call in a transcript."""
-        return set()
+    def on_demand_files(self, *, nested: bool = True) -> Iterator[Path]:
+        """The files whose text may reach the model later in a session: skills, agents, commands, rules and plugins.
+
+        With `nested`, also the instruction files of the project's subfolders.
+        """
+        own = [folder / name for folder in self.folders for name in self.config.client.signs] + [
+            *filter(None, [self.config.client.home()])
+        ]
+        yield from (path for folder in own for pattern in _ON_DEMAND for path in folder.glob(pattern))
+        if nested:
+            for item in self.listed():
+                if item.path:
+                    yield from item.path.parent.rglob("*.md") if item.path.name == "SKILL.md" else [item.path]
+            for root in self.config.plugins.values():
+                yield from _files_below(root, lambda name: name.endswith(_PLUGIN_TEXT) and name not in _FOR_PEOPLE)
+            yield from _files_below(self.root, _INSTRUCTION_NAME.fullmatch) if self.folders else ()
+
+    def prompts_in_settings(self) -> Iterator[tuple[Path, str]]:
+        """The agents, commands and instructions that are written in a settings file, as text."""
+        for source in self.config.sources:
+            if found := [source.document[key] for key in _PROMPT_KEYS if key in source.document]:
+                yield source.file, json.dumps(found, default=str, ensure_ascii=False).replace("\\n", "\n")
+
+    def output_limit(self) -> OutputLimit | None:
+        """The client's own way to shorten long tool results, unless the user has set it already."""
+        return None
 
     def essential(self) -> set[str]:
         """The skills and agents of its own that must stay, used or not."""
@@ -215,6 +266,15 @@ class PromptSources:
         """The Markdown files that match, each with its front matter. `body` is the text after it."""
         for file in self.files(path for folder in folders for path in sorted(folder.glob(pattern))):
             yield file.path, front_matter(file.text) | {"body": split_front_matter(file.text)[1].lstrip()}
+
+
+def _files_below(root: Path, wanted: Callable[[str], object]) -> Iterator[Path]:
+    """Breadth first, and without hidden or installed folders, so that a huge tree costs a bounded time."""
+    queue = [root]
+    for folder in islice(queue, MAX_FOLDERS):
+        _, folders, names = next(folder.walk(), (folder, [], []))
+        queue += (folder / name for name in sorted(folders) if name[0] != "." and name != "node_modules")
+        yield from (folder / name for name in sorted(names) if wanted(name))
 
 
 def field(fields: JsonObject, key: str) -> str:

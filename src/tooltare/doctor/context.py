@@ -10,6 +10,7 @@ from tooltare.clients.config.protection import denied, protecting_rule
 from tooltare.clients.context import Instructions, PromptSources, SettingEdit, SkillOrAgent
 from tooltare.clients.transcripts import Kind, ToolCall
 from tooltare.doctor.finding import Finding, Fix, describe_edit, edit_setting
+from tooltare.doctor.mentions import Mentions, is_distinctive
 from tooltare.doctor.prices import BaseRequest, Prices, ToolPrices
 from tooltare.doctor.servers import ListedServer
 from tooltare.git import is_ignored, is_tracked
@@ -19,6 +20,8 @@ from tooltare.measure.client_costs import ClientCosts
 from tooltare.models.model import DEFAULT_MODEL, model_named
 from tooltare.settings import Settings
 from tooltare.tools.tool import Tool
+
+LEAST_TOKENS_PER_ITEM = 25  # what hiding a skill or an agent must save to be worth the loss
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,8 @@ class ServerCheckContext:
     servers: tuple[ListedServer, ...]
     use: Tally  # in every project, since a setting in the user's own files holds in all of them
     modified_at: Callable[[Path], float]  # when a file last changed, before any fix of this run
+    mentions: Callable[[], Mentions]  # read when first needed
+    with_optional: bool  # also report what the user could turn off without evidence
 
     @cached_property
     def project_use(self) -> Tally:
@@ -62,6 +67,20 @@ class ServerCheckContext:
 
     def hooked_tools(self, server: str) -> set[str]:
         return set()
+
+    def files_naming_server(self, server: ListedServer, outside: Path | None = None) -> list[Path]:
+        """The files that name the server, or a tool of it whose name is no ordinary word."""
+        tools = [tool.name for tool in server.tools if is_distinctive(tool.name)]
+        by_tool = (file for tool in tools for file in self.mentions().files("tool", tool, outside=outside))
+        return [*self.mentions().files("server", server.name, outside=outside), *by_tool]
+
+    def leaving_with(self, file: Path) -> str:
+        """The name of the unused skill or agent that this file is part of, or "" if the file is kept."""
+        return ""
+
+    def deferral_would_do(self, server: ListedServer, tools: Sequence[Tool]) -> bool:
+        """Whether a harmless fix would defer these tools, which gains nearly as much as removing them."""
+        return False
 
     def is_guarded(self, entry: ServerEntry) -> bool:
         """Whether one of the client's rules or hooks names the server."""
@@ -130,10 +149,6 @@ class CheckContext(ServerCheckContext):
         return [item for item in self.known if not item.hidden and not self.sources.hides(item)]
 
     @cached_property
-    def relied_on(self) -> set[str]:
-        return self.sources.relied_on()
-
-    @cached_property
     def current_calls(self) -> list[ToolCall]:
         """The calls to built-in tools, and to MCP tools that are still there."""
         return [call for call in self.use.calls if not call.server] + super().current_calls
@@ -168,17 +183,54 @@ class CheckContext(ServerCheckContext):
         entry = server.entry
         return self.evidence("tool", f"{entry.name}.{tool.name}", entry.file, local=entry.scope == "local")
 
-    def is_unused(self, item: SkillOrAgent) -> bool:
-        """Whether there is enough evidence that neither the model nor the user needs a skill or an agent."""
-        return not self.is_needed(item) and self.evidence(item.kind, item.name, item.path).enough
-
-    def is_needed(self, item: SkillOrAgent) -> bool:
+    def is_used(self, item: SkillOrAgent) -> bool:
+        """Whether the model or the user started a skill or an agent."""
         used = self.use.starts(item.kind, item.name, item.path) or self.use.typings(item.name)
-        return bool(used) or item.last_used > self.since or item.name in self.relied_on
+        return bool(used) or item.last_used > self.since
+
+    def files_naming(self, item: SkillOrAgent, outside: Path | None = None) -> list[Path]:
+        """The files that name a skill or an agent, other than its own. A plugin's is also known by its short name."""
+        own = _own_files(item)
+        names = dict.fromkeys((item.name, item.name.rpartition(":")[2], own.name if own and own != item.path else ""))
+        find = partial(self.mentions().files, item.kind, outside=outside or own, bundled=not item.path)
+        return [file for name in names for file in find(name)]
+
+    def saving_of(self, item: SkillOrAgent) -> int:
+        return self.prices.together([item], self.price(item) + (self.price_of_folder(item.path) if item.path else 0))
+
+    def is_trivial_item(self, item: SkillOrAgent) -> bool:
+        can_be_typed = item.kind == "skill" and bool(self.sources.user_only_key)  # even once it is hidden
+        return not can_be_typed and self.saving_of(item) < LEAST_TOKENS_PER_ITEM
+
+    def leaving_with(self, file: Path) -> str:
+        return next((self._leaving[place].name for place in (file, *file.parents) if place in self._leaving), "")
+
+    @cached_property
+    def _leaving(self) -> dict[Path, SkillOrAgent]:
+        """The skills and agents that a mechanical fix hides. Those that only name one another go together."""
+        leaving = {
+            own: item
+            for item in self.listed
+            if (own := _own_files(item)) and not (item.plugin or self.use.unread or self.is_used(item))
+            if self.evidence(item.kind, item.name, item.path).enough and not self.is_trivial_item(item)
+            if (setting := self.sources.listed_off([item])) and not self.is_shared(setting.file)
+        }
+        while named := [
+            own
+            for own, item in leaving.items()
+            if any(leaving.keys().isdisjoint((file, *file.parents)) for file in self.files_naming(item))
+        ]:
+            for own in named:
+                del leaving[own]
+        return leaving
 
     def hooked_tools(self, server: str) -> set[str]:
         hooks = (hook.raw for hook in self.config.hooks)
         return {str(raw.get("tool")) for raw in hooks if plain_name(str(raw.get("server"))) == plain_name(server)}
+
+    def deferral_would_do(self, server: ListedServer, tools: Sequence[Tool]) -> bool:
+        cause = self.sources.no_deferral()
+        return bool(cause and cause.harmless and cause.fix) and server.pinned.isdisjoint(tool.name for tool in tools)
 
     def is_guarded(self, entry: ServerEntry) -> bool:
         return bool(protecting_rule(self.config, entry.name) or any(denied(self.config, entry)))
@@ -206,3 +258,8 @@ class CheckContext(ServerCheckContext):
             return False
         real = path.resolve()
         return real == home.resolve() / path.relative_to(home) and not is_tracked(real)
+
+
+def _own_files(item: SkillOrAgent) -> Path | None:
+    """A skill's folder, or the one file of a command or an agent."""
+    return item.path.parent if item.path and item.path.name == "SKILL.md" else item.path

@@ -1,18 +1,21 @@
 """What a check reports, and the two kinds of edit that fix a finding: to a setting, and to an instruction file."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tooltare.clients.context import Instructions, SettingEdit
 from tooltare.documents import REMOVE, Keys, parse_document
-from tooltare.edits.change import Change
+from tooltare.edits.change import Change, text_of
 from tooltare.edits.editing import edited
+from tooltare.edits.steps import RemovedName
 from tooltare.errors import TooltareError
 from tooltare.jsondata import value_at
 from tooltare.markdown import Block, without
 from tooltare.report.view import homeless
+from tooltare.text import first_few
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,16 @@ class Fix:
 
     changes: Callable[[], list[Change]]
     mechanical: bool  # it needs no judgement, loses no text and touches no shared file, so `--yes` may accept it
+    preview: tuple[str, ...] = ()  # the lines that show a fix which loses nothing, but which the user must see first
+    removes: tuple[RemovedName, ...] = ()
+    needed_by: tuple[str, ...] = ()  # the unused skills and agents that name what it removes, and must go too
+    rewrites: Path | None = None  # the document on whose present text it was planned
+    measurable: bool = True  # it shows in the first request
+
+    @property
+    def safe(self) -> bool:
+        """Whether the checklist ticks it."""
+        return self.mechanical or bool(self.preview)
 
 
 @dataclass(frozen=True)
@@ -34,12 +47,17 @@ class Finding:
     fix: Fix | None = None
     per: str = "request"
     estimated: bool = False  # even where the model's own tokenizer is at hand
+    optional: bool = False  # nothing shows that it is waste, so only the checklist lists it
     check: str = ""  # this and the rest are filled in from the table of checks
     clients: tuple[str, ...] = ()
 
     @property
     def mechanical(self) -> bool:
         return bool(self.fix and self.fix.mechanical)
+
+    @property
+    def safe(self) -> bool:
+        return bool(self.fix and self.fix.safe)
 
     def to_json(self) -> dict[str, object]:
         return {
@@ -53,6 +71,7 @@ class Finding:
             "clients": self.clients,
             "fixable": self.fix is not None,
             "mechanical": self.mechanical,
+            "safe": self.safe,
         }
 
 
@@ -63,17 +82,20 @@ def display_path(path: Path) -> str:
     )
 
 
-def first_few(names: list[str], limit: int = 6) -> str:
-    return ", ".join(names[:limit]) + (f" and {len(names) - limit} more" if len(names) > limit else "")
+def rewrite(file: Instructions, new_text: str, new_files: Mapping[Path, str] | None = None) -> list[Change]:
+    """Replace a document's text, if it is still what the check read. Text that moves is written first."""
+
+    def edit(path: Path, expected: str, wanted: str) -> Change:
+        change = Change.of(path, lambda _: wanted)
+        if text_of(change.before, path) != expected:
+            raise TooltareError(f"{display_path(path)} changed meanwhile. Run the command again.")
+        return change
+
+    return [*(edit(path, "", text) for path, text in (new_files or {}).items()), edit(file.path, file.text, new_text)]
 
 
-def remove_blocks(file: Instructions, removed: Sequence[Block]) -> list[Change]:
-    def edit(text: str) -> str:
-        if text != file.text:
-            raise TooltareError(f"{display_path(file.path)} changed meanwhile. Run the command again.")
-        return without(text, removed)
-
-    return [Change.of(file.path, edit)]
+def removal_of(file: Instructions, removed: Sequence[Block], *, mechanical: bool = False) -> Fix:
+    return Fix(partial(rewrite, file, without(file.text, removed)), mechanical, rewrites=file.path)
 
 
 def describe_edit(setting: SettingEdit) -> str:

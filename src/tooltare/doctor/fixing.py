@@ -1,35 +1,37 @@
-"""Applying fixes one at a time, and keeping only those that made the real request smaller.
+"""Applying the chosen fixes, and keeping those that make the real request smaller.
 
-The client is checked again after each fix, since one fix changes the price of the others. All that a run keeps is one
-step of the journal, so one `undo` takes it back.
+A client's fixes are applied together and measured with one dry run. Only if that saves much less than was predicted, or
+fails, are they taken back and tried in halves. Each fix is a step of the journal, so it can be undone alone.
 """
 
+import secrets
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from pathlib import Path
 from typing import Literal
 
 from tooltare.clients.base import Client
-from tooltare.doctor.finding import Finding
+from tooltare.doctor.finding import Finding, Fix
 from tooltare.doctor.prices import BaseRequest
 from tooltare.doctor.run import DoctorRun
 from tooltare.edits import journal
-from tooltare.edits.change import Change
-from tooltare.edits.steps import JournalStep
+from tooltare.edits.steps import FixRecord, JournalStep
 from tooltare.errors import TooltareError
 from tooltare.launch.dry_run import dry_run
 from tooltare.measure.bill import BASE_CATEGORIES
 from tooltare.measure.itemise import itemise
 from tooltare.paths import find_program
-from tooltare.tools.names import RESERVED_SERVER
+from tooltare.text import did_you_mean
 
 LABEL = "doctor --fix"
+LEFT_TO_THE_USER = "Run without --yes to decide."
 # These describe the working tree, so they note an edited file until it is committed.
 WORKING_TREE_ITEMS = ("git status", "directory tree")
+# A batch that saves less than this share of its prediction has fallen short. Predictions can overlap.
+EXPECTED_SHARE = 0.75
 
 type State = Literal["kept", "unmeasured", "rolled back", "declined", "skipped", "failed"]
-type Decide = Callable[[Finding, list[Change]], bool]
 
 
 @dataclass(frozen=True)
@@ -40,12 +42,17 @@ class FixOutcome:
     subject: str
     state: State
     predicted: int
-    measured: int | None = None
+    measured: int | None = None  # only of a fix that was measured alone
     reason: str = ""
 
     @property
     def applied(self) -> bool:
         return self.state in ("kept", "unmeasured")
+
+    @property
+    def needs_telling(self) -> bool:
+        """Whether the user chose it, and it was not made."""
+        return not self.applied and self.reason not in ("", LEFT_TO_THE_USER)
 
 
 @dataclass
@@ -59,119 +66,174 @@ class FixReport:
     notes: list[str] = field(default_factory=list)
     fixes: list[FixOutcome] = field(default_factory=list)
 
+    def add(self, finding: Finding, state: State, reason: str = "", measured: int | None = None) -> None:
+        self.fixes.append(FixOutcome(finding.check, finding.subject, state, finding.tokens, measured, reason))
+
+
+def named(offers: Sequence[Finding], names: Sequence[str]) -> list[Finding]:
+    """The offers with one of these subjects or checks. A check's name leaves out what is only optional."""
+
+    def has(finding: Finding, name: str) -> bool:
+        return name == finding.subject or (name == finding.check and not finding.optional)
+
+    for name in names:
+        if not any(has(finding, name) for finding in offers):
+            known = {*(one.subject for one in offers), *(one.check for one in offers if not one.optional)}
+            hint = did_you_mean(name, known) or " `tooltare doctor --all` lists the checks and subjects."
+            raise TooltareError(f"There is no fix for {name!r}.{hint}")
+    return [finding for finding in offers if any(has(finding, name) for name in names)]
+
 
 class Fixer:
-    """Offers each fix to `decide`, applies those that it accepts, and measures them with dry runs."""
+    """One `doctor --fix`: call `offers`, then `apply`. `reports` is right at every moment, so also after Ctrl-C."""
 
-    def __init__(self, run: DoctorRun, decide: Decide, say: Callable[[str], None], *, unattended: bool) -> None:
-        self._run, self._decide, self._say, self._unattended = run, decide, say, unattended
-        self._kept: JournalStep | None = None
-        self._offered: set[tuple[str, str, bool]] = set()
+    def __init__(self, run: DoctorRun, say: Callable[[str], None]) -> None:
+        self.reports: dict[str, FixReport] = {}
+        self._run, self._say = run, say
+        self._id = secrets.token_hex(6)
+        self._clients = {client.name: client for client in run.clients}
+        self._rewritten: set[Path] = set()
+        self._stale: set[str] = set()  # the clients that read a file which changed since their last dry run
 
-    def run(self) -> Iterator[FixReport]:
-        for client in self._run.clients:
-            # A dry run can show built-in tools and skills that the client's transcripts leave out.
-            worth_a_dry_run = self._is_installed(client) and self._run.use[client].evidence.enough
-            if worth_a_dry_run or self._next(self._run.check(client)):
-                yield self._fix_client(client)
-        if self._next(self._run.check_gateway()):
-            report = FixReport(RESERVED_SERVER)
-            report.notes.append("There is no dry run of the gateway here, so its fixes are not measured.")
-            yield self._offer_all(self._run.check_gateway, None, report)
+    def offers(self, findings: Sequence[Finding], *, unattended: bool) -> list[Finding]:
+        """Measure each client, and give each distinct fix once, priced from that real request."""
+        broken = set()
+        for name, client in self._clients.items():
+            # A dry run also shows built-in tools and skills that the client's transcripts leave out.
+            has_work = self._run.use[client].evidence.enough or any(
+                f.mechanical and name in f.clients for f in findings
+            )
+            if self._is_installed(client) and (has_work or not unattended):
+                self._say(f"Starting {client.title} to measure it. Your hooks and servers will run.")
+                report = self._report(name)
+                try:
+                    report.before = report.after = self._measure(client)
+                except TooltareError as error:
+                    report.notes.append(f"The dry run failed, so nothing of {client.title} was changed. {error}")
+                    broken.add(name)
+        distinct: dict[tuple[str, str], Finding] = {}
+        for finding in sorted(self._run.findings(with_optional=not unattended), key=lambda one: not one.safe):
+            if finding.fix and broken.isdisjoint(finding.clients):
+                distinct.setdefault((finding.subject, finding.advice), finding)
+        return sorted(distinct.values(), key=lambda finding: -finding.tokens)
+
+    def apply(self, offers: Sequence[Finding], chosen: Sequence[Finding], *, unattended: bool) -> None:
+        for finding in offers:
+            if finding not in chosen and not finding.optional:
+                state: State = "skipped" if unattended else "declined"
+                self._report(finding.clients[0]).add(finding, state, LEFT_TO_THE_USER if unattended else "")
+        chosen = self._without_needed(offers, chosen)
+        for name in dict.fromkeys(finding.clients[0] for finding in chosen):
+            # A split comes last, since it moves the text that the other fixes of its file cut.
+            own = sorted((one for one in chosen if one.clients[0] == name), key=lambda one: bool(_fix(one).preview))
+            report = self._report(name)
+            if report.before is None:
+                report.notes.append(f"There is no dry run of {self._run.title(name)} here, so nothing was measured.")
+            self._refresh(report)
+            self._try(report, [finding for finding in own if _fix(finding).measurable], measurable=True)
+            self._try(report, [finding for finding in own if not _fix(finding).measurable], measurable=False)
+        for report in self.reports.values():
+            self._refresh(report)
+
+    def _without_needed(self, offers: Sequence[Finding], chosen: Sequence[Finding]) -> list[Finding]:
+        """A skill or an agent that the user chose to keep also keeps whatever it names."""
+        rest = list(chosen)
+        kept = [offer for offer in offers if offer not in chosen]
+        for keeper in kept:  # it grows
+            for finding in [
+                one for one in rest if one.clients == keeper.clients and keeper.subject in _fix(one).needed_by
+            ]:
+                self._report(finding.clients[0]).add(finding, "skipped", f"{keeper.subject} stays, and names it.")
+                rest.remove(finding)
+                kept.append(finding)
+        return rest
+
+    def _try(self, report: FixReport, findings: Sequence[Finding], *, measurable: bool) -> None:
+        """Keep all of these fixes, or else try each half of them."""
+        steps: list[tuple[Finding, JournalStep]] = []
+        kept = False
+        try:
+            steps.extend(filter(None, (self._make(report, finding) for finding in findings)))
+            made = [finding for finding, _ in steps]
+            kept = not made or self._verify(report, made, measurable=measurable)
+        finally:  # Ctrl-C leaves nothing in place that was not verified
+            if not kept and steps:
+                report.notes += journal.revert(*(step for _, step in steps))
+        if kept:
+            self._stale.update(name for finding in made for name in finding.clients[1:])
+        elif len(made) > 1:
+            for half in (made[: len(made) // 2], made[len(made) // 2 :]):
+                self._try(report, half, measurable=measurable)
+
+    def _make(self, report: FixReport, finding: Finding) -> tuple[Finding, JournalStep] | None:
+        planned: Finding | None = finding
+        if (file := _fix(finding).rewrites) and file.resolve() in self._rewritten:
+            # An earlier fix changed the text that this one was planned on.
+            again = self._run.check(self._clients[report.client])
+            planned = next((one for one in again if _same_fix(one, finding)), None)
+        try:
+            if planned:
+                record = FixRecord(self._id, report.client, finding.check, finding.subject, _fix(planned).removes)
+                if (step := journal.apply(LABEL, _fix(planned).changes(), fix=record)).files:
+                    self._rewritten.update(Path(path).resolve() for path in step.files)
+                    return finding, step
+            report.add(finding, "skipped", "Another fix has dealt with it.")
+        except TooltareError as error:
+            report.add(finding, "failed", str(error))
+        return None
+
+    def _verify(self, report: FixReport, made: list[Finding], *, measurable: bool) -> bool:
+        """Whether to keep the fixes. Their outcomes are reported, unless they are to be tried again in halves."""
+        saved, problem = None, ""
+        if report.after is not None:
+            client = self._clients[report.client]
+            self._say(f"Measuring {client.title} with {len(made)} {'fix' if len(made) == 1 else 'fixes'}.")
+            try:
+                saved = report.after - self._measure(client)
+                expected = EXPECTED_SHARE * sum(finding.tokens for finding in made) if len(made) > 1 else 0
+                problem = "The request did not shrink." if measurable and (saved <= 0 or saved < expected) else ""
+                report.after -= 0 if problem else saved
+            except TooltareError as error:
+                problem = str(error)
+        alone = saved if len(made) == 1 and measurable else None
+        if not problem:
+            for finding in made:
+                report.add(finding, "kept" if saved is not None and measurable else "unmeasured", measured=alone)
+        elif len(made) == 1:
+            report.add(made[0], "rolled back", problem, alone)
+        return not problem
+
+    def _refresh(self, report: FixReport) -> None:
+        """Measure a client again if a fix that was made for another changed a file that it reads too."""
+        if report.client in self._stale and report.after is not None:
+            self._stale.remove(report.client)
+            try:
+                report.after = self._measure(self._clients[report.client])
+            except TooltareError as error:
+                report.notes.append(str(error))
+
+    def _measure(self, client: Client) -> int:
+        sources, report = self._run.sources(client), self._report(client.name)
+        run = dry_run([sources.command, *sources.flags])
+        bill = itemise(run.body, path=run.path, servers=run.servers)
+        report.basis = bill.basis
+        report.notes += [note for note in run.notes if note not in report.notes]
+        self._run.measured.setdefault(client, BaseRequest(bill.model, bill.items, time.time()))
+        items = (one for one in bill.items if not (one.category == "scaffolding" and one.name in WORKING_TREE_ITEMS))
+        return sum(item.tokens for item in items if item.category in BASE_CATEGORIES)
 
     def _is_installed(self, client: Client) -> bool:
         command = self._run.sources(client).command
         return bool(command and find_program(command))
 
-    def _next(self, findings: list[Finding]) -> Finding | None:
-        found = (f for f in findings if f.fix and _key(f) not in self._offered)
-        return max(found, key=lambda finding: finding.tokens, default=None)
-
-    def _fix_client(self, client: Client) -> FixReport:
-        report = FixReport(client.name)
-        if not self._is_installed(client):
-            report.notes.append(f"There is no dry run of {client.title} here, so its fixes are not measured.")
-        else:
-            self._say(f"Measuring {client.title} with dry runs. Each is a real start: your hooks and servers will run.")
-            try:
-                self._run.measured[client] = self._measure(client, report)
-                report.before = report.after = _base(self._run.measured[client])
-            except TooltareError as error:
-                report.notes.append(f"The dry run failed, so nothing of {client.title} was changed. {error}")
-                return report
-        return self._offer_all(partial(self._run.check, client), client, report)
-
-    def _offer_all(self, check: Callable[[], list[Finding]], client: Client | None, report: FixReport) -> FixReport:
-        while finding := self._next(check()):
-            self._offered.add(_key(finding))
-            report.fixes.append(self._attempt(client, finding, report))
-        return report
-
-    def _attempt(self, client: Client | None, finding: Finding, report: FixReport) -> FixOutcome:
-        if self._unattended and not finding.mechanical:
-            return _outcome(finding, "skipped", reason="Run without --yes to decide.")
-        assert finding.fix
-        try:
-            changes = finding.fix.changes()
-        except TooltareError as error:
-            return _outcome(finding, "failed", reason=str(error))
-        if not self._decide(finding, changes):
-            return _outcome(finding, "declined")
-        try:
-            step = journal.apply(LABEL, changes)
-        except TooltareError as error:
-            return _outcome(finding, "failed", reason=str(error))
-        kept = False
-        try:
-            outcome = self._verify(client, finding, report)
-            kept = outcome.applied
-            return outcome
-        finally:
-            if kept:
-                self._join(step)
-            else:
-                report.notes += journal.revert(step)
-
-    def _verify(self, client: Client | None, finding: Finding, report: FixReport) -> FixOutcome:
-        if not client or report.after is None:
-            return _outcome(finding, "unmeasured")
-        try:
-            request = self._measure(client, report)
-        except TooltareError as error:
-            return _outcome(finding, "rolled back", reason=str(error))
-        saved = report.after - _base(request)
-        if saved <= 0:
-            return _outcome(finding, "rolled back", saved, "The request did not shrink.")
-        self._say(f"Saved {saved:,} tokens; {finding.tokens:,} were predicted.")
-        self._run.measured[client], report.after = request, _base(request)
-        return _outcome(finding, "kept", saved)
-
-    def _measure(self, client: Client, report: FixReport) -> BaseRequest:
-        sources = self._run.sources(client)
-        run = dry_run([sources.command, *sources.flags])
-        bill = itemise(run.body, path=run.path, servers=run.servers)
-        report.basis = bill.basis
-        report.notes += [note for note in run.notes if note not in report.notes]
-        return BaseRequest(bill.model, bill.items, time.time())
-
-    def _join(self, step: JournalStep) -> None:
-        if self._kept and step.files:
-            changes = [*journal.changes_of(self._kept), *journal.changes_of(step)]
-            journal.revert(step)
-            journal.revert(self._kept)
-            step = journal.apply(LABEL, changes)
-        self._kept = step if step.files else self._kept
+    def _report(self, name: str) -> FixReport:
+        return self.reports.setdefault(name, FixReport(name))
 
 
-def _key(finding: Finding) -> tuple[str, str, bool]:
-    """Two checks can lead to the same edit, which is offered once."""
-    return finding.subject, finding.advice, finding.mechanical
+def _fix(finding: Finding) -> Fix:
+    assert finding.fix
+    return finding.fix
 
 
-def _base(request: BaseRequest) -> int:
-    items = (one for one in request.items if not (one.category == "scaffolding" and one.name in WORKING_TREE_ITEMS))
-    return sum(item.tokens for item in items if item.category in BASE_CATEGORIES)
-
-
-def _outcome(finding: Finding, state: State, measured: int | None = None, reason: str = "") -> FixOutcome:
-    return FixOutcome(finding.check, finding.subject, state, finding.tokens, measured, reason)
+def _same_fix(one: Finding, other: Finding) -> bool:
+    return bool(one.fix) and (one.check, one.subject, one.advice) == (other.check, other.subject, other.advice)

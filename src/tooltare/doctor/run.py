@@ -24,13 +24,14 @@ from tooltare.config.trust import untrusted_files
 from tooltare.doctor.checks import client_findings, gateway_findings, merged
 from tooltare.doctor.context import CheckContext, ServerCheckContext
 from tooltare.doctor.finding import Finding, display_path
+from tooltare.doctor.mentions import Mentions
 from tooltare.doctor.prices import BaseRequest, first_request
 from tooltare.doctor.servers import gateway_entries, listed_servers, probe_servers
 from tooltare.errors import TooltareError
 from tooltare.gateway.upstream.probe import ProbeResult
 from tooltare.git import project_root
 from tooltare.history.sessions import read_sessions
-from tooltare.history.tally import DAY, Tally
+from tooltare.history.tally import DAY, Evidence, Tally
 from tooltare.settings import Settings
 from tooltare.tools.names import RESERVED_SERVER
 
@@ -47,9 +48,11 @@ class DoctorRun:
         self.since = time.time() - days * DAY
         self.measured: dict[Client, BaseRequest] = {}  # what a dry run has just shown
         self.timed_hooks: dict[str, float] = {}
+        self.safe_fixes: dict[str, list[Finding]] = {}  # of the latest `findings`, by client and at its own prices
         self._config = config
         self._warned: set[str] = set()
         self._modified_at = cache(_modified_at)
+        self._mentions = cache(self._read_mentions)
         self._last_request = cache(self._find_request)
         self.settings = self._own_settings()
         sessions = list(read_sessions(since=self.since))
@@ -63,7 +66,7 @@ class DoctorRun:
     def sources(self, client: Client) -> PromptSources:
         return client.prompt_sources(read_config(client))
 
-    def check(self, client: Client) -> list[Finding]:
+    def check(self, client: Client, *, with_optional: bool = False) -> list[Finding]:
         sources = self.sources(client)
         config = sources.config
         rules = msgspec.structs.replace(settings_of(config, config.active), risk=self.settings.risk)
@@ -74,6 +77,8 @@ class DoctorRun:
             servers=tuple(listed_servers(config.active, rules, self._probes.get(client.name, {}))),
             use=self.use[client],
             modified_at=self._modified_at,
+            mentions=partial(self._mentions, client),
+            with_optional=with_optional,
             sources=sources,
             since=self.since,
             request=partial(self._request, client),
@@ -83,19 +88,49 @@ class DoctorRun:
         self._warn([*config.problems, *sources.problems])
         return findings
 
-    def check_gateway(self) -> list[Finding]:
+    def check_gateway(self, *, with_optional: bool = False) -> list[Finding]:
         """The findings on the servers in tooltare's own config."""
         if not self.gateway_use:
             return []
         settings = self._own_settings()
         servers = listed_servers(gateway_entries(settings, self._config), settings, self._probes[RESERVED_SERVER])
         root = project_root(Path.cwd().resolve())
+        mentions = cache(lambda: Mentions(text for client in self.clients for text in self._mentions(client).texts))
         return gateway_findings(
-            ServerCheckContext(RESERVED_SERVER, root, settings, tuple(servers), self.gateway_use, self._modified_at)
+            ServerCheckContext(
+                RESERVED_SERVER,
+                root,
+                settings,
+                tuple(servers),
+                self.gateway_use,
+                self._modified_at,
+                mentions,
+                with_optional,
+            )
         )
 
-    def findings(self) -> list[Finding]:
-        return merged([*(finding for client in self.clients for finding in self.check(client)), *self.check_gateway()])
+    def findings(self, *, with_optional: bool = False) -> list[Finding]:
+        found = {client.name: self.check(client, with_optional=with_optional) for client in self.clients}
+        found[RESERVED_SERVER] = self.check_gateway(with_optional=with_optional)
+        for name, own in found.items():  # two checks can lead to the same edit
+            self.safe_fixes[name] = list({(one.subject, one.advice): one for one in own if one.safe}.values())
+        return merged(finding for own in found.values() for finding in own)
+
+    def histories(self) -> dict[str, Evidence]:
+        """The sessions behind the findings, by the name of each client that is checked, and of the gateway."""
+        found = {client.name: self.use[client].evidence for client in self.clients}
+        return found | ({RESERVED_SERVER: Evidence.of(self.gateway_use.sessions)} if self.gateway_use else {})
+
+    def title(self, name: str) -> str:
+        return next((client.title for client in self.clients if client.name == name), "The gateway")
+
+    def _read_mentions(self, client: Client) -> Mentions:
+        """Read once, before any fix. A fix can only take a mention away, so this errs towards keeping things."""
+        newest_first = sorted(self.use[client].sessions, key=lambda session: -session.started)
+        sources = self.sources(client)
+        mentions = Mentions.of(sources, [Path(one.project) for one in newest_first if one.project])
+        self._warn(sources.problems)
+        return mentions
 
     def _own_settings(self) -> Settings:
         try:

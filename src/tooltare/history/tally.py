@@ -15,6 +15,9 @@ DAY = 24 * 3600
 # Fewer sessions, or fewer days, can be one task.
 ENOUGH_SESSIONS = 10
 ENOUGH_DAYS = 7
+# Many sessions are many tasks, even in a few days.
+MANY_SESSIONS = 30
+FEW_DAYS = 2
 
 
 @dataclass(frozen=True, order=True)
@@ -34,7 +37,9 @@ class Evidence:
 
     @property
     def enough(self) -> bool:
-        return self.sessions >= ENOUGH_SESSIONS and self.days >= ENOUGH_DAYS
+        return self.sessions >= ENOUGH_SESSIONS and self.days >= (
+            FEW_DAYS if self.sessions >= MANY_SESSIONS else ENOUGH_DAYS
+        )
 
     def __str__(self) -> str:
         return f"{plural(self.sessions, 'session')} over {plural(self.days, 'day')}"

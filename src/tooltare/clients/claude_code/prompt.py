@@ -86,15 +86,6 @@ class ClaudeCodeSources(PromptSources):
         return not item.plugin and choice in ("off", "user-invocable-only")
 
     @override
-    def relied_on(self) -> set[str]:
-        folders = [home(), *(folder / ".claude" for folder in self.folders), *self.config.plugins.values()]
-        patterns = ("agents/**/*.md", "skills/*/SKILL.md", "commands/**/*.md")
-        headers = [fields for pattern in patterns for _, fields in self.headed(folders, pattern)]
-        names = [*strings_at(self.config.settings, "agent")]
-        names += [name for fields in headers for key in ("skills", "agent") for name in strings_at(fields, key)]
-        return {name.strip() for text in names for name in text.split(",")}
-
-    @override
     def essential(self) -> set[str]:
         """Its commands start these agents. Without that skill, the Workflow tool carries the skill's whole text."""
         return {"claude", "general-purpose", "statusline-setup", *(["workflow-authoring"] * self.has(_WORKFLOW))}

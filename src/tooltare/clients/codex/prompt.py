@@ -7,7 +7,7 @@ from typing import override
 
 from tooltare.clients.codex import Codex, home
 from tooltare.clients.config.model import ServerEntry
-from tooltare.clients.context import Builtin, Instructions, PromptSources, SettingEdit, SkillOrAgent, field
+from tooltare.clients.context import Builtin, Instructions, OutputLimit, PromptSources, SettingEdit, SkillOrAgent, field
 from tooltare.clients.labels import UNRECOGNISED, Label
 from tooltare.clients.markers import BULLET, LINE, Markers, Owner, Section
 from tooltare.jsondata import objects_at, strings_at, value_at
@@ -70,6 +70,12 @@ class CodexSources(PromptSources):
     @override
     def reads_resources(self, listed: int | None) -> bool:
         return True
+
+    @override
+    def output_limit(self) -> OutputLimit | None:
+        """It keeps the start and the end of a result, and the exit code."""
+        setting = SettingEdit(self.config.client.user_file(), ("tool_output_token_limit",), "set", 2000)
+        return OutputLimit(setting, 8000) if value_at(self.config.settings, *setting.keys) is None else None
 
     @override
     def server_off(self, entry: ServerEntry) -> SettingEdit:

@@ -31,6 +31,7 @@ class GeminiCLISources(PromptSources):
     model = "gemini"
     builtins = (Builtin("google_web_search", ("google_web_search",), 140),)
     repeats_skill_names = True
+    reads_ignored_files = False
     last_skill_tokens = 100
     skills_folder = ".agents/skills"
 

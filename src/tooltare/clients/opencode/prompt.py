@@ -11,6 +11,7 @@ from tooltare.clients.config.model import ServerEntry
 from tooltare.clients.context import (
     Builtin,
     Instructions,
+    OutputLimit,
     PromptSources,
     SettingEdit,
     SkillOrAgent,
@@ -70,6 +71,13 @@ class OpenCodeSources(PromptSources):
     @override
     def essential(self) -> set[str]:
         return {"general"}
+
+    @override
+    def output_limit(self) -> OutputLimit | None:
+        """It saves the whole of a shortened result in a file, and tells the model where."""
+        setting = SettingEdit(self.config.client.user_file(), ("tool_output", "max_bytes"), "set", 8000)
+        unset = value_at(self.config.settings, *setting.keys) is None
+        return OutputLimit(setting, 8000, whole=("read", "grep", "glob")) if unset else None
 
     @override
     def server_off(self, entry: ServerEntry) -> SettingEdit:

@@ -15,11 +15,14 @@ from tooltare.doctor.checks import (
     failing_tool,
     heavy_results,
     heavy_schema,
+    heavy_tools,
     long_description,
     long_file,
     long_procedure,
     lowered_risk,
+    missed_cut,
     no_annotations,
+    output_limit,
     similar_text,
     similar_tools,
     slow_hook,
@@ -38,42 +41,49 @@ from tooltare.models.tool_costs import tools_basis
 
 @dataclass(frozen=True)
 class Check[Context]:
+    title: str
     find: Callable[[Context], Iterable[Finding]]
     common: bool = False  # a fault of the server or the file itself, reported once however many clients have it
 
 
 # These also apply to the servers behind the gateway.
 SERVER_CHECKS: dict[str, Check[ServerCheckContext]] = {
-    "unused-server": Check(unused_server.find),
-    "unused-tools": Check(unused_tools.find),
-    "broken-server": Check(broken_server.find, common=True),
-    "duplicate-server": Check(duplicate_server.find),
-    "similar-tools": Check(similar_tools.find, common=True),
-    "failing-tool": Check(failing_tool.find, common=True),
-    "heavy-schema": Check(heavy_schema.find, common=True),
-    "no-annotations": Check(no_annotations.find, common=True),
-    "heavy-results": Check(heavy_results.find, common=True),
+    "missed-cut": Check("Cuts that hurt", missed_cut.find, common=True),
+    "unused-server": Check("Servers that are never called", unused_server.find),
+    "unused-tools": Check("Tools that are never called", unused_tools.find),
+    "broken-server": Check("Servers that don't start", broken_server.find, common=True),
+    "duplicate-server": Check("Servers that are configured twice", duplicate_server.find),
+    "similar-tools": Check("Tools that are hard to tell apart", similar_tools.find, common=True),
+    "failing-tool": Check("Tools that often fail", failing_tool.find, common=True),
+    "heavy-schema": Check("Needlessly heavy tool definitions", heavy_schema.find, common=True),
+    "no-annotations": Check("Servers that mark no tool as read-only", no_annotations.find, common=True),
+    "heavy-results": Check("Tools with heavy results", heavy_results.find, common=True),
 }
 CHECKS: dict[str, Check[CheckContext]] = {
     **SERVER_CHECKS,
-    "unused-builtin": Check(unused_builtin.find),
-    "unused-skill": Check(partial(unused_listed.find, "skill")),
-    "unused-agent": Check(partial(unused_listed.find, "agent")),
-    "unused-plugin": Check(unused_plugin.find),
-    "user-only-skill": Check(user_only_skill.find),
-    "long-description": Check(long_description.find, common=True),
-    "slow-server": Check(slow_server.find, common=True),
-    "deferral-off": Check(deferral_off.find),
-    "duplicate-text": Check(duplicate_text.find),
-    "similar-text": Check(similar_text.find),
-    "long-file": Check(long_file.find, common=True),
-    "long-procedure": Check(long_procedure.find, common=True),
-    "derivable-text": Check(derivable_text.find, common=True),
-    "early-read": Check(early_read.find, common=True),
-    "slow-hook": Check(slow_hook.find),
-    "cache-break": Check(cache_break.find),
+    "unused-builtin": Check("Unused parts of the client", unused_builtin.find),
+    "unused-skill": Check("Unused skills", partial(unused_listed.find, "skill")),
+    "unused-agent": Check("Unused agents", partial(unused_listed.find, "agent")),
+    "unused-plugin": Check("Unused plugins", unused_plugin.find),
+    "user-only-skill": Check("Skills that only you invoke", user_only_skill.find),
+    "long-description": Check("Long descriptions of skills and agents", long_description.find, common=True),
+    "slow-server": Check("Servers that start slowly", slow_server.find, common=True),
+    "heavy-tools": Check("MCP tools that are all sent every time", heavy_tools.find),
+    "deferral-off": Check("Tool search is off", deferral_off.find),
+    "duplicate-text": Check("Text that loads twice", duplicate_text.find),
+    "similar-text": Check("Nearly the same text in two files", similar_text.find),
+    "long-file": Check("Long instruction files", long_file.find, common=True),
+    "long-procedure": Check("Procedures that could be skills", long_procedure.find, common=True),
+    "derivable-text": Check("Text that the repository already tells", derivable_text.find, common=True),
+    "early-read": Check("Documents that every session reads", early_read.find, common=True),
+    "output-limit": Check("No limit on long tool results", output_limit.find),
+    "slow-hook": Check("Slow hooks", slow_hook.find),
+    "cache-break": Check("Breaks in the cached prefix", cache_break.find),
 }
-GATEWAY_CHECKS: dict[str, Check[ServerCheckContext]] = {"lowered-risk": Check(lowered_risk.find)}
+GATEWAY_CHECKS: dict[str, Check[ServerCheckContext]] = {
+    "lowered-risk": Check("Tools that now claim to be safer", lowered_risk.find)
+}
+EVERY_CHECK: dict[str, Check[CheckContext]] = {**CHECKS, **GATEWAY_CHECKS}
 
 
 def client_findings(context: CheckContext) -> list[Finding]:
@@ -101,7 +111,7 @@ def merged(findings: Iterable[Finding]) -> list[Finding]:
     """Heaviest first. A fault that several clients share is listed once, at its highest price."""
     once: dict[object, Finding] = {}
     for finding in sorted(findings, key=lambda finding: -finding.tokens):
-        key = (finding.check, finding.subject) if finding.check in CHECKS and CHECKS[finding.check].common else finding
+        key = (finding.check, finding.subject) if EVERY_CHECK[finding.check].common else finding
         first = once.get(key, finding)
         once[key] = replace(first, clients=tuple(dict.fromkeys(first.clients + finding.clients)))
     return list(once.values())

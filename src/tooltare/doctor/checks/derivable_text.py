@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 
 from tooltare.doctor.context import CheckContext
-from tooltare.doctor.finding import Finding, Fix, display_path, remove_blocks
+from tooltare.doctor.finding import Finding, display_path, removal_of
 from tooltare.documents import read_document
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject, object_at, strings_at
@@ -42,7 +42,7 @@ def find(context: CheckContext) -> Iterator[Finding]:
             if found:
                 removed = found + emptied_headings(blocks, found)
                 evidence = f"The agent can read this {what} from the repository: {line_ranges(found)}."
-                tokens, fix = context.tokens_saved(file, removed), Fix(partial(remove_blocks, file, removed), False)
+                tokens, fix = context.tokens_saved(file, removed), removal_of(file, removed)
                 yield Finding(f"{display_path(file.path)}: {what}", tokens, evidence, ADVICE, fix)
 
 

@@ -11,13 +11,22 @@ from tooltare.doctor.servers import ListedServer
 
 def find(context: ServerCheckContext) -> Iterator[Finding]:
     reported: set[str] = set()
-    ranked = sorted(context.servers, key=lambda s: (-context.server_calls(s.name), s.entry.scope != "project"))
+    twins = [
+        one for one in context.servers if any(other is not one and one.duplicates(other) for other in context.servers)
+    ]
+    ranked = sorted(
+        twins, key=lambda s: (-context.server_calls(s.name), not _is_named(context, s), s.entry.scope != "project")
+    )
     for kept, spare in combinations(ranked, 2):
         if kept.duplicates(spare) and spare.name not in reported:
             reported.add(spare.name)
             yield _twins(context, kept, spare)
     if isinstance(context, CheckContext):
         yield from _shadowed(context)
+
+
+def _is_named(context: ServerCheckContext, server: ListedServer) -> bool:
+    return bool(context.mentions().files("server", server.name))
 
 
 def _shadowed(context: CheckContext) -> Iterator[Finding]:
@@ -42,5 +51,5 @@ def _twins(context: ServerCheckContext, kept: ListedServer, spare: ListedServer)
         f"It is the same server as {kept.name} ({display_path(kept.entry.file)}), so its tools are listed twice.",
         None if guarded or not covered else context.server_off(spare.entry),
         f"Keep one of {kept.name} and {spare.name}, with the rules of both.",
-        mechanical=reaches and not calls,
+        mechanical=reaches and not calls and not context.use.unread and not _is_named(context, spare),
     )

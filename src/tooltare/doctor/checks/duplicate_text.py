@@ -7,7 +7,7 @@ from itertools import combinations, groupby
 
 from tooltare.clients.context import Instructions
 from tooltare.doctor.context import CheckContext
-from tooltare.doctor.finding import Finding, Fix, display_path, remove_blocks
+from tooltare.doctor.finding import Finding, display_path, removal_of
 from tooltare.markdown import Block, emptied_headings, imports_in, line_ranges
 
 LEAST_CHARS = 40  # shorter runs, such as a rule line or "Be brief.", repeat by chance
@@ -37,7 +37,7 @@ def _senses(blocks: list[Block]) -> dict[Block, tuple[str, ...]]:
     senses: dict[Block, tuple[str, ...]] = {}
     leads: list[Block] = []
     for before, block in zip([None, *blocks], blocks, strict=False):
-        if block.kind == "heading" or _is_label(block):
+        if block.kind == "heading" or block.is_label:
             leads = [lead for lead in leads if lead.level < block.level] + [block]
         qualifiers = [lead.title.lower() for lead in leads if _QUALIFYING.match(lead.title)]
         # Commands don't say what they are for.
@@ -46,19 +46,14 @@ def _senses(blocks: list[Block]) -> dict[Block, tuple[str, ...]]:
     return senses
 
 
-def _is_label(block: Block) -> bool:
-    """A paragraph that serves as a heading."""
-    return block.kind == "text" and bool(re.fullmatch(r"(\*\*|__)[^*_]+\1", block.normalized))
-
-
 def _repeated(senses: dict[Block, tuple[str, ...]], others: dict[Block, tuple[str, ...]]) -> list[Block]:
     known = set(others.values())
     same = {block for block, sense in senses.items() if sense in known and not imports_in(block.text)}
     rest_goes = True  # all up to the next heading or label
     for block in reversed(senses):
-        if _is_label(block) and not rest_goes:
+        if block.is_label and not rest_goes:
             same.discard(block)
-        rest_goes = block.kind == "heading" or _is_label(block) or (rest_goes and block in same)
+        rest_goes = block.kind == "heading" or block.is_label or (rest_goes and block in same)
     body = (block for block in senses if block.kind != "heading")
     runs = (list(run) for repeated, run in groupby(body, same.__contains__) if repeated)
     return [block for run in runs if sum(len(block.normalized) for block in run) >= LEAST_CHARS for block in run]
@@ -72,7 +67,7 @@ def _finding(context: CheckContext, kept: Instructions, spare: Instructions, rem
     safe = _loads_with(context, kept, spare)
     caveat = "" if safe else ", unless it is needed where that file does not load"
     advice = f"Keep it in {other} and remove it from {subject}{caveat}."
-    return Finding(subject, tokens, evidence, advice, Fix(partial(remove_blocks, spare, removed), mechanical=safe))
+    return Finding(subject, tokens, evidence, advice, removal_of(spare, removed, mechanical=safe))
 
 
 def _loads_with(context: CheckContext, kept: Instructions, spare: Instructions) -> bool:

@@ -4,9 +4,9 @@ import json
 from collections.abc import Iterator
 
 from tooltare.doctor.context import CheckContext, ServerCheckContext
-from tooltare.doctor.finding import Finding, first_few
+from tooltare.doctor.finding import Finding
 from tooltare.doctor.servers import ListedServer
-from tooltare.text import plural, summary
+from tooltare.text import first_few, plural, summary
 from tooltare.tools.shape import without_unused_defs
 from tooltare.tools.tool import Tool
 
@@ -38,7 +38,7 @@ def _unused_definitions(context: ServerCheckContext, server: ListedServer) -> It
             standing,
             f"{total:,} tokens of `$defs` that nothing refers to, in {plural(len(savings), 'tool')}: "
             f"{first_few([tool.name for tool in savings], 3)}.{_deferred(standing)}",
-            f"Put it behind the gateway, which drops them with no loss: `tooltare install {context.name}`.",
+            "Ask the server's authors to drop them. The gateway does so by itself, and `fit` sends few tools.",
         )
 
 

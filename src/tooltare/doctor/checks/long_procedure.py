@@ -1,6 +1,5 @@
 """Step-by-step procedures in an instruction file. As a skill, one costs only its description until it is needed."""
 
-import json
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -8,9 +7,18 @@ from pathlib import Path
 
 from tooltare.clients.context import Instructions, SkillOrAgent
 from tooltare.doctor.context import CheckContext
-from tooltare.doctor.finding import Finding, Fix, display_path, remove_blocks
-from tooltare.edits.change import Change
-from tooltare.markdown import NUMBERED_ITEM, Block, imports_in, line_ranges, lines_of, sections_of, unix_lines
+from tooltare.doctor.finding import Finding, Fix, display_path, rewrite
+from tooltare.markdown import (
+    NUMBERED_ITEM,
+    Block,
+    imports_in,
+    line_ranges,
+    lines_of,
+    sections_of,
+    skill_file,
+    slug,
+    without,
+)
 
 LEAST_STEPS = 8
 LEAST_CHARS = 600
@@ -35,7 +43,7 @@ def find(context: CheckContext) -> Iterator[Finding]:
 
 
 def _finding(context: CheckContext, file: Instructions, blocks: list[Block], title: str, steps: int) -> Finding:
-    name = "-".join(re.findall(r"[a-z0-9]+", title.lower()))[:60].strip("-") or "procedure"
+    name = slug(title) or "procedure"
     description = f"{title}: the steps to follow. Use it before starting on that task."
     whole = Block("text", blocks[0].start, blocks[-1].end, "")
     subject, reason = f"{display_path(file.path)}: {title}", f"A procedure of {steps} steps, at {line_ranges([whole])}."
@@ -48,11 +56,6 @@ def _finding(context: CheckContext, file: Instructions, blocks: list[Block], tit
     movable = (personal or context.is_shared(file.path)) and not any(imports_in(block.text) for block in blocks)
     if not (movable and context.sources.skills_folder) or skill.exists():
         return Finding(subject, tokens, reason, "Move it into a skill.")
-    fix = Fix(partial(_moving, file, whole, skill, description), mechanical=False)
+    text = skill_file(name, description, "".join(lines_of(file.text)[whole.start : whole.end]))
+    fix = Fix(partial(rewrite, file, without(file.text, [whole]), {skill: text}), mechanical=False, rewrites=file.path)
     return Finding(subject, tokens, reason, f"Move it into {display_path(skill)}.", fix)
-
-
-def _moving(file: Instructions, block: Block, skill: Path, description: str) -> list[Change]:
-    header = f"---\nname: {skill.parent.name}\ndescription: {json.dumps(description, ensure_ascii=False)}\n---\n\n"
-    body = unix_lines("".join(lines_of(file.text)[block.start : block.end]))
-    return [Change.of(skill, lambda _: header + body), *remove_blocks(file, [block])]

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from tooltare.doctor.checks.similar_text import alike, overlap, words_of
 from tooltare.doctor.context import ServerCheckContext
-from tooltare.doctor.finding import Finding, first_few
+from tooltare.doctor.finding import Finding
 from tooltare.jsondata import object_at
-from tooltare.text import plural
+from tooltare.text import first_few, plural
 from tooltare.tools.tool import Tool
 
 SAME_PARAMETERS = 0.6

@@ -1,18 +1,30 @@
 """Skills and agents that neither the model nor the user ever starts."""
 
 from collections.abc import Iterator
+from functools import partial
 
 from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, display_path
+from tooltare.doctor.removal import SMALL_GAIN, Removal, judge
+from tooltare.edits.steps import RemovedName
 
 
 def find(kind: str, context: CheckContext) -> Iterator[Finding]:
     for item in context.listed:
-        if item.kind == kind and item.path and not item.plugin and context.is_unused(item):
-            yield context.setting_finding(
+        if item.kind != kind or not item.path or item.plugin or context.is_used(item):
+            continue
+        yield from judge(
+            context,
+            Removal(
                 item.name,
-                context.prices.together([item], context.price(item) + context.price_of_folder(item.path)),
-                f"{display_path(item.path)} was not used in {context.evidence(item.kind, item.name, item.path)}.",
+                context.saving_of(item),
+                f"{display_path(item.path)} was not used",
+                context.evidence(item.kind, item.name, item.path),
+                (RemovedName(item.kind, item.name),),
                 context.sources.listed_off([item]),
                 "Move it out of that folder.",
-            )
+                about=item.description,
+                named_in=partial(context.files_naming, item),
+                trivial=SMALL_GAIN if context.is_trivial_item(item) else "",
+            ),
+        )

@@ -1,0 +1,75 @@
+"""Letting the user choose among the fixes, in one checklist."""
+
+import shutil
+from collections.abc import Callable, Sequence
+from itertools import groupby
+
+import questionary
+
+from tooltare.doctor.checks import EVERY_CHECK
+from tooltare.doctor.finding import Finding
+from tooltare.doctor.view import by_kind, count_fixes, one_line, price, print_choice
+
+SUBJECT_CHARS = 32
+# Without evidence, nothing may be called unused.
+_OPTIONAL_TITLES = {
+    "unused-server": "servers",
+    "unused-tools": "tools",
+    "unused-builtin": "its own optional parts",
+    "unused-skill": "skills",
+    "unused-agent": "agents",
+    "unused-plugin": "plugins",
+}
+
+
+def choose(
+    offers: Sequence[Finding],
+    ticked: Sequence[Finding],
+    title_of: Callable[[str], str],
+    show_diffs: Callable[[Sequence[Finding]], None],
+    *,
+    diffs_first: bool,
+) -> list[Finding]:
+    """The fixes that the user ticks and then confirms. Ctrl-C raises KeyboardInterrupt."""
+    chosen = list(ticked)
+    while chosen := _tick(offers, chosen, title_of):
+        print_choice(chosen)
+        if diffs_first:
+            show_diffs(chosen)
+        actions = [f"Apply {count_fixes(len(chosen))}", "Show the diffs", "Back to the list", "Cancel"]
+        while (action := questionary.select("Next:", actions, qmark="", erase_when_done=True).unsafe_ask()) == actions[
+            1
+        ]:
+            show_diffs(chosen)
+        if action != actions[2]:
+            return chosen if action == actions[0] else []
+    return []
+
+
+def _tick(offers: Sequence[Finding], ticked: Sequence[Finding], title_of: Callable[[str], str]) -> list[Finding]:
+    width = shutil.get_terminal_size().columns - 6  # the pointer and the box come first
+    groups = by_kind([finding for finding in offers if not finding.optional])
+    optional = sorted((finding for finding in offers if finding.optional), key=lambda finding: finding.clients[0])
+    groups += [group for _, own in groupby(optional, lambda one: one.clients[0]) for group in by_kind(list(own))]
+    rows: list[questionary.Choice] = []
+    for group in groups:
+        first = group[0]
+        several = len({finding.clients for finding in offers}) > 1 and not first.optional
+        unproven = f"{title_of(first.clients[0])}, {_OPTIONAL_TITLES.get(first.check)}: tick those you don't use"
+        rows.append(
+            questionary.Separator(one_line(unproven if first.optional else EVERY_CHECK[first.check].title, width))
+        )
+        for finding in group:
+            clients = f"({', '.join(finding.clients)}) " if several else ""
+            subject = one_line(finding.subject, SUBJECT_CHARS)
+            title = one_line(f"{price(finding):>7}  {subject:<{SUBJECT_CHARS}}  {clients}{finding.evidence}", width)
+            advice = one_line(finding.advice, 2 * width)
+            rows.append(questionary.Choice(title, offers.index(finding), checked=finding in ticked, description=advice))
+    question = questionary.checkbox(
+        "Fixes, with the tokens that each saves per request",
+        rows,
+        qmark="",
+        instruction="(space ticks, enter goes on)",
+        erase_when_done=True,
+    )
+    return [offers[position] for position in question.unsafe_ask()]
