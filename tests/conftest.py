@@ -15,7 +15,19 @@ settings.load_profile("seeded")
 
 SHARED = Path(os.environ.get("TOOLTARE_TEST_SHARED", Path(__file__).parents[2] / "shared"))
 # Variables that would lead tooltare or a client back to the real user's files, providers or proxies.
-OUTSIDE = ("TOOLTARE", "XDG_", "CLAUDE", "ANTHROPIC", "CODEX", "OPENAI", "OPENCODE", "GEMINI", "GOOGLE_", "HF_HOME")
+OUTSIDE = (
+    "TOOLTARE",
+    "XDG_",
+    "CLAUDE",
+    "ANTHROPIC",
+    "CODEX",
+    "OPENAI",
+    "OPENCODE",
+    "GEMINI",
+    "GOOGLE_",
+    "HF_HOME",
+    "OTEL_",
+)
 
 
 @pytest.fixture(scope="session")

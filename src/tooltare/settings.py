@@ -47,6 +47,7 @@ class Server(Section, frozen=True):
     start_timeout: Seconds = 60  # a first `npx` or `uvx` start downloads the server
     call_timeout: Seconds | None = None  # the client has its own, and its cancellation is relayed
     idle_timeout: Seconds | None = None  # a running server may hold state
+    stateful: bool = False  # among replicas, a call is refused once if the last one went to another replica
 
     def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url):

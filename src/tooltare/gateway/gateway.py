@@ -20,6 +20,7 @@ from tooltare.gateway.protocol.session import Listener
 from tooltare.gateway.registry import LIST_WAIT_SECONDS, ToolRegistry
 from tooltare.gateway.resources import ResourcesAndPrompts
 from tooltare.gateway.results.results import Results
+from tooltare.gateway.results.shared_vault import SharedVault
 from tooltare.gateway.retrieval import Retrieval
 from tooltare.gateway.runtime import Runtime
 from tooltare.gateway.scope import Scope
@@ -108,6 +109,9 @@ class Gateway:
         self.pool = self.runtime.pool(owner)
         self.registry = ToolRegistry(scope, self.pool)
         self.results = Results(scope.results, scope.settings.privacy, owner, scripts=scope.settings.scripts.enabled)
+        self.shared_vault = None
+        if scope.settings.privacy.mask and self.runtime.state.is_shared:
+            self.shared_vault = SharedVault(self.results.vault, self.runtime.state, owner, scope.results.keep_hours)
         self.resources = ResourcesAndPrompts(scope, self.registry)
         self.gate = Gate(scope, self.registry, self.results, Builtins(self.results, self.resources))
         self.retrieval = Retrieval(scope, self.registry, self.results, self.runtime)

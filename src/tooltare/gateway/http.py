@@ -20,7 +20,7 @@ from filelock import FileLock
 from tooltare import paths
 from tooltare.config.load import choose_lane
 from tooltare.config.variables import expand
-from tooltare.errors import RequestRejectedError, TooltareError
+from tooltare.errors import RequestRejectedError, StateUnavailableError, TooltareError
 from tooltare.files import private_dir, read_text, write_atomic
 from tooltare.gateway.gateway import Gateway
 from tooltare.gateway.protocol.http import HttpEndpoint, json_response, rejection
@@ -150,18 +150,22 @@ class HttpServer:
     async def serve(self, say: Callable[[str], None]) -> None:
         application = web.Application(client_max_size=MAX_CLIENT_BYTES)
         application.router.add_get("/healthz", self._health)
+        application.router.add_get("/readyz", self._readiness)
         for path in ("/mcp", "/mcp/", "/mcp/{lane}", "/mcp/{lane}/"):
             application.router.add_route("*", path, self._mcp)
         runner = web.AppRunner(application, access_log=None, handler_cancellation=True, shutdown_timeout=1)
         await runner.setup()
         try:
             on_stop_signal(self._stopping.set)
+            site = web.TCPSite(runner, self._host, self._port, backlog=BACKLOG)
             try:
-                await web.TCPSite(runner, self._host, self._port, backlog=BACKLOG).start()
+                await site.start()
             except OSError as error:
                 raise TooltareError(f"Can't listen on {self._host}:{self._port}: {error.strerror}.") from error
             say(self._how_to_connect(url_of(self._host, runner.addresses[0][1])))
             await self._refresh_until_stopped()
+            if self._runtime.state.is_shared:  # a balancer can safely send a refused connection to another replica
+                await site.stop()
             await asyncio.gather(*(endpoint.close(DRAIN_SECONDS) for endpoint in self._endpoints.values()))
         finally:
             await runner.cleanup()
@@ -187,6 +191,18 @@ class HttpServer:
 
     async def _health(self, _: web.Request) -> web.Response:
         return web.Response(status=503, text="stopping\n") if self._stopping.is_set() else web.Response(text="ok\n")
+
+    async def _readiness(self, request: web.Request) -> web.Response:
+        """Anyone may ask, but only a client with a token is told of addresses and paths."""
+        problems = ["The gateway is stopping."] if self._stopping.is_set() else []
+        try:
+            await asyncio.to_thread(self._runtime.state.check)
+        except StateUnavailableError as error:
+            store = "Redis" if self._runtime.state.is_shared else "The state folder"
+            is_trusted = self._tokens is None or self._tokens.grant(request.headers.get("Authorization", ""))
+            cause = str(error) if is_trusted else f"{store} can't be used (send a token to see why)."
+            problems.append(f"{cause} Calls go on, but long results pass whole.")
+        return json_response({"ready": not problems, "problems": problems}, 503 if problems else 200)
 
     async def _mcp(self, request: web.Request) -> web.StreamResponse:
         try:

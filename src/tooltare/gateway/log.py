@@ -8,7 +8,7 @@ import threading
 import time
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import msgspec
 
@@ -18,6 +18,9 @@ from tooltare.store import calls
 from tooltare.store.calls import Call, GatewaySession
 from tooltare.store.database import open_store
 from tooltare.text import printable
+
+if TYPE_CHECKING:
+    from tooltare.gateway.tracing import GatewayTracer
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +48,8 @@ type _LogRow = Call | GatewaySession | ToolList
 class CallLog:
     """A process's queue of rows for the store, with the thread that writes them."""
 
-    def __init__(self, keep_days: int, *, enabled: bool = True) -> None:
+    def __init__(self, keep_days: int, *, enabled: bool = True, tracer: "GatewayTracer | None" = None) -> None:
+        self.tracer = tracer
         self._keep_seconds, self._enabled = keep_days * 86400, enabled
         self.project = printable(str(Path.cwd()))  # read once, since the folder may be deleted
         self._waiting: SimpleQueue[tuple[_LogRow, ...]] = SimpleQueue()
@@ -104,6 +108,8 @@ class SessionLog:
         self._written = False
 
     def add(self, call: Call) -> None:
+        if self._log.tracer and str(call.outcome) != "unfinished":
+            self._log.tracer.logged(call)
         if self._written:
             self._log.add(call)
         else:

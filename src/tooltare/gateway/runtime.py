@@ -19,9 +19,11 @@ from tooltare.gateway.upstream.client_context import ClientContext
 from tooltare.gateway.upstream.upstream import UpstreamPool
 from tooltare.settings import Settings
 from tooltare.store.state import open_state
+from tooltare.telemetry import start_telemetry
 
 if TYPE_CHECKING:
     from tooltare.gateway.sandbox.sandbox import Sandbox
+    from tooltare.gateway.tracing import GatewayTracer
     from tooltare.tools.search.finder import Finder
 # Threads mostly wait here, for a disk or for a server to end, so the count is not tied to the cores.
 THREADS = 64
@@ -40,7 +42,13 @@ class Runtime:
         self, settings: Settings, *, logged: bool = True, shared: bool = False, derived_rules: Collection[str] = ()
     ) -> None:
         self.settings, self.logged, self._shared, self.derived_rules = settings, logged, shared, derived_rules
-        self.log = CallLog(settings.history.keep_days, enabled=logged)
+        self._telemetry = start_telemetry() if logged else None
+        self.tracer: GatewayTracer | None = None
+        if self._telemetry:
+            from tooltare.gateway import tracing
+
+            self.tracer = tracing.GatewayTracer(self._telemetry, over_http=shared)
+        self.log = CallLog(settings.history.keep_days, enabled=logged, tracer=self.tracer)
         self.state = open_state(expand(settings.store.url or "", os.environ))
         self.search_thread = ThreadPoolExecutor(1, "search")
         self._pools: dict[str, UpstreamPool] = {}
@@ -52,7 +60,9 @@ class Runtime:
             # A server that shows its environment would otherwise give one token's holder the other tokens, and Redis.
             tokens = tuple(referenced(self.settings.http) | referenced(self.settings.store))
             servers = {name: replace(s, unset_env=s.unset_env + tokens) for name, s in self.settings.servers.items()}
-            self._pools[owner] = UpstreamPool(servers, ClientContext(owner=owner, fixed_roots=roots), self.state)
+            self._pools[owner] = UpstreamPool(
+                servers, ClientContext(owner=owner, fixed_roots=roots, tracer=self.tracer), self.state
+            )
         return self._pools[owner]
 
     @cached_property
@@ -73,7 +83,8 @@ class Runtime:
         self.search_thread.shutdown(wait=False, cancel_futures=True)
         sandbox = [self.sandbox.close()] if "sandbox" in vars(self) else []
         await asyncio.gather(*sandbox, *(pool.close() for pool in self._pools.values()))
-        await self.log.close()
+        flushing = [asyncio.to_thread(self._telemetry.close)] if self._telemetry else []
+        await asyncio.gather(self.log.close(), *flushing)
 
 
 def _uri(root: str) -> str:

@@ -18,6 +18,7 @@ from tooltare.gateway.protocol.session import ClientSession, method_not_found
 from tooltare.gateway.protocol.stdio import Stdio
 from tooltare.gateway.registry import LIST_WAIT_SECONDS
 from tooltare.gateway.resources import ResourcesAndPrompts
+from tooltare.gateway.results.shared_vault import SharedVault
 from tooltare.gateway.runtime import on_stop_signal
 from tooltare.gateway.upstream.manifest import LISTS
 from tooltare.gateway.upstream.upstream import Upstream
@@ -80,6 +81,28 @@ class GatewayService:
         return description | ({"instructions": "\n\n".join(told.values())} if told else {})
 
     async def handle(self, method: str, params: JsonObject, caller: Caller) -> Mapping[str, Any]:
+        vault, tracer = self._gateway.shared_vault, self._gateway.runtime.tracer
+        work = self._handle_shared(vault, method, params, caller) if vault else self._handle(method, params, caller)
+        if tracer is None or method not in ("tools/call", *_KINDS, *_RELAYS):
+            return await work
+        name = str(params.get("name"))
+        is_known = method == "tools/call" and (name in _OWN_TOOLS or await self.input_schema(name) is not None)
+        return await tracer.serve(method, name if is_known else "", caller, work)
+
+    async def _handle_shared(
+        self, vault: SharedVault, method: str, params: JsonObject, caller: Caller
+    ) -> Mapping[str, Any]:
+        """The request may hold another replica's placeholders, and the next one may take ours to another replica."""
+        await asyncio.to_thread(vault.load, params)
+        try:
+            result = await self._handle(method, params, caller)
+        except RpcError as error:
+            await asyncio.to_thread(vault.publish, error.reply(None))
+            raise
+        await asyncio.to_thread(vault.publish, result)
+        return result
+
+    async def _handle(self, method: str, params: JsonObject, caller: Caller) -> Mapping[str, Any]:
         if self._masking:
             caller.takes_questions = False  # a question that passed straight through would not be masked
             caller.before_sampling = lambda question: masked(question, self._gateway.results)

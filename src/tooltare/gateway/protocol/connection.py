@@ -115,7 +115,7 @@ class Connection:
             meta = meta | self._envelope(caller)
         reply = asyncio.get_running_loop().create_future()
         self._open[request_id] = (reply, caller)
-        params = params | {"_meta": meta} if meta else params
+        params = params | {"_meta": meta | params.get("_meta", {})} if meta else params
         try:
             self.channel.send({"jsonrpc": "2.0", "id": request_id, "method": method, "params": params})
             result: Fields = await reply

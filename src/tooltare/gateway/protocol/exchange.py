@@ -225,8 +225,9 @@ class SuspendedExchanges:
     def take(self, method: str, params: JsonObject) -> ModernExchange:
         exchange, timer = self._waiting.get(params["requestState"], (None, None))
         if exchange is None or timer is None:
-            cause = "This requestState has expired or was already used. The request was not run again"
-            raise RpcError(INVALID_PARAMS, f"{cause}; check what it did before you repeat it.")
+            cause = "This requestState has expired, was already used, or is from another replica."
+            advice = "The request was not run again; check what it did before you repeat it."
+            raise RpcError(INVALID_PARAMS, f"{cause} {advice}")
         if _identity(method, params) != _identity(exchange.method, exchange.params):
             raise RpcError(INVALID_PARAMS, "This requestState belongs to another request.")
         timer.cancel()

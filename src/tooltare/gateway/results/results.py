@@ -78,6 +78,10 @@ class Results:
         self._store = ResultStore(owner, settings.keep_hours)
         self._views: dict[reading.ReadRequest, reading.View] = {}  # the newest last
 
+    @property
+    def vault(self) -> Vault:
+        return self._vault
+
     def mask(self, result: ToolResult, server: str | None) -> ToolResult:
         """`server` is where the result came from, and so where its secrets may go: None for a script's output."""
         if not self._kinds:

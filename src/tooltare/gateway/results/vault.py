@@ -44,6 +44,7 @@ class Vault:
         self.numbers: set[str] = set()  # the placeholders whose value a server last sent as a JSON number
         self._owner = owner
         self._hidden: dict[str, Hidden] = {}
+        self._secrets: dict[str, Hidden] = {}
         self._names: dict[str, str] = {}
         self._spellings: dict[str, dict[str, str]] = {}  # of values that no pattern finds, by their last characters
         self._quoted: set[str] = set()
@@ -76,6 +77,13 @@ class Vault:
     def note_quoted(self, text: str) -> None:
         """A server's own text may look like a placeholder, and must be able to go back as it came."""
         self._quoted.update(match["name"] for match in scan(PLACEHOLDER, text))
+
+    def is_quoted(self, name: str) -> bool:
+        return name in self._quoted
+
+    def secrets(self) -> dict[str, Hidden]:
+        with self._lock:
+            return dict(self._secrets)
 
     def hidden_in(self, text: str) -> dict[str, Hidden]:
         names = (match["name"] for match in scan(PLACEHOLDER, text))
@@ -125,6 +133,8 @@ class Vault:
             entry = Hidden(known.kind, known.value, known.servers | entry.servers)
         self._hidden[name] = entry
         self._names[entry.value] = name
+        if entry.kind == "secret":
+            self._secrets[name] = entry
         value = entry.value
         if not known and (entry.kind == "secret" or (entry.kind == "phone" and not value.isascii())):
             quoted = (repr(value), json.dumps(value), json.dumps(value, ensure_ascii=False))
@@ -136,12 +146,12 @@ class Vault:
         return self._hidden[self._names[value]].kind == "secret" and len(value) >= (12 if value.isalpha() else 6)
 
     def _new_name(self, kind: MaskKind, value: str) -> str:
-        digest = hashlib.blake2b(ascii((self._owner, value)).encode(), key=self._key).hexdigest()
+        digest = hashlib.blake2b(ascii((self._owner, value)).encode(), key=self.key).hexdigest()
         names = (f"{kind.upper()}_{digest[:length]}" for length in range(DIGITS, len(digest)))
         return next(name for name in names if name not in self._hidden)
 
     @cached_property
-    def _key(self) -> bytes:
+    def key(self) -> bytes:
         """Without a key, whoever sees a placeholder could find the phone number by trying them all."""
         path = paths.state_dir() / "placeholders.key"
         with contextlib.suppress(OSError):

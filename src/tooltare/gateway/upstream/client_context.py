@@ -4,10 +4,14 @@ import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from tooltare.errors import RpcError
 from tooltare.gateway.protocol.exchange import Caller, cannot_answer
 from tooltare.jsondata import JsonObject
+
+if TYPE_CHECKING:
+    from tooltare.gateway.tracing import GatewayTracer
 
 _ANY_CLIENT: JsonObject = {"elicitation": {"form": {}, "url": {}}, "sampling": {}}
 
@@ -21,6 +25,7 @@ class ClientContext:
     # Set where many clients share the servers. A client's roots would widen what a local server lets everyone reach.
     fixed_roots: list[JsonObject] | None = None
     learned_roots: JsonObject | None = None  # a modern client's answer, kept for legacy servers
+    tracer: "GatewayTracer | None" = None  # passes a client's trace on to the servers
 
     @property
     def capabilities(self) -> JsonObject:

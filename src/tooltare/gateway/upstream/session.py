@@ -5,6 +5,7 @@ import importlib
 import os
 from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 
 from tooltare.errors import RpcError, UpstreamError
 from tooltare.gateway.protocol import eras
@@ -80,7 +81,10 @@ class ServerSession:
             await self._roots.settle(caller)
         if caller.log_level and not self.connection.modern:
             await self._lower_log_level(caller.log_level)
-        return await self.connection.request(method, params, caller)
+        request = partial(self.connection.request, method, caller=caller)
+        if tracer := self._context.tracer:
+            return await tracer.send(self._name, self.server, method, params, request, modern=self.connection.modern)
+        return await request(params)
 
     async def list_all(self, kind: str) -> list[JsonObject]:
         entries: list[JsonObject] = []

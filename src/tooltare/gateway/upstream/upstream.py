@@ -6,13 +6,21 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any
 
 from msgspec.structs import replace
 
 from tooltare.config.variables import expand_server
-from tooltare.errors import LoginRequiredError, NotSentError, RpcError, TooltareError, UpstreamError
+from tooltare.errors import (
+    LoginRequiredError,
+    NotSentError,
+    RpcError,
+    StateUnavailableError,
+    TooltareError,
+    UpstreamError,
+)
 from tooltare.gateway.protocol import eras
 from tooltare.gateway.protocol.exchange import Caller
 from tooltare.gateway.protocol.messages import METHOD_NOT_FOUND
@@ -23,7 +31,7 @@ from tooltare.gateway.upstream.manifest import LISTS, ManifestUpdater, ServerMan
 from tooltare.gateway.upstream.session import UNSURE, ServerSession
 from tooltare.jsondata import JsonObject
 from tooltare.settings import Server
-from tooltare.store.state import State
+from tooltare.store.state import Bucket, State
 from tooltare.tasks import Tasks
 
 logger = logging.getLogger(__name__)
@@ -36,6 +44,13 @@ PATIENCE_SECONDS = 2
 # A list this new is not asked for again, however many searches miss or calls are refused.
 RELIST_RUNNING_SECONDS = 0.25
 RELIST_STOPPED_SECONDS = 300
+# After this long without a call, no task is still relying on what a stateful server held.
+REPLICA_KEPT_SECONDS = 3600
+_REPLICA = os.urandom(8)
+_MOVED = (
+    "was last used on another replica, so what it held for you, such as an open page or transaction, is not here."
+    " The call was not run. Start that work again."
+)
 FAILED = "failed"
 
 
@@ -112,6 +127,9 @@ class Upstream:
         self._subscriptions: Counter[str] = Counter()
         self._backoff = _Backoff(remote=server.url is not None)
         self._in_use = 0
+        self._last_replica: Bucket | None = None
+        if server.stateful and state and state.is_shared and context.fixed_roots is not None:  # that is, over HTTP
+            self._last_replica = state.bucket("last-replica", keep_seconds=REPLICA_KEPT_SECONDS)
         self._used = self._closed = False
         self._idle_timer: asyncio.TimerHandle | None = None
 
@@ -149,6 +167,8 @@ class Upstream:
     async def ready(self, caller: Caller) -> ServerSession:
         """A running session, whose tool list is in `manifest`. Raises UpstreamError."""
         self._used = True
+        if self._last_replica is not None and await asyncio.to_thread(self._has_moved, self._last_replica):
+            raise UpstreamError(_MOVED)
         slot = self._slot(caller)
         if (session := self._sessions.get(slot)) is None:
             if self._closed:
@@ -211,6 +231,14 @@ class Upstream:
         await self._work.cancel()
         self._stop()
         await self._closing.finish()
+
+    def _has_moved(self, last_replica: Bucket) -> bool:
+        """Note that this replica serves the owner's calls now, and tell whether another one did last."""
+        key, last = (self._context.owner, self.name), None
+        with suppress(StateUnavailableError):
+            last = last_replica.get(key)
+            last_replica.put(key, _REPLICA)
+        return last not in (None, _REPLICA)
 
     @cached_property
     def _expanded(self) -> Server:

@@ -3,7 +3,7 @@
 import msgspec
 
 from tooltare.clients.registry import terminal_clients
-from tooltare.store.turns import FitFigures
+from tooltare.store.turns import FitFigures, RecordedTurn
 
 # Providers refuse requests over 32 MB. A larger body is relayed, but no copy of it is kept.
 MAX_BODY_BYTES = 64 * 2**20
@@ -31,6 +31,7 @@ class CapturedExchange(msgspec.Struct, frozen=True, kw_only=True):
     path: str  # without the query, where Gemini allows a key
     session: str = ""
     agent: str = ""
+    traceparent: str = ""  # the request's header, if it has one
     keys: tuple[str, ...] = ()  # to strike from kept bodies, where an error or a tool may have echoed them
     request: Body  # as the upstream got it
     status: int
@@ -60,3 +61,4 @@ class WorkerNote(msgspec.Struct, frozen=True):
     stored: bool
     text: str
     fit: FitFigures | None = None
+    turn: RecordedTurn | None = None  # for telemetry, without its items

@@ -2,6 +2,8 @@
 
 import time
 
+from msgspec.structs import replace
+
 from tooltare.errors import TooltareError
 from tooltare.processes import workers
 from tooltare.proxy.record.exchange import CapturedExchange, Origin, WorkerNote
@@ -28,7 +30,7 @@ def main() -> None:
                 expired = time.time()
                 expire(origin.keep_days)
             turn = writer.enter(exchange)
-            note = WorkerNote(True, _line(turn)[:NOTE_CHARS], turn.fit) if turn else None
+            note = WorkerNote(True, _line(turn)[:NOTE_CHARS], turn.fit, replace(turn, rest=())) if turn else None
         except Exception as error:
             # Any other error's message may quote the conversation.
             cause = error if isinstance(error, TooltareError) else f"Itemising it raised {type(error).__name__}."
