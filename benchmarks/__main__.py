@@ -40,6 +40,7 @@ SECTIONS = {
     "stalls": "how long small calls wait behind heavy work",
     "crowd": "200 HTTP clients of each era for a minute",
     "soak": "100,000 calls and scripts while servers fail, and ten gateways on one store",
+    "replicas": "three replicas while one dies and Redis restarts (needs redis-server and nginx)",
 }
 # Their figures stand on other pages, so they run only when named.
 ON_REQUEST = {

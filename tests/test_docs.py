@@ -18,7 +18,7 @@ from tooltare.documents import parse_toml
 ROOT = Path(__file__).parents[1]
 PAGES = {
     str(page.relative_to(ROOT).as_posix()): page.read_text("utf-8")
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]
 }
 
 

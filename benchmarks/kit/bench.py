@@ -19,6 +19,7 @@ from tooltare.models.model import Model
 
 # What a program needs to run, and to fetch the search model. Nothing else of the real user's gets through.
 _INHERITED = ("LANG", "LC_", "SYSTEMROOT", "TEMP", "TMP", "HF_", "SSL_", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
+SYSTEM_PATH = os.environ.get("PATH", os.defpath)  # the throwaway user has none
 
 
 class Skipped(Exception):

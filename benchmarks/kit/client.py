@@ -152,6 +152,8 @@ class HttpClient(Client):
         super().__init__(program, modern=modern)
         self._session, self._url = session, url
         self._headers = {"MCP-Protocol-Version": eras.MODERN if modern else REVISION}
+        self.status = 0  # of the last response, or 0 if none came
+        self.response_headers: Mapping[str, str] = {}
 
     async def _notify(self, message: JsonObject) -> None:
         await self._post(message, msgspec.json.encode(message))
@@ -166,15 +168,18 @@ class HttpClient(Client):
         return own[0], arrived
 
     async def _post(self, message: JsonObject, data: bytes) -> tuple[list[bytes], float]:
-        headers = dict(self._headers)
+        headers, self.status, self.response_headers = dict(self._headers), 0, {}
         if self.modern:
             name = message["params"].get("name")
             headers |= {"Mcp-Method": message["method"]} | ({"Mcp-Name": name} if name else {})
         try:
             async with self._session.post(self._url, data=data, headers=headers) as response:
+                self.status, self.response_headers = response.status, response.headers
                 body, arrived = await response.read(), time.perf_counter()
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Lost(f"{self._url} gave no reply: {error!r}") from error
+        if response.status == 404 and self._headers.pop("Mcp-Session-Id", None):
+            raise Lost(f"{self._url} does not know this session.")
         if session := response.headers.get("Mcp-Session-Id"):
             self._headers["Mcp-Session-Id"] = session
         if response.content_type == "text/event-stream":
@@ -198,9 +203,11 @@ async def over_stdio(command: Sequence[str], variables: Mapping[str, str] = {}) 
 
 
 @asynccontextmanager
-async def over_http(program: Program, url: str, token: str = "", *, modern: bool = False) -> AsyncIterator[Client]:
+async def over_http(
+    program: Program, url: str, token: str = "", *, modern: bool = False, headers: Mapping[str, str] = {}
+) -> AsyncIterator[HttpClient]:
     """Greet a running server, on a connection of this client's own."""
-    headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+    headers = {**headers, "Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
     headers |= {"Authorization": f"Bearer {token}"} if token else {}
     async with aiohttp.ClientSession(headers=headers, timeout=aiohttp.ClientTimeout(PATIENCE_SECONDS)) as session:
         client = HttpClient(program, session, url, modern=modern)
