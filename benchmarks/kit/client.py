@@ -178,7 +178,8 @@ class HttpClient(Client):
                 body, arrived = await response.read(), time.perf_counter()
         except (aiohttp.ClientError, TimeoutError) as error:
             raise Lost(f"{self._url} gave no reply: {error!r}") from error
-        if response.status == 404 and self._headers.pop("Mcp-Session-Id", None):
+        if response.status == 404 and "Mcp-Session-Id" in self._headers:
+            del self._headers["Mcp-Session-Id"]
             raise Lost(f"{self._url} does not know this session.")
         if session := response.headers.get("Mcp-Session-Id"):
             self._headers["Mcp-Session-Id"] = session

@@ -26,7 +26,7 @@ from benchmarks.kit.client import Client, HttpClient, Lost, Reply, over_http
 from benchmarks.kit.figures import Figures, Table, number
 from benchmarks.kit.fronts import Front, listening
 from benchmarks.kit.processes import LOOPBACK, TOOLTARE, Program, free_port
-from benchmarks.kit.timing import median_ms, percentile_ms
+from benchmarks.kit.timing import Trial, median_ms, percentile_ms
 from benchmarks.programs.server import PAYLOADS, prose
 from tooltare.jsondata import JsonObject
 
@@ -186,7 +186,7 @@ async def _latency(bench: Bench) -> Table:
             "Tracing": ({}, tracing),
             "Tracing, to a collector that never answers": ({}, gone),
         }
-        trials = {}
+        trials: dict[tuple[str, str], Trial[float]] = {}
         for label, (settings, variables) in set_ups.items():
             front = await enter(_replica(bench, settings, variables=variables))
             client = await enter(front.client(modern=True))

@@ -20,7 +20,7 @@ from tooltare.config.guard import DENY_VARIABLE, isolated, moved_by_install, ref
 from tooltare.config.variables import referenced
 from tooltare.jsondata import JsonObject
 from tooltare.processes import workers
-from tooltare.settings import HttpSettings, Mode, Server, Settings
+from tooltare.settings import HttpSettings, Mode, Server, Settings, StoreSettings
 from tooltare.tools.names import RESERVED_SERVER
 from tooltare.tools.rules import union
 
@@ -94,6 +94,7 @@ def temporary_gateway(
         pin=union(settings.pin, (f"{name}.*" for name, entry in entries.items() if entry.pinned)),
         lanes={lane: settings.lanes[lane]},
         http=HttpSettings(),
+        store=StoreSettings(),
     )
     file = builder.write_text("gateway.toml", tomlkit.dumps(msgspec.to_builtins(own)))
     variables = {variable for server in servers.values() for variable in referenced(server)}
