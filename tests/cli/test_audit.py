@@ -176,7 +176,8 @@ def test_a_bare_tooltare_starts_nothing_and_ends_with_next_steps(audit, server, 
     (project / "GEMINI.md").write_text("# Shop\n\n" + "\n".join(sections), encoding="utf-8")
     assert main([]) == 0 and not (tmp_path / "ran-90").exists()
     out = capsys.readouterr().out
-    assert "1 server not weighed" in out
+    assert "1 server not weighed" in out and "tooltare doctor --fix" in out.partition("Next steps")[2]
+    assert "tooltare measure -- gemini" in out.splitlines()[-2] + out.splitlines()[-1]
     (client,) = json.loads(audit("--json")[1])["clients"]
     main([])
     out = capsys.readouterr().out

@@ -63,7 +63,7 @@ class ClientBill:
     tool_cap: int | None
     defers: bool  # it sends only names until a tool is needed, so it pays far less than `tokens`
     items: tuple[Item, ...]  # what it really sends
-    unlisted: int  # the servers whose tools are not known
+    unlisted: int  # the servers that were not asked for their tools
 
     @property
     def sent_tokens(self) -> int:
@@ -194,7 +194,7 @@ def _client(
         client.format.tool_cap,
         costs.defers,
         tuple(costs.items(view.values(), pinned)),
-        len(source.keys) - len(view),
+        sum(key not in probes for key in source.keys.values()),
     )
 
 

@@ -16,9 +16,11 @@ from tooltare.clients.config.globs import matches
 from tooltare.clients.config.reader import read_config
 from tooltare.clients.context import PromptSources
 from tooltare.clients.labels import LISTING, Item
+from tooltare.clients.launch.builder import PROMPT
 from tooltare.clients.launch.lane_filter import kept_builtins
 from tooltare.clients.registry import all_clients, find_client
 from tooltare.config.load import load_settings
+from tooltare.edits.splitting import split_saving
 from tooltare.errors import TooltareError
 from tooltare.gateway.upstream.probe import cached_probes
 from tooltare.launch.launcher import model_of
@@ -40,6 +42,7 @@ _PATHS = {
     "responses": "/responses",
     "gemini": ":generateContent",
 }
+_NO_TASK = "..."
 _OF_SERVERS = ("mcp_tools", "deferred_listing")
 
 
@@ -57,21 +60,24 @@ def with_fit(selection: RequestSelection, config: Path | None, *, semantic: bool
         durable=False,
     ) as fitter:
         path = request.path or _PATHS[read_prompt(request.body).api]
-        body = json.loads(fitter.begin(json.dumps(request.body).encode(), path).body)
+        # A dry run's own prompt is no task, so no tool must be picked for its words.
+        text = json.dumps(request.body)
+        body = json.loads(fitter.begin(text.replace(PROMPT, _NO_TASK).encode(), path).body)
+    if PROMPT in text:
+        notes.append("No task was given, so fit picked no tool. A task adds the few that it needs.")
     fitted = replace(request, body=body, reported=None, notes=(*request.notes, *notes))
     return replace(selection, bill=bill_of(fitted, options), title=f"{selection.title}, through fit", request=fitted)
 
 
-def steps_for_requests(
-    first: RequestSelection, last: RequestSelection, command: Sequence[str], lane: str | None, config: Path | None
+def steps_for_request(
+    bill: Bill, fitted: Bill, laned: tuple[str, Bill] | None, command: Sequence[str], config: Path | None
 ) -> tuple[NextStep, ...]:
-    """For what `measure` shows. Where `last` was measured with a `lane`, the steps start from `first`, without it."""
-    now = first if lane else last
-    tokens = now.bill.without_reported().total_tokens
-    savings = [Saving("fit", tokens - with_fit(now, config).bill.total_tokens)]
-    if lane:
-        savings.append(_lane_saving(lane, tokens - last.bill.total_tokens, command, config))
-    return next_steps(_of_request(now.bill, command, savings, config))
+    """`fitted` is the same request through `fit`, and `laned` is a lane's name with the request under that lane."""
+    tokens = bill.without_reported().total_tokens
+    savings = [Saving("fit", tokens - fitted.total_tokens)]
+    if laned:
+        savings.append(_lane_saving(laned[0], tokens - laned[1].total_tokens, command, config))
+    return next_steps(_of_request(bill, command, savings, config))
 
 
 def _of_request(bill: Bill, command: Sequence[str], savings: Sequence[Saving], config: Path | None) -> Situation:
@@ -142,7 +148,7 @@ def _with_own_cuts(situation: Situation, sources: PromptSources, model: Model, c
     """Add what the doctor can do with no history, and what the user's own lanes would save."""
     given = {saving.cut for saving in situation.savings}
     lanes = {} if "lane" in given else _settings(config).lanes
-    found = [*_lane_savings(situation, sources.client, lanes, config)]
+    found = [*_split_savings(sources, model), *_lane_savings(situation, sources.client, lanes, config)]
     return replace(situation, savings=(*situation.savings, *found))
 
 
@@ -151,6 +157,14 @@ def _settings(config: Path | None) -> Settings:
     with suppress(TooltareError):
         return load_settings(config)
     return Settings()
+
+
+def _split_savings(sources: PromptSources, model: Model) -> Iterator[Saving]:
+    home = sources.client.home()
+    own = (f for f in sources.instructions() if sources.in_project(f.path) or (home and f.path.is_relative_to(home)))
+    if saved := {file.path: tokens for file in own if (tokens := split_saving(file.text, model.count))}:
+        name = max(saved, key=lambda path: saved[path]).name
+        yield Saving("doctor", sum(saved.values()), f"splits {name}, so that sections load on demand")
 
 
 def _lane_savings(

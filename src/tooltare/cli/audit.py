@@ -1,7 +1,6 @@
 """`tooltare audit`, which starts the MCP servers and bills their tools, and a bare `tooltare`, which starts nothing."""
 
 from argparse import ArgumentParser, Namespace
-from dataclasses import replace
 from pathlib import Path
 
 from tooltare.cli import options
@@ -35,7 +34,7 @@ def run_audit(args: Namespace) -> int:
     audit = audit_of(inventory, probes, model, args.ceiling)
     situations = situations_of_audit(audit, args.ceiling, args.config)
     steps = next_steps(*situations)
-    page = replace(audit_page(audit, situations, everything=args.all), steps=steps)
+    page = audit_page(audit, situations, everything=args.all).ending_with(steps)
     if args.json:
         show_json(audit.to_json() | {"next_steps": [step.to_json() for step in steps]})
     else:
@@ -58,5 +57,5 @@ def show_overview() -> int:
     from tooltare.report.terminal import print_page
 
     situations = situations_at_a_glance()
-    print_page(replace(overview_page(situations), steps=next_steps(*situations)))
+    print_page(overview_page(situations).ending_with(next_steps(*situations)))
     return 0

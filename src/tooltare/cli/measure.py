@@ -35,7 +35,7 @@ def measure_arguments(parser: ArgumentParser) -> None:
 
 
 def run_measure(args: Namespace) -> int:
-    from tooltare.audit.situations import steps_for_requests, with_fit
+    from tooltare.audit.situations import steps_for_request, with_fit
     from tooltare.measure.choose import CountOptions
 
     _check(args)
@@ -45,7 +45,10 @@ def run_measure(args: Namespace) -> int:
     selections = _clients(args, counting) if args.client_command else _files(args, counting)
     first, last = selections[0], selections[-1]
     shown = with_fit(last, args.config, semantic=True) if args.fit else last
-    steps = steps_for_requests(first, last, args.client_command, args.lane, args.config)
+    now = first if args.lane else last  # the steps are for a user who does not use the lane yet
+    fitted = shown if args.fit and not args.lane else with_fit(now, args.config)
+    laned = (args.lane, last.bill) if args.lane else None
+    steps = steps_for_request(now.bill, fitted.bill, laned, args.client_command, args.config)
     _show(args, shown, None if shown is first else first, steps)
     return options.check_limit(shown.bill.total_tokens, args.max_tokens)
 
@@ -121,7 +124,7 @@ def _show(
 
     earlier, bill = on_equal_terms(before.bill, shown.bill) if before else (None, shown.bill)
     origin = f"Before: {before.title}\nAfter:  {shown.title}" if before else shown.title
-    page = replace(bill_page(bill, before=earlier, origin=origin), steps=steps)
+    page = bill_page(bill, before=earlier, origin=origin).ending_with(steps)
     if args.html:
         from tooltare.report.html import write_page
 

@@ -25,6 +25,7 @@ from tooltare.jsondata import JsonObject
 from tooltare.measure.bill import BASE_CATEGORIES, Budget
 from tooltare.models.model import model_named
 from tooltare.redact import hidden
+from tooltare.text import plural
 
 # `gateway` keeps tool definitions out of the request; `bulk` is the gateway's scripts keeping results out of it.
 type Cut = Literal["fit", "lane", "doctor", "gateway", "bulk"]
@@ -32,6 +33,7 @@ type Cut = Literal["fit", "lane", "doctor", "gateway", "bulk"]
 MAX_STEPS = 3
 LEAST_TOKENS = 500  # a smaller saving is not worth a change of habit
 FIT_KEEPS = 1000  # the tools that `fit` picks for a usual task, and its own `find_tools`
+FIT_LEAVES_ALONE = 1800  # it holds nothing back from tools that weigh less
 GATEWAY_KEEPS = 400  # its four tools
 SMALL_CEILING = 65_536
 SMALL_BILLIONS = 35  # of parameters: about the most that one machine runs
@@ -70,7 +72,7 @@ class Situation:
     command: Sequence[str] = ()  # how the user starts it, if not by its name alone
     options: Sequence[str] = ()  # what `fit` must be told, such as a ceiling that it can't find by itself
     partial: bool = False  # `items` leaves out some tools, so a figure for `fit` is a lower bound
-    unlisted: int = 0  # the MCP servers that `items` leaves out
+    unlisted: int = 0  # the MCP servers that `items` leaves out, because they have never been started
 
     @property
     def excess(self) -> int:
@@ -80,7 +82,7 @@ class Situation:
 
 @dataclass(frozen=True)
 class NextStep:
-    """A command to type, the tokens that it would save in each request, and what it does."""
+    """A command to type, the tokens that it would save in each request, and what it does. 0 is for not known yet."""
 
     command: str
     tokens: int
@@ -111,13 +113,10 @@ def estimated_fit_saving(client: Client | None, items: Sequence[Item]) -> int:
     """About what `fit` takes out of a base. Where the request is at hand, run `fit`'s own logic on it instead."""
     known = client if isinstance(client, TerminalClient) else None
     kept = {*known.core_tools, known.search_tool} if known else set()
-
-    def held_back(item: Item) -> bool:
-        if item.category == "builtin_tools":
-            return item.name not in kept
-        return item.category in ("mcp_tools", "mcp_instructions", "skills", "agents")
-
-    return max(sum(item.tokens for item in items if held_back(item)) - FIT_KEEPS, 0)
+    builtins = (item for item in items if item.category == "builtin_tools" and item.name not in kept)
+    tools = sum(item.tokens for item in (*builtins, *(item for item in items if item.category == "mcp_tools")))
+    listings = sum(item.tokens for item in items if item.category in ("mcp_instructions", "skills", "agents"))
+    return tools + listings - FIT_KEEPS if tools >= FIT_LEAVES_ALONE else 0
 
 
 def is_small_or_local(model: str, ceiling: int | None = None, url: str = "") -> str:
@@ -179,6 +178,9 @@ def _steps(situation: Situation) -> Iterator[_Ranked]:
         "bulk": not small,
     }
     base = sum(item.tokens for item in situation.items if item.category in BASE_CATEGORIES)
+    if situation.unlisted and client:
+        command = f"tooltare measure -- {client.name}" if isinstance(client, TerminalClient) else "tooltare audit"
+        yield _Ranked(False, NextStep(command, 0, f"starts and weighs {plural(situation.unlisted, 'server')}"))
     for saving in (*situation.savings, *(saving for saving in estimates if saving.cut not in given)):
         is_fit = saving.cut == "fit"
         urgent = is_fit and (small or excess > 0 or client is None)

@@ -13,7 +13,7 @@ from tooltare.text import plural
 
 type Descriptions = Mapping[tuple[str, str], str]  # by server and tool
 
-LARGEST_CHANGES = 15
+LARGEST_CHANGES = 10
 _BY_SERVER = ("mcp_tools", "deferred_listing", "mcp_instructions")
 TITLES = {
     "system": "System prompt",

@@ -62,7 +62,7 @@ def print_steps(steps: Sequence[NextStep]) -> None:
         return
     out = console()
     out.print("", plain("Next steps, with the tokens that each saves per request (estimated)", "bold cyan"), sep="\n")
-    figures = [f"{step.tokens:,}{'+' if step.at_least else ''}" for step in steps]
+    figures = [f"{step.tokens:,}{'+' if step.at_least else ''}" if step.tokens else "?" for step in steps]
     left, middle = max(map(len, figures)) + 2, max(len(step.command) for step in steps)
     for step, figure in zip(steps, figures, strict=True):
         padding = " " * (middle - len(step.command) + 2)

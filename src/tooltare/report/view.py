@@ -1,7 +1,7 @@
 """What a report shows, in words and figures, before it is drawn in a terminal or on a page."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from tooltare.measure.advisor import NextStep
@@ -117,6 +117,11 @@ class Page:
     # A file is passed on to others, and these two may quote a command line or a secret, so only a terminal shows them.
     origin: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
+
+    def ending_with(self, steps: tuple[NextStep, ...]) -> "Page":
+        """A page that has weighed something and has no step to offer says so."""
+        nothing = ("No cut would save much here.",) if self.sections and not steps else ()
+        return replace(self, steps=steps, notes=(*self.notes, *nothing))
 
 
 def words(cell: Cell) -> str:
