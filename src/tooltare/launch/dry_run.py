@@ -42,7 +42,7 @@ def dry_run(
     client, endpoint = client_of(command), DryEndpoint()
     with endpoint, dry_run_launch(command, endpoint.url, lane=lane, config=config) as (launch, servers):
         title = (client.title if client else command[0]) + (f" with the lane {lane}" if lane else "")
-        say(f"Starting {title} against a local endpoint. It is a real start: your own hooks and servers will run.")
+        say(f"Starting {title} against a local endpoint. Your own hooks and servers will run.")
         # A warning about an unknown command is of use only before it runs.
         for note in () if client else launch.notes:
             say(note)

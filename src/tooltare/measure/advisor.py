@@ -187,6 +187,8 @@ def _steps(situation: Situation) -> Iterator[_Ranked]:
         if not suits[saving.cut] or saving.tokens < (1 if excess else max(LEAST_TOKENS, base // 50)):
             continue
         reason = saving.reason or _REASONS[saving.cut]
+        if is_fit and situation.unlisted:
+            reason = f"sends only the tools needed; {plural(situation.unlisted, 'server')} not counted yet"
         if 0 < excess <= saving.tokens and not situation.partial:
             reason += "; then it fits"
         command = saving.command or _command(saving.cut, situation)
