@@ -36,6 +36,7 @@ SECTIONS = {
     "http": "time added to a call over HTTP",
     "start": "time to the first tool list, and memory",
     "commands": "every command, at three sizes",
+    "transcripts": "a report on 500 MB of transcripts (needs --transcripts)",
     "tools": "every gateway tool over stdio, HTTP and the Python API",
     "stalls": "how long small calls wait behind heavy work",
     "crowd": "200 HTTP clients of each era for a minute",
@@ -48,7 +49,6 @@ ON_REQUEST = {
     "retrieval-speed": "search among thousands of tools (needs --search-sets)",
     "token-error": "counts against providers' own (needs --requests)",
     "record": "time that `tooltare record` adds to a reply",
-    "transcripts": "reading a gigabyte of transcripts (needs --transcripts)",
 }
 MATERIAL = {
     "clients": "holds the programs claude, codex, opencode, gemini and node",

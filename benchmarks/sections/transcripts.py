@@ -1,4 +1,4 @@
-"""How fast transcripts are read, and in how much memory. Linux and macOS.
+"""How fast a report is made from transcripts, and in how much memory. Linux and macOS.
 
 The JSON Lines transcripts under a home folder are copied, each copy as a session of its own, until they reach a size.
 """
@@ -20,17 +20,18 @@ READ = """
 import os, resource, sys, time
 if os.fork():  # a new program inherits the peak of the one that started it, and a fork does not
     sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
-from tooltare.history.sessions import read_sessions
-sizes = [len(session.calls) for session in read_sessions()]
+from tooltare.history.sessions import Selection
+from tooltare.history.summary import summarise
+totals = summarise(Selection()).totals
 peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-print([len(sizes), sum(sizes), time.process_time(), peak])
+print([totals.sessions, totals.reliability.calls, time.process_time(), peak])
 """
 # The ids of sessions, replies and calls, which must differ between copies.
 IDS = re.compile(rb'("(?:id|thread_id|tool_use_id|call_id|sessionId)": ?")')
 
 
 async def run(bench: Bench) -> Figures:
-    user, megabytes = bench.new_user(), bench.amount(1000, 2)
+    user, megabytes = bench.new_user(), bench.amount(500, 2)
     _multiply(bench.needs("transcripts"), Path(user["HOME"]), megabytes * 10**6)
     began = time.monotonic()
     sessions, calls, cpu, peak = json.loads(completed([sys.executable, "-c", READ], user))
