@@ -5,7 +5,9 @@ from pathlib import Path
 import pytest
 
 from tests.history.past import BASE, START, Session
+from tests.history.transcripts import Step, claude
 from tooltare.cli.main import main
+from tooltare.store.turns import FitFigures
 
 
 def report(capsys, *words):
@@ -41,3 +43,34 @@ def test_what_is_past_the_retention_limit_is_deleted_before_reporting(capsys):
     Session("new").turn(2000)
     (Path(os.environ["TOOLTARE_HOME"]) / "tooltare.toml").write_text("[history]\nkeep_days = 7\n")
     assert json.loads(report(capsys, "--json"))["totals"]["sources"] == {"recording": 1}
+
+
+def busy_past():
+    """Every section has something to say, every kind has a share, and a lane has left out a tool that was needed."""
+    heavy = (*BASE, ("mcp_tools", "wiki", "edit_page", 20_000))
+    results = [("tool_results", "opencode", tool, 300) for tool in ("read", "grep", "bash", "webfetch", "task")]
+    rest = (
+        *results,
+        ("tool_results", "crm", "find", 9),
+        ("messages", "user", "text", 9),
+        ("messages", "assistant", "tool calls", 9),
+    )
+    for number in range(12):
+        session = Session(f"s{number}", base=heavy, start=START - number * 86_400).gateway().turn(30_000, rest=rest)
+        session.logged(outcome="refused").call("", "read", None).turn(31_000, failure="call_as_text")
+    Session("fitted", lane="other").turn(2000, fit=FitFigures(9000, 8000, 2000), failure="cut")
+    claude([Step("Read", {"file_path": "a.py"}, "x" * 99)] * 4, START).open("a").write("damaged\n")
+    (Path(os.environ["TOOLTARE_HOME"]) / "tooltare.toml").write_text('[lanes.coding]\ntools = ["crm.*"]\n')
+
+
+@pytest.mark.parametrize("words", [(), ("--compare", "none", "other"), ("--session", "s3")])
+@pytest.mark.parametrize("missed", [False, True])
+def test_the_default_view_fits_one_screen_and_ends_with_the_next_steps(capsys, monkeypatch, words, missed):
+    monkeypatch.setenv("COLUMNS", "100")
+    busy_past()
+    if missed:
+        Session("s3-in-lane", lane="coding").turn(2000).call("wiki", "edit_page", "unknown_tool")
+    lines = report(capsys, *words).splitlines()
+    assert (len(lines) <= 40, max(map(len, lines)) <= 100) == (True, True), "\n".join(lines)
+    assert any(line.startswith("Next steps") for line in lines[-7:])
+    assert ("reached for wiki.edit_page" in " ".join(lines)) == missed

@@ -295,7 +295,7 @@ def test_a_page_opens_with_its_finding_and_explains_each_term_where_it_is_used(v
         "Output",
         "Cut",
     }
-    plain_words |= {"Saved (+) or added (-)", "Part", "File", "Reason", "First at line", "Why"}
+    plain_words |= {"Saved (+) or added (-)", "Part", "File", "Reason", "First at line", "Why", "What to do"}
     for section in tab.locator("section").all():
         terms = {*section.locator("th").all_text_contents()} - plain_words
         terms |= {*section.locator(".stack li").evaluate_all("all => all.map(e => e.firstChild.data.trim())")}

@@ -2,6 +2,7 @@
 
 import math
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
 from pathlib import Path
 
 from tooltare.cli import options
@@ -21,14 +22,14 @@ def report_arguments(parser: ArgumentParser) -> None:
     sides = "two lanes, or two periods written FROM..TO, side by side"
     parser.add_argument("--compare", nargs=2, default=(), metavar=("A", "B"), help=sides)
     parser.add_argument("--ceiling", type=options.positive, metavar="N", help="the context window, if not the model's")
-    parser.add_argument("--all", action="store_true", help="show every row")
+    parser.add_argument("--all", action="store_true", help="show every table in full")
     options.add_json(parser)
     options.add_html(parser)
 
 
 def run_report(args: Namespace) -> int:
     from tooltare.cli.output import show_json
-    from tooltare.config.load import user_settings
+    from tooltare.config.load import load_settings, user_settings
     from tooltare.history.sessions import Selection, moment
     from tooltare.history.summary import summarise
     from tooltare.proxy.record.retention import expire
@@ -42,8 +43,11 @@ def run_report(args: Namespace) -> int:
         since=moment(args.since) if args.since else 0,
         until=moment(args.until, end=True) if args.until else math.inf,
     )
-    expire(user_settings().history.keep_days)
-    summary = summarise(selection, args.compare, args.ceiling)
+    settings = user_settings()
+    expire(settings.history.keep_days)
+    with suppress(TooltareError):  # a project's config only adds its lanes here, so a faulty one stops no report
+        settings = load_settings()
+    summary = summarise(selection, args.compare, args.ceiling, settings)
     page = page_of(summary, {name: str(value) for name in REPORT_FILTERS if (value := getattr(args, name))})
     if args.html:
         from tooltare.report.html import write_page

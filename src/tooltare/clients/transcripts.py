@@ -164,8 +164,11 @@ class Session(msgspec.Struct):
     @property
     def main_requests(self) -> list[Turn]:
         """The main conversation's turns, with its requests that were refused as too long, in order of time."""
-        refused = (t for t in self.failed_requests if t.overflowed and not t.subagent)
-        return sorted([*self.main_turns, *refused], key=lambda turn: turn.time)
+        return sorted([*self.main_turns, *self.refused_requests], key=lambda turn: turn.time)
+
+    @property
+    def refused_requests(self) -> list[Turn]:
+        return [turn for turn in self.failed_requests if turn.overflowed and not turn.subagent]
 
     @property
     def model(self) -> str:

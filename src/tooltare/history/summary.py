@@ -9,13 +9,17 @@ from typing import Any, cast
 import msgspec
 
 from tooltare.clients.transcripts import Session, Unread
+from tooltare.history.advice import Advice, advice_for
 from tooltare.history.base import Bases, Latest, Unused, Use, unused_tools
 from tooltare.history.calls import Reliability, Weight, heaviest_results, reliability_of
 from tooltare.history.composition import Content, Share, combined, composition_of, shares_of
 from tooltare.history.cost import Spend, spending
+from tooltare.history.cuts import CutSaving, cuts_of
+from tooltare.history.missed import MissedCut, missed_cuts
 from tooltare.history.savings import FitSavings, Savings, fit_savings_of, savings_of
 from tooltare.history.sessions import Selection, read_sessions
 from tooltare.history.windows import Cache, Window, cache_of, window_of
+from tooltare.settings import Settings
 
 MAX_CONTENTS = 200
 
@@ -68,6 +72,9 @@ class NotUnderstood:
 class Summary:
     """Every figure of one report."""
 
+    next_steps: list[Advice]
+    cuts: list[CutSaving]
+    missed_cuts: list[MissedCut]
     totals: Totals
     latest: Latest | None
     composition: tuple[Share, ...]  # of the input of all requests
@@ -87,8 +94,10 @@ class Summary:
         return cast(dict[str, Any], msgspec.to_builtins(self, enc_hook=Latest.to_json))
 
 
-def summarise(selection: Selection, sides: Sequence[str] = (), ceiling: int | None = None) -> Summary:
-    """`sides` are the lanes or periods to compare."""
+def summarise(
+    selection: Selection, sides: Sequence[str] = (), ceiling: int | None = None, settings: Settings | None = None
+) -> Summary:
+    """`sides` are the lanes or periods to compare. `settings` has the lanes, whose cuts the model may have missed."""
     choices = [(label, selection.side(label)) for label in sides]
     found = selection.of(read_sessions(since=selection.since, idle=True))
     sessions = [session for session in found if session.started or not session.unread]
@@ -96,7 +105,11 @@ def summarise(selection: Selection, sides: Sequence[str] = (), ceiling: int | No
     carried = [base for session in sessions for base in bases.carried(session)]
     whole = combined(compositions)
     windows = (window_of(session, own, ceiling) for session, own in zip(sessions, compositions, strict=True))
+    cuts = cuts_of(sessions, carried, ceiling)
     return Summary(
+        next_steps=advice_for(sessions, cuts, ceiling),
+        cuts=cuts,
+        missed_cuts=missed_cuts(sessions, settings or Settings()),
         totals=_totals(sessions),
         latest=bases.latest(sessions),
         composition=shares_of(whole.input),

@@ -4,15 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from tooltare.clients.registry import title_of
+from tooltare.clients.registry import TERMINAL_NAMES, title_of
 from tooltare.clients.transcripts import ContentKind
 from tooltare.history.composition import Content
+from tooltare.history.cuts import CutKind, CutSaving
+from tooltare.history.missed import MissedCut
 from tooltare.history.summary import Summary, Totals
 from tooltare.history.windows import Window
 from tooltare.report import comparison, sections
 from tooltare.report.bill import stack, tree
 from tooltare.report.view import (
     CONTENT_HEADERS,
+    Amount,
     Bar,
     Cell,
     Clipped,
@@ -24,6 +27,7 @@ from tooltare.report.view import (
     dollars,
     homeless,
     percent,
+    signed,
     words,
 )
 from tooltare.text import plural
@@ -41,9 +45,15 @@ KIND_TITLES: dict[ContentKind, str] = {
     "messages": "Messages",
     "other": "Other",
 }
+_CUT_TITLES: dict[CutKind, str] = {
+    "fit": "fit",
+    "lane": "A lane",
+    "doctor": "The doctor's fixes",
+    "output_limit": "An output limit",
+}
 _SOURCES = {"recording": "recorded", "transcript": "from transcripts", "log": "from the gateway's log alone"}
 # A terminal has room for the newest sessions only while the other sections take no more lines than this.
-_BRIEFS_BESIDE_SESSIONS = 7
+_BRIEFS_BESIDE_SESSIONS = 6
 _SESSIONS_SHOWN = 3
 _NEAR_CEILING = 0.8
 _NAME_CHARS = 60
@@ -59,8 +69,18 @@ def page_of(summary: Summary, filters: Mapping[str, str]) -> Page:
     sources = ", ".join(f"{count:,} {_SOURCES[source]}" for source, count in totals.sources.items())
     scope = f"{plural(totals.sessions, 'session')} ({sources}), {plural(totals.turns, 'turn')}"
     details = sections.details(summary)
-    roomy = len(summary.windows) > 1 and sum(bool(section.brief) for section in details) <= _BRIEFS_BESIDE_SESSIONS
-    whole = [_composition(summary), _contents(summary), _sessions(summary.windows, _SESSIONS_SHOWN if roomy else 0)]
+    roomy = (
+        not summary.missed_cuts
+        and len(summary.windows) > 1
+        and sum(bool(section.brief) for section in details) <= _BRIEFS_BESIDE_SESSIONS
+    )
+    whole = [
+        _missed(summary.missed_cuts),
+        _composition(summary),
+        _cuts(summary.cuts),
+        _contents(summary),
+        _sessions(summary.windows, _SESSIONS_SHOWN if roomy else 0),
+    ]
     page = Page(
         TITLE,
         (*_finding(summary), f"{scope}{chosen and f'; {chosen}'}."),
@@ -68,6 +88,8 @@ def page_of(summary: Summary, filters: Mapping[str, str]) -> Page:
         curves=tuple(map(_curve, summary.windows)),
         sections=(*(section for section in whole if section.rows), *details),
         sparkline=len(summary.windows) == 1,
+        closing=() if summary.next_steps else _nothing_to_do(summary),
+        steps=tuple(advice.step for advice in summary.next_steps),
     )
     if latest := summary.latest:
         label = f"Latest request on record: {title_of(latest.session.client)}, {latest.bill.model}"
@@ -81,7 +103,7 @@ def _compared(page: Page, summary: Summary) -> Page:
     leading = (comparison.side_by_side(*summary.comparison), *filter(None, [changes]))
     return replace(
         page,
-        lines=(*comparison.differences(*summary.comparison), page.lines[-1]),
+        lines=(*comparison.differences(*summary.comparison), *_first_missed(summary), page.lines[-1]),
         figures=(),
         stacks=stacks or page.stacks,
         sections=(*leading, *(replace(section, limit=0, leads=False) for section in page.sections)),
@@ -102,7 +124,56 @@ def _finding(summary: Summary) -> list[str]:
         lines.append(
             f"{near:,} of {plural(len(summary.windows), 'session')} passed {_NEAR_CEILING:.0%} of the ceiling."
         )
-    return lines
+    return [*lines, *_first_missed(summary)]
+
+
+def _first_missed(summary: Summary) -> list[str]:
+    return [f"{missed.subject}: {missed.evidence} {missed.advice}" for missed in summary.missed_cuts[:1]]
+
+
+def _nothing_to_do(summary: Summary) -> tuple[str, ...]:
+    if not summary.cuts:
+        return ()
+    unknown = [cut.client for cut in summary.cuts if cut.itemised_sessions < cut.all_sessions / 2]
+    if unknown and unknown[0] in TERMINAL_NAMES:
+        return (
+            "No cut of the conversation would have saved much. Few of these sessions itemise their base:",
+            f"`tooltare measure -- {unknown[0]}` does, and says what would cut it.",
+        )
+    return ("No cut would have saved much on these sessions.",)
+
+
+def _missed(missed: Sequence[MissedCut]) -> Section:
+    rows = tuple((one.subject, one.evidence, one.advice) for one in missed)
+    brief = f"The model has missed {plural(len(missed) - 1, 'more cut')} (--all)." if missed[1:] else ""
+    return Section("Cuts that the model has missed", (), ("Cut", "Why", "What to do"), rows, 0, brief, leads=True)
+
+
+def _cuts(cuts: Sequence[CutSaving]) -> Section:
+    """A cut that changes nothing has no row."""
+    rows = tuple(
+        (
+            _CUT_TITLES[cut.kind],
+            title_of(cut.client),
+            signed(cut.tokens),
+            percent(cut.share),
+            cut.extra_turn_tokens,
+            cut.lost_cache_tokens,
+            Amount(f"{cut.sessions:,} of {cut.all_sessions:,}", cut.sessions),
+        )
+        for cut in cuts
+        if cut.sessions
+    )
+    partly = {title_of(cut.client): cut for cut in cuts if cut.itemised_sessions < cut.all_sessions}
+    lines = []
+    if known := [f"{cut.itemised_sessions:,} of {name}'s {cut.all_sessions:,}" for name, cut in partly.items()]:
+        lines.append(f"A saving on the base counts only in sessions that itemise it: {', '.join(known)}.")
+    if any(cut.kind == "fit" and cut.tokens < 0 for cut in cuts):
+        lines.append(
+            "Near the ceiling, fit clears old results in place of a compaction, so its requests can be larger."
+        )
+    headers = ("Cut", "Client", ">Net saving", ">Of its input", ">Extra requests", ">Lost cache", ">Sessions")
+    return Section("What each cut would have saved (estimated)", tuple(lines), headers, rows, 0, leads=True)
 
 
 def _in_sentence(kind: ContentKind) -> str:

@@ -48,8 +48,9 @@ def print_page(page: Page, *, everything: bool = False) -> None:
         if everything or section.limit != 0:
             _print_section(out, section, None if everything else section.limit)
             out.print()
-    if briefs := [section.brief for section in page.sections if section.brief and not (everything or section.limit)]:
-        out.print(*map(plain, briefs), "", sep="\n", no_wrap=True, overflow="ellipsis")
+    for section in () if everything else page.sections:
+        if section.brief and section.limit == 0:
+            out.print(plain(section.brief), no_wrap=True, overflow="ellipsis")
     _print_lines(out, page.closing, "bold")
     _print_lines(out, page.notes, "dim")
     _print_lines(out, page.warnings, "yellow")

@@ -57,6 +57,9 @@ MEANINGS = {
     "Sent in full": "every tool's whole definition in each request",
     "With the gateway": "the gateway's few tools in their place",
     "Net saving": "input tokens, less those of extra turns and those that the cache could no longer supply",
+    "Of its input": "the net saving as a share of that client's input",
+    "Extra requests": "the tokens of those that the cut would have forced, to find a tool or to read something again",
+    "Lost cache": "the tokens that would have been read again at the full price, after a change of the prefix",
     "Rows": "lines of the file, or rows of the database",
     # Errors
     "Unknown tool": "the model named a tool that it did not have",

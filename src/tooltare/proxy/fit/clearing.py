@@ -97,6 +97,7 @@ class Replay:
     breaks: int  # how often clearing changed the prefix
     peak: int
     tokens: int  # the input of all its requests
+    cleared: int  # how many pieces were cleared or cut
 
 
 def replay(steps: Iterable[tuple[str, int]], base: int, window: Window) -> Replay:
@@ -105,7 +106,7 @@ def replay(steps: Iterable[tuple[str, int]], base: int, window: Window) -> Repla
     A `request` is a request to the model, whatever its size. `user` and `say` are text, which stays. `call` is a
     call's arguments, and any other kind is a tool's result.
     """
-    total, requests, breaks, peak, spent = base, 0, 0, 0, 0
+    total, requests, breaks, peak, spent, cleared = base, 0, 0, 0, 0, 0
     pieces: list[tuple[int, int]] = []  # each one's saving, and the request from which its age counts
     for kind, tokens in steps:
         if kind != "request":
@@ -118,8 +119,8 @@ def replay(steps: Iterable[tuple[str, int]], base: int, window: Window) -> Repla
             for at, kept in (dict.fromkeys(plan.clear, 0) | plan.cut).items():
                 total -= pieces[at][0] - kept
                 pieces[at] = (kept, pieces[at][1])
-            breaks += bool(plan.clear)
+            breaks, cleared = breaks + bool(plan.clear), cleared + len(plan.clear) + len(plan.cut)
         requests, peak, spent = requests + 1, max(peak, total), spent + total
         if total > window.room:
-            return Replay(False, requests, breaks, peak, spent)
-    return Replay(True, requests, breaks, peak, spent)
+            return Replay(False, requests, breaks, peak, spent, cleared)
+    return Replay(True, requests, breaks, peak, spent, cleared)
