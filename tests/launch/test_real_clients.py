@@ -1,6 +1,7 @@
 """`tooltare run` with the real clients and a scripted model."""
 
 import json
+import re
 import shlex
 
 import pytest
@@ -230,3 +231,15 @@ def test_a_lane_cuts_a_plugins_skills_while_its_hook_and_its_other_skills_stay(t
         done.stderr
     )
     assert (tmp_path / "hooked").read_text() == "once"
+
+
+@pytest.mark.parametrize("client", ["claude", "gemini"])
+def test_the_flag_that_run_prints_lets_an_unattended_client_search(tmp_path, shared, client):
+    rig = rig_of(tmp_path, client, {"time": replayed(shared / "data/catalogs/time.json")})
+    rig.configure({"lanes": {"work": {}}})
+    command = [word for word in PERMISSIVE[client][: -2 if client == "claude" else None] if word != "-y"]
+    search = [{"server": "tooltare", "tool": "retrieve_tools", "args": {"query": "convert time"}}]
+    done, refused = with_model(rig, shared, laned(command), search)
+    flag = re.search("add `(.*?)`", done.stderr)[1]
+    _, allowed = with_model(rig, shared, laned([*command, flag]), search)
+    assert ["source_timezone" in json.dumps(requests[-1]["body"]) for requests in (refused, allowed)] == [False, True]
