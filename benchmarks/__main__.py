@@ -28,10 +28,12 @@ from tooltare.tools.search.model import find_model
 
 HERE = Path(__file__).parent
 SECTIONS = {
+    "task-success": "tasks that a real model gets right under each cut (needs --upstream)",
     "standing": "tokens of the tool list, at three sizes",
     "sessions": "tokens of whole sessions, and where a gateway stops paying",
     "bulk": "copying a transcript and summing rows",
     "first-requests": "what real clients send (needs --clients)",
+    "fit-proxy": "time, tokens and prefix breaks of `fit` and of headroom",
     "latency": "time added to a call over stdio, and calls per second",
     "http": "time added to a call over HTTP",
     "start": "time to the first tool list, and memory",
@@ -51,6 +53,7 @@ ON_REQUEST = {
     "record": "time that `tooltare record` adds to a reply",
 }
 MATERIAL = {
+    "trials": "keeps the trials of task-success, so that it can be run in slices",
     "clients": "holds the programs claude, codex, opencode, gemini and node",
     "search-sets": "holds a folder for each labelled set, with tools.jsonl and queries.jsonl",
     "requests": "holds .jsonl files of recorded requests and their usage",
@@ -82,6 +85,10 @@ def arguments() -> argparse.Namespace:
     for option, words in MATERIAL.items():
         add(f"--{option}", type=_path, metavar="FOLDER", help=words)
     add("--model", default=DEFAULT_MODEL, help="count tokens for this model (default: %(default)s)")
+    add("--upstream", metavar="URL", help="a real model's Chat Completions API, for task-success")
+    add("--upstream-model", default="SmolLM3-3B", metavar="NAME", help="its name (default: %(default)s)")
+    slices = "run only this part of task-success, such as fit or gateway=1-11 (repeatable)"
+    add("--run", action="append", default=[], metavar="VARIANT[=TASKS]", help=slices)
     add("--no-peers", action="store_true", help="measure tooltare alone")
     add("--quick", action="store_true", help="few rounds and small inputs: a check of the harness, not a measurement")
     add(
@@ -134,7 +141,17 @@ def run(args: argparse.Namespace) -> int:
     page = args.page or (None if args.quick or args.no_peers else HERE.parent / "docs" / "benchmarks.md")
     failed = False
     with throwaway_user(args.cache / "model") as scratch:
-        bench = Bench(scratch, catalogues or demo_catalogues(scratch), model, peers, args.quick, material)
+        bench = Bench(
+            scratch,
+            catalogues or demo_catalogues(scratch),
+            model,
+            peers,
+            args.quick,
+            material,
+            args.upstream,
+            args.upstream_model,
+            args.run,
+        )
         for name in args.sections or SECTIONS:
             print(f"\n## {name}\n", flush=True)
             try:

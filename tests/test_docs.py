@@ -14,6 +14,7 @@ from tooltare import settings
 from tooltare.cli.main import build_parser
 from tooltare.demo.tour import write_config
 from tooltare.documents import parse_toml
+from tooltare.evals.tasks import Task
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
@@ -44,6 +45,9 @@ def test_toml_examples_are_valid_settings():
     assert examples
     for example in examples:
         table = parse_toml(example, Path("example"))
+        if "task" in table:
+            assert msgspec.convert(table["task"], list[Task])
+            continue
         for server in table.get("servers", {}).values():
             if server.keys() == {"oauth"}:  # shown without the rest of its entry
                 server["url"] = "https://example.com"
@@ -70,11 +74,12 @@ def test_shell_examples_parse():
 
 def test_the_python_examples_run_on_the_demos_servers(project, cli):
     config = write_config(project)
-    counting, gateway = (
+    counting, fit, gateway = (
         subprocess.check_output([sys.executable, "-c", code], text=True)
         for code in blocks(PAGES["docs/api.md"], "python")
     )
     assert "counted {'weather':" in counting
+    assert sorted(fit.strip().split(", ")) == ["find_tools", "get_weather"]
     assert gateway.startswith("4 chat.post_message(")
     assert gateway.split()[-1] == "4000"
     for script in blocks(PAGES["docs/scripts.md"], "python"):

@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from unittest.mock import patch
@@ -34,6 +34,9 @@ class Bench:
     peers: Peers | None = None
     quick: bool = False
     material: Mapping[str, Path | None] = field(default_factory=dict)  # outside folders, by their options
+    upstream: str | None = None  # the base URL of a real model
+    upstream_model: str = ""
+    slices: Sequence[str] = ()  # the parts of `task-success` to run now
 
     @property
     def usual(self) -> Catalogues:

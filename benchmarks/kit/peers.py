@@ -8,6 +8,7 @@ from benchmarks.kit.processes import completed
 
 REQUIREMENTS = {
     "fastmcp": "fastmcp[code-mode]==4.2.12",
+    "headroom": "headroom-ai[proxy]==0.42.0",
     "mcp-compressor": "mcp-compressor==0.38.2",
     "mcp-proxy": "mcp-proxy==0.13.0",
 }

@@ -10,6 +10,7 @@ from tooltare.version import VERSION
 TYPE_CHECKING = False  # importing `typing` would treble the time that importing this package takes
 if TYPE_CHECKING:
     from tooltare.api.counting import ToolCount, count_tools, itemise
+    from tooltare.api.fit import Fit
     from tooltare.api.gateway import Gateway
     from tooltare.clients.labels import Item
     from tooltare.errors import TooltareError
@@ -17,10 +18,11 @@ if TYPE_CHECKING:
     from tooltare.measure.bill import Bill, Budget
 
 __version__ = VERSION
-__all__ = ["Bill", "Budget", "Gateway", "Item", "Result", "ToolCount", "TooltareError", "count_tools", "itemise"]
+__all__ = ["Bill", "Budget", "Fit", "Gateway", "Item", "Result", "ToolCount", "TooltareError", "count_tools", "itemise"]
 
 _MODULES = {
     "api.counting": ("ToolCount", "count_tools", "itemise"),
+    "api.fit": ("Fit",),
     "api.gateway": ("Gateway",),
     "gateway.shapes": ("Result",),
     "clients.labels": ("Item",),

@@ -20,6 +20,7 @@ def test_the_public_names_load_on_first_use_only():
     assert tooltare.__all__ == [
         "Bill",
         "Budget",
+        "Fit",
         "Gateway",
         "Item",
         "Result",

@@ -77,6 +77,10 @@ def test_the_demo_runs_the_whole_loop_and_leaves_nothing_behind(cli):
     assert "200000 characters, digest matches: True" in shown.stdout
     savings = re.findall(r"([\d,]+) tokens, against ([\d,]+)", shown.stdout)
     assert len(savings) == 3
+    fitted = [
+        [int(n.replace(",", "")) for n in pair] for pair in re.findall(r"(\S+) tokens, of the (\S+)", shown.stdout)
+    ]
+    assert [after < min(8192, before / 3) for after, before in fitted] == [True] * 4
     assert all(int(after.replace(",", "")) * 50 < int(before.replace(",", "")) for after, before in savings)
     assert not re.search(r"\x1b\[[\d;]*3\dm", shown.stdout)
     assert not paths.config_file().parent.exists()

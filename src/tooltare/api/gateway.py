@@ -13,13 +13,10 @@ from tooltare.gateway.listing import RETRIEVE
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.scope import Scope
 from tooltare.gateway.shapes import ModelCall, Result, as_json
-from tooltare.models.prompt import Api
 from tooltare.settings import Mode
 from tooltare.tools.search.answer import NO_MATCH
 
 CLIENT = "python"
-# The names that users give the APIs, which follow the SDKs.
-_APIS: dict[str, Api] = {"anthropic": "anthropic", "openai": "chat", "openai-responses": "responses"}
 # The provider expands each reference into a whole definition, which then stays in the window.
 MAX_REFERENCES = 5
 
@@ -70,8 +67,7 @@ class Gateway:
     async def tools(self, api: Literal["anthropic", "openai", "openai-responses"]) -> list[Any]:
         """The value for a request's `tools`. "openai" is Chat Completions."""
         self._check_open()
-        if api not in _APIS:
-            raise TooltareError(f"Unknown API {api!r}. Choose anthropic, openai or openai-responses.")
+        shape = shapes.api_named(api)
         if self._deferred and api != "anthropic":
             raise TooltareError("defer_loading is for the Anthropic API. Leave it off for the others.")
         listed = await self._gateway.list_tools()
@@ -80,8 +76,8 @@ class Gateway:
             [tool for tool in await self._deferred.list_tools() if tool["name"] not in loaded] if self._deferred else []
         )
         self._gateway.log_list(listed, self._visit)
-        deferred = [shapes.definition(tool, _APIS[api]) | {"defer_loading": True} for tool in others]
-        return [as_json(tool) for tool in (*(shapes.definition(tool, _APIS[api]) for tool in listed), *deferred)]
+        deferred = [shapes.definition(tool, shape) | {"defer_loading": True} for tool in others]
+        return [as_json(tool) for tool in (*(shapes.definition(tool, shape) for tool in listed), *deferred)]
 
     async def dispatch(self, call: object) -> Any:
         """Run one of the model's calls, given as a dict or as its SDK's object, and answer in that API's shape."""

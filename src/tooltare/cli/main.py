@@ -31,6 +31,7 @@ COMMANDS = {
     "fit": Command("record", "Send the model only the tools it needs, within its window", takes_client=True),
     "report": Command("history", "Summarise recorded sessions, transcripts and the gateway's log"),
     "doctor": Command("doctor", "Find waste, price it, fix it and measure the fix"),
+    "eval": Command("evals", "Check on your own tasks that a cut does not break the agent", takes_client=True),
     "serve": Command("serve", "Run the gateway"),
     "run": Command("lanes", "Start a client with only one lane's tools", takes_client=True),
     "lanes": Command("lanes", "List, show or suggest lanes"),

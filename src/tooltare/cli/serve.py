@@ -55,13 +55,19 @@ def run_serve(args: Namespace) -> int:
 def _runtime(args: Namespace) -> "Runtime":
     from tooltare.config.load import load_settings, overridden
     from tooltare.gateway.runtime import Runtime
+    from tooltare.gateway.trial import TrialGuard
+    from tooltare.tools.names import RESERVED_SERVER
 
-    settings = written = load_settings(args.config, folder=args.project)
+    project = args.project
+    if trial := TrialGuard.from_environment():
+        trial.announce(RESERVED_SERVER)
+        project = project or Path(trial.project)
+    settings = written = load_settings(args.config, folder=project)
     if args.client:
         from tooltare.clients.registry import client_named
         from tooltare.config.guard import guarded
 
-        settings = guarded(written, client_named(args.client), (args.project or Path.cwd()).resolve())
+        settings = guarded(written, client_named(args.client), (project or Path.cwd()).resolve())
     return Runtime(
         overridden(settings, args.deny, args.max_chars),
         logged=not (args.unlogged or os.environ.get("TOOLTARE_UNLOGGED") == "1"),

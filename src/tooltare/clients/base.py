@@ -132,6 +132,10 @@ class TerminalClient(Client):
     def sessions(self, since: float) -> Iterator[Session]:
         """Each session whose transcript was written to after that time, with its subagents folded in."""
 
+    @abstractmethod
+    def user_prompts(self, session: Session) -> Iterator[tuple[float, str]]:
+        """The time and text of each message that the user typed. A `Session` keeps no text, so this reads it anew."""
+
     def hook_test(self) -> HookTest | None:
         return None
 

@@ -3,6 +3,7 @@
 Clients change weekly, so text that no marker claims is still counted, as `UNRECOGNISED` scaffolding.
 """
 
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -12,6 +13,7 @@ from functools import lru_cache
 from tooltare.clients.base import TerminalClient
 from tooltare.clients.labels import LISTING, UNRECOGNISED, Category, Label, Span
 from tooltare.clients.registry import find_client, terminal_clients
+from tooltare.jsondata import JsonObject, as_object
 from tooltare.models.prompt import Definition, Namespace, Prompt, Role, Text, ToolCall, ToolResult
 
 PARAGRAPH = r"\n\n"
@@ -88,6 +90,17 @@ class Markers:
         """The MCP tools that a call reaches."""
         owner = self.owner(call.name, call.namespace, servers)
         return [owner] if owner else []
+
+    def arguments_of(self, call: ToolCall) -> list[JsonObject]:
+        """The arguments for each tool that `called` gives, as far as they can be read."""
+        try:
+            return [as_object(json.loads(call.arguments))]
+        except (ValueError, RecursionError):
+            return [{}]
+
+    def may_call_any(self, call: ToolCall) -> bool:
+        """Whether a call runs code that could reach MCP tools which `called` does not give."""
+        return False
 
     def builtins_called(self, call: ToolCall) -> list[str]:
         """The names that may be built-in tools, in a call that runs code."""

@@ -23,15 +23,20 @@ def parse_settings(text: str, path: Path) -> Settings:
     try:
         settings = msgspec.convert(table, Settings)
     except msgspec.ValidationError as error:
-        keys, cause = _fault(table, msgspec.inspect.type_info(Settings), ()) or ((), str(error))
-        raise TooltareError(f"{path}:{_line_of(keys, text)}: {cause}") from error
+        keys, cause = first_fault(table, Settings) or ((), str(error))
+        raise TooltareError(f"{path}:{line_of(keys, text)}: {cause}") from error
     for level in ("read", "write"):
         # Meant as "these are not read tools", it would make every other tool one.
         if (rules := getattr(settings.risk, level)) and all(rule.strip().startswith("!") for rule in rules):
             advice = 'To raise a tool\'s risk, list it under `destructive`. To mean all others, add "*"'
-            line = _line_of(("risk", level), text)
+            line = line_of(("risk", level), text)
             raise TooltareError(f"{path}:{line}: risk.{level} has only `!` patterns. {advice}.")
     return _anchored(settings, path.absolute().parent)
+
+
+def first_fault(table: object, kind: type[msgspec.Struct]) -> tuple[_Keys, str] | None:
+    """The keys that lead to the first value of a TOML table that does not fit `kind`, and the cause."""
+    return _fault(table, msgspec.inspect.type_info(kind), ())
 
 
 def _fault(value: object, kind: msgspec.inspect.Type, keys: _Keys) -> tuple[_Keys, str] | None:
@@ -59,7 +64,7 @@ def _fault(value: object, kind: msgspec.inspect.Type, keys: _Keys) -> tuple[_Key
         names = re.findall(r"\.(\w+)", place)
         cause = cause.replace("`object`", "`table`").replace(" | null", "")
         hint = _value_hint(cause, fields[names[0]]) if names else ""
-        return (*keys, *names), f"{'.'.join((*keys, *names))}: {cause}.{hint}"
+        return (*keys, *names), f"{'.'.join((*keys, *names))}: {cause}.{hint}".removeprefix(": ")
     return None
 
 
@@ -72,14 +77,14 @@ def _value_hint(cause: str, kind: msgspec.inspect.Type) -> str:
     return " Put it in quotes." if re.match("Expected `str`, got `(int|float|bool)`", cause) else ""
 
 
-def _line_of(keys: _Keys, text: str) -> int:
+def line_of(keys: _Keys, text: str) -> int:
     """Where a key is written: each part of its path is looked for after the one before."""
     bare = re.sub(r"(?m)^\s*#.*", lambda comment: "\n" * comment[0].count("\n"), text)
-    start = 0
+    start = end = 0
     for key in keys:
         written = re.compile(rf"""(?<![\w-])["']?{re.escape(key)}["']?\s*[=.\]]""")
-        if match := written.search(bare, start):
-            start = match.start()
+        if match := written.search(bare, end):
+            start, end = match.span()
     return bare.count("\n", 0, start) + 1
 
 

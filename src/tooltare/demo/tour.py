@@ -12,6 +12,7 @@ from tooltare import paths
 from tooltare.audit.audit import audit_of
 from tooltare.audit.inventory import inventory_of
 from tooltare.config.load import load_settings
+from tooltare.demo.fit import show_fit
 from tooltare.errors import TooltareError, UpstreamError
 from tooltare.gateway.protocol.connection import NOBODY
 from tooltare.gateway.protocol.result import ToolResult
@@ -85,13 +86,15 @@ class Tour:
             _serving(self._config, "--mode", "direct") as direct,
             _serving(self._config, "--lane", LANE) as lane,
         ):
+            self._heading("2. Cut for a small model: tooltare fit")
+            await show_fit(self._config, self._out)
             await self._search_and_call(gateway)
             await self._bulk_data(gateway, direct)
-            self._heading("5. Measure again: the same first request, three ways")
+            self._heading("6. Measure again: the same first request, three ways")
             self._requests({"Every tool listed": direct, f"The lane {LANE!r}, direct": lane, "The gateway": gateway})
 
     async def _search_and_call(self, gateway: Upstream) -> None:
-        self._heading("2. Cut: tooltare serve")
+        self._heading("3. Cut for a large model: tooltare serve")
         self._out.print(f"A gateway process now lists {', '.join(tool['name'] for tool in _tools(gateway))}.")
         await self._step(gateway, "retrieve_tools", query="create an issue")
         issue = {"name": "tracker.create_issue", "args": {"title": "Export drops the last row"}}
@@ -99,7 +102,7 @@ class Tour:
         await self._step(gateway, "call_tool_write", refused=False, **issue)
 
     async def _bulk_data(self, gateway: Upstream, direct: Upstream) -> None:
-        self._heading("3. Keep bulk data out of the model: scripts")
+        self._heading("4. Keep bulk data out of the model: scripts")
         copied = await self._step(gateway, "call_tool_write", code=COPY)
         document = (await _call(direct, "documents__read_document", document_id="transcript")).text
         note = json.dumps({"account_id": 1, "text": json.loads(document)["text"]})
@@ -107,7 +110,7 @@ class Tour:
         summed = await self._step(gateway, "call_tool_read", code=SUM)
         deals = (await _call(direct, "crm__list_deals")).text
         self._compare("reading every row", (deals,), (SUM, summed.text))
-        self._heading("4. A large result becomes a handle, and nothing is lost")
+        self._heading("5. A large result becomes a handle, and nothing is lost")
         shortened = await self._step(gateway, "call_tool_read", name="crm.list_deals")
         self._compare("the whole result", (deals,), (shortened.text,))
 

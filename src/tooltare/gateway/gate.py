@@ -21,6 +21,7 @@ from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.registry import SEARCH_WAIT_SECONDS, ToolRegistry
 from tooltare.gateway.results.results import Results
 from tooltare.gateway.scope import Scope
+from tooltare.gateway.trial import TrialGuard
 from tooltare.gateway.upstream.session import ServerSession
 from tooltare.gateway.upstream.upstream import Upstream
 from tooltare.jsondata import JsonObject
@@ -128,7 +129,10 @@ class CallContext(msgspec.Struct):
 class Gate:
     """Checks each call, sends it to its server, masks and shortens the result, and logs it."""
 
-    def __init__(self, scope: Scope, registry: ToolRegistry, results: Results, builtins: Builtins) -> None:
+    def __init__(
+        self, scope: Scope, registry: ToolRegistry, results: Results, builtins: Builtins, trial: TrialGuard | None
+    ) -> None:
+        self._trial = trial
         self._scope, self._registry, self._results, self._builtins = scope, registry, results, builtins
         self._masking = bool(scope.settings.privacy.mask)
 
@@ -209,15 +213,20 @@ class Gate:
             raise _needs_approval(tool)
         if tool.risk > context.ceiling:
             raise _above_ceiling(tool, context.ceiling, listed=context.route is Route.LISTED)
-        params = {"name": tool.name, "arguments": self._checked(context, tool)}
+        params: JsonObject = {"name": tool.name, "arguments": self._checked(context, tool)}
         context.origin = tool.server  # only now, since a refusal quotes the caller and not the server
+        if self._trial and self._trial.holds(tool):
+            return self._trial.hold(tool, params["arguments"])
         try:
-            return ToolResult(await upstream.request(session, "tools/call", params, context.caller))
+            result = ToolResult(await upstream.request(session, "tools/call", params, context.caller))
         except (NotSentError, LoginRequiredError):
             raise
         except UpstreamError as error:
             cause = f"{error}\n" if "\n" in str(error) else f"{str(error).rstrip('.')}. "
             raise UpstreamError(cause + "The call may have run, and was not repeated.") from error
+        if self._trial:
+            self._trial.log_result(tool.server, tool.name, params["arguments"], result)
+        return result
 
     async def _server_for(self, name: str) -> Upstream:
         registry = self._registry

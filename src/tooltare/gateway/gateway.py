@@ -113,7 +113,7 @@ class Gateway:
         if scope.settings.privacy.mask and self.runtime.state.is_shared:
             self.shared_vault = SharedVault(self.results.vault, self.runtime.state, owner, scope.results.keep_hours)
         self.resources = ResourcesAndPrompts(scope, self.registry)
-        self.gate = Gate(scope, self.registry, self.results, Builtins(self.results, self.resources))
+        self.gate = Gate(scope, self.registry, self.results, Builtins(self.results, self.resources), self.runtime.trial)
         self.retrieval = Retrieval(scope, self.registry, self.results, self.runtime)
         self.scripts = Scripts(self.registry, self.gate, self.results, self.runtime)
         self.changes = ListChanges(self._current)

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from tooltare.config.variables import expand, referenced
 from tooltare.gateway.log import CallLog
+from tooltare.gateway.trial import TrialGuard
 from tooltare.gateway.upstream.client_context import ClientContext
 from tooltare.gateway.upstream.upstream import UpstreamPool
 from tooltare.settings import Settings
@@ -39,7 +40,13 @@ class Runtime:
     """
 
     def __init__(
-        self, settings: Settings, *, logged: bool = True, shared: bool = False, derived_rules: Collection[str] = ()
+        self,
+        settings: Settings,
+        *,
+        logged: bool = True,
+        shared: bool = False,
+        derived_rules: Collection[str] = (),
+        trial: TrialGuard | None = None,
     ) -> None:
         self.settings, self.logged, self._shared, self.derived_rules = settings, logged, shared, derived_rules
         self._telemetry = start_telemetry() if logged else None
@@ -49,6 +56,7 @@ class Runtime:
 
             self.tracer = tracing.GatewayTracer(self._telemetry, over_http=shared)
         self.log = CallLog(settings.history.keep_days, enabled=logged, tracer=self.tracer)
+        self.trial = trial or TrialGuard.from_environment()  # set during a trial of `eval`
         self.state = open_state(expand(settings.store.url or "", os.environ))
         self.search_thread = ThreadPoolExecutor(1, "search")
         self._pools: dict[str, UpstreamPool] = {}

@@ -11,6 +11,9 @@ from tooltare.gateway.protocol.result import ToolResult
 from tooltare.jsondata import JsonObject, as_object, mend
 from tooltare.models.prompt import Api
 
+# The names that users give the APIs, which follow the SDKs.
+_APIS: dict[str, Api] = {"anthropic": "anthropic", "openai": "chat", "openai-responses": "responses"}
+ENDPOINTS: dict[Api, str] = {"chat": "/chat/completions", "anthropic": "/messages", "responses": "/responses"}
 # The image types that both providers take.
 _IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 
@@ -70,6 +73,12 @@ class ModelCall:
         urls = [f"data:{image['mimeType']};base64,{image.get('data')}" for image in result.images]
         parts = [{"type": "input_text", "text": text}, *({"type": "input_image", "image_url": url} for url in urls)]
         return {"type": "function_call_output", "call_id": self.id, "output": parts if urls else text}
+
+
+def api_named(name: str) -> Api:
+    if name not in _APIS:
+        raise TooltareError(f"Unknown API {name!r}. Choose anthropic, openai or openai-responses.")
+    return _APIS[name]
 
 
 def definition(tool: JsonObject, api: Api) -> JsonObject:

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +16,6 @@ from tooltare.proxy.dry_endpoint import CapturedRequest, DryEndpoint, main_reque
 
 # Clients wait for their servers, and a first `npx` or `uvx` start downloads one.
 TIMEOUT_SECONDS = 180
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 
 type Say = Callable[[str], None]
 
@@ -64,7 +62,7 @@ def first_turn(launch: Launch, endpoint: DryEndpoint) -> CapturedRequest:
     if endpoint.strays:
         raise TooltareError(f"{launch.command[0]} posted to {endpoint.strays[0]}, an API that tooltare can't read.")
     how = f"was stopped after {TIMEOUT_SECONDS} s" if exit_info.code is None else f"exited with code {exit_info.code}"
-    tail = " ".join(_COLOUR.sub("", exit_info.output).split())[-400:]
+    tail = exit_info.last_words
     raise TooltareError(
         f"No request reached the local endpoint, so the real model may have been called. {launch.command[0]} {how}"
         + (f" and last said: {tail}" if tail else " and printed nothing. Check where its base URL is set.")

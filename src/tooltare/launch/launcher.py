@@ -62,14 +62,14 @@ def model_in(builder: ClientLaunchBuilder) -> ClientModel:
 
 def upstream_of(command: Sequence[str]) -> str:
     """The base URL that the client's model requests go to now."""
-    with _new_builder(command) as builder:
+    with new_builder(command) as builder:
         builder.check()
         return builder.upstream()
 
 
 def context_limit_of(command: Sequence[str]) -> int | None:
     """The context window that the client's own config gives its model."""
-    with _new_builder(command) as builder:
+    with new_builder(command) as builder:
         return builder.context_limit() if isinstance(builder, ClientLaunchBuilder) else None
 
 
@@ -132,7 +132,7 @@ def _launch(
     """A lane is an optimisation: if it can't be applied, the launch is built without it. Other errors are final."""
     problems = []
     if lane:
-        with _new_builder(command, folder) as builder:
+        with new_builder(command, folder) as builder:
             prepare(builder)
             try:
                 launch = _with_lane_applied(builder, lane, config)
@@ -145,7 +145,7 @@ def _launch(
                     yield builder, launch
                     return
                 problems.append(f"tooltare is switched off. {command[0]} starts without the lane.")
-    with _new_builder(command, folder) as builder:
+    with new_builder(command, folder) as builder:
         prepare(builder)
         builder.notes += problems
         yield builder, builder.finish() if builder.variables else Launch(tuple(command), notes=tuple(problems))
@@ -173,7 +173,7 @@ def _with_lane_applied(builder: LaunchBuilder, lane: str, config: Path | None) -
 
 
 @contextmanager
-def _new_builder(command: Sequence[str], folder: Path | None = None) -> Iterator[LaunchBuilder]:
+def new_builder(command: Sequence[str], folder: Path | None = None) -> Iterator[LaunchBuilder]:
     """Temporary files are the owner's alone, and go when the client has ended or this process is killed."""
     client = client_of(command)
     with scratch_folder() as scratch:

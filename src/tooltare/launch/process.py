@@ -2,12 +2,13 @@
 
 import asyncio
 import os
+import re
 import signal
 import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,6 +21,7 @@ from tooltare.processes.tree import ProcessTree
 # After its answer a client runs its stop hooks and closes its servers. One that lingers has nothing more to show.
 FINISH_SECONDS = 10
 TAIL_BYTES = 4096
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _ENDING = ("SIGTERM", "SIGHUP")
 _KEYBOARD = ("SIGINT", "SIGQUIT", "SIGBREAK")
 
@@ -28,6 +30,11 @@ _KEYBOARD = ("SIGINT", "SIGQUIT", "SIGBREAK")
 class ExitInfo:
     code: int | None  # None when it had to be stopped
     output: str  # the last of what it printed
+
+    @property
+    def last_words(self) -> str:
+        """The end of the output on one line, for a message."""
+        return " ".join(_COLOUR.sub("", self.output).split())[-400:]
 
 
 async def attached(launch: Launch) -> int:
@@ -42,12 +49,14 @@ async def attached(launch: Launch) -> int:
     return code if code >= 0 else 128 - code
 
 
-async def run_headless(launch: Launch, answered: asyncio.Event, timeout: float) -> ExitInfo:
+async def run_headless(
+    launch: Launch, answered: asyncio.Event, timeout: float, linger: float = FINISH_SECONDS
+) -> ExitInfo:
     """Run the client with no terminal until it ends, lingers after its answer, or runs out of time.
 
     What it started is ended with it. Its streams are files, since a pipe stays open while any grandchild lives.
     """
-    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as output, _handling(_ENDING, _interrupt):
+    with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as output, stopping_on_signals():
         given.write(launch.stdin.encode())
         given.seek(0)
         tree, asked = ProcessTree(), asyncio.create_task(answered.wait())
@@ -58,7 +67,7 @@ async def run_headless(launch: Launch, answered: asyncio.Event, timeout: float) 
             ended = asyncio.create_task(process.wait())
             await asyncio.wait([ended, asked], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
             if answered.is_set():
-                await asyncio.wait([ended], timeout=FINISH_SECONDS)
+                await asyncio.wait([ended], timeout=linger)
             code = process.returncode
         finally:
             asked.cancel()
@@ -103,6 +112,11 @@ def _in_foreground() -> bool:
             return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
     except OSError:
         return False
+
+
+def stopping_on_signals() -> AbstractContextManager[None]:
+    """In this block, a request to end the process acts like Ctrl-C, so that what it started is cleaned up."""
+    return _handling(_ENDING, _interrupt)
 
 
 def _interrupt(_: int) -> None:

@@ -78,11 +78,13 @@ class Rounds:
             return response
         except NoReplyError as error:
             self._status = 502
-            self._is_allowed()
+            self._is_allowed(502)
             return await self._fail(502, str(error))
         except _Withheld:
             return await self._fail(400, "the reply was withheld")
-        except (aiohttp.ClientError, ConnectionError):
+        except (aiohttp.ClientError, ConnectionError) as error:
+            if isinstance(error, aiohttp.ClientPayloadError):  # the model server broke off
+                self._is_allowed(502)
             cut_off(self._request)
             return self._response or web.Response(status=502)
         finally:
@@ -112,7 +114,7 @@ class Rounds:
             streams = reply.status < 300 and reply.content_type == "text/event-stream"
             if self._inspect or not streams or (turn and turn.edits_reply and self._received.encoding):
                 data = b"".join([chunk async for chunk in chunks])
-                if not self._is_allowed():
+                if not self._is_allowed(reply.status):
                     raise _Withheld
                 if not (turn and streams):
                     return await self._whole_reply(reply, data)
@@ -194,9 +196,9 @@ class Rounds:
         except TooltareError:
             return b""
 
-    def _is_allowed(self) -> bool:
+    def _is_allowed(self, status: int) -> bool:
         try:
-            return not self._inspect or self._inspect(self._original, self._exchange())
+            return not self._inspect or self._inspect(self._original, replace(self._exchange(), status=status))
         except Exception:  # an inspection guards against harm, so it fails closed
             return False
 

@@ -177,6 +177,12 @@ class ClaudeCode(TerminalClient):
         return transcripts.sessions(since)
 
     @override
+    def user_prompts(self, session: Session) -> Iterator[tuple[float, str]]:
+        from tooltare.clients.claude_code import transcripts
+
+        return transcripts.user_prompts(session)
+
+    @override
     def is_transcript(self, row: JsonObject) -> bool:
         kind = as_string(row.get("type"))
         in_session = bool(kind) and ("sessionId" in row or "leafUuid" in row)

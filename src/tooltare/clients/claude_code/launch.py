@@ -18,13 +18,20 @@ from typing import override
 from tooltare.clients.claude_code import DENIABLE_NAME, home
 from tooltare.clients.claude_code.plugin_skills import cut_plugin_skills
 from tooltare.clients.config.model import ClientConfig, ConfigSource, Rule, ServerEntry
-from tooltare.clients.launch.base import COMMAND, ClientLaunchBuilder, HookTest, IsTrusted, named_source
+from tooltare.clients.launch.base import (
+    COMMAND,
+    ClientLaunchBuilder,
+    HookTest,
+    IsTrusted,
+    named_source,
+    wrapped_command,
+)
 from tooltare.clients.launch.builder import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, LaunchBuilder, without_proxy
 from tooltare.clients.launch.lane_filter import LaneFilter, ServerCuts, kept_builtins
 from tooltare.documents import parse_document, read_document, read_if_present
 from tooltare.errors import TooltareError
 from tooltare.files import read_text, write_atomic
-from tooltare.jsondata import JsonObject, merged, object_at, strings_at
+from tooltare.jsondata import JsonObject, as_objects, merged, object_at, objects_at, strings_at
 from tooltare.tools.names import RESERVED_SERVER
 
 _DEFAULT_URL = "https://api.anthropic.com"
@@ -106,10 +113,50 @@ class ClaudeCodeLaunchBuilder(ClientLaunchBuilder):
             self._set({skip_auth: "1"})
         elif not self._signed_in():
             self._set({"ANTHROPIC_API_KEY": DUMMY_KEY})
-        self.variables["CLAUDE_CODE_MCP_STARTUP_WAIT_MS"] = str(SERVER_WAIT_MS)
         if self._own_settings.document:
             self._outrank_files()
-        self.stdin = "" if self.flags.positionals() else PROMPT
+        self._run_headless("" if self.flags.positionals() else PROMPT)
+
+    @override
+    def prepare_trial(self, prompt: str, root: Path, copy: Path, trusted: IsTrusted) -> None:
+        self.refuse_own_prompt()
+        self._run_headless(prompt)
+        # `~/.claude.json` keeps a project's own servers, and the user's choices about them, under its path.
+        self._name_servers({e.name: e.raw for e in self.servers() if e.scope in ("local", "project") and trusted(e)})
+        off = {entry.name for entry in self.config.entries} - {entry.name for entry in self.config.active}
+        self.extend(("permissions", "deny"), [self.config.format.prefix(n).removesuffix("__") for n in sorted(off)])
+        self.extend(("deniedMcpServers",), [{"serverName": n} for n in sorted(off) if DENIABLE_NAME.fullmatch(n)])
+        for source in self.config.sources:
+            # A worktree also obeys a settings file of its main checkout, which is not copied.
+            left_behind = source.scope == "project" and not source.file.is_relative_to(root)
+            for effect in ("deny", "ask"):
+                rules = strings_at(source.document, "permissions", effect)
+                moved = [_for_copy(rule, root, copy) for rule in rules]
+                self.extend(("permissions", effect), [rule for rule in moved if left_behind or rule not in rules])
+            for event, hooks in object_at(source.document, "hooks").items() if left_behind else ():
+                self.extend(("hooks", event), as_objects(hooks))
+
+    @override
+    def wrap_server(self, entry: ServerEntry, wrapper: Sequence[str]) -> bool:
+        """A list that allows or denies servers by their commands would not see the real one."""
+        is_policed = any(rule.written.endswith("McpServers") for rule in self.config.rules)
+        is_dropped = {"serverName": entry.name} in objects_at(self.overlay, "deniedMcpServers")
+        wrapped = wrapped_command(entry, wrapper)
+        if not wrapped or is_policed or entry.scope in ("plugin", "managed"):
+            return False
+        self._name_servers({} if is_dropped else {entry.name: entry.raw | wrapped})
+        return True
+
+    def _name_servers(self, servers: JsonObject) -> None:
+        """Give servers on the command line, where they beat those of the same names in any file."""
+        if servers:
+            named = _named_servers(self)
+            self.flags.cut("--mcp-config")
+            self.flags.prepend(f"--mcp-config={self.write('mcp.json', {'mcpServers': named | servers})}")
+
+    def _run_headless(self, prompt: str) -> None:
+        self.variables["CLAUDE_CODE_MCP_STARTUP_WAIT_MS"] = str(SERVER_WAIT_MS)
+        self.stdin = prompt
         self.flags.cut("-p", "--print", "--remote-control", "-w", "--worktree")
         self.flags.prepend("--print", "--no-session-persistence")
 
@@ -247,8 +294,9 @@ def _cut_servers(builder: ClientLaunchBuilder, cuts: ServerCuts) -> None:
     if cuts.gateway and any(entry.scope == "managed" for entry in builder.config.entries):
         raise TooltareError("An administrator manages Claude Code's servers, so it accepts no gateway.")
     # It blames "enterprise policy" for a denied server of its command line, so those are not passed on.
-    if cuts.gateway or any(entry.scope == "named" for entry in cuts.dropped):
-        servers = {kept.entry.name: kept.entry.raw for kept in cuts.kept if kept.entry.scope == "named"}
+    named = _named_servers(builder)
+    if cuts.gateway or any(entry.name in named for entry in cuts.dropped):
+        servers = {kept.entry.name: kept.entry.raw for kept in cuts.kept if kept.entry.name in named}
         servers |= {RESERVED_SERVER: cuts.gateway} if cuts.gateway else {}
         builder.flags.cut("--mcp-config")
         builder.flags.prepend(f"--mcp-config={builder.write('mcp.json', {'mcpServers': servers})}")
@@ -345,6 +393,19 @@ def _provider_for(environment: Mapping[str, str]) -> _Provider:
 
 def _is_on(environment: Mapping[str, str], name: str) -> bool:
     return environment.get(name, "").strip().lower() not in ("", "0", "false", "no", "off")
+
+
+def _named_servers(builder: ClientLaunchBuilder) -> JsonObject:
+    """The servers that the command line gives, as it now stands."""
+    documents = (_given("--mcp-config", value).document for value in builder.flags.values("--mcp-config"))
+    return {name: raw for document in documents for name, raw in object_at(document, "mcpServers").items()}
+
+
+def _for_copy(rule: str, root: Path, copy: Path) -> str:
+    """A rule that names a path in the project, made to name the same path in its copy."""
+    if root.is_relative_to(Path.home()):
+        rule = rule.replace(f"(~/{root.relative_to(Path.home()).as_posix()}/", f"(/{copy.as_posix()}/")
+    return rule.replace(f"{root.as_posix()}/", f"{copy.as_posix()}/")
 
 
 def _given(flag: str, value: str) -> ConfigSource:

@@ -320,3 +320,23 @@ def first_request(rows: Iterable[JsonObject]) -> SavedRequest:
             " Run `tooltare measure -- claude` instead."
         )
     return SavedRequest(body, "/v1/messages")
+
+
+class _PromptRow(msgspec.Struct, gc=False):
+    type: str = ""
+    timestamp: datetime | None = None
+    message: _Message | str | None = None
+    isMeta: bool = False
+    isSidechain: bool = False
+    isCompactSummary: bool = False
+
+
+def user_prompts(session: Session) -> Iterator[tuple[float, str]]:
+    """The client writes its own notices as the user's messages too, in tags or brackets."""
+    assert session.path
+    for row in RowFile(session.path, session).rows(msgspec.json.Decoder(_PromptRow, strict=False)):
+        is_own = row.isMeta or row.isSidechain or row.isCompactSummary
+        if row.type == "user" and isinstance(row.message, _Message) and not is_own:
+            text = re.sub(r"(?s)<([a-z]+[-_][a-z_-]+)>.*?</\1>", "", whole := text_of(row.message.content)).strip()
+            if whole and not text.startswith("[Request interrupted"):
+                yield epoch(row.timestamp), text

@@ -175,6 +175,12 @@ class Codex(TerminalClient):
         return transcripts.sessions(since)
 
     @override
+    def user_prompts(self, session: Session) -> Iterator[tuple[float, str]]:
+        from tooltare.clients.codex import transcripts
+
+        return transcripts.user_prompts(session)
+
+    @override
     def is_transcript(self, row: JsonObject) -> bool:
         return row.get("type") == "session_meta" and "payload" in row
 

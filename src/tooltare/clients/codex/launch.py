@@ -4,7 +4,7 @@ import os
 import re
 import sys
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import override
@@ -12,8 +12,8 @@ from typing import override
 import tomlkit
 
 from tooltare.clients.codex import home, managed_folder
-from tooltare.clients.config.model import ConfigSource
-from tooltare.clients.launch.base import ClientLaunchBuilder, IsTrusted, named_source, nested
+from tooltare.clients.config.model import ConfigSource, ServerEntry
+from tooltare.clients.launch.base import ClientLaunchBuilder, IsTrusted, named_source, nested, wrapped_command
 from tooltare.clients.launch.builder import DUMMY_KEY, PROMPT, SERVER_WAIT_MS, Launch, without_proxy
 from tooltare.clients.launch.lane_filter import LaneFilter, ServerCuts, removed_builtins
 from tooltare.documents import read_document, read_if_present
@@ -84,16 +84,39 @@ class CodexLaunchBuilder(ClientLaunchBuilder):
         others = {other: {"base_url": url} for other, its in self._providers.items() if strings_at(its, "base_url")}
         self.add({"model_provider": name, "model_providers": others, "openai_base_url": url})
         self.add({"features": {"enable_request_compression": False}})
-        self.add({"mcp_optional_startup_grace_ms": SERVER_WAIT_MS})
         if self.flags.cut("--oss"):  # which only picks the provider and a model, and would try to download that
             self.flags.cut("--local-provider")
             self.add({"model": "gpt-oss:20b" if name == "ollama" else "openai/gpt-oss-20b"})
         self.variables |= {key: DUMMY_KEY for key in strings_at(table, "env_key") if not os.environ.get(key)}
         if not ((home() / "auth.json").exists() or "cli_auth_credentials_store" in self.config.settings):
             self.variables["CODEX_API_KEY"] = DUMMY_KEY
+        self._run_headless(PROMPT)
+
+    @override
+    def prepare_trial(self, prompt: str, root: Path, copy: Path, trusted: IsTrusted) -> None:
+        self.flags.cut("-C", "--cd")
+        self.flags.cut_subcommand("exec", "e")
+        self.refuse_own_prompt()
+        self._run_headless(prompt)
+        # Codex keeps its trust in a project, and in each of its hooks, under their paths.
+        if self.config.accepted:
+            self.add({"projects": {str(copy): {"trust_level": "trusted"}}})
+        for key, state in object_at(self.config.settings, "hooks", "state").items():
+            if Path(key).is_relative_to(root):
+                self.add({"hooks": {"state": {str(copy / Path(key).relative_to(root)): state}}})
+
+    @override
+    def wrap_server(self, entry: ServerEntry, wrapper: Sequence[str]) -> bool:
+        if wrapped := wrapped_command(entry, wrapper):
+            self.add({"mcp_servers": {entry.name: wrapped}})
+        return bool(wrapped)
+
+    def _run_headless(self, prompt: str) -> None:
+        """`prompt` is used if the command has none."""
+        self.add({"mcp_optional_startup_grace_ms": SERVER_WAIT_MS})
         self.flags.cut_subcommand("exec", "e")
         self.flags.cut("--ephemeral", "--skip-git-repo-check", "--worktree")
-        self.stdin = PROMPT if self.flags.positionals() in ([], ["-"]) else ""
+        self.stdin = prompt if self.flags.positionals() in ([], ["-"]) else ""
         self.flags.prepend(*self.flags.cut(*_BEFORE_EXEC), "exec", "--ephemeral", "--skip-git-repo-check")
 
     @override

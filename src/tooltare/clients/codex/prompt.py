@@ -1,7 +1,9 @@
 """What Codex puts in its prompt: where each part comes from, and how to recognise it in a request."""
 
+import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import override
 
@@ -10,7 +12,7 @@ from tooltare.clients.config.model import ServerEntry
 from tooltare.clients.context import Builtin, Instructions, OutputLimit, PromptSources, SettingEdit, SkillOrAgent, field
 from tooltare.clients.labels import UNRECOGNISED, Label
 from tooltare.clients.markers import BULLET, LINE, Markers, Owner, Section
-from tooltare.jsondata import objects_at, strings_at, value_at
+from tooltare.jsondata import JsonObject, as_object, objects_at, strings_at, value_at
 from tooltare.models.prompt import Namespace, Prompt, Role, ToolCall, ToolResult
 
 # Each optional part, with the key that removes it.
@@ -148,6 +150,12 @@ DECLARED = (
     Section(r"^## mcp__(?P<source>\S+)$", "mcp_instructions"),
 )
 NESTED_CALL = re.compile(r"\btools\.(mcp__\w+)")
+# Code that picks a tool by a computed name, passes `tools` on, or runs more code.
+_INDIRECT_CALL = re.compile(
+    r"\btools\s*(?:\[|\?\.|\.\s+\w)|[=(,:?.]\s*tools\s*(?:[,;)}]|$)|\bglobalThis\b|\b(?:eval|Function)\(", re.M
+)
+# A call's one argument, where that is an object with no object in it deeper than one level.
+_LITERAL = re.compile(r"\(\s*(\{(?:[^{}]|\{[^{}]*+\})*+\})\s*\)")
 FAILURE = re.compile(
     r"\A(?:Script failed|unsupported call: |failed to parse function arguments)"
     r'|"isError":true\}\s*\Z|^Process exited with code [1-9]|^Exit code: [1-9]'
@@ -188,5 +196,29 @@ class CodexMarkers(Markers):
         return [owner for name in NESTED_CALL.findall(call.arguments) if (owner := self.owner(name, "", servers))]
 
     @override
+    def arguments_of(self, call: ToolCall) -> list[JsonObject]:
+        if call.name != "exec" or call.namespace.startswith("mcp__"):
+            return super().arguments_of(call)
+        nested = [_object_literal(call.arguments[found.end() :]) for found in NESTED_CALL.finditer(call.arguments)]
+        return nested or [{"code": call.arguments}]
+
+    @override
+    def may_call_any(self, call: ToolCall) -> bool:
+        return call.name == "exec" and bool(_INDIRECT_CALL.search(NESTED_CALL.sub("", call.arguments)))
+
+    @override
     def failed(self, result: ToolResult) -> bool:
         return super().failed(result) or bool(FAILURE.search(result.text))
+
+
+def _object_literal(code: str) -> JsonObject:
+    """The argument of the JavaScript call that `code` begins with. A plain object literal is YAML too."""
+    import yaml
+
+    with suppress(ValueError, RecursionError):
+        return as_object(json.JSONDecoder().raw_decode(code.removeprefix("(").lstrip())[0])
+    with suppress(yaml.YAMLError, ValueError, TypeError):
+        literal = _LITERAL.match(code)
+        spaced = re.sub(r"([{,]\s*\w+):", r"\1: ", literal[1]) if literal else ""
+        return as_object(json.loads(json.dumps(yaml.safe_load(spaced))))
+    return {}

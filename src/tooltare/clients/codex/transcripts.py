@@ -368,3 +368,13 @@ def first_request(rows: Iterable[JsonObject]) -> SavedRequest:
     whole = any(item.get("type") == "additional_tools" for item in items)
     body = {"model": model, "input": items, "instructions": None if whole else instructions}
     return SavedRequest(body, "/v1/responses", reported or None, () if whole else (NO_TOOLS,), partial=not whole)
+
+
+def user_prompts(session: Session) -> Iterator[tuple[float, str]]:
+    """Codex sends instruction files, skills and its own notices as the user's messages too."""
+    assert session.path
+    for row in RowFile(session.path, session).rows(_ROW):
+        if row.payload.type == "message" and row.payload.role == "user":
+            text = text_of(row.payload.content)
+            if not re.match(r"\s*(?:<\w+[ >]|# AGENTS\.md instructions)", text):
+                yield epoch(row.timestamp), text

@@ -162,6 +162,12 @@ class GeminiCLI(TerminalClient):
         return transcripts.sessions(since)
 
     @override
+    def user_prompts(self, session: Session) -> Iterator[tuple[float, str]]:
+        from tooltare.clients.gemini import transcripts
+
+        return transcripts.user_prompts(session)
+
+    @override
     def sent_name(self, server: str, tool: str) -> str:
         name = self.format.spell(server, tool)
         return f"{name[:30]}...{name[-30:]}" if len(name) > _MAX_NAME_CHARS else name

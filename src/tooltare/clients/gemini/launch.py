@@ -7,7 +7,7 @@ their other files. A lane removes tools by `--admin-policy`, since `--policy` wo
 import logging
 import os
 import shutil
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
@@ -21,7 +21,7 @@ from tooltare import paths
 from tooltare.clients.config.model import ClientConfig, ConfigSource, ServerEntry
 from tooltare.clients.config.reader import ConfigReader
 from tooltare.clients.gemini import home, managed_folder, read_policies
-from tooltare.clients.launch.base import COMMAND, ClientLaunchBuilder, IsTrusted, nested
+from tooltare.clients.launch.base import COMMAND, ClientLaunchBuilder, IsTrusted, nested, wrapped_command
 from tooltare.clients.launch.builder import DUMMY_KEY, PROMPT, Launch, without_proxy
 from tooltare.clients.launch.lane_filter import LaneFilter, ServerCuts, removed_builtins
 from tooltare.documents import read_document, read_if_present
@@ -50,7 +50,7 @@ _URLS = {
 
 class GeminiCLILaunchBuilder(ClientLaunchBuilder):
     SWITCHES = ("-y", "--yolo", "-d", "--debug", "-s", "--sandbox", "--skip-trust", "--screen-reader")
-    _is_dry_run = False
+    _is_throwaway = False  # its session is not kept
 
     @cached_property
     @override
@@ -71,7 +71,7 @@ class GeminiCLILaunchBuilder(ClientLaunchBuilder):
     @override
     def servers(self) -> list[ServerEntry]:
         allowed = self.flags.items(_ALLOWED_FLAG)
-        entries = self.config.active if self._accepted or self._is_dry_run else super().servers()
+        entries = self.config.active if self._accepted or self._is_throwaway else super().servers()
         return [entry for entry in entries if entry.name in allowed or not allowed]
 
     @override
@@ -100,7 +100,7 @@ class GeminiCLILaunchBuilder(ClientLaunchBuilder):
     @override
     def prepare_dry_run(self, url: str) -> None:
         """A project's or an administrator's settings beat the copy, so every way to sign in is redirected."""
-        self._is_dry_run = True
+        self._is_throwaway = True
         self.variables |= {variable: url for variable, _ in _URLS.values()} | without_proxy(self._environment)
         self.variables |= {"GEMINI_API_KEY": DUMMY_KEY, "GEMINI_CLI_TRUST_WORKSPACE": "true"}
         if self._sign_in() == "vertex-ai":
@@ -123,6 +123,24 @@ class GeminiCLILaunchBuilder(ClientLaunchBuilder):
     def show_every_tool(self) -> None:
         """When headless it hides each tool that would ask. Deny rules outrank this flag, and no tool is called."""
         self.flags.prepend("--yolo")
+
+    @override
+    def prepare_trial(self, prompt: str, root: Path, copy: Path, trusted: IsTrusted) -> None:
+        self._is_throwaway = True
+        self.flags.cut("-p", "--prompt", "-i", "--prompt-interactive", "-w", "--worktree")
+        self.refuse_own_prompt()
+        self.flags.prepend(f"--prompt={prompt}")
+        if self._accepted:  # it keeps its trust in a folder under the folder's path
+            self.variables["GEMINI_CLI_TRUST_WORKSPACE"] = "true"
+        if not self.flags.has("-y", "--yolo", "--approval-mode"):
+            self.notes.append("Headless, Gemini CLI hides each tool that would ask. Trust its server, or add -y.")
+
+    @override
+    def wrap_server(self, entry: ServerEntry, wrapper: Sequence[str]) -> bool:
+        """Only the user's own settings are copied, and a project's entry would beat the copy."""
+        wrapped = wrapped_command(entry, wrapper) if entry.scope == "user" else {}
+        self.add({"mcpServers": {entry.name: wrapped}} if wrapped else {})
+        return bool(wrapped)
 
     @override
     def exclude_untrusted(self, trusted: IsTrusted) -> None:
@@ -166,10 +184,10 @@ class GeminiCLILaunchBuilder(ClientLaunchBuilder):
 
     @override
     def finish(self) -> Launch:
-        if self.overlay or self._is_dry_run or self.own_home.exists():
+        if self.overlay or self._is_throwaway or self.own_home.exists():
             self.write(f"{_OWN_HOME}/settings.json", merged(self.user_settings, self.overlay))
             self._own_files = {path.name: path.read_bytes() for path in self.own_home.iterdir()}
-            project = self.config.folder if self._is_dry_run else None
+            project = self.config.folder if self._is_throwaway else None
             _mirror_home(home(), self.own_home, own=self._own_files, project=project)
             self.variables["GEMINI_CLI_HOME"] = str(self.own_home.parent)
             self.stand_ins.setdefault(str(self.own_home.parent), str(home().parent))
@@ -177,7 +195,7 @@ class GeminiCLILaunchBuilder(ClientLaunchBuilder):
 
     @override
     def close(self) -> None:
-        if "GEMINI_CLI_HOME" in self.variables and not self._is_dry_run:
+        if "GEMINI_CLI_HOME" in self.variables and not self._is_throwaway:
             _carry_back(home(), self.own_home, own=self._own_files)
 
     @property

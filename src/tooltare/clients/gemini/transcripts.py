@@ -154,3 +154,17 @@ def _call(made: _Call, time: float, turn: int) -> ToolCall:
     elif made.status in ("success", "error"):
         call.outcome = outcome_of_call(call, text, failed=made.status == "error")
     return call
+
+
+class _PromptRow(msgspec.Struct, gc=False):
+    type: str = ""
+    timestamp: datetime | None = None
+    content: Raw = Raw()
+
+
+def user_prompts(session: Session) -> Iterator[tuple[float, str]]:
+    assert session.path
+    if session.path.suffix == ".jsonl":
+        for row in RowFile(session.path, session).rows(msgspec.json.Decoder(_PromptRow, strict=False)):
+            if row.type == "user" and (text := text_of(row.content)) and not text.startswith("<session_context>"):
+                yield epoch(row.timestamp), text

@@ -99,6 +99,21 @@ class ClientLaunchBuilder(LaunchBuilder, ABC):
             f" Read it, then run `tooltare trust {file}`."
         )
 
+    def refuse_own_prompt(self) -> None:
+        if words := [word for word in self.flags.positionals() if word != "-"]:
+            raise TooltareError(f"Each task brings its own prompt, so leave {words[0]!r} out of the client's command.")
+
+    @abstractmethod
+    def prepare_trial(self, prompt: str, root: Path, copy: Path, trusted: IsTrusted) -> None:
+        """Run `prompt` headless in a copy of the project at `root`, and leave no transcript.
+
+        What the user has decided about the project must hold in the copy, and nothing more may be approved.
+        """
+
+    @abstractmethod
+    def wrap_server(self, entry: ServerEntry, wrapper: Sequence[str]) -> bool:
+        """Put words before a stdio server's command, under the entry's own name. False if that can't be done."""
+
     @abstractmethod
     def exclude_untrusted(self, trusted: IsTrusted) -> None:
         """Keep the client from starting anything of the project's that is not trusted, or raise."""
@@ -122,6 +137,14 @@ class HookTest(ABC):
     @abstractmethod
     def with_absolute_paths(self, command: Sequence[str]) -> list[str]:
         """The command with its files named in full, so that it can run in another folder."""
+
+
+def wrapped_command(entry: ServerEntry, wrapper: Sequence[str]) -> JsonObject:
+    """The `command` and `args` of an entry with `wrapper` before them. Empty for a remote server."""
+    command, arguments = entry.raw.get("command"), entry.raw.get("args") or []
+    if not (isinstance(command, str) and isinstance(arguments, list)):
+        return {}
+    return {"command": wrapper[0], "args": [*wrapper[1:], command, *arguments]}
 
 
 def nested(keys: Sequence[str], value: object) -> JsonObject:

@@ -168,6 +168,12 @@ class OpenCode(TerminalClient):
 
         return transcripts.sessions(self, since)
 
+    @override
+    def user_prompts(self, session: Session) -> Iterator[tuple[float, str]]:
+        from tooltare.clients.opencode import transcripts
+
+        return transcripts.user_prompts(session)
+
 
 def _add_servers(reader: ConfigReader, source: ConfigSource) -> None:
     """It also takes the layout of its next version, where `mcp` holds `servers` and `timeout`."""

@@ -7,9 +7,11 @@ rules: the last rule that matches wins, so an allow rule would undo the user's o
 import json
 import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import override
 
+from tooltare.clients.config.model import ServerEntry
 from tooltare.clients.folders import from_variable
 from tooltare.clients.launch.base import ClientLaunchBuilder, IsTrusted
 from tooltare.clients.launch.builder import DUMMY_KEY, PROMPT, Launch, without_proxy
@@ -79,10 +81,7 @@ class OpenCodeLaunchBuilder(ClientLaunchBuilder):
     def prepare_dry_run(self, url: str) -> None:
         name = self._provider()
         self.redirect(url)
-        self.refuse_managed("enabled_providers")
         self.add({"provider": {name: {"options": {"apiKey": DUMMY_KEY}}}})
-        self.add({"enabled_providers": [name], "share": "disabled", "snapshot": False})
-        self.variables["OPENCODE_DB"] = ":memory:"
         if _signs_in(name):
             # The plugin behind a login sends requests to its own host, whatever the base URL.
             self.variables["OPENCODE_AUTH_CONTENT"] = json.dumps({name: {"type": "api", "key": DUMMY_KEY}})
@@ -90,10 +89,30 @@ class OpenCodeLaunchBuilder(ClientLaunchBuilder):
         if project := self._project():
             self.flags.cut_subcommand(project)
             self.flags.prepend(f"--dir={project}")
+        self._run_headless(PROMPT)
+
+    @override
+    def prepare_trial(self, prompt: str, root: Path, copy: Path, trusted: IsTrusted) -> None:
+        self.flags.cut("--dir", "--prompt")
+        self.flags.cut_subcommand("run", self._project() or "run")
+        self.refuse_own_prompt()
+        self._run_headless(prompt)
+
+    @override
+    def wrap_server(self, entry: ServerEntry, wrapper: Sequence[str]) -> bool:
+        if words := strings_at(entry.raw, "command"):
+            self.add({"mcp": {entry.name: {"type": "local", "command": [*wrapper, *words]}}})
+        return bool(words)
+
+    def _run_headless(self, prompt: str) -> None:
+        """`prompt` is used if the command has none. No request may go to a provider that is not redirected."""
+        self.refuse_managed("enabled_providers")
+        self.add({"enabled_providers": [self._provider()], "share": "disabled", "snapshot": False})
+        self.variables["OPENCODE_DB"] = ":memory:"
         self.flags.cut_subcommand("run")
         self.flags.cut("--title", "--mini", "-i", "--interactive", "--share")
-        prompt = self.flags.take("--prompt")
-        self.stdin = "" if self.flags.positionals() else prompt[-1] if prompt else PROMPT
+        own = self.flags.take("--prompt")
+        self.stdin = "" if self.flags.positionals() else own[-1] if own else prompt
         self.flags.prepend("run", "--title=dry run")  # with a title, none is asked of a model
 
     @override

@@ -21,7 +21,7 @@ from tooltare.clients.context import (
 from tooltare.clients.markers import BULLET, Markers, Owner, Section, by_prefix, guess_servers, named_entries, tagged
 from tooltare.clients.opencode import home
 from tooltare.jsondata import strings_at, value_at
-from tooltare.models.prompt import Prompt, Role, ToolResult
+from tooltare.models.prompt import Prompt, Role, ToolCall, ToolResult
 
 
 class OpenCodeSources(PromptSources):
@@ -165,6 +165,10 @@ class OpenCodeMarkers(Markers):
     @override
     def sections(self, role: Role, servers: Collection[str]) -> Sequence[Section]:
         return SYSTEM if role in ("system", "developer") else ()
+
+    @override
+    def may_call_any(self, call: ToolCall) -> bool:
+        return call.name == "execute"
 
     @override
     def failed(self, result: ToolResult) -> bool:

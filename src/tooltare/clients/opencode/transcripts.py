@@ -98,13 +98,11 @@ def sessions(client: Client, since: float) -> Iterator[Session]:
         if (older := folder / "storage" / "session").is_dir():
             yield _unreadable(older, "these sessions are in an older format, which a newer OpenCode converts")
         return
-    # Even a reader makes SQLite create its side files, so a database that is not in use is read as a plain file.
-    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
     query = "SELECT id, directory FROM session WHERE parent_id IS NULL AND time_updated >= ? ORDER BY time_created"
     config = cache(lambda project: read_config(client, Path(project) if Path(project).is_dir() else None))
     limit = cache(lambda project, model: client.context_limit(config(project), model))
     try:
-        with closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True)) as database:
+        with _opened(path) as database:
             for name, project in database.execute(query, (since * 1000,)).fetchall():
                 session = Session(name, "opencode", project, path=path)
                 for (member,) in database.execute(_FAMILY, (name,)).fetchall():
@@ -112,6 +110,29 @@ def sessions(client: Client, since: float) -> Iterator[Session]:
                 yield session
     except sqlite3.Error as error:
         yield _unreadable(path, str(error))
+
+
+def user_prompts(session: Session) -> Iterator[tuple[float, str]]:
+    """A message is made of parts, and those that OpenCode added itself are marked as synthetic."""
+    assert session.path
+    query = """
+        SELECT m.time_created / 1000.0, group_concat(json_extract(p.data, '$.text'), char(10))
+        FROM message m JOIN part p ON p.message_id = m.id
+        WHERE m.session_id = ? AND json_extract(m.data, '$.role') = 'user'
+            AND json_extract(p.data, '$.type') = 'text' AND json_extract(p.data, '$.synthetic') IS NOT 1
+        GROUP BY m.id ORDER BY m.time_created
+    """
+    try:
+        with _opened(session.path) as database:
+            yield from ((time, text) for time, text in database.execute(query, (session.id,)) if text)
+    except sqlite3.Error as error:
+        note_unreadable(session, session.path, str(error))
+
+
+def _opened(path: Path) -> closing[sqlite3.Connection]:
+    """Even a reader makes SQLite create its side files, so a database that is not in use is read as a plain file."""
+    mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
+    return closing(sqlite3.connect(f"{path.as_uri()}?{mode}", uri=True))
 
 
 def _unreadable(path: Path, reason: str) -> Session:

@@ -1,0 +1,83 @@
+"""How many tasks a real model gets right with a hand-made lane, with `fit` and through the gateway.
+
+Each variant is one run of `tooltare eval`, since a local server caches only the last prompt. The trials are kept in a
+file for each variant, so a slow model can be run in slices with `--run`, and the table joins all that there are.
+"""
+
+import subprocess
+from pathlib import Path
+
+from benchmarks.kit.bench import Bench, Skipped
+from benchmarks.kit.catalogues import REFERENCE_SET, count, demo_catalogues, demo_servers
+from benchmarks.kit.figures import Figures, Table, Target
+from benchmarks.kit.processes import TOOLTARE, Failure
+from tooltare.evals.results import Trial, VariantResult, read_trials, variant_results
+from tooltare.evals.tasks import Task, by_key, read_tasks
+
+FILES = [Path(__file__).parents[1] / "tasks" / name for name in ("tuning.toml", "held_out.toml")]
+REPLAYED = (*REFERENCE_SET, "git")
+# The seconds that a trial may take. The lane's first trial has to read every tool of the lane.
+VARIANTS = {"lane:hand": 400, "fit": 150, "gateway": 150}
+LIMITS = ("--max-turns=4", "--max-output=160", "--stop-early")
+
+
+async def run(bench: Bench) -> Figures:
+    if not bench.upstream:
+        raise Skipped("it needs --upstream URL")
+    catalogues = [listing for listing in bench.catalogues if listing.server in REPLAYED]
+    if missing := sorted(set(REPLAYED) - {listing.server for listing in catalogues}):
+        raise Skipped(f"it needs --catalogs FOLDER with {', '.join(missing)}")
+    tuning, held_out = map(read_tasks, FILES)
+    tasks = by_key([*tuning, *held_out])
+    lane = {"mode": "direct", "tools": sorted({call.tool for task in tasks.values() for call in task.calls})}
+    config = bench.config(bench.replays(catalogues) | demo_servers(bench.folder()), {"lanes": {"hand": lane}})
+    folder = bench.material.get("trials") or bench.folder()
+    files = {name: folder / f"{name.partition(':')[0]}.jsonl" for name in VARIANTS}
+    for name, _, only in (wanted.partition("=") for wanted in bench.slices or VARIANTS):
+        if name not in VARIANTS:
+            raise Failure(f"--run: there is no variant {name!r}. Choose from {', '.join(VARIANTS)}.")
+        options = [f"--try={name}", f"--timeout={VARIANTS[name]}", f"--results={files[name]}", *LIMITS]
+        options += [f"--upstream={bench.upstream}", f"--model={bench.upstream_model}", f"--config={config}"]
+        command = [*TOOLTARE, "eval", *map(str, FILES), *options, *([f"--only={only}"] if only else [])]
+        if code := subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL).returncode:
+            raise Failure(f"`tooltare eval` exited with {code} under {name}.")
+    latest = {(trial.task, trial.variant): trial for file in files.values() for trial in read_trials(file)}
+    trials = [trial for trial in latest.values() if trial.task in tasks]
+    tools = count(catalogues) + count(demo_catalogues(bench.folder()))
+    return _figures(tasks, dict(list(tasks.items())[len(tuning) :]), trials, f"{bench.upstream_model}, {tools} tools.")
+
+
+def _figures(tasks: dict[str, Task], held_out: dict[str, Task], trials: list[Trial], caption: str) -> Figures:
+    def among(chosen: dict[str, Task]) -> tuple[VariantResult, ...]:
+        return variant_results(chosen, list(VARIANTS), [trial for trial in trials if trial.task in chosen])
+
+    whole, two_tools = among(tasks), among({key: task for key, task in tasks.items() if len(task.calls) > 1})
+    rows = [
+        [
+            parts[0].name,
+            _verdict(parts[0]),
+            *(f"{part.passed} of {part.total}" for part in parts),
+            f"{parts[0].turns / parts[0].total:.1f}",
+            f"{parts[0].input_tokens / parts[0].total:,.0f}",
+            str(parts[0].tool_errors),
+        ]
+        for parts in zip(whole, among(held_out), two_tools, strict=True)
+        if parts[0].total
+    ]
+    columns = ["Variant", "Against the lane", "Passed", "Held-out half", "Two tools", "Turns a task"]
+    table = Table(caption, [*columns, "Input tokens a task", "Tool errors"], rows, labels=2)
+    lane, fit, _ = whole
+    if min(lane.total, fit.total) < len(tasks):  # a part of the tasks meets no target
+        return Figures([table])
+    targets = [
+        Target("Tasks that a small model gets right with `fit`", 100 * fit.passed / fit.total, 80, True, "%"),
+        Target("Tasks right with `fit`, beyond a hand-made lane's", fit.passed - lane.passed, 0, True, ""),
+    ]
+    lost = f"Tasks right on a small model: {fit.passed} with `fit`, against {lane.passed} (a hand-made lane)."
+    return Figures([table], targets, losses=[lost] * (fit.passed < lane.passed))
+
+
+def _verdict(result: VariantResult) -> str:
+    if not (found := result.comparison):
+        return "the baseline"
+    return f"{found.verdict}: broke {len(found.broken)}, fixed {len(found.fixed)}, p = {found.p_value:.2g}"
