@@ -77,6 +77,7 @@ class ScriptSettings(Section, frozen=True):
 class ResultSettings(Section, frozen=True):
     max_chars: Count = 20_000
     keep_hours: Seconds = 24
+    max_stored_mb: Positive = 1024
 
 
 class PrivacySettings(Section, frozen=True):

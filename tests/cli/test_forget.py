@@ -6,14 +6,16 @@ from tests.history.past import Session
 from tests.proxy.record.traffic import exchange, reply, request, stored, turn_writer, use
 from tooltare import paths
 from tooltare.gateway.results.store import ResultStore, StoredResult
+from tooltare.settings import ResultSettings
 from tooltare.store.database import open_store
+from tooltare.store.state import LocalState
 
 
 @pytest.fixture
 def recorded():
     Session(project="/PRIVATE").gateway().turn(2000).logged(name="PRIVATE.tool")
     turn_writer(keep_bodies=True).enter(exchange(request("PRIVATE", model="qwen3"), reply(use("a", "PRIVATE"))))
-    ResultStore("", 1).put(StoredResult({"content": "PRIVATE"}, {}))
+    ResultStore(LocalState(), "", ResultSettings()).put(StoredResult({"content": "PRIVATE"}, {}))
 
 
 def private_files():

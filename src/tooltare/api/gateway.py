@@ -90,24 +90,29 @@ class Gateway:
             text, references = await self._references(query, self._deferred)
             answer = wanted.answer(Result.of(ToolResult.saying(text)))
             return answer | {"content": references} if references else answer
+        if isinstance(wanted.arguments, str):  # parsed just now, with the digits of its numbers kept
+            return wanted.answer(await self._call(wanted.name, arguments))
         return wanted.answer(await self.call(wanted.name, arguments))
 
     async def call(self, name: str, arguments: dict[str, Any] | None = None) -> Result:
         """Run one of the listed tools, as the model would. A refusal is a `Result` with `is_error`."""
+        return await self._call(name, shapes.sendable(arguments or {}))
+
+    async def _call(self, name: str, arguments: dict[str, Any]) -> Result:
         self._check_open()
         gateway = self._deferred if self._deferred and name in self._deferred.registry.direct else self._gateway
         try:
-            return Result.of(await gateway.call_tool(name, shapes.sendable(arguments or {}), self._visit))
+            return Result.of(await gateway.call_tool(name, arguments, self._visit))
         except RpcError as error:
             return Result.of(ToolResult.saying(error.message, is_error=True))
 
     async def _references(self, query: str, deferred: core.Gateway) -> tuple[str, list[dict[str, str]]]:
         """The search's text, and `tool_reference` blocks to send instead if the request declared all its best hits."""
         self._check_open()
-        text, hits = await self._gateway.retrieval.answer(query, self._visit)
+        answer = await self._gateway.retrieval.answer(query, self._visit)
         declared = {tool["name"] for tool in deferred.changes.given("tools")} - self._gateway.registry.direct.keys()
         names = {tool.id: name for name, tool in deferred.registry.direct.items() if name in declared}
-        signed = [tool for tool in hits if f"\n{tool.id}(" in f"\n{text}"][:MAX_REFERENCES]
+        text, signed = answer.text, answer.clear[:MAX_REFERENCES]
         if text.startswith(NO_MATCH) or not all(tool.id in names for tool in signed):
             return text, []
         return text, [{"type": "tool_reference", "tool_name": names[tool.id]} for tool in signed]

@@ -103,13 +103,13 @@ def forget_arguments(parser: ArgumentParser) -> None:
 
 def run_forget(args: Namespace) -> int:
     from tooltare.cli.output import confirm, progress, show
-    from tooltare.gateway.results.store import forget_results
+    from tooltare.gateway.learning import forget_stored
     from tooltare.history.sessions import moment
     from tooltare.proxy.record.retention import forget
     from tooltare.text import plural
 
     before = moment(args.before) if args.before else math.inf
-    which = f"from before {args.before}" if args.before else "and the stored results, all of them"
+    which = f"from before {args.before}" if args.before else "with all stored results and learned shapes"
     if not (
         args.yes or confirm(f"Delete recorded turns, kept bodies and the gateway's log {which}? There is no undo.")
     ):
@@ -118,9 +118,6 @@ def run_forget(args: Namespace) -> int:
     gone = forget(before=before)
     counts = [plural(gone.turns, "turn"), plural(gone.bodies, "body file"), plural(gone.calls, "logged call")]
     if not args.before:
-        try:
-            counts.append(plural(forget_results(), "stored result"))
-        except OSError as error:
-            raise TooltareError(f"Can't delete the stored result {error.filename}: {error.strerror}.") from error
+        counts.append(plural(forget_stored(), "stored result"))
     show(f"Deleted {', '.join(counts)}. The clients' own transcripts are untouched.")
     return 0

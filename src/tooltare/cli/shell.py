@@ -30,11 +30,11 @@ def search_arguments(parser: ArgumentParser) -> None:
 def run_search(args: Namespace) -> int:
     async def search(gateway: "Gateway") -> None:
         session_log = gateway.session_log(CLIENT)
-        text, tools = await gateway.retrieval.answer(" ".join(args.query), session_log, explain=args.explain)
+        answer = await gateway.retrieval.answer(" ".join(args.query), session_log, explain=args.explain)
         if args.json:
-            show_json({"text": text, "tools": [{"name": tool.id, "risk": tool.risk.label} for tool in tools]})
+            show_json({"text": answer.text, "tools": [{"name": t.id, "risk": t.risk.label} for t in answer.tools]})
         else:
-            show(text)
+            show(answer.text)
 
     _with_gateway(args, search)
     return 0
@@ -61,13 +61,26 @@ def run_call(args: Namespace) -> int:
 
 
 def script_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE", help="a Python script, or - to read it from stdin")
+    words = "a Python script, or - to read it from stdin; with --save, a script's id in the log (default: the last)"
+    parser.add_argument("file", metavar="FILE", nargs="?", help=words)
+    parser.add_argument("--save", metavar="NAME", help="run nothing, and keep a logged script as the tool saved.NAME")
+    parser.add_argument(
+        "--description", metavar="TEXT", help="with --save, what the tool does, for search to find it by"
+    )
     _add_scope(parser)
     _add_max_risk(parser)
     options.add_json(parser)
 
 
 def run_script(args: Namespace) -> int:
+    if args.save is not None:
+        from tooltare.gateway.saved_tools import save_from_log
+
+        path = save_from_log(args.save, None if args.file in (None, "last") else printable(args.file), args.description)
+        show(f"Saved {path}. Edit it to add typed parameters, then try: tooltare call saved.{args.save}")
+        return 0
+    if args.file is None:
+        raise TooltareError("Give a FILE to run, or --save NAME to keep a script from the log.")
     code = decode(sys.stdin.buffer.read(), "stdin") if args.file == "-" else read_text(Path(args.file))
     if not code.strip():
         raise TooltareError(f"{args.file} is empty. Write a script such as `print(await server.tool(x=1))`.")
@@ -84,7 +97,7 @@ def run_stubs(args: Namespace) -> int:
 
     async def write(gateway: "Gateway") -> None:
         tools = (await gateway.catalog()).tools
-        write_stubs(gateway.scripts.catalog, args.folder)
+        write_stubs(gateway.scripts.catalog, args.folder, gateway.learning.read().returns)
         for line in gateway.registry.missing():
             progress(f"Left out: {line}")
         progress(f"Wrote stubs for {plural(len(tools), 'tool')} to {args.folder}.")
@@ -149,7 +162,7 @@ def _with_gateway[T](args: Namespace, work: Callable[["Gateway"], Awaitable[T]])
 
     async def main() -> T:
         async with Gateway(scope) as gateway:
-            gateway.pool.warns = False
+            gateway.pool.warns = gateway.scripts.appends_shapes = False
             outcome = await work(gateway)
             upstreams = gateway.registry.upstreams.values()
             if slow := [u.name for u in upstreams if u.starting and not (u.manifest or u.error)]:

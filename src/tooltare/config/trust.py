@@ -10,6 +10,7 @@ from tooltare.clients.config.reader import read_config
 from tooltare.clients.registry import all_clients
 from tooltare.config.load import project_configs
 from tooltare.config.parse import parse_settings
+from tooltare.config.saved_scripts import project_scripts
 from tooltare.errors import TooltareError
 from tooltare.files import read_bytes, read_text, reading_once
 from tooltare.redact import hidden, names_secret
@@ -59,6 +60,8 @@ def _project_files(place: Path) -> tuple[list[ProjectFile], list[str]]:
             ]
         except TooltareError as error:
             problems.append(str(error))
+    for path in project_scripts(folder):
+        starts[path] = ["a saved script, whose functions the model can call as tools:", *read_text(path).splitlines()]
     for client in all_clients():
         config = read_config(client, folder)
         for item in _from_project(config):

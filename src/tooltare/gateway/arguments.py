@@ -13,7 +13,9 @@ from weakref import WeakKeyDictionary
 import msgspec
 
 from tooltare.errors import TooltareError
-from tooltare.jsondata import MAX_DEPTH, JsonObject, as_object, too_deep
+from tooltare.gateway.protocol.result import parse_exactly
+from tooltare.jsondata import MAX_DEPTH, JsonObject, as_object, strings_at, too_deep
+from tooltare.tools.names import meant_parameter
 from tooltare.tools.tool import Tool, names_with_default
 
 if TYPE_CHECKING:
@@ -57,7 +59,7 @@ def inner_call(sent: JsonObject) -> JsonObject | None:
 def read_arguments(value: object) -> JsonObject:
     if isinstance(value, str) and value.strip():
         try:
-            value = msgspec.json.decode(value)
+            value = parse_exactly(value.encode())
         except (ValueError, RecursionError) as error:
             raise TooltareError(f"`args` is a string that is not JSON ({error})") from error
         if too_deep(value):
@@ -73,16 +75,30 @@ def faults(tool: Tool, arguments: JsonObject) -> list["ValidationError"]:
     """The first few faults. A schema that can't be used finds none, and the server judges for itself."""
     if tool not in _validators:
         _validators[tool] = _compile(tool.input_schema)
-    validator = _validators[tool]
-    try:
-        if validator is None or validator.is_valid(arguments):
+    if (validator := _validators[tool]) is None:
+        return []
+    with suppress(ValueError):
+        if validator.is_valid(arguments):
             return []
+    try:
+        arguments = msgspec.json.decode(msgspec.json.encode(arguments))  # a number kept as its digits becomes a float
         required, defaults = tool.input_schema.get("required"), names_with_default(tool.input_schema)
         needed = [[name] for name in required if str(name) not in defaults] if isinstance(required, list) else []
         certain = (error for error in validator.iter_errors(arguments) if not _may_be_accepted(error, needed))
         return list(itertools.islice(certain, MAX_FAULTS))
     except ValueError:
         return []
+
+
+def misspellings(tool: Tool, arguments: JsonObject) -> list[str]:
+    """A sentence for each argument that the tool does not declare, if it seems to stand for one that it does."""
+    declared = as_object(tool.input_schema.get("properties"))
+    if not (unknown := [name for name in arguments if name not in declared]):
+        return []
+    unused = [name for name in declared if name not in arguments]
+    missing = [name for name in strings_at(tool.input_schema, "required") if name in unused]
+    meant = {name: meant_parameter(name, unused, missing) for name in unknown[:MAX_FAULTS]}
+    return [f"There is no parameter {name[:100]!r}. Did you mean {right!r}?" for name, right in meant.items() if right]
 
 
 def describe(error: "ValidationError") -> str:

@@ -6,32 +6,36 @@ Every decision is made on the list of the running server, never on a cached one.
 import asyncio
 import enum
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 import msgspec
 
 from tooltare.clients.registry import client_by_mcp_name
+from tooltare.config.saved_scripts import SERVER as SAVED
 from tooltare.errors import LoginRequiredError, NotSentError, RpcError, TooltareError, UpstreamError
 from tooltare.gateway import arguments as checks
 from tooltare.gateway.builtins import Builtins
+from tooltare.gateway.learning import Learning
 from tooltare.gateway.log import SessionLog
 from tooltare.gateway.protocol import eras
 from tooltare.gateway.protocol.exchange import Caller, no_open_question
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.registry import SEARCH_WAIT_SECONDS, ToolRegistry
 from tooltare.gateway.results.results import Results
+from tooltare.gateway.retrieval import Retrieval
 from tooltare.gateway.scope import Scope
 from tooltare.gateway.trial import TrialGuard
 from tooltare.gateway.upstream.session import ServerSession
 from tooltare.gateway.upstream.upstream import Upstream
-from tooltare.jsondata import JsonObject
+from tooltare.jsondata import JsonObject, as_object
 from tooltare.store.calls import Call, Outcome
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.names import SEPARATORS
+from tooltare.tools.signature import signature
 from tooltare.tools.tool import Risk, Tool
 
 MAX_QUOTED_CHARS = 200
-# Above this, masking and storing a result are done in a thread, so that other calls go on.
+# Above this, masking a result is done in a thread, so that other calls go on.
 INLINE_BYTES = 20_000
 
 
@@ -41,6 +45,10 @@ class _RefusedError(Exception):
     def __init__(self, message: str, outcome: Outcome = "refused") -> None:
         super().__init__(message)
         self.outcome: Outcome = outcome
+
+
+class _UnknownNameError(_RefusedError):
+    """No tool has the name, so the answer goes on with the tools that may have been meant."""
 
 
 def _denied(name: str) -> _RefusedError:
@@ -63,9 +71,8 @@ def _no_such_tool(name: str, scope: Scope, registry: ToolRegistry) -> _RefusedEr
     if places:
         return _RefusedError(f"{quoted} is outside this lane, {scope.lane!r}. Only the user can change the lane.")
     absent = [f"{line}." for line in registry.missing()]
-    nearest = ", ".join(tool.id for tool in registry.catalog.nearest(name))
-    hint = f"Nearest: {nearest}." if nearest else "Find it with retrieve_tools."
-    return _RefusedError(" ".join([f"No tool is named {quoted}.", hint, *absent]), "unknown_tool")
+    saved = registry.saved.unavailable(name, registry.catalog)
+    return _UnknownNameError(" ".join(filter(None, [f"No tool is named {quoted}.", saved, *absent])), "unknown_tool")
 
 
 def _ambiguous(name: str, tools: Sequence[Tool]) -> _RefusedError:
@@ -85,10 +92,9 @@ def _needs_approval(tool: Tool) -> _RefusedError:
     return _RefusedError(f"{tool.id} needs the user's approval for each call. {advice}")
 
 
-def _wrong_arguments(tool: Tool, fault: str) -> _RefusedError:
-    from tooltare.tools.signature import signature
-
-    return _RefusedError(f"Wrong arguments for {tool.id}: {fault.rstrip('.')}.\n{signature(tool)}", "bad_arguments")
+def _wrong_arguments(tool: Tool, fault: str, hints: Sequence[str] = ()) -> _RefusedError:
+    cause = " ".join([f"Wrong arguments for {tool.id}: {fault.rstrip('.')}.", *hints])
+    return _RefusedError(f"{cause}\n{signature(tool)}", "bad_arguments")
 
 
 def masked_error(error: RpcError, results: Results) -> RpcError:
@@ -122,30 +128,43 @@ class CallContext(msgspec.Struct):
     caller: Caller
     log: SessionLog
     script: str | None = None
+    began: float = msgspec.field(default_factory=time.time)
     tool: Tool | None = None  # once the name is resolved
+    arguments: JsonObject | None = None  # once they are checked and sent
     origin: str | None = None  # the server whose data the result is, and so where its secrets may go
 
 
 class Gate:
     """Checks each call, sends it to its server, masks and shortens the result, and logs it."""
 
+    # Set by `Scripts`, which itself needs the gate for a script's calls.
+    run_saved: Callable[[Tool, JsonObject, CallContext], Awaitable[ToolResult]]
+
     def __init__(
-        self, scope: Scope, registry: ToolRegistry, results: Results, builtins: Builtins, trial: TrialGuard | None
+        self,
+        scope: Scope,
+        registry: ToolRegistry,
+        results: Results,
+        builtins: Builtins,
+        learning: Learning,
+        retrieval: Retrieval,
+        trial: TrialGuard | None,
     ) -> None:
-        self._trial = trial
+        self._learning, self._retrieval, self._trial = learning, retrieval, trial
         self._scope, self._registry, self._results, self._builtins = scope, registry, results, builtins
         self._masking = bool(scope.settings.privacy.mask)
 
     async def call(self, context: CallContext) -> ToolResult:
         """A refusal or a server's failure is a result too. Only errors meant for the client itself are raised."""
-        began, size, shown = time.time(), 0, 0
+        began, size, shown = context.began, 0, 0
         outcome: Outcome | None = "cancelled"
         try:
             try:
                 result = await self._run(context)
                 outcome = "tool_error" if result.is_error else "ok"
             except _RefusedError as refusal:
-                outcome, result = refusal.outcome, ToolResult.saying(str(refusal), is_error=True)
+                advice = await self._guesses(context) if isinstance(refusal, _UnknownNameError) else ""
+                outcome, result = refusal.outcome, ToolResult.saying(f"{refusal}{advice}", is_error=True)
             except RpcError as error:
                 outcome = "server_error"
                 result = self._error_result(context, error)
@@ -153,6 +172,10 @@ class Gate:
                 outcome = None  # the client's retry is the same call
                 return result
             size = result.text_size
+            # `arguments` is set once a call has gone to a server or a saved script.
+            tool, arguments = context.tool, context.arguments
+            if tool and arguments is not None and outcome == "ok":
+                self._learning.observe(tool, arguments, result, context.log)
             if context.route is Route.SCRIPT:
                 if self._masking and context.origin:
                     await asyncio.to_thread(self._results.observe, result, context.origin)
@@ -161,6 +184,11 @@ class Gate:
                 shown = size
                 return result
             presented = await self.present(result, context.origin, shorten=context.route is Route.CALL_TOOL)
+            if tool and arguments is not None and context.route is Route.CALL_TOOL:
+                if outcome == "ok":
+                    self._learning.shown(context.log).results[tool.id] = result if result.size <= INLINE_BYTES else None
+                # A server may ignore an argument that it does not know, and so answer another question.
+                presented = presented.with_note(" ".join(checks.misspellings(tool, arguments)))
             shown = size if presented is result else presented.text_size
             return presented
         finally:
@@ -177,7 +205,8 @@ class Gate:
             masked = self._results.mask(result, server)
             return self._results.shorten(masked) if shorten else masked
 
-        heavy = (shorten or self._masking) and result.size > INLINE_BYTES
+        is_stored = shorten and result.size > self._scope.results.max_chars
+        heavy = is_stored or (self._masking and result.size > INLINE_BYTES)
         return await asyncio.to_thread(prepare) if heavy else prepare()
 
     async def _run(self, context: CallContext) -> ToolResult:
@@ -191,7 +220,11 @@ class Gate:
             whole = context.route is Route.SCRIPT
             result, context.origin = await self._builtins.call(builtin, arguments, context.caller, whole=whole)
             return result
+        if context.name.startswith(SAVED):
+            self._registry.reload_saved()
         upstream = await self._server_for(context.name)
+        if isinstance(upstream, Tool):
+            return await self._call_saved(context, upstream)
         try:
             try:
                 return await self._send(context, upstream)
@@ -205,6 +238,20 @@ class Gate:
             alias = self._scope.server_aliases[upstream.name]
             raise _RefusedError(f"Server {alias} {error}", "server_error") from error
 
+    async def _call_saved(self, context: CallContext, tool: Tool) -> ToolResult:
+        if context.caller.retry:
+            raise no_open_question()
+        context.tool = tool
+        if tool.risk > context.ceiling:
+            raise _above_ceiling(tool, context.ceiling, listed=context.route is Route.LISTED)
+        context.arguments = self._checked(context, tool)
+        return await self.run_saved(tool, context.arguments, context)
+
+    async def _guesses(self, context: CallContext) -> str:
+        names = [*as_object(context.sent.get("args")), *context.sent.keys() - {"name", "args"}]
+        guesses = await self._retrieval.guesses(context.name, names) if self._scope.mode == "search" else ""
+        return f" Nothing was run. The nearest:\n{guesses}" if guesses else " Find it with retrieve_tools."
+
     async def _send(self, context: CallContext, upstream: Upstream) -> ToolResult:
         session = await self._live(context, upstream)
         tool = context.tool = self._resolve(context.name, upstream)
@@ -217,6 +264,10 @@ class Gate:
         context.origin = tool.server  # only now, since a refusal quotes the caller and not the server
         if self._trial and self._trial.holds(tool):
             return self._trial.hold(tool, params["arguments"])
+        context.arguments = params["arguments"]
+        if context.script and tool.risk > Risk.READ:
+            log, names = context.log, (tool.server, tool.name)
+            log.add(Call(log.id, context.began, "call", *names, "unfinished", 0, 0, 0, 0, context.script))
         try:
             result = ToolResult(await upstream.request(session, "tools/call", params, context.caller))
         except (NotSentError, LoginRequiredError):
@@ -228,17 +279,18 @@ class Gate:
             self._trial.log_result(tool.server, tool.name, params["arguments"], result)
         return result
 
-    async def _server_for(self, name: str) -> Upstream:
+    async def _server_for(self, name: str) -> Upstream | Tool:
+        """The server that has the named tool, or the tool itself if it is a saved script."""
         registry = self._registry
         if tool := registry.catalog.by_id.get(name):
-            return registry.upstreams[tool.server]
+            return registry.upstreams.get(tool.server, tool)
         if not (upstream := registry.named_by(name)):  # a bare name is unique only among all the servers
             await registry.settle(SEARCH_WAIT_SECONDS)
         found = registry.catalog.resolve(name)
         if len(found) > 1:
             raise _ambiguous(name, found)
         if found:
-            return registry.upstreams[found[0].server]
+            return registry.upstreams.get(found[0].server, found[0])
         if upstream is None:
             raise _no_such_tool(name, self._scope, registry)
         upstream.lists.fetch("tools")  # not every server announces a new tool
@@ -270,7 +322,7 @@ class Gate:
             except TooltareError as error:
                 raise _RefusedError(str(error)) from error
         if faults := checks.faults(tool, arguments):
-            raise _wrong_arguments(tool, "; ".join(map(checks.describe, faults)))
+            raise _wrong_arguments(tool, "; ".join(map(checks.describe, faults)), checks.misspellings(tool, arguments))
         return arguments
 
     def _error_result(self, context: CallContext, error: RpcError) -> ToolResult:

@@ -11,13 +11,14 @@ from tooltare.gateway import arguments as checks
 from tooltare.gateway import listing
 from tooltare.gateway.builtins import Builtins
 from tooltare.gateway.gate import CallContext, Gate, Route
+from tooltare.gateway.learning import Learning
 from tooltare.gateway.log import SessionLog, ToolList
 from tooltare.gateway.protocol import eras
 from tooltare.gateway.protocol.connection import NOBODY
 from tooltare.gateway.protocol.exchange import Caller, no_open_question
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.protocol.session import Listener
-from tooltare.gateway.registry import LIST_WAIT_SECONDS, ToolRegistry
+from tooltare.gateway.registry import LIST_WAIT_SECONDS, SEARCH_WAIT_SECONDS, ToolRegistry
 from tooltare.gateway.resources import ResourcesAndPrompts
 from tooltare.gateway.results.results import Results
 from tooltare.gateway.results.shared_vault import SharedVault
@@ -37,6 +38,7 @@ logger = logging.getLogger(__name__)
 HEAD_START_SECONDS = 0.05
 # In effect no limit: each start ends by its own `start_timeout`.
 ALL_STARTS_SECONDS = 86400
+TIDY_SECONDS = 25  # two rounds free the memory of a stored result within a minute of its last page
 
 
 class ListChanges:
@@ -108,14 +110,24 @@ class Gateway:
         self.runtime = runtime or Runtime(scope.settings)
         self.pool = self.runtime.pool(owner)
         self.registry = ToolRegistry(scope, self.pool)
-        self.results = Results(scope.results, scope.settings.privacy, owner, scripts=scope.settings.scripts.enabled)
+        self.results = Results(
+            scope.results,
+            scope.settings.privacy,
+            owner,
+            scripts=scope.settings.scripts.enabled,
+            state=self.runtime.state,
+        )
         self.shared_vault = None
         if scope.settings.privacy.mask and self.runtime.state.is_shared:
             self.shared_vault = SharedVault(self.results.vault, self.runtime.state, owner, scope.results.keep_hours)
         self.resources = ResourcesAndPrompts(scope, self.registry)
-        self.gate = Gate(scope, self.registry, self.results, Builtins(self.results, self.resources), self.runtime.trial)
-        self.retrieval = Retrieval(scope, self.registry, self.results, self.runtime)
-        self.scripts = Scripts(self.registry, self.gate, self.results, self.runtime)
+        self.learning = Learning(self.runtime, owner)
+        self.retrieval = Retrieval(scope, self.registry, self.results, self.runtime, self.learning)
+        builtins = Builtins(self.results, self.resources)
+        self.gate = Gate(
+            scope, self.registry, self.results, builtins, self.learning, self.retrieval, self.runtime.trial
+        )
+        self.scripts = Scripts(self.registry, self.gate, self.results, self.runtime, self.learning, self.retrieval)
         self.changes = ListChanges(self._current)
         self.pool.watchers.append(self._changed)
         self._warming: asyncio.Task[None] | None = None
@@ -135,6 +147,7 @@ class Gateway:
         """In the background: list the servers that need it, report idle patterns, and get search ready."""
         if self._warming is None:
             self._warming = asyncio.create_task(self._warm())
+            self.runtime.background.spawn(self._keep_tidy())
         return self._warming
 
     def stop_warming(self) -> None:
@@ -159,10 +172,10 @@ class Gateway:
             query = sent.get("query")
             if not isinstance(query, str):
                 return _mistake("Give `query`: a task, a server's name or a tool's name.")
-            return ToolResult.saying((await self.retrieval.answer(query, log))[0])
+            return ToolResult.saying((await self.retrieval.answer(query, log)).text)
         tool = await self.registry.listed(name) or self._respelled(name)
         if tool is None:
-            return self._unknown(name)
+            return await self._unknown(name, sent)
         return await self.gate.call(CallContext(tool.id, sent, tool.risk, Route.LISTED, caller, log))
 
     async def call_through(
@@ -212,14 +225,22 @@ class Gateway:
         found = self.registry.catalog.resolve(name)
         return found[0] if len(found) == 1 and self.scope.lists(found[0]) else None
 
-    def _unknown(self, name: str) -> ToolResult:
+    async def _unknown(self, name: str, sent: JsonObject) -> ToolResult:
         """Answer with an error result, as the SDK's servers do: a client may hide a protocol error from the model."""
         if waiting := self.registry.awaiting_login.get(name):
             return _mistake(f"{self.registry.missing([waiting])[0]}. Only the user can do that, in their own terminal.")
+        if self.scope.mode == "search":
+            await self.registry.settle(SEARCH_WAIT_SECONDS)
         found = self.registry.catalog.resolve(name)
         hint = f" Send it as `name` to {found[0].risk.call_tool}." if len(found) == 1 else ""
         upstream = self.registry.named_by(name)
         absent = "".join(f" {line}." for line in self.registry.missing([upstream] if upstream else []))
+        if not found and self.scope.mode == "search" and (guesses := await self.retrieval.guesses(name, list(sent))):
+            absent += f" Send one of these as `name` to call_tool_<risk>:\n{guesses}"
+        elif not found:
+            listed = {tool: listed_name for listed_name, tool in self.registry.direct.items()}
+            nearest = [listed[tool] for tool in self.registry.catalog.nearest(name) if tool in listed]
+            absent += f" The nearest: {', '.join(nearest)}." if nearest else ""
         return _mistake(self.results.mask_text(f"Unknown tool: {name[:200]}.{hint}{absent}"))
 
     def _current(self, kind: str) -> list[JsonObject]:
@@ -237,6 +258,11 @@ class Gateway:
             logger.warning("%s", line)
         if self.scope.mode == "search" and self.runtime.logged:
             self.runtime.finder.prepare(self.registry.catalog)
+
+    async def _keep_tidy(self) -> None:
+        while True:
+            await asyncio.sleep(min(TIDY_SECONDS, self.scope.results.keep_hours * 3600 / 2 + 0.1))
+            await asyncio.to_thread(self.results.tidy)
 
     def _changed(self, upstream: Upstream, event: str, params: JsonObject) -> None:
         if upstream.name not in self.registry.upstreams:

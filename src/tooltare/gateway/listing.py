@@ -20,14 +20,15 @@ CALL_TOOLS = {risk.call_tool: risk for risk in Risk}
 MAX_NAME_CHARS = 64 - len("mcp__tooltare__")
 MAX_NAMED_SERVERS = 100
 
-_HINTS: dict[Risk, JsonObject] = {
+HINTS: dict[Risk, JsonObject] = {
     Risk.READ: {"readOnlyHint": True},
     Risk.WRITE: {"destructiveHint": False},
     Risk.DESTRUCTIVE: {"destructiveHint": True},
 }
+_SEARCH = "Find tools by task, server or exact name. One query can list every step."
 _CODE = (
-    " Or code: Python where tools are async functions, e.g. rows = await server.tool(x=1); only what you print returns."
-    " Use code for bulk data and chains."
+    " Or code: Python with stdlib, where tools are async functions, e.g. rows = await server.tool(x=1);"
+    " only what you print returns. Use code for bulk data and chains."
 )
 
 
@@ -45,13 +46,13 @@ def gateway_tools(scope: Scope) -> list[JsonObject]:
     }
     retrieve = {
         "name": RETRIEVE,
-        "description": f"Find tools by task, server or exact name. Servers: {servers or 'none'}.",
+        "description": f"{_SEARCH} Servers: {servers or 'none'}.",
         "inputSchema": {"type": "object", "properties": {"query": {"type": "string"}}, "required": ["query"]},
-        "annotations": _HINTS[Risk.READ],
+        "annotations": HINTS[Risk.READ],
     }
     schema = {"type": "object", "properties": fields}
     calls = [
-        {"name": r.call_tool, "description": words[r], "inputSchema": schema, "annotations": _HINTS[r]} for r in Risk
+        {"name": r.call_tool, "description": words[r], "inputSchema": schema, "annotations": HINTS[r]} for r in Risk
     ]
     return [retrieve, *calls]
 
@@ -82,7 +83,7 @@ def login_placeholder(name: str, alias: str) -> JsonObject:
     """In direct mode, a tool that tells the model that a server exists and that the user must log in to it."""
     description = f"The tools of {alias} are missing until the user logs in. Call this to learn how."
     schema = {"type": "object", "properties": {}}
-    return {"name": name, "description": description, "inputSchema": schema, "annotations": _HINTS[Risk.READ]}
+    return {"name": name, "description": description, "inputSchema": schema, "annotations": HINTS[Risk.READ]}
 
 
 def listed_tools(

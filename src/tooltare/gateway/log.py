@@ -53,7 +53,7 @@ class CallLog:
         self._keep_seconds, self._enabled = keep_days * 86400, enabled
         self.project = printable(str(Path.cwd()))  # read once, since the folder may be deleted
         self._waiting: SimpleQueue[tuple[_LogRow, ...]] = SimpleQueue()
-        self._closing = threading.Event()
+        self._closing, self._hurry = threading.Event(), threading.Event()
         self._writer: threading.Thread | None = None
         self._expired_at = 0.0
 
@@ -61,12 +61,15 @@ class CallLog:
         """These rows are stored together or not at all."""
         if self._enabled and self._waiting.qsize() < MAX_WAITING:
             self._waiting.put(rows)
+            if isinstance(last := rows[-1], Call) and last.outcome == "unfinished" and last.kind == "call":
+                self._hurry.set()  # a write is about to be sent, and its row must outlast a SIGKILL
             if self._writer is None:
                 self._writer = threading.Thread(target=self._write, name="log", daemon=True)
                 self._writer.start()
 
     async def close(self) -> None:
         self._closing.set()
+        self._hurry.set()
         if self._writer:
             self._waiting.put(())
             await asyncio.to_thread(self._writer.join, CLOSE_SECONDS)
@@ -75,7 +78,8 @@ class CallLog:
         warned = False
         while not (self._closing.is_set() and self._waiting.empty()):
             rows = list(self._waiting.get())
-            self._closing.wait(FLUSH_SECONDS)
+            if self._hurry.wait(FLUSH_SECONDS) and not self._closing.is_set():
+                self._hurry.clear()
             for _ in range(self._waiting.qsize()):
                 rows += self._waiting.get()
             try:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from tooltare.gateway.listing import definitions, direct_names, login_placeholder_name
+from tooltare.gateway.saved_tools import SavedTools
 from tooltare.gateway.scope import Scope
 from tooltare.gateway.upstream.probe import listing_of
 from tooltare.gateway.upstream.upstream import Upstream, UpstreamPool
@@ -28,6 +29,7 @@ class ToolRegistry:
     def __init__(self, scope: Scope, pool: UpstreamPool) -> None:
         self._scope, self._aliases = scope, scope.server_aliases
         self.upstreams = {name: pool.upstreams[name] for name in scope.server_aliases}
+        self.saved = SavedTools(scope)
         self._built: dict[str, tuple[object, list[Tool], list[Tool]]] = {}
         self._spellings = {word: name for name, alias in scope.server_aliases.items() for word in (alias, name)}
 
@@ -35,11 +37,18 @@ class ToolRegistry:
         for name in ("catalog", "direct", "definitions"):
             vars(self).pop(name, None)
 
+    def reload_saved(self) -> None:
+        """Take up a saved script that has been added, edited or trusted."""
+        if self.saved.reload():
+            self.changed()
+
     @cached_property
     def catalog(self) -> Catalog:
         """The tools that the scope admits."""
         manifests = {name: upstream.manifest for name, upstream in self.upstreams.items() if upstream.manifest}
         tools = [tool for name in manifests for tool in self._tools(name)[1]]
+        self.saved.reload()
+        tools += self.saved.tools(tools)
         return Catalog(tools, {self._aliases[name]: manifest.instructions for name, manifest in manifests.items()})
 
     @cached_property
@@ -60,7 +69,8 @@ class ToolRegistry:
     @cached_property
     def listed_servers(self) -> list[Upstream]:
         """The servers that may have tools listed directly."""
-        return [upstream for name, upstream in self.upstreams.items() if self._scope.may_list(name)]
+        scope = self._scope  # a pinned saved script is listed only once the servers that it uses have listed
+        return [upstream for name, upstream in self.upstreams.items() if scope.may_list(name) or scope.pins_saved]
 
     async def listed(self, name: str) -> Tool | None:
         """The tool that is listed directly under this name. Waits briefly for servers that are still starting."""
@@ -79,6 +89,7 @@ class ToolRegistry:
 
     def mentioned_in(self, text: str) -> list[Upstream]:
         words = set(re.findall(r"\w+", text))
+        words |= {tool.module for word in re.findall(r"await\s+(\w+)\(", text) for tool in self.catalog.resolve(word)}
         return [self.upstreams[name] for name, alias in self._aliases.items() if alias in words]
 
     def refresh(self) -> None:

@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Awaitable, Callable, Collection, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cached_property
@@ -20,6 +20,7 @@ from tooltare.gateway.upstream.client_context import ClientContext
 from tooltare.gateway.upstream.upstream import UpstreamPool
 from tooltare.settings import Settings
 from tooltare.store.state import open_state
+from tooltare.tasks import Tasks
 from tooltare.telemetry import start_telemetry
 
 if TYPE_CHECKING:
@@ -59,6 +60,8 @@ class Runtime:
         self.trial = trial or TrialGuard.from_environment()  # set during a trial of `eval`
         self.state = open_state(expand(settings.store.url or "", os.environ))
         self.search_thread = ThreadPoolExecutor(1, "search")
+        self.background = Tasks()  # chores that end with the runtime
+        self.before_closing: list[Callable[[], Awaitable[None]]] = []
         self._pools: dict[str, UpstreamPool] = {}
 
     def pool(self, owner: str) -> UpstreamPool:
@@ -86,6 +89,8 @@ class Runtime:
         return Sandbox(self.settings.scripts)
 
     async def close(self) -> None:
+        await self.background.cancel()
+        await asyncio.gather(*(chore() for chore in self.before_closing))
         if "finder" in vars(self):
             self.finder.close()
         self.search_thread.shutdown(wait=False, cancel_futures=True)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 import msgspec
 
 from tooltare.config.load import choose_lane, switched_off
+from tooltare.config.saved_scripts import SERVER as SAVED
 from tooltare.errors import TooltareError
 from tooltare.settings import Lane, Mode, ResultSettings, Settings
 from tooltare.tools.names import RESERVED_SERVER, identifiers
@@ -66,6 +67,11 @@ class Scope:
         names = (tool.server, tool.name, tool.id)
         return self.mode == "direct" or self._pins.matches(*names) or self._lane_pins.matches(*names)
 
+    @property
+    def pins_saved(self) -> bool:
+        """Whether a pin names the saved scripts."""
+        return any(pattern.strip().startswith(SAVED) for pattern in (*self.settings.pin, *self._lane.pin))
+
     def may_list(self, server: str) -> bool:
         pins = (self._pins, self._lane_pins)
         return self.mode == "direct" or any(rules.may_match(server, self.server_aliases[server]) for rules in pins)
@@ -73,7 +79,7 @@ class Scope:
     def unmatched(self, tools: Mapping[str, Sequence[Tool]], derived: Collection[str]) -> Iterator[str]:
         """A sentence for each pattern of the user's that matches nothing. A server missing from `tools` may match."""
         for place, patterns in self._patterns(derived).items():
-            for pattern in patterns:
+            for pattern in (p for p in patterns if p.strip(" !").partition(".")[0] != SAVED or SAVED in tools):
                 rules = Rules([pattern.strip().removeprefix("!")])
                 servers = [name for name, alias in self.all_aliases.items() if rules.may_match(name, alias)]
                 if not any(

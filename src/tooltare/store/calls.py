@@ -7,7 +7,10 @@ from typing import Literal
 import msgspec
 
 type Kind = Literal["call", "search", "script"]
-type Outcome = Literal["ok", "tool_error", "unknown_tool", "bad_arguments", "refused", "server_error", "cancelled"]
+# A script, and each of its writes, is logged as "unfinished" when it starts, and again when it ends.
+type Outcome = Literal[
+    "ok", "tool_error", "unknown_tool", "bad_arguments", "refused", "server_error", "cancelled", "unfinished"
+]
 
 RUN_MODE = "run"  # marks a row that stands for no gateway: it only says that `run` started a client with a lane
 
@@ -46,8 +49,13 @@ _CALL_COLUMNS = ", ".join(Call.__struct_fields__)
 
 
 def add_calls(store: sqlite3.Connection, calls: Iterable[Call]) -> None:
-    places = ", ".join("?" * len(Call.__struct_fields__))
+    """A call's last row takes the place of its "unfinished" one."""
+    calls, places = list(calls), ", ".join("?" * len(Call.__struct_fields__))
     store.executemany(f"INSERT INTO calls ({_CALL_COLUMNS}) VALUES ({places})", map(msgspec.structs.astuple, calls))
+    store.executemany(
+        "DELETE FROM calls WHERE time = ? AND script = ? AND tool = ? AND outcome = 'unfinished'",
+        ((call.time, call.script, call.tool) for call in calls if call.script and call.outcome != "unfinished"),
+    )
 
 
 def put_session(store: sqlite3.Connection, session: GatewaySession) -> None:

@@ -24,6 +24,7 @@ type Key = tuple[str, ...]
 SWEEP_EVERY_SECONDS = 600
 # A file that another process is still writing bears the present time, not yet its expiry.
 SWEEP_GRACE_SECONDS = 60
+STAMP_SECONDS = 0.1  # a file whose time is this far past its last change has been given its expiry
 # A bucket's files are not counted at every write, only after this share of its cap has been written.
 UNCOUNTED_SHARE = 1 / 16
 LOCK_SECONDS = 10
@@ -160,12 +161,14 @@ class _Folder(Bucket):
         files = []
         for path in self._folder.glob("*"):
             with suppress(OSError):  # another process may be sweeping too
-                files.append(((facts := path.stat()).st_mtime, facts.st_size, path))
+                facts = path.stat()
+                is_stamped = facts.st_mtime > facts.st_ctime + STAMP_SECONDS and not path.name.startswith(".")
+                files.append((facts.st_mtime, facts.st_size, 0 if is_stamped else SWEEP_GRACE_SECONDS, path))
         room = self._max_bytes * (1 - UNCOUNTED_SHARE) - room_for if self._max_bytes else float("inf")
-        for expires, size, path in sorted(files, reverse=True):
+        for expires, size, grace, path in sorted(files, reverse=True):
             room -= size
-            is_expired = self._keep_seconds is not None and expires < time.time() - SWEEP_GRACE_SECONDS
-            is_being_written = abs(expires - time.time()) < SWEEP_GRACE_SECONDS
+            is_expired = self._keep_seconds is not None and expires < time.time() - grace
+            is_being_written = abs(expires - time.time()) < grace
             if is_expired or (room < 0 and not is_being_written):
                 with suppress(OSError):
                     path.unlink()

@@ -1,13 +1,16 @@
 """A fixed set of tools, and the ways to name one of them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 
 from tooltare.settings import Settings
-from tooltare.tools.names import SEPARATORS, identifier, identifiers
+from tooltare.tools.names import RESERVED_SERVER, SEPARATORS, identifier, identifiers
 from tooltare.tools.rules import Rules
 from tooltare.tools.tool import Listing, Risk, Tool
+
+_CLIENT_PREFIX = re.compile(rf"\A(?:functions\.)?(?:mcp_{{1,2}})?(?:{RESERVED_SERVER}[_-]{{1,2}})?")
 
 
 class Catalog:
@@ -38,14 +41,15 @@ class Catalog:
         """The tools that `name` spells exactly: one, none, or several when it is ambiguous."""
         if tool := self.by_id.get(name):
             return (tool,)
-        return tuple(self._spellings.get(name.strip(), ()))
+        name = name.strip()
+        return tuple(self._spellings.get(name) or self._clients_spellings.get(_as_clients_spell(name), ()))
 
-    def nearest(self, name: str, limit: int = 5) -> tuple[Tool, ...]:
+    def nearest(self, name: str, limit: int = 5, cutoff: float = 0.6) -> tuple[Tool, ...]:
         """The tools whose names look most like a wrong one."""
         import difflib
 
         wanted = identifier(name[:200]).lower()
-        close = difflib.get_close_matches(wanted, self._loose, n=limit, cutoff=0.6)
+        close = difflib.get_close_matches(wanted, self._loose, n=limit, cutoff=cutoff)
         return tuple(dict.fromkeys(tool for word in close for tool in self._loose[word]))[:limit]
 
     @cached_property
@@ -58,12 +62,25 @@ class Catalog:
         return found
 
     @cached_property
+    def _clients_spellings(self) -> dict[str, list[Tool]]:
+        found: dict[str, list[Tool]] = defaultdict(list)
+        for tool in self.tools:
+            for spelling in {_as_clients_spell(f"{tool.server}_{tool.name}"), _as_clients_spell(tool.id)}:
+                found[spelling].append(tool)
+        return found
+
+    @cached_property
     def _loose(self) -> dict[str, list[Tool]]:
         found: dict[str, list[Tool]] = defaultdict(list)
         for tool in self.tools:
             for word in (tool.id.replace(".", "_"), tool.function):
                 found[word.lower()].append(tool)
         return found
+
+
+def _as_clients_spell(name: str) -> str:
+    """What `github_list_issues`, `github-list_issues` and `mcp__github__list_issues` have in common."""
+    return re.sub(r"[\W_]+", "_", _CLIENT_PREFIX.sub("", name))
 
 
 def tools_of(listing: Listing, module: str, settings: Settings | None = None) -> list[Tool]:

@@ -5,7 +5,7 @@ import keyword
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 RESERVED_SERVER = "tooltare"
 SEPARATORS = (".", ":", "__")  # between a server's name and a tool's
@@ -34,3 +34,18 @@ def identifiers(names: Iterable[str]) -> dict[str, str]:
     plain = {name: identifier(name) for name in names}
     uses = Counter(plain.values())
     return {name: word if uses[word] == 1 or word == name else word + suffix(name) for name, word in plain.items()}
+
+
+def meant_parameter(word: str, unused: Sequence[str], missing: Sequence[str] = ()) -> str | None:
+    """The parameter that an unknown keyword stands for. `missing` are the required ones among the `unused`."""
+    import difflib
+
+    by_letters = {re.sub(r"[\W_]", "", name).lower(): name for name in (*unused, *missing)}
+    letters = re.sub(r"[\W_]", "", word[:100]).lower()
+    close = difflib.get_close_matches(letters, by_letters, n=1, cutoff=0.7)
+    if not close and len(letters) > 2:
+        close = [other for other in by_letters if letters in other or (len(other) > 2 and other in letters)]
+    if close:
+        return by_letters[close[0]]
+    nearest = difflib.get_close_matches(word[:100], missing, n=1, cutoff=0 if len(missing) == 1 else 0.4)
+    return nearest[0] if nearest else None

@@ -21,7 +21,8 @@ from tooltare.tools.shape import (
 from tooltare.tools.tool import Tool
 
 MAX_PARAMETERS_CHARS = 500  # past this, optional parameters give way; required ones never do
-MAX_RESULT_CHARS = 1500
+MAX_RESULT_CHARS = 1500  # in a full definition
+MAX_RETURN_CHARS = 400  # after a signature
 MAX_ENUM_CHARS = 1000
 MAX_DEFAULT_CHARS = 24
 # How many objects deep the required and the optional parameters are spelled out, from most detail to least.
@@ -44,14 +45,19 @@ def signature(tool: Tool) -> str:
     return f"{tool.id}({', '.join([*parts, CUT] if record.cut else parts)})"
 
 
-def definition(tool: Tool) -> str:
+def typed_signature(tool: Tool, returns: Shape | None) -> str:
+    """The signature, and the return type if it is known: `git.log(repo: str) -> list[{sha: str}]`."""
+    return signature(tool) + (f" -> {type_text(returns, MAX_RETURN_CHARS)}" if returns else "")
+
+
+def definition(tool: Tool, returns: Shape | None = None) -> str:
     """The signature, then all that the server says of the tool and its arguments."""
     lines = [f"{signature(tool)} [{tool.risk.label}]", indented(tool.description)]
     schema = {key: value for key, value in without_unused_defs(tool.input_schema).items() if key != "$schema"}
     if any(value not in ("object", False, {}, []) for value in schema.values()):
         lines.append(f"  args: {compact_json(schema)}")
-    if tool.output_schema:
-        lines.append(f"  returns: {type_text(shape_of(tool.output_schema), MAX_RESULT_CHARS)}")
+    if returns := returns or (shape_of(tool.output_schema) if tool.output_schema else None):
+        lines.append(f"  returns: {type_text(returns, MAX_RESULT_CHARS)}")
     return "\n".join(filter(None, lines))
 
 

@@ -10,9 +10,9 @@ import time
 import pytest
 
 from tooltare import paths
+from tooltare.gateway.learning import forget_stored
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.results.results import Results
-from tooltare.gateway.results.store import forget_results
 from tooltare.settings import PrivacySettings, ResultSettings
 
 ROWS = [{"id": n, "owner": {"name": "Zoë" if n % 500 == 0 else "Al"}, "note": "n" * 20} for n in range(2000)]
@@ -202,6 +202,14 @@ def test_a_handle_expires_with_a_clear_message_and_its_file_is_swept(monkeypatch
     assert len(stored_files()) == 1
 
 
+def test_past_the_size_cap_the_oldest_results_go_and_one_that_is_too_large_passes_whole():
+    capped = results(max_stored_mb=1)
+    handles = [capped.shorten(result("x" * 200_000)).text[7:31] for _ in range(12)]
+    assert sum(path.stat().st_size for path in stored_files()) <= 2**20
+    assert [capped.read({"handle": handles[at]}, whole=False).is_error for at in (0, -1)] == [True, False]
+    assert capped.shorten(original := result("x" * 2**21)) is original
+
+
 def test_a_damaged_file_is_an_error_and_not_a_part_of_the_result():
     handle = store(result(LOG))
     (path,) = stored_files()
@@ -227,7 +235,7 @@ def test_stored_results_are_for_the_owner_alone():
 
 def test_forgetting_deletes_every_stored_result():
     store(result(LOG)), store(result(LOG), owner="ann")
-    assert (forget_results(), stored_files()) == (2, [])
+    assert (forget_stored(), stored_files()) == (2, [])
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from tooltare.errors import InvalidMessageError, RpcError
-from tooltare.gateway.protocol.result import Fields
+from tooltare.gateway.protocol.result import Fields, exact_number
 from tooltare.jsondata import MAX_DEPTH, JsonObject, mend, too_deep
 
 type RequestId = int | str
@@ -53,20 +53,21 @@ class Message(msgspec.Struct, gc=False):
 
 
 _decode = msgspec.json.Decoder(Message).decode
+_decode_exactly = msgspec.json.Decoder(Message, float_hook=exact_number).decode  # arguments keep their digits
 _decode_field = msgspec.json.Decoder(float_hook=float).decode  # the hook takes a number such as 1e999 too
 _encode = msgspec.json.Encoder().encode
 
 
-def decode(data: bytes) -> Message:
+def decode(data: bytes, parse: Callable[[bytes], Message] = _decode) -> Message:
     try:
         try:
             if not data.isascii():
                 data.decode()  # raw fields are not checked, and one stray byte would cost the client its connection
-            return _decode(data)
+            return parse(data)
         except msgspec.ValidationError:
             raise
         except (msgspec.DecodeError, UnicodeError):
-            return _decode(mend(data))
+            return parse(mend(data))
     except msgspec.ValidationError as error:
         hint = " Send one message at a time." if data.lstrip()[:1] == b"[" else ""
         raise _invalid(INVALID_REQUEST, f"This is not a JSON-RPC message: {error}.{hint}", data) from None
@@ -88,7 +89,7 @@ def decode_from_server(data: bytes) -> Message:
 
 
 def decode_from_client(data: bytes) -> Message:
-    message = decode(data)
+    message = decode(data, _decode_exactly)
     if len(data) > 2 * MAX_DEPTH and too_deep(message.params):
         raise _invalid(INVALID_REQUEST, f"The message is nested over {MAX_DEPTH} levels deep.", data)
     return message

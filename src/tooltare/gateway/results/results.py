@@ -1,11 +1,12 @@
 """Masking, shortening and reading back, as the gate uses them."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from tooltare.errors import TooltareError
+from tooltare.errors import StateUnavailableError, TooltareError
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.results import reading
 from tooltare.gateway.results.parts import PartName, Parts
@@ -13,6 +14,7 @@ from tooltare.gateway.results.reading import NAME
 from tooltare.gateway.results.store import ResultStore, StoredResult
 from tooltare.gateway.results.vault import Vault, restored
 from tooltare.settings import PrivacySettings, ResultSettings
+from tooltare.store.state import LocalState, State
 from tooltare.text import plural
 from tooltare.tools.shape import Scalar
 from tooltare.tools.signature import type_text
@@ -68,15 +70,22 @@ class Results:
     """Prepares one owner's results for the model. Safe to call from threads."""
 
     def __init__(
-        self, settings: ResultSettings, privacy: PrivacySettings, owner: str = "", *, scripts: bool = True
+        self,
+        settings: ResultSettings,
+        privacy: PrivacySettings,
+        owner: str = "",
+        *,
+        scripts: bool = True,
+        state: State | None = None,
     ) -> None:
         """`scripts` says whether a shortened result may point the model to them."""
         self._max_chars = settings.max_chars
         self._kinds = frozenset(privacy.mask)
         self._scripts = scripts
         self._vault = Vault(owner)
-        self._store = ResultStore(owner, settings.keep_hours)
+        self._store = ResultStore(state or LocalState(), owner, settings)
         self._views: dict[reading.ReadRequest, reading.View] = {}  # the newest last
+        self._was_read = False
 
     @property
     def vault(self) -> Vault:
@@ -113,7 +122,7 @@ class Results:
             stored = StoredResult(result.real.fields, self._vault.hidden_in(f"{parts.text}\n{parts.structured}"))
         try:
             handle = self._store.put(stored)
-        except OSError:
+        except StateUnavailableError:
             return result
         text = notice(handle, parts, self._max_chars, is_error=result.is_error, scripts=self._scripts)
         return result.replace(content=[{"type": "text", "text": text}, *parts.media], structuredContent=None)
@@ -134,9 +143,19 @@ class Results:
         except RecursionError:
             return ToolResult.saying("This data is nested too deeply to select from. Use offset.", is_error=True)
 
-    def release(self) -> None:
-        """Give back the memory of what was read lately."""
-        self._views.clear()
+    def keep(self, result: ToolResult) -> str | None:
+        """Store an unmasked result if it is large, and return its handle."""
+        if 0 < self._max_chars < result.text_size:
+            with suppress(StateUnavailableError):
+                return self._store.put(StoredResult(result.fields, {}))
+        return None
+
+    def tidy(self) -> None:
+        """Delete expired results, and drop the views of a reader who has not come back since the last time."""
+        if not self._was_read:
+            self._views.clear()
+        self._was_read = False
+        self._store.sweep_if_due()
 
     def _load(self, handle: str) -> ToolResult:
         stored = self._store.get(handle)
@@ -150,7 +169,7 @@ class Results:
             self._store.require(request.handle)
         else:
             view = reading.view(Parts(self.mask(self._load(request.handle), None)), request)
-        self._views[key] = view
+        self._views[key], self._was_read = view, True
         for old in list(self._views)[:-KEPT_VIEWS]:
             self._views.pop(old, None)
         return view

@@ -1,22 +1,19 @@
-"""Shortened results on disk, one file each. A file's modification time is the moment that it expires."""
+"""Stored results, in a bucket of the shared state: files on one machine, or Redis for replicas."""
 
-import contextlib
-import hashlib
 import os
 import time
-from pathlib import Path
+from contextlib import suppress
 
 import msgspec
 
-from tooltare import files, paths
 from tooltare.errors import TooltareError
 from tooltare.gateway.protocol.result import Fields
 from tooltare.gateway.results.vault import Hidden
+from tooltare.settings import ResultSettings
+from tooltare.store.state import SWEEP_EVERY_SECONDS, State
 
+BUCKET = "results"
 HANDLE_BYTES = 10
-SWEEP_EVERY_SECONDS = 600
-# A file that another gateway is still writing bears the present time, not yet its expiry.
-SWEEP_GRACE_SECONDS = 60
 
 
 class StoredResult(msgspec.Struct, frozen=True):
@@ -24,65 +21,42 @@ class StoredResult(msgspec.Struct, frozen=True):
     hidden: dict[str, Hidden]  # what masking hid in it, which a restarted gateway may not recognise by itself
 
 
-def forget_results() -> int:
-    """Delete the stored results of every owner, and return how many there were."""
-    stored = list(_folder().glob("*"))
-    for path in stored:
-        path.unlink(missing_ok=True)
-    return len(stored)
-
-
-def _folder() -> Path:
-    return paths.state_dir() / "results"
-
-
 class ResultStore:
-    """One owner's stored results. Another owner's handles don't resolve."""
+    """One owner's stored results. Another owner's handles don't resolve. Every method may block."""
 
-    def __init__(self, owner: str, keep_hours: float) -> None:
-        self._folder = _folder()
-        self._owner = owner
-        self._keep_hours = keep_hours
-        self._sweep()
+    def __init__(self, state: State, owner: str, settings: ResultSettings) -> None:
+        self._owner, self._settings = owner, settings
+        self._keep_seconds = settings.keep_hours * 3600
+        self._bucket = state.bucket(BUCKET, keep_seconds=self._keep_seconds, max_bytes=settings.max_stored_mb * 2**20)
+        self._next_sweep = 0.0
+        self.sweep_if_due()
 
     def put(self, stored: StoredResult) -> str:
-        """The new handle. Raises OSError when the result could not be kept."""
-        if time.monotonic() > self._next_sweep:
-            self._sweep()
+        """The new handle. Raises StateUnavailableError when the result could not be kept."""
         handle = f"res_{os.urandom(HANDLE_BYTES).hex()}"
-        path = self._path(handle)
-        files.write_atomic(path, msgspec.json.encode(stored), durable=False)
-        now = time.time()
-        os.utime(path, (now, now + self._keep_hours * 3600))
+        self._bucket.put((self._owner, handle), msgspec.json.encode(stored))
         return handle
 
     def get(self, handle: str) -> StoredResult:
-        path = self._path(handle.strip())
-        with contextlib.suppress(OSError, msgspec.DecodeError):
-            if path.stat().st_mtime > time.time():
-                return msgspec.json.decode(path.read_bytes(), type=StoredResult)
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(self._bucket.get((self._owner, handle.strip())) or b"", type=StoredResult)
         raise self._gone(handle)
 
     def require(self, handle: str) -> None:
         """Raise as `get` does if the result is gone, without reading it."""
-        with contextlib.suppress(OSError):
-            if self._path(handle.strip()).stat().st_mtime > time.time():
-                return
-        raise self._gone(handle)
+        if not self._bucket.has((self._owner, handle.strip())):
+            raise self._gone(handle)
+
+    def sweep_if_due(self) -> None:
+        """Delete the expired results of every owner."""
+        if time.monotonic() >= self._next_sweep:
+            self._next_sweep = time.monotonic() + min(SWEEP_EVERY_SECONDS, self._keep_seconds / 2)
+            self._bucket.sweep()
 
     def _gone(self, handle: str) -> TooltareError:
+        hours, megabytes = self._settings.keep_hours, self._settings.max_stored_mb
         return TooltareError(
-            f"The handle {handle[:40]!r} has expired or is unknown: results are kept for {self._keep_hours:g} h."
+            f"The handle {handle[:40]!r} has expired or is unknown: results are kept for {hours:g} h."
+            f" Past {megabytes:,} MB the oldest go sooner."
             " Check its spelling, or call the tool again if that is safe to repeat."
         )
-
-    def _path(self, handle: str) -> Path:
-        return self._folder / hashlib.sha256(ascii((self._owner, handle)).encode()).hexdigest()[:32]
-
-    def _sweep(self) -> None:
-        self._next_sweep = time.monotonic() + SWEEP_EVERY_SECONDS
-        with contextlib.suppress(OSError):
-            for path in self._folder.iterdir():
-                with contextlib.suppress(OSError):
-                    if path.stat().st_mtime < time.time() - SWEEP_GRACE_SECONDS:
-                        path.unlink()

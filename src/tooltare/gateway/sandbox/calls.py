@@ -3,6 +3,7 @@
 import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
@@ -23,13 +24,27 @@ ANSWER_CHARS = 160
 WRITES_WITH_ANSWERS = 20
 
 
+@dataclass(frozen=True)
+class Received:
+    """A successful call of a script, and its result."""
+
+    tool: Tool
+    arguments: dict[str, Any]
+    result: ToolResult
+
+
+def call_text(tool: str, arguments: Mapping[str, Any]) -> str:
+    """Values are shown whole or not at all, since half a value can't be masked."""
+    texts = {name: printable(msgspec.json.encode(value).decode()) for name, value in arguments.items()}
+    shown = (f"{name}={text if len(text) <= VALUE_CHARS else '...'}" for name, text in texts.items())
+    return f"{tool}({', '.join(shown)})"
+
+
 class Write:
-    """One write that a script sent. Values are shown whole or not at all, since half a value can't be masked."""
+    """One write that a script sent, and what became of it."""
 
     def __init__(self, tool: str, arguments: Mapping[str, Any]) -> None:
-        texts = {name: printable(msgspec.json.encode(value).decode()) for name, value in arguments.items()}
-        shown = (f"{name}={text if len(text) <= VALUE_CHARS else '...'}" for name, text in texts.items())
-        self.call = f"{tool}({', '.join(shown)})"
+        self.call = call_text(tool, arguments)
         self.state: Literal["done", "error", "no answer yet, so it may have happened"]
         self.state = "no answer yet, so it may have happened"
         self.answer = ""
@@ -51,7 +66,7 @@ type CallTool = Callable[[str, dict[str, Any]], Awaitable[ToolResult]]
 
 # After a failure, how long a write under way gets to finish, so that the error can say whether it happened.
 WRITE_GRACE_SECONDS = 2
-RECENT_BYTES = 64 * 2**20  # of results, kept in case the script passes one on as text
+RECENT_BYTES = 64 * 2**20  # of results, kept to be passed on as text, or stored if the script fails
 
 
 class ScriptCalls:
@@ -70,7 +85,7 @@ class ScriptCalls:
         self._parameters: dict[Tool, Parameters] = {}
         self._tasks: dict[asyncio.Task[None], CallRequest] = {}
         self._failed = False
-        self._recent: deque[ToolResult] = deque()
+        self.recent: deque[Received] = deque()
         self._recent_bytes = 0
 
     @property
@@ -140,19 +155,19 @@ class ScriptCalls:
             write.answered(result)
         if not result.is_error:
             self.latest[tool.id] = result
-            self._remember(result)
+            self._remember(Received(tool, arguments, result))
         return result
 
-    def _remember(self, result: ToolResult) -> None:
-        self._recent.append(result)
-        self._recent_bytes += result.size
-        while self._recent_bytes > RECENT_BYTES and len(self._recent) > 1:
-            self._recent_bytes -= self._recent.popleft().size
+    def _remember(self, received: Received) -> None:
+        self.recent.append(received)
+        self._recent_bytes += received.result.size
+        while self._recent_bytes > RECENT_BYTES and len(self.recent) > 1:
+            self._recent_bytes -= self.recent.popleft().result.size
 
     def _original_text(self, value: object) -> str | None:
         """The text that `value` was parsed from, if it is an unchanged result of this script."""
         wanted = msgspec.json.encode(value)
-        for result in reversed(self._recent):
+        for result in (received.result for received in reversed(self.recent)):
             text = Parts(result).exact_text if result.size >= len(wanted) else ""
             if (data := as_json(text)) is not None and msgspec.json.encode(parse_exactly(data)) == wanted:
                 return text

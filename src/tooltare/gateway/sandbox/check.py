@@ -10,9 +10,9 @@ from typing import Any, Self
 
 from tooltare.errors import TooltareError
 from tooltare.gateway.sandbox.messages import ToolUse
-from tooltare.text import did_you_mean, plural
+from tooltare.text import plural
 from tooltare.tools.catalog import Catalog
-from tooltare.tools.names import identifiers
+from tooltare.tools.names import identifiers, meant_parameter
 from tooltare.tools.shape import Choice, Dictionary, Either, Field, Items, Record, Scalar, Shape, parameters_of
 from tooltare.tools.signature import signature
 from tooltare.tools.tool import Risk, Tool, names_with_default
@@ -118,7 +118,10 @@ def _fault(use: ToolUse, catalog: Catalog, ceiling: Risk) -> str:
     parameters = Parameters.of(tool)
     unknown = [keyword for keyword in use.keywords if keyword not in parameters.by_keyword]
     if unknown and not parameters.takes_others:
-        hint = did_you_mean(unknown[0], parameters.by_keyword)
+        sent = {parameters.by_keyword[word].name for word in use.keywords if word not in unknown}
+        unused = [field for field in parameters.fields if field.name not in sent]
+        right = meant_parameter(unknown[0], [f.name for f in unused], [f.name for f in unused if f.required])
+        hint = f" Did you mean {right!r}?" if right else ""
         return f"{tool.id} has no parameter {unknown[0]!r}.{hint}\n{signature(tool)}"
     given = {parameters.by_keyword[keyword].name for keyword in use.keywords if keyword not in unknown}
     given |= names_with_default(tool.input_schema) | {f.name for f in parameters.fields if f.default is not None}

@@ -13,6 +13,8 @@ class RunScript(Tagged, frozen=True):
     code: str
     tools: dict[str, list[str]]  # by server
     literals: dict[str, str]  # text to replace in the script's strings
+    aliases: dict[str, str]  # names in the code that spell a tool as a client does, and the tools' ids
+    arguments: str  # JSON, for the function of a saved script
     may_write: bool  # if so, background jobs are given time to finish
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ import msgspec
 from tooltare.errors import WorkerLostError
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.sandbox import check, failure, messages
-from tooltare.gateway.sandbox.calls import CallTool, ScriptCalls, list_writes
+from tooltare.gateway.sandbox.calls import CallTool, Received, ScriptCalls, list_writes
 from tooltare.processes import workers
 from tooltare.settings import ScriptSettings
 from tooltare.tools.catalog import Catalog
@@ -88,6 +89,8 @@ _events = msgspec.json.Decoder(list[messages.GuestEvent]).decode
 class ScriptOutcome:
     result: ToolResult  # neither masked nor shortened
     failure: Literal["refused", "failed"] | None = None  # a refused script called no tool
+    received: tuple[Received, ...] = ()  # the last good results, oldest first
+    unknown: messages.ToolUse | None = None  # the call to a tool that does not exist, if that is why it failed
 
 
 class _RefusedError(Exception):
@@ -113,12 +116,15 @@ class ScriptRun:
         self._stdout: list[str] = []
         self._stderr: list[str] = []
         self._planned = False
+        self._code = ""
+        self._uses: list[messages.ToolUse] = []
         self._faults: list[tuple[int, str]] = []
         self._call_count = 0
         self._last: messages.Finished | messages.Raised | None = None
 
     async def outcome(self, job: messages.RunScript) -> ScriptOutcome:
         try:
+            self._code = job.code
             self._worker.send(job)
             result = self._result(job.code, await self._follow())
             assert isinstance(self._last, messages.Finished)
@@ -128,17 +134,29 @@ class ScriptRun:
                 notes.append(list_writes(failure.WRITES_SO_FAR, self.calls.writes))
             elif unseen:
                 notes.append(list_writes("These writes were never awaited, and failed:", unseen))
-            return ScriptOutcome(result.with_note("\n".join(notes)))
+            return ScriptOutcome(result.with_note("\n".join(notes)), received=tuple(self.calls.recent))
         except _RefusedError as refusal:
-            return ScriptOutcome(ToolResult.saying(str(refusal), is_error=True), "refused")
+            return ScriptOutcome(ToolResult.saying(str(refusal), is_error=True), "refused", unknown=self._unknown())
         except _FailedError as error:
             if not self.worker_is_free:
                 self._worker.dismiss()
             await self.calls.settle(failed=True)
             progress = failure.progress(self.calls, "".join(self._stdout + self._stderr))
-            return ScriptOutcome(ToolResult.saying("\n".join([str(error), *progress]), is_error=True), "failed")
+            result = ToolResult.saying("\n".join([str(error), *progress]), is_error=True)
+            return ScriptOutcome(result, "failed", tuple(self.calls.recent), self._unknown())
         finally:
             self.calls.abandon()
+
+    def _unknown(self) -> messages.ToolUse | None:
+        uses = [use for use in self._uses if use.tool not in self._catalog.by_id]
+        if not isinstance(self._last, messages.Raised):
+            return next((use for use in uses if use.certain), None)
+        name = self._last.tool
+        if undefined := re.match(r"NameError: name '(\w+)'", self._last.text):
+            name = undefined[1] if re.search(rf"await\s+{undefined[1]}\(", self._code) else ""
+        if not name or name in self._catalog.by_id:
+            return None
+        return next((use for use in uses if use.tool == name), messages.ToolUse(0, name, certain=False))
 
     async def _follow(self) -> messages.ScriptEnd:
         while True:
@@ -174,7 +192,7 @@ class ScriptRun:
         match event:
             case messages.Planned(uses):
                 self._faults += check.faults(uses, self._catalog, self._ceiling)
-                self._planned = True
+                self._planned, self._uses = True, uses
                 if uses:
                     self._worker.send(messages.Verdict(may_run=not self._faults))
             case messages.CallRequest():

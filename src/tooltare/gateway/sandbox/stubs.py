@@ -6,11 +6,11 @@ from pathlib import Path
 
 from tooltare import files
 from tooltare.errors import TooltareError
-from tooltare.jsondata import JsonObject
 from tooltare.text import printable
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.names import identifier, identifiers
-from tooltare.tools.shape import Choice, Dictionary, Either, Items, Record, Scalar, Shape, parameters_of, shape_of
+from tooltare.tools.returns import Returns, return_shape
+from tooltare.tools.shape import ANY, Choice, Dictionary, Either, Items, Record, Scalar, Shape, parameters_of
 from tooltare.tools.tool import Tool
 
 PACKAGE = "servers"
@@ -51,9 +51,9 @@ class Hints:
         others = [f"**_others: {_ANY}"] if record.open and "_others" not in keywords.values() else []
         return ", ".join([*(["*"] if parts else []), *parts, *others])
 
-    def of(self, schema: JsonObject, name: str) -> str:
-        """The hint for any value of `schema`. Its TypedDicts are called after `name`."""
-        return self._hint(shape_of(schema), name)
+    def of(self, shape: Shape, name: str) -> str:
+        """The hint for any value of this shape. Its TypedDicts are called after `name`."""
+        return self._hint(shape, name)
 
     def _hint(self, shape: Shape, name: str) -> str:
         match shape:
@@ -70,7 +70,7 @@ class Hints:
             case Record():
                 return f"_b.dict[_b.str, {_ANY}]" if shape.open else self._declare(shape, name)
             case Either(options):
-                return " | ".join(dict.fromkeys(self._hint(option, name) for option in options))
+                return " | ".join(dict.fromkeys(self._hint(option, name) for option in options)) or _ANY
 
     def _declare(self, record: Record, name: str) -> str:
         hints = [(field, self._hint(field.shape, field.name)) for field in record.fields]
@@ -82,10 +82,10 @@ class Hints:
         return self._names[fields]
 
 
-def write_stubs(catalog: Catalog, folder: Path) -> list[Path]:
+def write_stubs(catalog: Catalog, folder: Path, returns: Returns = return_shape) -> list[Path]:
     """Write `folder/servers/`, and return its files. Only files that an earlier run wrote are replaced or removed."""
     package = folder / PACKAGE
-    texts = {package / f"{server}.pyi": _module(tools) for server, tools in catalog.servers.items()}
+    texts = {package / f"{server}.pyi": _module(tools, returns) for server, tools in catalog.servers.items()}
     texts[package / "__init__.pyi"] = _package(list(catalog.servers))
     try:
         present = set(package.glob("*.pyi"))
@@ -113,14 +113,14 @@ def _package(servers: Sequence[str]) -> str:
     return f"{imports}\nclass ToolError(RuntimeError):\n    tool: str\n"
 
 
-def _module(tools: Sequence[Tool]) -> str:
+def _module(tools: Sequence[Tool], returns: Returns) -> str:
     types = Hints()
-    functions = [_function(tool, types) for tool in tools]
+    functions = [_function(tool, types, returns(tool)) for tool in tools]
     return "\n\n".join(filter(None, [IMPORTS, "\n".join(types.declarations), *functions])) + "\n"
 
 
-def _function(tool: Tool, types: Hints) -> str:
-    returns = types.of(tool.output_schema or {}, f"{tool.function}_result")
+def _function(tool: Tool, types: Hints, shape: Shape | None) -> str:
+    returns = types.of(shape or ANY, f"{tool.function}_result")
     notes = [f"{f.name}: {f.description}" for f in parameters_of(tool.input_schema).fields if f.description]
     prose = "\n\n".join(filter(None, [f"[{tool.risk.label}] {tool.description.strip()}".strip(), "\n".join(notes)]))
     escaped = printable(prose).replace("\\", "\\\\").replace('"""', r"\"\"\"")

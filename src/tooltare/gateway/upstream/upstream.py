@@ -44,6 +44,8 @@ PATIENCE_SECONDS = 2
 # A list this new is not asked for again, however many searches miss or calls are refused.
 RELIST_RUNNING_SECONDS = 0.25
 RELIST_STOPPED_SECONDS = 300
+# A server that was started only to list its tools waits this long for a first call, which is likeliest right away.
+NEVER_CALLED_SECONDS = 30
 # After this long without a call, no task is still relying on what a stateful server held.
 REPLICA_KEPT_SECONDS = 3600
 _REPLICA = os.urandom(8)
@@ -145,7 +147,7 @@ class Upstream:
     def prefetch(self) -> None:
         """Start the server in the background to refresh its lists.
 
-        If they were already cached, stop the server after refreshing them, unless a call arrives.
+        Unless a call arrives, it is stopped again: at once if its lists were already cached, and else soon.
         """
         if not (self._sessions or self.starting or self._backoff.remaining or self._closed):
             self._start_for(self._context.client)
@@ -268,9 +270,10 @@ class Upstream:
         self._follow()
         if session.connection.fault:  # it ended right after its list
             self._lost(session)
-        elif known and not self._used:
-            self._work.spawn(self._stop_unless_used())
-        elif self.settings.idle_timeout:
+            return session
+        if not self._used:
+            self._work.spawn(self._stop_unless_used(0 if known else NEVER_CALLED_SECONDS))
+        if self.settings.idle_timeout:
             self._stop_when_idle(self.settings.idle_timeout)
         return session
 
@@ -348,8 +351,9 @@ class Upstream:
         while self._sessions:
             self._dispose(self._sessions.popitem()[1])
 
-    async def _stop_unless_used(self) -> None:
+    async def _stop_unless_used(self, seconds: float) -> None:
         await self.lists.fetched(*LISTS)
+        await asyncio.sleep(seconds)
         if not self._used:
             self._stop()
 

@@ -1,14 +1,17 @@
 """The text of a search answer. Each hit starts a line with its name, and no other line does."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from tooltare.text import CUT, compact_json, indented, plural, summary
 from tooltare.tools.catalog import Catalog
-from tooltare.tools.signature import definition, signature
-from tooltare.tools.tool import Tool
+from tooltare.tools.returns import Returns
+from tooltare.tools.shape import Shape
+from tooltare.tools.signature import definition, signature, typed_signature
+from tooltare.tools.tool import Risk, Tool
 
 if TYPE_CHECKING:
     from tooltare.tools.search.ranking import Hit, Ranking
@@ -18,6 +21,7 @@ MAX_SIGNATURES = 5
 SIGNATURES_CHARS = 1100
 ANSWER_CHARS = 1900
 NEAREST = 5
+SHORT_PARAMETERS_CHARS = 80  # a runner-up shows parameters this short, which cost far less than a second search
 DEFINITIONS_CHARS = 40_000
 SERVER_CHARS = 8000
 INSTRUCTIONS_CHARS = 10_000
@@ -31,39 +35,59 @@ HOW_TO_READ = "Search exact names for full definitions."
 class SearchAnswer:
     text: str
     tools: tuple[Tool, ...] = ()  # the hits, best first
+    clear: tuple[Tool, ...] = ()  # those that stand out, and are shown with their parameters and return types
 
 
-def matches(ranking: "Ranking", unknown: Sequence[str], *, explain: bool) -> SearchAnswer:
-    """Signatures for the clear winners, a line each for the plausible rest, and nothing for the others."""
+def matches(ranking: "Ranking", unknown: Sequence[str], returns: Returns, *, explain: bool) -> SearchAnswer:
+    """Signatures for the clear winners and for each step's best tool, and a short line for the plausible rest."""
     if not ranking.hits:
         return SearchAnswer(_no_match(ranking))
     fits = ranking.hits[0].named or ranking.confidence.fit >= 0
     hits = ranking.hits if fits else ranking.hits[:NEAREST]
     signed = _signatures(hits, MAX_SIGNATURES if fits else 1)
-    lines = signed + [_brief(hit.tool) for hit in hits[len(signed) :]]
-    lines = lines[: max(len(_within(lines, ANSWER_CHARS)), len(signed), NEAREST)]
+    room = len(_within(signed + [_brief(hit.tool) for hit in hits[len(signed) :]], ANSWER_CHARS))
+    hits = hits[: max(room, len(signed), NEAREST)]
+    clear = dict.fromkeys([*(hit.tool for hit in hits[: len(signed)]), *(ranking.step_winners if fits else ())])
+    tools = list(dict.fromkeys([*(hit.tool for hit in hits), *clear]))
+    lines = [
+        _with_signature(tool, returns) if tool in clear else _brief(tool, parameters=fits and place < NEAREST)
+        for place, tool in enumerate(tools)
+    ]
     if explain:
-        lines = [f"{line}\n{_why(hit)}" for line, hit in zip(lines, hits, strict=False)]
+        lines[: len(hits)] = [f"{line}\n{_why(hit)}" for line, hit in zip(lines, hits, strict=False)]
     heading = [] if fits else [f"{_no_match(ranking)} The nearest:"]
-    return _answer(heading, lines, [hit.tool for hit in hits[: len(lines)]], *_unnamed(unknown), HOW_TO_READ)
+    return _answer(heading, lines, tools, list(clear), *_unnamed(unknown), HOW_TO_READ)
 
 
-def definitions(tools: Sequence[Tool], unknown: Sequence[str]) -> SearchAnswer:
-    whole = _within(map(definition, tools), DEFINITIONS_CHARS)
+def guesses(tools: Sequence[Tool], returns: Returns) -> str:
+    """The lines for the tools that an unknown name may have meant."""
+    return "\n".join(_with_signature(tool, returns) for tool in tools)
+
+
+def compact_signature(tool: Tool, returns: Shape | None) -> str:
+    """An indented line that is no hit, and that leaves out each `: str`. The heading above it must say so."""
+    risk = "" if tool.risk is Risk.READ else f" [{tool.risk.label}]"
+    return "  " + re.sub(r": str(?=[,)}])", "", typed_signature(tool, returns)) + risk
+
+
+def definitions(tools: Sequence[Tool], unknown: Sequence[str], returns: Returns) -> SearchAnswer:
+    whole = _within((definition(tool, returns(tool)) for tool in tools), DEFINITIONS_CHARS)
     rest = _within(map(_brief, tools[len(whole) :]), SERVER_CHARS)
     shown = len(whole) + len(rest)
     notes = _unnamed(unknown)
     if shown < len(tools):
         notes.append(f"{len(tools) - shown:,} more are not shown: ask for fewer, as server.tool.")
-    return _answer([], whole + rest, tools[:shown], *notes, *([HOW_TO_READ] if rest else []))
+    return _answer([], whole + rest, tools[:shown], tools[: len(whole)], *notes, *([HOW_TO_READ] if rest else []))
 
 
-def server(catalog: Catalog, name: str, *, namesakes: Sequence[Tool]) -> SearchAnswer:
+def server(catalog: Catalog, name: str, returns: Returns, *, namesakes: Sequence[Tool]) -> SearchAnswer:
     """A server's instructions, and its tools in as much detail as fits. A tool of the same name comes first, whole."""
     own = catalog.servers[name]
     namesakes = namesakes[:NEAREST]
     others = [tool for tool in own if tool not in namesakes]
-    for form in (_with_signature, _brief, _bare):
+    typed = partial(_with_signature, returns=returns)
+    forms: list[Callable[[Tool], str]] = [typed, _with_signature, _brief, _bare]
+    for form in forms:
         lines = _within(map(form, others), SERVER_CHARS)
         if len(lines) == len(others):
             break
@@ -74,7 +98,8 @@ def server(catalog: Catalog, name: str, *, namesakes: Sequence[Tool]) -> SearchA
     left = len(others) - len(lines)
     notes = [f'{left:,} are not shown: search "{name}" with a task.'] if left else []
     shown = [*namesakes, *others[: len(lines)]]
-    return _answer(heading, [*map(definition, namesakes), *lines], shown, *notes, HOW_TO_READ)
+    whole = [definition(tool, returns(tool)) for tool in namesakes]
+    return _answer(heading, whole + lines, shown, shown if form is typed else namesakes, *notes, HOW_TO_READ)
 
 
 def overview(catalog: Catalog) -> SearchAnswer:
@@ -105,18 +130,25 @@ def _no_match(ranking: "Ranking") -> str:
     return f"{NO_MATCH} There may be no tool for this; if a server should have one, search its name."
 
 
-def _answer(heading: list[str], lines: list[str], tools: Sequence[Tool], *notes: str) -> SearchAnswer:
-    return SearchAnswer("\n".join([*heading, *lines, " ".join([HOW_TO_CALL, *notes])]), tuple(tools))
+def _answer(
+    heading: list[str], lines: list[str], tools: Sequence[Tool], clear: Sequence[Tool], *notes: str
+) -> SearchAnswer:
+    return SearchAnswer("\n".join([*heading, *lines, " ".join([HOW_TO_CALL, *notes])]), tuple(tools), tuple(clear))
 
 
-@lru_cache(maxsize=2048)
-def _with_signature(tool: Tool) -> str:
-    return f"{signature(tool)} [{tool.risk.label}] {summary(tool.description, 160)}".rstrip()
+def _with_signature(tool: Tool, returns: Returns = lambda _: None) -> str:
+    shape = returns(tool)
+    head = typed_signature(tool, shape) if shape else _signature(tool)
+    return f"{head} [{tool.risk.label}] {summary(tool.description, 160)}".rstrip()
+
+
+_signature = lru_cache(maxsize=2048)(signature)
 
 
 @lru_cache(maxsize=8192)
-def _brief(tool: Tool) -> str:
-    return f"{_bare(tool)} {summary(tool.description, 60)}".rstrip()
+def _brief(tool: Tool, *, parameters: bool = False) -> str:
+    is_short = parameters and len(_signature(tool)) - len(tool.id) <= SHORT_PARAMETERS_CHARS
+    return f"{_signature(tool) if is_short else tool.id} [{tool.risk.label}] {summary(tool.description, 60)}".rstrip()
 
 
 def _bare(tool: Tool) -> str:

@@ -2,8 +2,10 @@
 
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING, Literal, Self
 from weakref import WeakKeyDictionary
 
@@ -11,20 +13,25 @@ from tooltare.errors import TooltareError
 from tooltare.settings import SearchSettings
 from tooltare.tasks import yield_gil
 from tooltare.tools.catalog import Catalog
+from tooltare.tools.returns import Returns, return_shape
 from tooltare.tools.search import answer as answers
 from tooltare.tools.search.answer import SearchAnswer
+from tooltare.tools.search.encoder import EncoderProcess
 from tooltare.tools.search.indexer import Indexer
 from tooltare.tools.search.model import EmbeddingModel, VectorCache, find_model
-from tooltare.tools.search.names import code_like, pieces
+from tooltare.tools.search.names import MAX_NAME_CHARS, code_like, pieces
+from tooltare.tools.search.words import spaced
+from tooltare.tools.tool import Tool
 
 if TYPE_CHECKING:
-    from tooltare.tools.search.dense import DenseIndex, Encoder
+    from tooltare.tools.search.dense import DenseIndex
     from tooltare.tools.search.lexical import Lexicon
     from tooltare.tools.search.ranking import Ranking, SearchIndex
 
 MAX_QUERY_CHARS = 4000  # a hundred names, or a long request
 # A search embeds this many new tools itself, in about a second, so one changed server never turns it lexical.
 MAX_EMBEDDED_IN_SEARCH = 256
+MAX_GUESSES = 4
 RECHECK_SECONDS = 10  # another process may finish the work, but looking costs more than a search
 _NEXT_STEP = "Run `tooltare status --wait`"
 
@@ -45,7 +52,7 @@ class Finder:
         self._stop = threading.Event()
         self._settings = settings
         self._indexer = Indexer(settings.model, self._stop)
-        self._loaded: tuple[EmbeddingModel, Encoder] | None = None
+        self._loaded: tuple[EmbeddingModel, EncoderProcess] | None = None
         self._load_failure = ""
         self._vectors: WeakKeyDictionary[Catalog, DenseIndex] = WeakKeyDictionary()
         self._looked: WeakKeyDictionary[Catalog, tuple[int, float]] = WeakKeyDictionary()
@@ -58,16 +65,18 @@ class Finder:
     def __exit__(self, *error: object) -> None:
         self.close()
 
-    def answer(self, catalog: Catalog, query: str, *, explain: bool = False) -> SearchAnswer:
+    def answer(
+        self, catalog: Catalog, query: str, *, explain: bool = False, returns: Returns = return_shape
+    ) -> SearchAnswer:
         """The answer to a task, a server's name, or exact names. `catalog` is all that the asker may see."""
         text = query.strip()[:MAX_QUERY_CHARS]
         if not catalog.tools or not any(map(str.isalnum, text)):
             return answers.overview(catalog)
-        found = self._by_name(catalog, text)
+        found = self._by_name(catalog, text, returns)
         verdict = "the query is a name, so nothing was ranked"
         if found is None:
             ranking = self.rank(catalog, text)
-            found = answers.matches(ranking, _absent(catalog, text), explain=explain)
+            found = answers.matches(ranking, _absent(catalog, text), returns, explain=explain)
             verdict = f"{self.state(catalog)}. {ranking.confidence}" if explain else ""
         if len(query.strip()) > MAX_QUERY_CHARS:
             found = replace(
@@ -77,8 +86,20 @@ class Finder:
 
     def rank(self, catalog: Catalog, query: str) -> "Ranking":
         """The plausible tools for a task, best first. The catalog must not be empty. Blocks, as `answer` does."""
-        dense = self._dense(catalog)
-        return self._index(catalog).rank(query.strip()[:MAX_QUERY_CHARS], dense.cosines if dense else None)
+        text = query.strip()[:MAX_QUERY_CHARS]
+        if dense := self._dense(catalog):
+            with suppress(TooltareError):  # the model's process could not be started again
+                return self._index(catalog).rank(text, cache(dense.cosines))
+        return self._index(catalog).rank(text, None)
+
+    def guess(self, catalog: Catalog, name: str, argument_names: Iterable[str]) -> list[Tool]:
+        """The tools that an unknown name most likely meant: by its spelling, and then as a query with its arguments."""
+        if not catalog.tools:
+            return []
+        query = spaced(" ".join([name[:MAX_NAME_CHARS].removeprefix("mcp__"), *argument_names])[:MAX_QUERY_CHARS])
+        ranked = [hit.tool for hit in self.rank(catalog, query).hits]
+        tools = [*catalog.nearest(name, 2, cutoff=0.85), *ranked[: MAX_GUESSES - 1], *catalog.nearest(name)]
+        return list(dict.fromkeys(tools))[:MAX_GUESSES]
 
     def prepare(self, catalog: Catalog) -> None:
         """Start fetching the model and embedding these tools, and return at once."""
@@ -117,14 +138,16 @@ class Finder:
 
     def close(self) -> None:
         self._indexer.stop()
+        if self._loaded:
+            self._loaded[1].close()
 
-    def _by_name(self, catalog: Catalog, text: str) -> SearchAnswer | None:
+    def _by_name(self, catalog: Catalog, text: str, returns: Returns) -> SearchAnswer | None:
         names = self._index(catalog).names
         tools = catalog.resolve(text)
         if server := names.server(text):
-            return answers.server(catalog, server, namesakes=tools)
+            return answers.server(catalog, server, returns, namesakes=tools)
         if tools:
-            return answers.definitions(tools, [])
+            return answers.definitions(tools, [], returns)
         words = pieces(text)
         exact = {word: catalog.resolve(word) for word in words}
         if not any(exact.values()) or not all(exact[word] or code_like(word) for word in words):
@@ -132,7 +155,7 @@ class Finder:
         if len(words) > 1 and names.spelling(text):  # `read file` asks for `read_file`, not for `read` and `file`
             return None
         found = [tool for word in words for tool in exact[word] or (catalog.tools[row] for row in names.near(word))]
-        return answers.definitions(list(dict.fromkeys(found)), [word for word in exact if not exact[word]])
+        return answers.definitions(list(dict.fromkeys(found)), [word for word in exact if not exact[word]], returns)
 
     def _index(self, catalog: Catalog) -> "SearchIndex":
         from tooltare.tools.search.lexical import Lexicon
@@ -159,15 +182,17 @@ class Finder:
 
     def _load(self, catalog: Catalog) -> "DenseIndex":
         model = self._ready_model(catalog)
-        from tooltare.tools.search.dense import DenseIndex, Encoder
-
         if self._loaded is None:
-            try:
-                self._loaded = (model, Encoder(model))
-            except TooltareError as error:
-                self._load_failure = str(error)
-                raise
-        return DenseIndex(catalog.tools, self._loaded[1], VectorCache(model), self._stop)
+            self._loaded = (model, EncoderProcess(model))
+        encoder = self._loaded[1]
+        try:
+            encoder.start()
+            from tooltare.tools.search.dense import DenseIndex  # NumPy loads here while the model loads there
+
+            return DenseIndex(catalog.tools, encoder.embed, VectorCache(model), self._stop)
+        except TooltareError as error:
+            self._load_failure = str(error)
+            raise
 
 
 def _absent(catalog: Catalog, text: str) -> list[str]:

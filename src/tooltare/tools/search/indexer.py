@@ -129,7 +129,8 @@ def main(folder: str | None = None) -> None:
 
 
 def _index(tools: list[Tool], folder: str | None, outgoing: BinaryIO) -> None:
-    from tooltare.tools.search.dense import Encoder, embedded
+    from tooltare.tools.search.dense import embedded
+    from tooltare.tools.search.encoder import Encoder
 
     model = find_model(folder)
     if model is None:
@@ -139,7 +140,7 @@ def _index(tools: list[Tool], folder: str | None, outgoing: BinaryIO) -> None:
     random.shuffle(tools)  # so gateways that start together share the work, with no lock
     done = 0
     for some in batched(tools, TOOLS_PER_WRITE):
-        cache.write({cache.key(tool): embedded(tool, encoder) for tool in cache.missing(some)})
+        cache.write({cache.key(tool): embedded(tool, encoder.embed) for tool in cache.missing(some)})
         done += len(some)
         workers.send(outgoing, IndexerNote(f"Indexed {done:,} of {len(tools):,} tools"))
 

@@ -50,11 +50,13 @@ class Confidence:
         return f"fit {self.fit:+.2f} ({likeness}, {self.unknown:.0%} unknown{missing}; below 0 is no good match)"
 
 
-MAX_STEPS = 4
+MAX_STEPS = 4  # that count towards the score
+MAX_LISTED_STEPS = 8  # that each get their best tool
 # The more words there are, the less one slip matters, and the likelier that a rare word is taken for one.
 MAX_WORDS_TO_MEND = 10
 _MENDABLE = re.compile(r"(?<![\w/.@])[A-Za-z]{4,20}(?![\w/@])")
 _CODE_NAME = re.compile(r"(?<!\S)[A-Za-z][A-Za-z0-9]*(?:_+[A-Za-z0-9]+)+(?!\S)")
+_LISTED_STEP_END = re.compile(r"[.?!,]\s+|[;\n]|->|\b(?:and then|then|and)\b")
 _STEP_END = re.compile(r"[.?!;,]\s+|\b(?:and then|then|and)\b")
 
 
@@ -112,6 +114,9 @@ type Meaning = Callable[[str], Floats]  # each tool's cosine similarity to a tex
 WORDS_WEIGHT = 0.35
 SYNONYM_WEIGHT = 0.7
 STEP_WEIGHT = 0.4
+CONTEXT_WEIGHT = 0.3
+STEP_FLOOR = 0.45  # a step whose best tool scores less is probably a detail, and no step
+STEP_FLOOR_IN_WORDS = 0.12
 SERVER_BONUS = 0.08
 NAME_IN_WORDS = "name in words"
 PHRASE_BONUS = 0.1  # the task is the tool's name, in words
@@ -136,6 +141,7 @@ class Ranking:
     hits: list[Hit]
     confidence: Confidence
     steps: list[str]  # the parts of a task that asks for several things
+    step_winners: tuple[Tool, ...] = ()  # the best tool for each step of a request for several things
 
 
 class SearchIndex:
@@ -167,7 +173,22 @@ class SearchIndex:
             )
             for row in rows
         ]
-        return Ranking(hits, self._confidence(query, by_term, rows[:3], parts.get("meaning")), query.steps)
+        confidence = self._confidence(query, by_term, rows[:3], parts.get("meaning"))
+        return Ranking(hits, confidence, query.steps, self._step_winners(query, scores, meaning) if hits else ())
+
+    def _step_winners(self, query: Query, overall: Floats, meaning: Meaning | None) -> tuple[Tool, ...]:
+        """Each step is ranked by itself. The whole request breaks near-ties, since it often names the server."""
+        steps = [step for step in _LISTED_STEP_END.split(query.text) if terms(step)]
+        winners = []
+        for step in steps[:MAX_LISTED_STEPS] if len(steps) > 1 else ():
+            words = self._words(self._by_term(terms(step)))
+            scores = words + meaning(step) if meaning else words.copy()
+            for server in self.names.servers_in(step):
+                scores[self._servers[server]] += SERVER_BONUS
+            row = int(np.argmax(scores + CONTEXT_WEIGHT * overall))
+            if words[row] and scores[row] >= (STEP_FLOOR if meaning else STEP_FLOOR_IN_WORDS):
+                winners.append(self.tools[row])
+        return tuple(dict.fromkeys(winners))
 
     def _parts(self, query: Query, by_term: dict[str, Floats], meaning: Meaning | None) -> dict[str, Floats]:
         parts = {"words": self._words(by_term)}

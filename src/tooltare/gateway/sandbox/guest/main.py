@@ -6,6 +6,7 @@ import contextlib
 import inspect
 import json
 import math
+import operator
 import os
 import re
 import sys
@@ -15,10 +16,10 @@ from collections.abc import Awaitable, Callable, Iterator
 from types import CodeType, ModuleType
 from typing import Any
 
-from . import library, output, servers
+from . import library, numbers, output, servers
 from .analysis import Names, tool_uses
 from .loop import HostCallback, HostChannel, Loop
-from .rewrite import LAST_VALUE, RETURN, rewritten
+from .rewrite import ARGUMENTS, LAST_VALUE, RETURN, rewritten
 
 FILENAME = "<script>"
 SCRATCH_FOLDER = "/data"  # the engine's own, in memory
@@ -95,8 +96,13 @@ async def main(exchange: HostCallback, finish: Callable[..., Awaitable[None]]) -
 
 async def _run(job: dict[str, Any], script: ModuleType, host: HostChannel, loop: Loop, jobs: _BackgroundJobs) -> Any:
     scope = {module.__name__: module for module in PRELOADED} | servers.install(job["tools"], loop)
+    paths = {name: value.__name__ for name, value in scope.items()}
+    for alias, tool in job["aliases"].items():
+        paths[alias], scope[alias] = f"{servers.PACKAGE}.{tool}", operator.attrgetter(tool)(scope[servers.PACKAGE])
+    if job["arguments"]:
+        scope[ARGUMENTS] = numbers.parse(job["arguments"])
     tree = ast.parse(job["code"], FILENAME)
-    names = Names(tree, {name: value.__name__ for name, value in scope.items()})
+    names = Names(tree, paths)
     uses = tool_uses(tree, names)
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     code = compile(rewritten(tree, names, job["literals"]), FILENAME, "exec", flags, dont_inherit=True)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from .analysis import Names
 
 RETURN = "__return__"  # the exception that carries a value out of the script's top level
+ARGUMENTS = "__arguments__"  # of a saved script's function
 LAST_VALUE = "__value__"
 # These are called for their effect, and the count that they return is no answer.
 _WRITERS = frozenset({"write", "writerow", "writeheader"})
