@@ -56,6 +56,11 @@ class Reply:
         return "\n".join(block["text"] for block in self.result["content"] if block["type"] == "text")
 
     @property
+    def output(self) -> str:
+        """What a script printed, without the notes that follow it."""
+        return str(self.result["content"][0]["text"])
+
+    @property
     def is_error(self) -> bool:
         return bool(self.result.get("isError"))
 

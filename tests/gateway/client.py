@@ -61,6 +61,11 @@ def text(result):
     return "\n".join(block["text"] for block in result["content"] if block["type"] == "text")
 
 
+def output(result):
+    """What a script printed, without the notes that follow it."""
+    return result["content"][0]["text"].strip()
+
+
 def data(result):
     assert not result.get("isError"), result
     return json.loads(text(result))

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.gateway.client import data, journal, server, text, write_config
+from tests.gateway.client import data, journal, output, server, text, write_config
 
 SPELLINGS = [
     "my_app.save_note",
@@ -69,7 +69,7 @@ def test_a_denied_tool_is_never_listed_found_or_called(connect, switch):
 
 def test_a_wrong_name_gets_the_nearest_and_an_ambiguous_one_the_choices(connect):
     client = connect(write_config({"a": server("a"), "b": server("b")}))
-    assert "Nearest: a.save_note" in text(client.call("a.savenotes"))
+    assert "The nearest:\na.save_note(text: str" in text(client.call("a.savenotes"))
     assert "a.echo, b.echo" in text(client.call("echo"))
     assert not journal("a", "tools/call") + journal("b", "tools/call")
 
@@ -133,7 +133,7 @@ def test_what_lax_servers_accept_reaches_the_server_as_it_was_sent(connect):
         assert data(client.tool("call_tool_destructive", name="a.lax", args=sent))["arguments"] == sent
         assert data(client.tool("a__lax", **sent))["arguments"] == sent
     code = "print((await a.lax(name='x', count='10', rows='[]'))['arguments'])"
-    assert text(client.tool("call_tool_destructive", code=code)).strip() == "{'name': 'x', 'count': '10', 'rows': '[]'}"
+    assert output(client.tool("call_tool_destructive", code=code)) == "{'name': 'x', 'count': '10', 'rows': '[]'}"
 
 
 def test_what_no_server_accepts_is_still_refused(connect):

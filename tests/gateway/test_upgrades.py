@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.gateway.client import data, eventually, journal, server, text, write_config
+from tests.gateway.client import data, eventually, journal, output, server, text, write_config
 from tests.gateway.upstream.remote.scripted import Scripted
 from tooltare import paths
 from tooltare.gateway.gateway import Gateway
@@ -119,9 +119,9 @@ def test_search_finds_a_tool_that_an_upgrade_added(connect, upgraded, query):
 def test_a_script_reaches_a_tool_that_an_upgrade_added_before_or_after_the_server_started(connect, upgraded):
     client = connect(upgraded)
     script = "print((await a.{}())['tool'])".format
-    assert text(client.tool("call_tool_read", code=script("export_invoice"))).strip() == "export_invoice"
+    assert output(client.tool("call_tool_read", code=script("export_invoice"))) == "export_invoice"
     offer(newest=READ)
-    eventually(lambda: text(client.tool("call_tool_read", code=script("newest"))).strip() == "newest")
+    eventually(lambda: output(client.tool("call_tool_read", code=script("newest"))) == "newest")
 
 
 def test_a_script_that_has_made_a_call_is_not_run_again_for_a_new_list(connect, upgraded):
@@ -149,7 +149,7 @@ async def test_search_does_not_offer_a_tool_that_a_remote_server_has_removed():
         for name in ("get_report", "fetch_report"):
             remote.tools = [{"name": name, "description": "Get a report."}]
             async with Gateway(scope) as gateway:
-                _, found = await gateway.retrieval.answer("get a report", gateway.session_log("test"))
+                found = (await gateway.retrieval.answer("get a report", gateway.session_log("test"))).tools
             assert [tool.name for tool in found] == [name]
 
 

@@ -86,3 +86,22 @@ async def test_a_json_file_is_its_own_text_again_wherever_a_string_is_wanted_unl
 async def test_treating_parsed_json_as_text_is_answered_with_the_way_to_the_text(desk):
     desk.file = "[1]"
     assert "await server.tool.text(" in await desk.error("(await test_lab.read()).splitlines()")
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "printed"),
+    [
+        ("4", "x * 10, 1 + x, x > 3, x == 4, len(range(x)), f'{x:.1f}|{x}'", "(40, 5, True, True, 4, '4.0|4')"),
+        ("3.10\n", "'v' + x.strip(), x + '!', x == '3.10\\n', round(x)", "('v3.10', '3.10\\n!', True, 3)"),
+        ("false", "'yes' if x else 'no', x in {'false'}", "('no', True)"),
+    ],
+)
+async def test_a_text_that_is_a_number_or_a_truth_value_is_a_string_that_also_computes(desk, text, code, printed):
+    desk.file = text
+    assert await desk.output(f"x = await test_lab.read()\n{code}") == printed
+
+
+async def test_a_text_that_is_a_number_is_sent_as_one_where_a_number_is_wanted(desk):
+    desk.file = "7"
+    await desk.output("x = await test_lab.read()\nawait crm.query(soql=x, limit=x)")
+    assert desk.calls[-1] == ("crm.query", {"soql": "7", "limit": 7})

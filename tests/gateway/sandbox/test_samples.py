@@ -29,7 +29,7 @@ async def gateway(shared, tmp_path):
 async def test_the_samples_print_what_cpython_does(shared, gateway):
     for sample in catalogues.json_lines(shared / "data" / "scripts" / "scripts.jsonl"):
         reply = await gateway.client.attempt("call_tool_destructive", {"code": sample["code"]})
-        assert reply.text == sample["stdout"], sample["id"]
+        assert reply.output == sample["stdout"], sample["id"]
 
 
 async def test_copying_a_transcript_costs_under_1300_tokens(shared, gateway):

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import msgspec
 
 from tooltare.errors import TooltareError
-from tooltare.gateway.protocol.result import ToolResult, parse_exactly
+from tooltare.gateway.protocol.result import SMALL_BYTES, ToolResult, parse_exactly
 from tooltare.gateway.results.parts import Parts
 from tooltare.gateway.sandbox.check import Parameters
 from tooltare.gateway.sandbox.messages import CallReply, CallRequest
@@ -168,7 +168,12 @@ class ScriptCalls:
         """The text that `value` was parsed from, if it is an unchanged result of this script."""
         wanted = msgspec.json.encode(value)
         for result in (received.result for received in reversed(self.recent)):
+            if isinstance(value, str) and result.size > SMALL_BYTES:
+                continue
             text = Parts(result).exact_text if result.size >= len(wanted) else ""
-            if (data := as_json(text)) is not None and msgspec.json.encode(parse_exactly(data)) == wanted:
+            if isinstance(value, str):
+                if text == value:
+                    return text
+            elif (data := as_json(text)) is not None and msgspec.json.encode(parse_exactly(data)) == wanted:
                 return text
         return None

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from tooltare.errors import TooltareError
+from tooltare.gateway.protocol.result import parse_exactly
+from tooltare.gateway.sandbox.guest.numbers import SCALAR
 from tooltare.gateway.sandbox.messages import ToolUse
 from tooltare.text import plural
 from tooltare.tools.catalog import Catalog
@@ -41,7 +43,8 @@ class Parameters:
         """The tool's arguments for a Python call.
 
         `None` for an optional parameter that can't be null means "not given", as it does in Python. A result that was
-        parsed from JSON text, and is passed where a string is wanted, becomes `original_text` again.
+        parsed from JSON text, and is passed where a string is wanted, becomes `original_text` again. A result
+        such as the text `42`, passed where a number is wanted, becomes the number.
         """
         pairs = [*self._named(positional), *keywords.items()]
         arguments: dict[str, Any] = {}
@@ -64,6 +67,8 @@ class Parameters:
 
 
 def _with_text(value: Any, shape: Shape, original_text: Callable[[object], str | None]) -> Any:
+    if isinstance(value, str) and shape in (Scalar("int"), Scalar("float"), Scalar("bool")):
+        return parse_exactly(value.encode()) if SCALAR.fullmatch(value) and original_text(value) else value
     if not isinstance(value, dict | list):
         return value
     options = [

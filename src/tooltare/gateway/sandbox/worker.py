@@ -147,14 +147,14 @@ def _marshalled(message: WorkerInput) -> bytes:
         gc.enable()
 
 
-def _for_script(result: ToolResult, *, as_text: bool) -> tuple[Any, Literal["value", "json"]]:
+def _for_script(result: ToolResult, *, as_text: bool) -> tuple[Any, Literal["text", "value", "json"]]:
     """The data as a value, or as JSON for the guest to parse if a value would lose the digits of some number."""
     parts = Parts(result)
     if as_text or result.is_error:
         return parts.exact_text, "value"
     reading = parts.reading()
     if not reading.is_json:
-        return reading.text, "value"
+        return reading.text, "text"
     data = reading.text.encode()
     with contextlib.suppress(ValueError):  # also NaN and cut emoji, which only the guest's slower parser reads
         if not NEGATIVE_ZERO.search(data):

@@ -7,7 +7,6 @@ nothing to do, then hands over for one exchange of messages.
 import asyncio
 import binascii
 import gc
-import itertools
 import json
 import marshal
 import sys
@@ -99,7 +98,7 @@ class Loop(asyncio.BaseEventLoop):
         super().__init__()
         self._selector = self
         self._host = host
-        self._numbers = itertools.count()
+        self.call_count = 0
         self._calls: dict[int, asyncio.Future[tuple[str, Any]]] = {}
         self._resumed = 0.0
         self.is_ending = False  # only background jobs are left, and one that never waits must not hold the loop
@@ -108,8 +107,8 @@ class Loop(asyncio.BaseEventLoop):
     async def call(
         self, tool: str, positional: tuple[Any, ...], keywords: dict[str, Any], as_text: bool
     ) -> tuple[str, Any]:
-        """The form of the answer ("error", "value" or "json"), and the answer."""
-        number = next(self._numbers)
+        """The form of the answer ("error", "text", "value" or "json"), and the answer."""
+        number, self.call_count = self.call_count, self.call_count + 1
         self._host.send("CallRequest", number=number, tool=tool, arguments=[positional, keywords], as_text=as_text)
         self._calls[number] = self.create_future()
         try:

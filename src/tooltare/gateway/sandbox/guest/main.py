@@ -38,6 +38,7 @@ class _BackgroundJobs:
 
     def __init__(self, loop: Loop) -> None:
         self.cut_off: list[int] = []
+        self.mentions_tools = True
         self._loop = loop
         self._failed: list[asyncio.Task[Any]] = []
         loop.set_task_factory(self._create)
@@ -45,6 +46,8 @@ class _BackgroundJobs:
     def running(self) -> list[asyncio.Task[Any]]:
         """Leaves out a task that is just one tool call, since the gateway sees a write through by itself."""
         tasks = [task for task in asyncio.all_tasks(self._loop) if not task.cancelling()]
+        if not (self.mentions_tools or self._loop.call_count):  # its jobs are cancelled, as `asyncio.run` does
+            return []
         return [task for task in tasks if not _is_tool_call(task) and task.get_stack(limit=1)]
 
     def note_cut_off(self) -> None:
@@ -104,6 +107,7 @@ async def _run(job: dict[str, Any], script: ModuleType, host: HostChannel, loop:
     tree = ast.parse(job["code"], FILENAME)
     names = Names(tree, paths)
     uses = tool_uses(tree, names)
+    jobs.mentions_tools = bool(uses) or names.rebinds_freely or "getattr" in names.words
     flags = ast.PyCF_ALLOW_TOP_LEVEL_AWAIT
     code = compile(rewritten(tree, names, job["literals"]), FILENAME, "exec", flags, dont_inherit=True)
     host.send("Planned", uses=uses)

@@ -3,9 +3,14 @@
 import functools
 import json
 import json.encoder
+import operator
+import re
 from collections.abc import Callable
 from typing import Any, Self
 
+SCALAR = re.compile(
+    r"[ \t\r\n]*(?:true|false|null|-?(?:0|[1-9]\d{0,99})(?:\.\d+)?(?:[eE][+-]?\d+)?)[ \t\r\n]*", re.ASCII
+)
 MAX_INT_CHARS = 4000  # Python refuses to convert much longer ones
 
 
@@ -22,6 +27,56 @@ class Number(float):
 
     def __repr__(self) -> str:
         return self.text
+
+
+class ScalarText(str):
+    """A result that is the text `42`, `3.10`, `false` or `null`, and so may be a file's content or a value.
+
+    It is the exact string, but it computes, compares with numbers and is true or false as the value.
+    """
+
+    @property
+    def value(self) -> Any:
+        return json.loads(self)
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def __index__(self) -> int:
+        return operator.index(self.value)
+
+    def __float__(self) -> float:
+        return float(self.value)
+
+    def __int__(self) -> int:
+        return int(self.value)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self.value, digits)
+
+    def __format__(self, spec: str) -> str:
+        try:
+            return format(str(self), spec)
+        except ValueError:
+            return format(self.value, spec)
+
+
+def _as_value(name: str, operation: Callable[[Any, Any], Any]) -> Callable[[ScalarText, Any], Any]:
+    def method(text: ScalarText, other: Any) -> Any:
+        if isinstance(other, int | float):
+            return operation(text.value, other)
+        if isinstance(other, ScalarText) and name not in ("__eq__", "__ne__"):  # 3.1 and 3.10 are different texts
+            return operation(text.value, other.value)
+        return getattr(super(ScalarText, text), name, lambda _: NotImplemented)(other)
+
+    return method
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "eq", "ne", "lt", "le", "gt", "ge"):
+    _operation = getattr(operator, _name)
+    setattr(ScalarText, f"__{_name}__", _as_value(f"__{_name}__", _operation))
+    if len(_name) > 2:
+        setattr(ScalarText, f"__r{_name}__", _as_value(f"__r{_name}__", lambda a, b, do=_operation: do(b, a)))  # type: ignore[misc]
 
 
 def parse(text: str) -> Any:

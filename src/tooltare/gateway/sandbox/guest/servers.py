@@ -64,6 +64,8 @@ def _function(server: str, name: str, loop: Loop) -> Callable[..., Awaitable[Any
                 error = ToolError(value)
                 error.tool = f"{server}.{name}"
                 raise error
+            if form == "text" and numbers.SCALAR.fullmatch(value):
+                return numbers.ScalarText(value)
             return marked_media(numbers.parse(value) if form == "json" else value)
 
         call.__name__, call.__qualname__ = name, f"{server}.{name}"
