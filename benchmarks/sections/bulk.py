@@ -125,7 +125,7 @@ async def _times(bench: Bench) -> dict[str, dict[str, float]]:
             calls = {DEFAULTS.label: summing(count), FASTMCP_CODE: ("execute", {"code": theirs})}
             trials, expected = {}, sum_of(count)
             for label, gateway in gateways.items():
-                answer = (await gateway.client.attempt(*calls[label])).text.strip()
+                answer = (await gateway.client.attempt(*calls[label])).output.strip()
                 if answer == expected:
                     trials[label] = partial(seconds_to, gateway.client.call, *calls[label])
                 elif label == DEFAULTS.label:

@@ -90,19 +90,19 @@ class Gateway:
             text, references = await self._references(query, self._deferred)
             answer = wanted.answer(Result.of(ToolResult.saying(text)))
             return answer | {"content": references} if references else answer
-        if isinstance(wanted.arguments, str):  # parsed just now, with the digits of its numbers kept
-            return wanted.answer(await self._call(wanted.name, arguments))
-        return wanted.answer(await self.call(wanted.name, arguments))
+        if not isinstance(wanted.arguments, str):  # a string was parsed just now, and its numbers keep their digits
+            arguments = shapes.sendable(arguments)
+        return wanted.answer(await self._call(wanted.name, arguments, for_model=True))
 
     async def call(self, name: str, arguments: dict[str, Any] | None = None) -> Result:
         """Run one of the listed tools, as the model would. A refusal is a `Result` with `is_error`."""
-        return await self._call(name, shapes.sendable(arguments or {}))
+        return await self._call(name, shapes.sendable(arguments or {}), for_model=False)
 
-    async def _call(self, name: str, arguments: dict[str, Any]) -> Result:
+    async def _call(self, name: str, arguments: dict[str, Any], *, for_model: bool) -> Result:
         self._check_open()
         gateway = self._deferred if self._deferred and name in self._deferred.registry.direct else self._gateway
         try:
-            return Result.of(await gateway.call_tool(name, arguments, self._visit))
+            return Result.of(await gateway.call_tool(name, arguments, self._visit, for_model=for_model))
         except RpcError as error:
             return Result.of(ToolResult.saying(error.message, is_error=True))
 

@@ -162,7 +162,7 @@ def _with_gateway[T](args: Namespace, work: Callable[["Gateway"], Awaitable[T]])
 
     async def main() -> T:
         async with Gateway(scope) as gateway:
-            gateway.pool.warns = gateway.scripts.appends_shapes = False
+            gateway.pool.warns = False
             outcome = await work(gateway)
             upstreams = gateway.registry.upstreams.values()
             if slow := [u.name for u in upstreams if u.starting and not (u.manifest or u.error)]:
@@ -179,7 +179,9 @@ def _call_through(args: Namespace, sent: dict[str, object]) -> int:
     from tooltare.tools.tool import Risk
 
     ceiling = Risk[args.ceiling.upper()]
-    result = _with_gateway(args, lambda gateway: gateway.call_through(ceiling, sent, gateway.session_log(CLIENT)))
+    result = _with_gateway(
+        args, lambda gateway: gateway.call_through(ceiling, sent, gateway.session_log(CLIENT), for_model=False)
+    )
     _print(result, as_json=args.json)
     return int(result.is_error)
 

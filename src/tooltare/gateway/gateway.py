@@ -164,10 +164,12 @@ class Gateway:
             await self.registry.settle(LIST_WAIT_SECONDS, self.registry.listed_servers)
             return self.changes.give("tools")
 
-    async def call_tool(self, name: str, sent: JsonObject, log: SessionLog, caller: Caller = NOBODY) -> ToolResult:
+    async def call_tool(
+        self, name: str, sent: JsonObject, log: SessionLog, caller: Caller = NOBODY, *, for_model: bool = True
+    ) -> ToolResult:
         """Call one of the listed tools."""
         if self.scope.mode == "search" and (ceiling := listing.CALL_TOOLS.get(name)) is not None:
-            return await self.call_through(ceiling, sent, log, caller)
+            return await self.call_through(ceiling, sent, log, caller, for_model=for_model)
         if self.scope.mode == "search" and name == listing.RETRIEVE:
             query = sent.get("query")
             if not isinstance(query, str):
@@ -179,7 +181,7 @@ class Gateway:
         return await self.gate.call(CallContext(tool.id, sent, tool.risk, Route.LISTED, caller, log))
 
     async def call_through(
-        self, ceiling: Risk, sent: JsonObject, log: SessionLog, caller: Caller = NOBODY
+        self, ceiling: Risk, sent: JsonObject, log: SessionLog, caller: Caller = NOBODY, *, for_model: bool = True
     ) -> ToolResult:
         """What a call tool does: `name` and `args`, or `code`."""
         name, code = sent.get("name"), sent.get("code")
@@ -190,9 +192,9 @@ class Gateway:
         if code and isinstance(code, str):
             if caller.retry:
                 raise no_open_question()
-            return await self.scripts.run(code, ceiling, caller, log)
+            return await self.scripts.run(code, ceiling, caller, log, for_model=for_model)
         if inner := checks.inner_call(sent):
-            return await self.call_through(ceiling, inner, log, caller)
+            return await self.call_through(ceiling, inner, log, caller, for_model=for_model)
         return _mistake("Give `name` (server.tool) with `args`, or `code`. Find names with retrieve_tools.")
 
     def unmatched(self) -> list[str]:

@@ -18,6 +18,7 @@ from tooltare.config.variables import expand
 from tooltare.errors import StateUnavailableError
 from tooltare.gateway.log import SessionLog
 from tooltare.gateway.protocol.result import ToolResult
+from tooltare.gateway.results import shared_vault
 from tooltare.gateway.results import store as results
 from tooltare.gateway.results.parts import Parts
 from tooltare.gateway.runtime import Runtime
@@ -169,11 +170,12 @@ def shape_of_calls(calls: Iterable[tuple[JsonObject, ToolResult]], search: int =
 
 
 def forget_stored() -> int:
-    """Delete every owner's stored results and learned shapes, here and in Redis. Returns the number of results."""
+    """Delete every owner's results, placeholders and learned shapes, here and in Redis. Counts the results."""
     from tooltare.config.load import load_settings
 
     def clear(state: State) -> int:
-        state.bucket(BUCKET).clear()
+        for name in (BUCKET, shared_vault.BUCKET):
+            state.bucket(name).clear()
         return state.bucket(results.BUCKET).clear()
 
     count = clear(LocalState())  # first, since a config that can't be read must not keep anything on disk

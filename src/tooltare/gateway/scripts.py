@@ -54,7 +54,6 @@ class Scripts:
         learning: Learning,
         retrieval: Retrieval,
     ) -> None:
-        self.appends_shapes = True  # off where a program reads the output, and no model
         self._learning, self._retrieval = learning, retrieval
         gate.run_saved = self._run_saved
         self._registry, self._gate, self._results, self._runtime = registry, gate, results, runtime
@@ -68,7 +67,8 @@ class Scripts:
             self._catalogs = (lane, Catalog([*lane.tools, *builtins.CATALOG.tools], lane.instructions))
         return self._catalogs[1]
 
-    async def run(self, code: str, ceiling: Risk, caller: Caller, log: SessionLog) -> ToolResult:
+    async def run(self, code: str, ceiling: Risk, caller: Caller, log: SessionLog, *, for_model: bool) -> ToolResult:
+        """Output that is not `for_model` goes to a program or a terminal, and gets no shapes appended."""
         script, began, size, shown = os.urandom(4).hex(), time.time(), 0, 0
         outcome: Outcome = "cancelled"
         advice = ""
@@ -81,7 +81,7 @@ class Scripts:
         try:
             if self._runtime.settings.scripts.enabled:
                 ran = await self._execute(code, ceiling, call)
-                result, outcome, advice = ran.result, _FAILURES[ran.failure], await self._advice(ran, log)
+                result, outcome, advice = ran.result, _FAILURES[ran.failure], await self._advice(ran, log, for_model)
             else:
                 refusal = "Scripts are turned off in the user's config. Call each tool by `name` and `args`."
                 result, outcome = ToolResult.saying(refusal, is_error=True), "refused"
@@ -127,18 +127,18 @@ class Scripts:
         code = self._registry.saved.functions[tool.name].code
         return (await self._execute(code, tool.risk, call, msgspec.json.encode(arguments).decode())).result
 
-    async def _advice(self, ran: "ScriptOutcome", log: SessionLog) -> str:
+    async def _advice(self, ran: "ScriptOutcome", log: SessionLog, for_model: bool) -> str:
         """What saves the model a call: tools that a wrong name may have meant, handles, and shapes that are new."""
         lines = []
         if ran.unknown and (guesses := await self._retrieval.guesses(ran.unknown.tool, ran.unknown.keywords)):
             new = [line for line in guesses.splitlines() if f"\n{line.partition('(')[0]}(" not in ran.result.text]
             lines += ["Tools that may fit:", *new] if new else []
         received = [one for one in ran.received if one.tool.server != RESERVED_SERVER]
-        if received and (ran.failure or self.appends_shapes):
+        if received and (ran.failure or for_model):
             shown = self._learning.shown(log)
 
             def work() -> list[str]:
-                shapes = _new_shapes(received, shown, failed=bool(ran.failure)) if self.appends_shapes else []
+                shapes = _new_shapes(received, shown, failed=bool(ran.failure)) if for_model else []
                 return [*shapes, *(self._handles(received) if ran.failure else [])]
 
             is_large = sum(one.result.size for one in received) > INLINE_BYTES
