@@ -4,7 +4,7 @@ import json
 import socket
 import sys
 
-if __name__ == "__main__":
+if __name__ == "__main__" and sys.platform != "win32":
     address, *words = sys.argv[1:]
     if len(words) == 2 and words[0] == "call":
         words.append(sys.stdin.read())

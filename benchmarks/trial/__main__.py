@@ -89,6 +89,8 @@ class Trial:
 
 
 async def hold(bench: Bench, name: str, folder: Path) -> None:
+    if sys.platform == "win32":
+        raise Failure("The trial needs a Unix socket and a POSIX shell.")
     journal = bench.scratch / "journal.jsonl"
     servers: Commands = bench.replays(bench.usual) | {
         server: [sys.executable, "-IS", str(PROGRAMS / "office.py"), server, str(journal)] for server in office.TOOLS
