@@ -131,8 +131,10 @@ def test_an_installed_gateway_holds_writes_too(tmp_path):
     project = Project(tmp_path, "codex")
     assert project.rig.run(*TOOLTARE, "install", "codex", "--mode", "search", "--yes").returncode == 0
     project.command = ["codex", "-c", "mcp_servers.tooltare.default_tools_approval_mode=approve"]
-    assert outcomes(project.run("--try", "none,lane:bad")) == {"none": "passed", "lane:bad": "failed"}
-    assert project.reached == ["get_issue"] * 2
+    assert outcomes(project.run("--try", "gateway,lane:bad")) == {"gateway": "passed", "lane:bad": "failed"}
+    listed = [[f"tooltare.{tool.replace('.', '__')}", arguments] for tool, arguments in (CREATE, GET)]
+    assert outcomes(project.run("--try", "none", steps=[*listed, "It is open."])) == {"none": "passed"}
+    assert project.reached == ["get_issue"] * 3
 
 
 def test_a_server_that_cannot_be_wrapped_ends_the_trial_at_its_write(tmp_path):

@@ -73,7 +73,7 @@ def run_install(args: Namespace) -> int:
     if plan.mode == "search" and (advice := unattended_advice(inputs.config)):
         show(advice)
     if client.name in TERMINAL_NAMES:
-        show(f"To check that your tasks still get done: `tooltare eval TASKS.toml -- {client.name}`.")
+        show(f"Check the cut on your tasks: `tooltare eval TASKS.toml --try none,gateway -- {client.name}`.")
     return 0
 
 

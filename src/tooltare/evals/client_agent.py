@@ -73,7 +73,9 @@ class ClientAgent(Agent):
             notes.append(
                 f"Without --live, a trial ends at its first call to {names} that is not known to be read-only."
             )
-        if servers.gateways and variant.name == "gateway":
+        if servers.gateways and variant.name in ("none", "fit"):
+            notes.append("Under `none` and `fit` your installed gateway lists every tool. `gateway` tries it as it is.")
+        if variant.name == "gateway":
             prefix = builder.config.format.prefix(RESERVED_SERVER)
             notes.append(f"Nothing is approved for you: the gateway's tools run only if your rules allow {prefix}*.")
         return notes
@@ -144,12 +146,15 @@ class ClientAgent(Agent):
             yield replace(builder.finish(), folder=folder), builder, servers
 
     def _apply_variant(self, builder: ClientLaunchBuilder, variant: Variant) -> None:
+        """Each variant is one cut alone, so under `none` and `fit` a gateway that is installed lists every tool."""
+        builder.variables["TOOLTARE_LANE"] = variant.lane or ""
         if variant.lane:
-            builder.variables["TOOLTARE_LANE"] = variant.lane  # for a gateway that is installed
             apply_lane(builder, variant.lane, self.settings, keep_installed=self._config is None)
         elif variant.name == "gateway":
             settings = msgspec.structs.replace(self.settings, lanes={_EVERY_TOOL: Lane(mode="search")})
-            apply_lane(builder, _EVERY_TOOL, settings, keep_installed=False)
+            apply_lane(builder, _EVERY_TOOL, settings, keep_installed=self._config is None)
+        else:
+            builder.variables["TOOLTARE"] = "off"
 
     def _guard_servers(self, builder: ClientLaunchBuilder, guard: TrialGuard, variant: Variant) -> ClientServers:
         entries = [entry for entry in builder.servers() if may_start(entry)]

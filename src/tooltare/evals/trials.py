@@ -86,7 +86,7 @@ class Plan:
         limits = f"at most {plural(options.max_turns, 'turn')} and {options.timeout:g} s each"
         lines = [
             f"{plural(len(self.pending), 'run')} of {self.agent.title} at {self.agent.upstream}: {tasks} under {names},"
-            f" {limits}. You pay for their tokens.",
+            f" {limits}. They spend real tokens.",
             "With --live, every MCP call is really made."
             if options.live
             else "MCP calls that are not read-only are judged but not made.",
@@ -149,6 +149,7 @@ def _run_trial(plan: Plan, planned: PlannedTrial) -> Trial:
         guard.create()
         run = agent.run(task, Variant(planned.variant), guard, root, folder)
         outcome, reason = _judged(plan, task, run, guard, folder)
+        guard_calls = guard.calls()
     monitor = run.monitor
     return Trial(
         **planned._asdict(),
@@ -158,7 +159,8 @@ def _run_trial(plan: Plan, planned: PlannedTrial) -> Trial:
         turns=monitor.turns,
         input_tokens=monitor.input_tokens,
         basis=monitor.basis,
-        tool_errors=monitor.tool_errors,
+        # Some clients pass a server's error on unmarked, and the guard sees no call that a client refused.
+        tool_errors=max(monitor.tool_errors, sum(call.status == "failed" for call in guard_calls)),
         overflows=monitor.overflows,
         seconds=round(run.seconds, 2),
         usd=monitor.usd,
