@@ -164,7 +164,8 @@ def _split_savings(sources: PromptSources, model: Model) -> Iterator[Saving]:
     own = (f for f in sources.instructions() if sources.in_project(f.path) or (home and f.path.is_relative_to(home)))
     if saved := {file.path: tokens for file in own if (tokens := split_saving(file.text, model.count))}:
         name = max(saved, key=lambda path: saved[path]).name
-        yield Saving("doctor", sum(saved.values()), f"splits {name}, so that sections load on demand")
+        command = "tooltare doctor --fix --only long-file"
+        yield Saving("doctor", sum(saved.values()), f"makes {name}'s sections load on demand", command)
 
 
 def _lane_savings(

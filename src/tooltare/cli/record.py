@@ -79,7 +79,7 @@ def _run_proxy(args: Namespace, name: str, fit: "Settings | None" = None, reserv
 def _origin(args: Namespace, upstream: "ModelServer") -> "Origin":
     from tooltare.config.convert import known_servers
     from tooltare.config.load import user_settings
-    from tooltare.launch.launcher import client_of, context_limit_of
+    from tooltare.launch.launcher import client_of, model_of
     from tooltare.proxy.record.exchange import Origin
     from tooltare.tools.names import RESERVED_SERVER
 
@@ -91,7 +91,7 @@ def _origin(args: Namespace, upstream: "ModelServer") -> "Origin":
         servers=(RESERVED_SERVER, *known_servers(args.config)),
         upstream=str(upstream.url),
         ceiling=args.ceiling,
-        client_ceiling=context_limit_of(args.client_command) if client else None,
+        client_ceiling=model_of(args.client_command).ceiling if client else None,
         keep_bodies=args.keep_bodies,
         keep_days=user_settings().history.keep_days,
     )

@@ -67,12 +67,6 @@ def upstream_of(command: Sequence[str]) -> str:
         return builder.upstream()
 
 
-def context_limit_of(command: Sequence[str]) -> int | None:
-    """The context window that the client's own config gives its model."""
-    with new_builder(command) as builder:
-        return builder.context_limit() if isinstance(builder, ClientLaunchBuilder) else None
-
-
 @contextmanager
 def redirected(
     command: Sequence[str], url: str, *, lane: str | None = None, config: Path | None = None

@@ -60,7 +60,7 @@ def suggestion_lines(found: SuggestedLane) -> list[str]:
         *bill.problems,
         *found.advice,
         f"`tooltare measure --lane {bill.lane} -- {found.client}` measures it, with the built-ins and skills.",
-        f"`tooltare eval TASKS.toml --try none,lane:{bill.lane} -- {found.client}` checks that tasks still get done.",
+        f"`tooltare eval TASKS.toml --try none,lane:{bill.lane} -- {found.client}` checks it on your tasks.",
     ]
 
 

@@ -66,10 +66,9 @@ def print_steps(steps: Sequence[NextStep]) -> None:
     figures = [f"{step.tokens:,}{'+' if step.at_least else ''}" if step.tokens else "?" for step in steps]
     left, middle = max(map(len, figures)) + 2, max(len(step.command) for step in steps)
     for step, figure in zip(steps, figures, strict=True):
-        padding = " " * (middle - len(step.command) + 2)
-        fits = left + 2 + len(step.command + padding + step.reason) <= out.width
-        reason = (padding if fits else "\n" + " " * (left + 4)) + step.reason
-        out.print(plain(f"{figure:>{left}}  ") + plain(step.command, "bold") + plain(reason), soft_wrap=True)
+        room = out.width - left - len(step.command) - len(step.reason) - 2
+        gap = " " * min(middle - len(step.command) + 2, room) if room >= 2 else "\n" + " " * (left + 4)
+        out.print(plain(f"{figure:>{left}}  ") + plain(step.command, "bold") + plain(gap + step.reason), soft_wrap=True)
 
 
 def _print_lines(out: Console, lines: tuple[str, ...], style: str) -> None:
