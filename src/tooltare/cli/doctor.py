@@ -32,9 +32,11 @@ def doctor_arguments(parser: ArgumentParser) -> None:
 
 def run_doctor(args: Namespace) -> int:
     from tooltare.clients.registry import client_named
+    from tooltare.doctor import view
     from tooltare.doctor.checks.slow_hook import time_hooks
     from tooltare.doctor.run import DoctorRun
-    from tooltare.doctor.view import print_findings, print_fix_reports, print_undecided
+    from tooltare.measure.advisor import next_steps
+    from tooltare.report.terminal import print_steps
 
     if args.yes and not (args.fix or args.time_hooks):
         raise TooltareError("--yes answers the questions of --fix or --time-hooks. Add one of them.")
@@ -49,24 +51,30 @@ def run_doctor(args: Namespace) -> int:
     findings = run.findings(with_optional=not args.fix)
     report: dict[str, object] = {"findings": [finding.to_json() for finding in findings if not finding.optional]}
     interrupted = False
-    if args.fix:
-        from tooltare.doctor.fixing import Fixer
+    with redirect_stdout(sys.stderr) if args.json else nullcontext():
+        if args.fix:
+            from tooltare.doctor.fixing import Fixer
 
-        fixer, left = Fixer(run, progress), []
-        with redirect_stdout(sys.stderr) if args.json else nullcontext():
+            fixer, left = Fixer(run, progress), []
             try:
                 left = _fix(args, run, fixer, findings)
             except KeyboardInterrupt:
                 interrupted = True
             report["treatments"] = reports = list(fixer.reports.values())
-            print_fix_reports(run, reports, interrupted=interrupted)
-            print_undecided(left)
-    else:
-        report["optional"] = [finding.to_json() for finding in findings if finding.optional]
-        if not args.json:
-            print_findings(run, findings, everything=args.all)
+            view.print_fix_reports(run, reports, interrupted=interrupted)
+            view.print_undecided(left)
+            situations = [] if interrupted else run.situations(left, fixer.bills)
+            view.print_overflows(situations)
+        else:
+            report["optional"] = [finding.to_json() for finding in findings if finding.optional]
+            situations = run.situations(findings, {})
+            if not args.json:
+                view.print_findings(run, findings, situations, everything=args.all)
+    steps = next_steps(*situations)
     if args.json:
-        show_json(report)
+        show_json(report | {"next_steps": [step.to_json() for step in steps]})
+    else:
+        print_steps(steps)
     return INTERRUPTED if interrupted else 0
 
 

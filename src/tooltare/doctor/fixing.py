@@ -19,7 +19,7 @@ from tooltare.edits import journal
 from tooltare.edits.steps import FixRecord, JournalStep
 from tooltare.errors import TooltareError
 from tooltare.launch.dry_run import dry_run
-from tooltare.measure.bill import BASE_CATEGORIES
+from tooltare.measure.bill import BASE_CATEGORIES, Bill
 from tooltare.measure.itemise import itemise
 from tooltare.paths import find_program
 from tooltare.text import did_you_mean
@@ -89,6 +89,7 @@ class Fixer:
 
     def __init__(self, run: DoctorRun, say: Callable[[str], None]) -> None:
         self.reports: dict[str, FixReport] = {}
+        self.bills: dict[str, Bill] = {}  # each measured client's request, with the fixes that were kept
         self._run, self._say = run, say
         self._id = secrets.token_hex(6)
         self._clients = {client.name: client for client in run.clients}
@@ -107,7 +108,9 @@ class Fixer:
                 self._say(f"Starting {client.title} to measure it. Your hooks and servers will run.")
                 report = self._report(name)
                 try:
-                    report.before = report.after = self._measure(client)
+                    self._keep(report, bill := self._measure(client))
+                    report.before = report.after
+                    self._run.measured[client] = BaseRequest(bill.model, bill.items, time.time())
                 except TooltareError as error:
                     report.notes.append(f"The dry run failed, so nothing of {client.title} was changed. {error}")
                     broken.add(name)
@@ -189,10 +192,11 @@ class Fixer:
             client = self._clients[report.client]
             self._say(f"Measuring {client.title} with {len(made)} {'fix' if len(made) == 1 else 'fixes'}.")
             try:
-                saved = report.after - self._measure(client)
+                saved = report.after - _base(bill := self._measure(client))
                 expected = EXPECTED_SHARE * sum(finding.tokens for finding in made) if len(made) > 1 else 0
                 problem = "The request did not shrink." if measurable and (saved <= 0 or saved < expected) else ""
-                report.after -= 0 if problem else saved
+                if not problem:
+                    self._keep(report, bill)
             except TooltareError as error:
                 problem = str(error)
         alone = saved if len(made) == 1 and measurable else None
@@ -208,19 +212,20 @@ class Fixer:
         if report.client in self._stale and report.after is not None:
             self._stale.remove(report.client)
             try:
-                report.after = self._measure(self._clients[report.client])
+                self._keep(report, self._measure(self._clients[report.client]))
             except TooltareError as error:
                 report.notes.append(str(error))
 
-    def _measure(self, client: Client) -> int:
+    def _measure(self, client: Client) -> Bill:
         sources, report = self._run.sources(client), self._report(client.name)
         run = dry_run([sources.command, *sources.flags])
         bill = itemise(run.body, path=run.path, servers=run.servers)
         report.basis = bill.basis
         report.notes += [note for note in run.notes if note not in report.notes]
-        self._run.measured.setdefault(client, BaseRequest(bill.model, bill.items, time.time()))
-        items = (one for one in bill.items if not (one.category == "scaffolding" and one.name in WORKING_TREE_ITEMS))
-        return sum(item.tokens for item in items if item.category in BASE_CATEGORIES)
+        return bill
+
+    def _keep(self, report: FixReport, bill: Bill) -> None:
+        report.after, self.bills[report.client] = _base(bill), bill
 
     def _is_installed(self, client: Client) -> bool:
         command = self._run.sources(client).command
@@ -228,6 +233,11 @@ class Fixer:
 
     def _report(self, name: str) -> FixReport:
         return self.reports.setdefault(name, FixReport(name))
+
+
+def _base(bill: Bill) -> int:
+    items = (item for item in bill.items if not (item.category == "scaffolding" and item.name in WORKING_TREE_ITEMS))
+    return sum(item.tokens for item in items if item.category in BASE_CATEGORIES)
 
 
 def _fix(finding: Finding) -> Fix:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -11,7 +11,9 @@ from pathlib import Path
 
 import msgspec
 
+from tooltare.audit.audit import audit_of
 from tooltare.audit.inventory import inventory_of
+from tooltare.audit.situations import situations_of_audit
 from tooltare.clients.base import Client
 from tooltare.clients.config.model import ClientConfig
 from tooltare.clients.config.reader import read_config
@@ -32,6 +34,8 @@ from tooltare.gateway.upstream.probe import ProbeResult
 from tooltare.git import project_root
 from tooltare.history.sessions import read_sessions
 from tooltare.history.tally import DAY, Evidence, Tally
+from tooltare.measure.advisor import Saving, Situation
+from tooltare.measure.bill import Bill
 from tooltare.settings import Settings
 from tooltare.tools.names import RESERVED_SERVER
 
@@ -116,6 +120,25 @@ class DoctorRun:
             self.safe_fixes[name] = list({(one.subject, one.advice): one for one in own if one.safe}.values())
         return merged(finding for own in found.values() for finding in own)
 
+    def situations(self, findings: Sequence[Finding], bills: Mapping[str, Bill]) -> list[Situation]:
+        """What the advisor is told of each client. `bills` are real requests, and `findings` are still to be fixed."""
+        found = []
+        for situation in situations_of_audit(self._audit(), None, None) if self.clients else ():
+            if not (client := situation.client) or client not in self.clients:
+                continue
+            if bill := bills.get(client.name):
+                ceiling = situation.ceiling or bill.ceiling
+                situation = replace(situation, items=bill.items, ceiling=ceiling, reserved=bill.reserved, partial=False)
+            fixes = {(one.subject, one.advice): one for one in findings if one.fix and client.name in one.clients}
+            # A fix that two clients share is listed at its highest price, which is the other client's.
+            own = {(one.subject, one.advice): one for one in self.safe_fixes[client.name]}
+            safe = [own[key] for key in fixes if key in own]
+            judged = [one for one in fixes.values() if not one.optional and one.clients[0] == client.name]
+            saving = Saving("doctor", sum(one.tokens for one in safe or judged))
+            others = (one for one in situation.savings if one.cut != "doctor")
+            found.append(replace(situation, savings=(*others, saving)))
+        return found
+
     def histories(self) -> dict[str, Evidence]:
         """The sessions behind the findings, by the name of each client that is checked, and of the gateway."""
         found = {client.name: self.use[client].evidence for client in self.clients}
@@ -162,6 +185,7 @@ class DoctorRun:
         own = self.settings if self.gateway_use else Settings()
         inventory = inventory_of(own, [replace(config, problems=()) for config in configs])
         found = asyncio.run(probe_servers(inventory.settings.servers))
+        self._audit = partial(audit_of, inventory, list(found.values()))
         return {
             source.config.client.name if source.config else RESERVED_SERVER: {
                 name: found[key] for name, key in source.keys.items()

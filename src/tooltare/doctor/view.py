@@ -12,13 +12,14 @@ from tooltare.doctor.checks import EVERY_CHECK
 from tooltare.doctor.finding import Finding
 from tooltare.doctor.run import DoctorRun
 from tooltare.history.tally import Evidence
+from tooltare.measure.advisor import Situation
 from tooltare.report.terminal import console, plain
 from tooltare.text import first_few, printable
 
 if TYPE_CHECKING:
     from tooltare.doctor.fixing import FixOutcome, FixReport
 
-SCREEN_LINES = 31  # of 40, which leaves room for the next steps
+SCREEN_LINES = 32  # of 40, which leaves room for the next steps
 INDENT = 9  # the width of the column of figures
 CHOICE_LINES = 21
 PROBLEMS_SHOWN = 3
@@ -59,7 +60,9 @@ def _weight(group: Sequence[Finding]) -> int:
     return sum(finding.tokens for finding in _heaviest_client(group))
 
 
-def print_findings(run: DoctorRun, findings: Sequence[Finding], *, everything: bool) -> None:
+def print_findings(
+    run: DoctorRun, findings: Sequence[Finding], situations: Sequence[Situation], *, everything: bool
+) -> None:
     """`findings` includes the optional ones, which are only summed up."""
     out = console()
     histories = run.histories()
@@ -67,6 +70,7 @@ def print_findings(run: DoctorRun, findings: Sequence[Finding], *, everything: b
         out.print("No agent client is set up here, so there is nothing to check.")
         return
     lines = [line for name, evidence in histories.items() for line in _summary(run, name, evidence, findings)]
+    lines += _overflows(situations)
     for line in lines:
         out.print(line)
     groups = by_kind([finding for finding in findings if not finding.optional])
@@ -105,6 +109,24 @@ def _summary(run: DoctorRun, name: str, evidence: Evidence, findings: Sequence[F
         history += f". With --fix you can tick what you know you don't use ({price(*optional)})"
     if evidence.sessions or optional:
         yield plain(f"  {history}.")
+
+
+def print_overflows(situations: Sequence[Situation]) -> None:
+    for line in _overflows(situations):
+        console().print(line)
+
+
+def _overflows(situations: Sequence[Situation]) -> list[Text]:
+    """A line for each client whose base is over its ceiling."""
+    lines = []
+    for one in situations:
+        if one.client and one.excess:
+            size = f"{'at least ' if one.partial else ''}{sum(item.tokens for item in one.items):,}"
+            room = f"{one.ceiling:,}" + (f", with {one.reserved:,} kept for the reply" if one.reserved else "")
+            lines.append(
+                plain(f"{one.client.title} sends {size} tokens: {one.excess:,} over its ceiling of {room}.", "bold red")
+            )
+    return lines
 
 
 def _heading(group: Sequence[Finding]) -> Text:
