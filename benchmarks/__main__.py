@@ -34,6 +34,7 @@ SECTIONS = {
     "bulk": "copying a transcript and summing rows",
     "first-requests": "what real clients send (needs --clients)",
     "fit-proxy": "time, tokens and prefix breaks of `fit` and of headroom",
+    "doctor": "what a split takes out of long instruction files (needs --instructions)",
     "latency": "time added to a call over stdio, and calls per second",
     "http": "time added to a call over HTTP",
     "start": "time to the first tool list, and memory",
@@ -56,6 +57,7 @@ MATERIAL = {
     "trials": "keeps the trials of task-success, so that it can be run in slices",
     "clients": "holds the programs claude, codex, opencode, gemini and node",
     "search-sets": "holds a folder for each labelled set, with tools.jsonl and queries.jsonl",
+    "instructions": "holds long instruction files, as .md",
     "requests": "holds .jsonl files of recorded requests and their usage",
     "transcripts": "a home folder with transcripts, which are only read",
 }

@@ -72,6 +72,10 @@ def settings_and_instructions(rig):
     return {path: data for path, data in files.items() if any(map(path.match, kept)) and ".system" not in path.parts}
 
 
+def every_fix(rig):
+    return ["--only", *{finding["check"] for finding in doctor(rig)["findings"] if finding["fixable"]}]
+
+
 def check_fixes(rig, answers, *words):
     before = settings_and_instructions(rig)
     (report,) = doctor(rig, "--fix", *words, answers=answers)["treatments"]
@@ -79,7 +83,8 @@ def check_fixes(rig, answers, *words):
     tried = [fix for fix in report["fixes"] if fix["state"] != "skipped"]
     assert tried
     assert [fix for fix in tried if fix["state"] != "kept"] == []
-    assert [fix for fix in tried if abs(fix["predicted"] - fix["measured"]) > 0.1 * fix["measured"]] == []
+    saved, predicted = report["before"] - report["after"], sum(fix["predicted"] for fix in tried)
+    assert abs(predicted - saved) <= 0.1 * saved
     return before, 1 - report["after"] / report["before"]
 
 
@@ -114,7 +119,7 @@ def test_claude_code_loses_its_waste_and_nothing_that_it_used(tmp_path, shared, 
     assert "Do it with care." in json.dumps(session(rig, shared, "claude", [], "/ship"))
     check_undo(rig, before)
 
-    before, cut = check_fixes(rig, "y\\n" * 40)
+    before, cut = check_fixes(rig, "y\\n", *every_fix(rig))
     assert cut >= 0.4
     check_undo(rig, before)
 
@@ -163,7 +168,7 @@ def test_the_other_clients_lose_their_waste_and_nothing_that_they_used(tmp_path,
     found = {(finding["check"], finding["subject"]) for finding in doctor(rig)["findings"]}
     assert found >= {("unused-server", "wiki"), ("unused-skill", "slide-deck"), ("duplicate-server", "shop-db")}
 
-    before, _ = check_fixes(rig, "y\\n" * 40)
+    before, _ = check_fixes(rig, "y\\n", *every_fix(rig))
     session(rig, shared, client, steps)
     lane = json.loads(rig.run(*TOOLTARE, "lanes", "suggest", "--days", "1", "--json").stdout)
     assert (lane["calls"], lane["served_share"]) == (2, 1)

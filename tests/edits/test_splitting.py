@@ -78,6 +78,7 @@ def test_a_core_is_not_split_again():
 LONG = "word " * 90 + "\n"
 PIECES = ["# A\n", "## B\n", "### C\n", "D\n---\n", "\n", "\n", LONG, f"- {LONG}", f"1. {LONG}", "  - never e\n"]
 PIECES += ["It must:\n", "```\n", "<!-- f\n", "-->\n", "| g | must |\n", "|-|-|\n", "> never\n", "</tag>\n", "h"]
+PIECES += ["### You must\n", f"```\n{LONG}```\n"]
 
 
 @given(st.lists(st.sampled_from(PIECES), max_size=40).map("".join), st.sampled_from(["\n", "\r\n"]))

@@ -143,9 +143,18 @@ def audit_of(
         tuple(servers),
         sum(price_tools(listed_tools(inventory.settings, kept.values(), inventory.lane), model)),
         ceiling or model.ceiling,
-        tuple(_client(s, view, by_name, inventory.lane, chosen) for s, view in views if s.config),
+        client_bills(inventory, by_name.values(), chosen),
         inventory.lane,
     )
+
+
+def client_bills(
+    inventory: Inventory, probes: Iterable[ProbeResult], chosen: Model | None = None
+) -> tuple[ClientBill, ...]:
+    by_name = {probe.name: probe for probe in probes}
+    listings = {name: probe.listing for name, probe in by_name.items() if probe.listing}
+    sources = (source for source in inventory.sources if source.config)
+    return tuple(_client(s, _kept(s, listings, inventory.lane), by_name, inventory.lane, chosen) for s in sources)
 
 
 def _kept(source: ServerSource, listings: Mapping[str, Listing], lane: str | None) -> dict[str, Listing]:

@@ -96,7 +96,9 @@ def situations_of_audit(audit: Audit, ceiling: int | None, config: Path | None) 
     """One for each client that is in use here, or else one for whatever agent uses the audited servers."""
     bills = {bill.name: bill for bill in audit.clients}
     every = [] if config else [client.prompt_sources(read_config(client)) for client in all_clients()]
-    found = [_of_client(s, bills.get(s.client.name), ceiling) for s in every if s.in_use() or s.client.name in bills]
+    found = [
+        situation_of_client(s, bills.get(s.client.name), ceiling) for s in every if s.in_use() or s.client.name in bills
+    ]
     if audit.clients or not audit.total_tokens:
         return found
     items = [
@@ -113,7 +115,7 @@ def situations_at_a_glance() -> list[Situation]:
     return situations_of_audit(audit_of(inventory, cached_probes(inventory.settings.servers)), None, None)
 
 
-def _of_client(sources: PromptSources, bill: ClientBill | None, ceiling: int | None) -> Situation:
+def situation_of_client(sources: PromptSources, bill: ClientBill | None, ceiling: int | None) -> Situation:
     client, configured = sources.client, model_of([sources.client.name])
     model = model_named(bill.model) if bill else ClientCosts.of(sources).model
     items = [

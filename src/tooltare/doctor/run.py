@@ -11,9 +11,9 @@ from pathlib import Path
 
 import msgspec
 
-from tooltare.audit.audit import audit_of
+from tooltare.audit.audit import client_bills
 from tooltare.audit.inventory import inventory_of
-from tooltare.audit.situations import situations_of_audit
+from tooltare.audit.situations import situation_of_client
 from tooltare.clients.base import Client
 from tooltare.clients.config.model import ClientConfig
 from tooltare.clients.config.reader import read_config
@@ -62,7 +62,7 @@ class DoctorRun:
         sessions = list(read_sessions(since=self.since))
         sources = {client: self.sources(client) for client in ([only] if only else all_clients())}
         self.use = {client: Tally([s for s in sessions if s.client == client.name]) for client in sources}
-        self.clients = [client for client in sources if only or self._in_use(sources[client])]
+        self.clients = [client for client in sources if only or self.use[client].sessions or sources[client].in_use()]
         gateway_use = Tally(list(filter(_had_gateway, sessions)))
         self.gateway_use = gateway_use if not only and (gateway_use.sessions or self.settings.servers) else None
         self._probes = self._probe([sources[client].config for client in self.clients])
@@ -123,9 +123,9 @@ class DoctorRun:
     def situations(self, findings: Sequence[Finding], bills: Mapping[str, Bill]) -> list[Situation]:
         """What the advisor is told of each client. `bills` are real requests, and `findings` are still to be fixed."""
         found = []
-        for situation in situations_of_audit(self._audit(), None, None) if self.clients else ():
-            if not (client := situation.client) or client not in self.clients:
-                continue
+        server_bills = {bill.name: bill for bill in self._client_bills()}
+        for client in self.clients:
+            situation = situation_of_client(self.sources(client), server_bills.get(client.name), None)
             if bill := bills.get(client.name):
                 ceiling = situation.ceiling or bill.ceiling
                 situation = replace(situation, items=bill.items, ceiling=ceiling, reserved=bill.reserved, partial=False)
@@ -164,17 +164,6 @@ class DoctorRun:
             self._warn([str(error)])
             return Settings()
 
-    def _in_use(self, sources: PromptSources) -> bool:
-        """A file that several clients read is no sign of any one of them."""
-        config, home = sources.config, sources.client.home()
-        return bool(
-            self.use[config.client].sessions
-            or (home and home.is_dir())
-            or any((folder / sign).exists() for folder in sources.folders for sign in sources.client.signs)
-            or any(not sources.in_project(entry.file) for entry in config.entries)
-            or any(not sources.in_project(file) for file in config.files if config.problems)
-        )
-
     def _probe(self, configs: list[ClientConfig]) -> dict[str, dict[str, ProbeResult]]:
         """What each server listed, by the name of its client and then by its own. A shared server starts once."""
         self._warn(
@@ -185,7 +174,7 @@ class DoctorRun:
         own = self.settings if self.gateway_use else Settings()
         inventory = inventory_of(own, [replace(config, problems=()) for config in configs])
         found = asyncio.run(probe_servers(inventory.settings.servers))
-        self._audit = partial(audit_of, inventory, list(found.values()))
+        self._client_bills = partial(client_bills, inventory, list(found.values()))
         return {
             source.config.client.name if source.config else RESERVED_SERVER: {
                 name: found[key] for name, key in source.keys.items()

@@ -116,7 +116,12 @@ def split(text: str, where: Callable[[str], str], is_taken: Callable[[str], bool
         moved = {block for section in group for block in section.body} - staying
         headings = [one.heading for section in group for one in section.walk() if one.heading and _holds(one, moved)]
         # A subheading stays over a rule. The others leave with their text, as do those that have no text at all.
-        needed = {one.heading for section in group for one in section.walk() if _holds(one, staying, quoted)} | {first}
+        needed = {
+            one.heading
+            for section in group
+            for one in section.walk()
+            if _holds(one, staying, quoted) or _holds_rule_heading(one)
+        } | {first}
         leaving = moved | {one.heading for section in group for one in section.walk() if one.heading} - needed
         name = _unique(slug(first.title) or "part", lambda n: is_taken(n) or n in (part.name for part in parts))
         topics = _topics(group, headings)
@@ -159,18 +164,21 @@ def _rules(root: _Section, title: _Section) -> tuple[set[Block], set[int]]:
     """
     whole: set[Block] = set()
     excerpts: set[int] = set()
+    ordered: set[Block] = set()  # under a heading or a sentence that makes rules of them
     for section in root.walk():
         if section.heading and section is not title:
             last = section.own[-1] if section.own else None
-            announced = last and last.introduces and _is_rule(last) and _size(section.body, whole) <= MAX_PART_CHARS
+            announced = last and last.introduces and _is_rule(last) and _size(section.body, ordered) <= MAX_PART_CHARS
             if announced or _heads_rules(section.heading):
-                whole.update(section.body)
+                ordered.update(section.body)
         under_label = False
         for before, block in zip([None, *section.own], section.own, strict=False):
             under_label = _heads_rules(block) if block.is_label else under_label
-            lines = _rule_lines(block)
             shows_how = block.kind == "code" and before and before in whole and before.end == block.start
-            if under_label or shows_how or 3 * len(lines) >= 2 * len(block.lines):
+            lines = _rule_lines(block)
+            if under_label or shows_how or block in ordered:
+                lines |= _without_long_code(block)
+            if 3 * len(lines) >= 2 * len(block.lines):
                 whole.add(block)
             else:
                 excerpts |= lines
@@ -179,6 +187,10 @@ def _rules(root: _Section, title: _Section) -> tuple[set[Block], set[int]]:
 
 def _holds(section: _Section, *blocks: set[Block]) -> bool:
     return any(not some.isdisjoint(section.body) for some in blocks)
+
+
+def _holds_rule_heading(section: _Section) -> bool:
+    return any(one.heading and _is_rule(one.heading) for one in section.walk())
 
 
 def _size(blocks: Sequence[Block], staying: set[Block]) -> int:
@@ -278,6 +290,12 @@ def _rule_lines(block: Block) -> set[int]:
                 header = next(other for other in leaves if other.text.lstrip().startswith("|"))
                 lines |= {header.start, header.end}
     return lines
+
+
+def _without_long_code(block: Block) -> set[int]:
+    """A long example illustrates a rule, and is not needed to keep it."""
+    long = (leaf for leaf in leaves_of(block) if leaf.kind == "code" and len(leaf.text) > SHORT_CHARS)
+    return set(block.lines).difference(*(leaf.lines for leaf in long))
 
 
 def _context(leaves: Sequence[Block], at: int) -> list[Block]:
