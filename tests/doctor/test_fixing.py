@@ -8,6 +8,7 @@ from prompt_toolkit.output import DummyOutput
 
 from tests.doctor import planted
 from tests.doctor.planted import CONVENTIONS, backdate, headed, snapshot, write
+from tests.doctor.test_long_files import LONG
 from tests.history import transcripts
 from tests.history.transcripts import ago
 from tooltare.cli.main import main
@@ -316,6 +317,24 @@ def test_a_home_with_every_fault_fits_one_screen(wasteful, doctor, capsys, monke
     lines = capsys.readouterr().out.splitlines()
     assert 5 < len(lines) <= 40
     assert max(map(len, lines)) <= 100
+
+
+def test_the_next_steps_name_the_fix_with_its_figure_until_it_is_made(project, doctor):
+    write(project / "CLAUDE.md", LONG)
+    report = doctor()
+    steps = {step["command"]: step["tokens"] for step in report["next_steps"]}
+    assert steps["tooltare doctor --fix"] == report["findings"][0]["tokens"]
+    after = doctor("--fix", answers="y\n")
+    assert "tooltare doctor --fix" not in [step["command"] for step in after["next_steps"]]
+    assert "`tooltare eval`" in after["stderr"]
+
+
+def test_a_base_over_the_clients_ceiling_is_called_that(home, project, capsys):
+    model = {"model": "own/small", "provider": {"own": {"models": {"small": {"limit": {"context": 4096}}}}}}
+    write(home / ".config/opencode/opencode.json", model)
+    write(project / "AGENTS.md", LONG)
+    assert main(["doctor"]) == 0
+    assert "over its ceiling of 4,096" in capsys.readouterr().out
 
 
 def test_all_shows_every_finding(wasteful, doctor, capsys):

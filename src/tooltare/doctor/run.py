@@ -123,7 +123,9 @@ class DoctorRun:
     def situations(self, findings: Sequence[Finding], bills: Mapping[str, Bill]) -> list[Situation]:
         """What the advisor is told of each client. `bills` are real requests, and `findings` are still to be fixed."""
         found = []
-        server_bills = {bill.name: bill for bill in self._client_bills()}
+        server_bills = {}
+        with suppress(TooltareError):  # a broken tooltare.toml, of which the user has been told
+            server_bills = {bill.name: bill for bill in self._client_bills()}
         for client in self.clients:
             situation = situation_of_client(self.sources(client), server_bills.get(client.name), None)
             if bill := bills.get(client.name):
