@@ -32,6 +32,15 @@ def test_a_quick_run_fills_a_copy_of_the_page_and_leaves_the_users_home_alone(be
     assert not list(home.iterdir())
 
 
+def test_replicas_behind_nginx_outlive_the_loss_of_one_and_a_restart_of_redis(benchmarks):
+    done = benchmarks("replicas")
+    if "Skipped" in done.stdout:
+        pytest.skip("needs redis-server and nginx")
+    assert done.returncode == 0, done.stdout + done.stderr
+    for reached in ("Sessions opened again", "Long results passed whole", "Handles read whole"):
+        assert re.search(rf"^\| {reached} \| [1-9]", done.stdout, re.MULTILINE), done.stdout
+
+
 @pytest.mark.parametrize(
     ("words", "cause"),
     [

@@ -29,7 +29,7 @@ _NOT_ARGUMENTS = frozenset({"name", "code", "wait_for_previous"})
 # The validator could not tell, which is no fault of the arguments.
 _UNDECIDED = ("BacktrackLimitExceeded", "Referencing", "FromUtf8")
 _BOOLEAN_WORDS = frozenset({"true", "false", "yes", "no", "on", "off", "t", "f", "y", "n", "1", "0"})
-_NUMBER_TEXT = re.compile(r"[+-]?(?:\d[\d_]*\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
+_NUMBER_TEXT = re.compile(r"[+-]?(?:\d[\d_]*+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 
 _validators: WeakKeyDictionary[Tool, "Validator | None"] = WeakKeyDictionary()
 

@@ -112,7 +112,7 @@ class SessionLog:
         self._written = False
 
     def add(self, call: Call) -> None:
-        if self._log.tracer and str(call.outcome) != "unfinished":
+        if self._log.tracer and call.outcome != "unfinished":
             self._log.tracer.logged(call)
         if self._written:
             self._log.add(call)

@@ -24,6 +24,7 @@ from tooltare.tools.names import RESERVED_SERVER
 if TYPE_CHECKING:
     from tooltare.tools.search.answer import SearchAnswer
 
+MAX_NAME_CHARS = 128
 _TOOL_NAME = re.compile(r"[\w.:-]*(?:_|[a-z][A-Z])[\w-]+")
 _RESOURCES = "Its resources: call {0}.list_resources(server={1!r}), then {0}.read_resource(uri)."
 
@@ -90,7 +91,7 @@ class Retrieval:
         upstreams, catalog = self._registry.upstreams, self._catalog_for(words)
         if catalog is builtins.CATALOG or not words:
             return []
-        names = [word for word in re.split(r"[\s,]+", words) if _TOOL_NAME.fullmatch(word)]
+        names = [word for word in re.split(r"[\s,]+", words) if _TOOL_NAME.fullmatch(word[:MAX_NAME_CHARS])]
         asks_by_name = named or len(names) == len(words.split())
         if NO_MATCH in answer.text or (asks_by_name and not all(map(catalog.resolve, names or [words]))):
             return [named] if named else list(upstreams.values())
