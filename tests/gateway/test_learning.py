@@ -148,3 +148,13 @@ def test_a_misspelt_parameter_is_named_beside_the_right_one(connect):
     assert "no parameter 'to'. Did you mean 'recipient'?" in text(client.call("mail.send_message", to="a"))
     assert "no parameter 'to'. Did you mean 'recipient'?" in script(client, "await mail.send_message(to='a')")
     assert text(client.call("desk.list_tickets", limt=1)).endswith("no parameter 'limt'. Did you mean 'limit'?")
+
+
+def test_a_search_for_a_second_task_also_brings_the_small_servers_once(connect):
+    many = [tool(f"scan_{n}", "Scan a disk.", READ) for n in range(40)]
+    client = connect(set_up(TOOLS | {"disks": many}))
+    assert "mail" not in client.search("list support tickets") + client.search("list the staff")
+    client.call("desk.list_tickets")
+    later = client.search("list the staff")
+    assert "  mail.send_message(recipient) [write]" in later and "disks" not in later
+    assert "mail" not in client.search("list the staff")

@@ -1,69 +1,102 @@
-"""What a search answer adds so that the model needs no further search, or a look at a result. Each is said once."""
+"""What a search answer adds so that the model needs no further search, or a look at a result.
+
+A call re-sends the model's whole window, so a few hundred tokens that save one call are well spent. Nothing here is
+said twice in a session.
+"""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from tooltare.gateway.learning import Knowledge, Shown
+from tooltare.gateway.learning import FAMILIAR_SESSIONS, Knowledge, Shown
 from tooltare.text import CUT
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.returns import has_fields
 from tooltare.tools.search.answer import NO_MATCH, SearchAnswer, compact_signature
-from tooltare.tools.signature import MAX_RETURN_CHARS, type_text
+from tooltare.tools.signature import MAX_RETURN_CHARS, signature, type_text
 from tooltare.tools.tool import Risk, Tool
 
 FAMILIAR_TOKENS = 350
-SIBLING_TOKENS = 200  # a server is completed only if all its other tools fit in this
-MAX_SIBLINGS = 8
+SIBLING_TOKENS = 150  # in one answer
+MAX_SIBLINGS = 6
+MORE_TOKENS = 450
+SMALL_SERVER_TOKENS = 90
+MAX_SMALL_SERVERS = 30
+MIN_TOOLS_FOR_MORE = 30  # among fewer, a search shows much of the catalog anyway
 
-_FAMILIAR = "Often used here (untyped is str):"
-_SIBLINGS = "The other tools of {} (untyped is str):"
-_JUST_TRY = "Don't call a tool just to see its result's shape: a script's output or error shows the shapes it received."
+_UNTYPED = " (untyped is str):"
+_JUST_TRY = "No need to look at a result first: a script's output or error shows the shapes that it received."
 _TOKEN = re.compile(r"[A-Z]?[a-z]{1,8}|\d{1,3}|[^\w\s]{1,2}|\n|[^\s_]")
 
 
-def briefing(answer: SearchAnswer, catalog: Catalog, knowledge: Knowledge, shown: Shown, *, scripts: bool) -> list[str]:
-    """The lines that follow this answer. `shown` is updated with all that the model will have seen."""
-    given = dict.fromkeys(answer.clear)
-    lines = []
+class Briefing:
+    """The lines that follow one search answer. Building them updates `shown`."""
 
-    def line(tool: Tool) -> str:
+    def __init__(self, answer: SearchAnswer, catalog: Catalog, knowledge: Knowledge, shown: Shown) -> None:
+        self._answer, self._catalog, self._knowledge, self._shown = answer, catalog, knowledge, shown
+        self._lines: list[str] = []
+
+    def lines(self, *, scripts: bool) -> list[str]:
+        answer, shown, knowledge = self._answer, self._shown, self._knowledge
+        for tool in answer.clear:
+            self._note(tool, with_shape=True)
+        for tool in answer.tools:
+            if knowledge.returns(tool) is None and signature(tool) in answer.text:
+                self._note(tool, with_shape=False)
+        if not shown.has_searched:
+            familiar = knowledge.used(self._catalog, FAMILIAR_SESSIONS)
+            self._add("Often used here", ([tool] for tool in familiar), FAMILIAR_TOKENS)
+        if not answer.text.startswith(NO_MATCH):
+            leaders = dict.fromkeys(tool.module for tool in answer.clear)
+            self._add("The rest of these servers", map(self._rest_of, leaders), SIBLING_TOKENS)
+        # A search after some work is a second task, and more will follow.
+        is_second_task = shown.has_searched and shown.called and not shown.has_more
+        if is_second_task and len(self._catalog.tools) >= MIN_TOOLS_FOR_MORE:
+            shown.has_more = True
+            self._add("Other tools, for later tasks", self._likely_later(), MORE_TOKENS)
+        if scripts and not shown.has_searched and any(knowledge.returns(tool) is None for tool in answer.clear):
+            self._lines.append(_JUST_TRY)
+        shown.has_searched = True
+        return self._lines
+
+    def _likely_later(self) -> Iterable[Sequence[Tool]]:
+        """Tools that earlier sessions used, then the rest of the servers in use, then the smallest servers whole."""
+        catalog, used = self._catalog, self._knowledge.used(self._catalog, 1)
+        familiar = set(self._knowledge.used(catalog, FAMILIAR_SESSIONS))
+        yield from ([tool] for tool in used if tool not in familiar and tool.id not in self._shown.called)
+        yield from map(self._rest_of, dict.fromkeys(tool.module for tool in used))
+        smallest = sorted(catalog.servers, key=lambda name: len(catalog.servers[name]))[:MAX_SMALL_SERVERS]
+        yield from (rest for rest in map(self._rest_of, smallest) if self._cost(rest) <= SMALL_SERVER_TOKENS)
+
+    def _rest_of(self, server: str) -> list[Tool]:
+        """A server's tools that have not been shown, if there are few enough to show them all."""
+        rest = [tool for tool in self._catalog.servers.get(server, ()) if tool.id not in self._shown.tools]
+        return rest if len(rest) <= MAX_SIBLINGS else []
+
+    def _add(self, heading: str, groups: Iterable[Sequence[Tool]], room: int) -> None:
+        """Add each group of tools that still fits, whole."""
+        lines: list[str] = []
+        room -= _tokens(heading + _UNTYPED)
+        for group in groups:
+            tools = [tool for tool in group if tool.id not in self._shown.tools]
+            if (cost := self._cost(tools)) <= room:
+                room -= cost
+                lines += map(self._line, tools)
+                for tool in tools:
+                    self._note(tool, with_shape=tool.risk is Risk.READ)
+        self._lines += [heading + _UNTYPED, *lines] if lines else []
+
+    def _line(self, tool: Tool) -> str:
         # What a write returns is seldom needed to plan a task, and a script's output shows it anyway.
-        return compact_signature(tool, knowledge.returns(tool) if tool.risk is Risk.READ else None)
+        return compact_signature(tool, self._knowledge.returns(tool) if tool.risk is Risk.READ else None)
 
-    def add(heading: str, tools: list[Tool]) -> None:
-        if tools:
-            lines.extend([heading, *map(line, tools)])
-            given.update(dict.fromkeys(tools))
+    def _cost(self, tools: Iterable[Tool]) -> int:
+        return sum(_tokens(self._line(tool)) for tool in tools)
 
-    if not shown.has_searched:
-        familiar = [tool for tool in knowledge.familiar(catalog) if tool not in given]
-        add(_FAMILIAR, _fitting(((tool, line(tool)) for tool in familiar), FAMILIAR_TOKENS - _tokens(_FAMILIAR)))
-    room = SIBLING_TOKENS
-    leaders = () if answer.text.startswith(NO_MATCH) else dict.fromkeys(tool.module for tool in answer.clear)
-    for server in (name for name in leaders if name not in shown.servers and name in catalog.servers):
-        rest = [tool for tool in catalog.servers[server] if tool not in given and tool.id not in shown.tools]
-        if len(rest) <= MAX_SIBLINGS and (cost := sum(_tokens(line(tool)) for tool in rest)) <= room:
-            add(_SIBLINGS.format(server), rest)
-            shown.servers.add(server)
-            room -= cost
-    if scripts and not shown.has_searched and any(knowledge.returns(tool) is None for tool in answer.clear):
-        lines.append(_JUST_TRY)
-    shown.has_searched = True
-    for tool in given:
-        shown.tools.add(tool.id)
-        shape = knowledge.returns(tool) if tool in answer.clear or tool.risk is Risk.READ else None
+    def _note(self, tool: Tool, *, with_shape: bool) -> None:
+        self._shown.tools.add(tool.id)
+        shape = self._knowledge.returns(tool) if with_shape else None
         if shape and has_fields(shape) and CUT not in type_text(shape, MAX_RETURN_CHARS):
-            shown.shapes[tool.id] = shape
-    return lines
-
-
-def _fitting(lines: Iterable[tuple[Tool, str]], room: int) -> list[Tool]:
-    kept = []
-    for tool, line in lines:
-        if (cost := _tokens(line)) <= room:
-            kept.append(tool)
-            room -= cost
-    return kept
+            self._shown.shapes[tool.id] = shape
 
 
 def _tokens(line: str) -> int:

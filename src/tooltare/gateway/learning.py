@@ -69,8 +69,9 @@ class Shown:
     shapes: dict[str, Shape] = field(default_factory=dict)  # by tool id
     results: dict[str, ToolResult | None] = field(default_factory=dict)  # of plain calls; None for a shortened one
     tools: set[str] = field(default_factory=set)  # the ids of those whose signatures were given
-    servers: set[str] = field(default_factory=set)  # those whose tools were all listed
+    called: set[str] = field(default_factory=set)  # the ids of those that it has called
     has_searched: bool = False
+    has_more: bool = False  # it has been given the tools for later tasks
 
 
 class Knowledge:
@@ -85,12 +86,12 @@ class Knowledge:
         is_current = entry and entry.shape is not None and entry.digest == tool.digest
         return returns.return_shape(tool, returns.from_json(entry.shape) if entry and is_current else None)
 
-    def familiar(self, catalog: Catalog) -> list[Tool]:
-        """The tools that several recent sessions called, the most used first."""
+    def used(self, catalog: Catalog, sessions: int) -> list[Tool]:
+        """The tools that at least so many recent sessions called, the most used first."""
         since = time.time() - RECENT_SECONDS
         counts = {name: sum(at > since for at in entry.sessions.values()) for name, entry in self._tools.items()}
         names = sorted(counts, key=counts.__getitem__)[::-1]  # among equals, the most recent first
-        return [catalog.by_id[name] for name in names if counts[name] >= FAMILIAR_SESSIONS and name in catalog.by_id]
+        return [catalog.by_id[name] for name in names if counts[name] >= sessions and name in catalog.by_id]
 
 
 class Learning:
@@ -116,7 +117,9 @@ class Learning:
             if not self._samples:
                 self._runtime.background.spawn(self._save_soon())
             sample = self._samples[tool] = _Sample()
-        sample.sessions.add(session.id)
+        if session.id not in sample.sessions:
+            sample.sessions.add(session.id)
+            self.shown(session).called.add(tool.id)
         if len(sample.calls) < SAMPLE_RESULTS and sample.size < SAMPLE_BYTES:
             sample.calls.append((arguments, result))
             sample.size += result.size

@@ -25,9 +25,9 @@ HINTS: dict[Risk, JsonObject] = {
     Risk.WRITE: {"destructiveHint": False},
     Risk.DESTRUCTIVE: {"destructiveHint": True},
 }
-_SEARCH = "Find tools by task, server or exact name. One query can list every step."
+_SEARCH = "Find tools by task (name every step), server or exact name."
 _CODE = (
-    " Or code: Python with stdlib, where tools are async functions, e.g. rows = await server.tool(x=1);"
+    " Or code: stdlib Python where tools are async functions, e.g. rows = await server.tool(x=1);"
     " only what you print returns. Use code for bulk data and chains."
 )
 

@@ -40,7 +40,7 @@ class Retrieval:
 
     async def answer(self, query: str, log: SessionLog, *, explain: bool = False) -> "SearchAnswer":
         """The answer for the model of this session."""
-        from tooltare.gateway.briefing import briefing
+        from tooltare.gateway.briefing import Briefing
 
         self._registry.reload_saved()
         await self._learning.save()
@@ -56,7 +56,7 @@ class Retrieval:
         if server and named and named.manifest and any(map(named.manifest.lists.get, RESOURCE_KINDS)):
             notes.append(_RESOURCES.format(RESERVED_SERVER, self._scope.server_aliases[server]))
         shown, scripts = self._learning.shown(log), self._scope.settings.scripts.enabled
-        extras = briefing(answer, registry.catalog, knowledge, shown, scripts=scripts)
+        extras = Briefing(answer, registry.catalog, knowledge, shown).lines(scripts=scripts)
         text = "\n".join([answer.text, *extras, *map(self._results.mask_text, notes)])
         size = len(text.encode())
         figures = (time.time() - began, len(query.encode(errors="replace")), size, size)
