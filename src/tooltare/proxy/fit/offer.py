@@ -124,6 +124,11 @@ class Offer:
         tool = {"skills": self.skill_tool, "agents": self._agent_tool}.get(label.category)
         return ("tool", tool) if tool and tool in self.optional else None
 
+    def is_costly(self, key: str) -> bool:
+        """Whether a weak match is no reason to send a tool: it brings a long listing, or it wins only because the
+        client defers the tools that would have."""
+        return key in self.optional and (key in (self.skill_tool, self._agent_tool) or bool(self.search))
+
     def subjects_of(self, key: str) -> list[Subject]:
         return [("tool", key), *([("server", self.owners[key][0])] if key in self.owners else [])]
 

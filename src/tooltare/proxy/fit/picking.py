@@ -62,7 +62,7 @@ class ToolPicker:
         words = list(filter(None, map(self.request.speaker.words, self.request.messages[state.seen :])))
         if words:
             state = replace(state, search_withdrawn=False)
-        wanted = self._wanted(state, words)
+        wanted = self._wanted(state, words, opening=opening)
         if opening or not self._can_load():
             state = _adding(state, map(SentTool, wanted))
         else:
@@ -88,7 +88,7 @@ class ToolPicker:
         more = f" If none fits, search for one of these by name: {others}." if others else ""
         return state, Answer(f"You now have these tools: {', '.join(keys)}. Call the one that fits.{more}", loads)
 
-    def _wanted(self, state: State, words: list[str]) -> list[str]:
+    def _wanted(self, state: State, words: list[str], *, opening: bool) -> list[str]:
         """The held-back tools that the new messages called, and the winners for the user's new words."""
         new = [piece.slot for piece in self.request.pieces if piece.message >= state.seen]
         wanted = [slot.tool for slot in new if slot.kind == "call" and slot.tool in self.offer.optional]
@@ -96,7 +96,7 @@ class ToolPicker:
         sent = {tool.key for tool in state.tools} - self.offer.own_names
         # A conversation that is met in the middle is searched for its task, and for what was asked last.
         for text in dict.fromkeys([*words[:1], *words[-2:]]):
-            winners = self.search.winners(self.offer, text, {*sent, *wanted})
+            winners = self.search.winners(self.offer, text, {*sent, *wanted}, opening=opening and not state.seen)
             wanted += self._within_budget([key for key in winners if key not in sent])
         return [key for key in dict.fromkeys(wanted) if key not in sent and key in self.offer.optional]
 

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 from cachetools import LRUCache
@@ -11,6 +12,7 @@ from cachetools import LRUCache
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject
 from tooltare.proxy.fit.offer import Offer
+from tooltare.proxy.fit.user_words import penalty, without_values
 from tooltare.settings import SearchSettings
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.search.finder import Finder
@@ -22,13 +24,25 @@ from tooltare.tools.tool import Listing, Tool
 if TYPE_CHECKING:
     from tooltare.tools.search.ranking import Ranking
 
-# A hit is a clear winner if it has this share of the best score. A small model is misled by more runners-up.
-CLEAR_SHARE = 0.72
-MAX_WINNERS = 7
+# A hit is a clear winner if it is within this of the best score, in units of cosine similarity. A small model is misled by more runners-up.
+CLEAR_GAP = 0.24
+MAX_WINNERS = 8
+# And its server must have a tool with this share of the best score.
+SERVER_SHARE = 0.75
 # The same for each step of a task that asks for several things.
-STEP_SHARE = 0.85
+STEP_GAP = 0.1
 MAX_STEP_WINNERS = 2
+# A step often leaves out what the task is about, so the server of the task's best tool is favoured.
+SAME_SERVER = 0.08
 MAX_PICKED = 9
+# A later message adds tools only if none of its first hits is sent already, and the best has the needed score. A
+# client with a shell needs the sure score, unless the message names the tool's server.
+SERVING_HITS = 2
+NEEDED_SCORE = 0.4
+SURE_SCORE = 0.8
+# A costly tool is offered unasked only as the best hit, with this score.
+COSTLY_SCORE = 0.7
+MAX_READ_CHARS = 4000
 MAX_FOUND = 6
 MAX_ALSO_NAMED = 40
 # Search reads the meaning of about this much, so the end of a longer message is searched too.
@@ -69,26 +83,40 @@ class ToolSearch:
     def close(self) -> None:
         self._finder.close()
 
-    def winners(self, offer: Offer, words: str, sent: Collection[str]) -> list[str]:
-        """The tools to offer unasked, best first. If some are `sent` already, more are added only for a clear need."""
-        indexed = self._index(offer)
-        picked = self._named(offer, words)
-        last = words.rpartition("\n\n")[2][-LONG_CHARS:]
-        for text in [words, last] if len(words) > LONG_CHARS else [words]:
+    def winners(self, offer: Offer, words: str, sent: Collection[str], *, opening: bool) -> list[str]:
+        """The tools to offer unasked, best first. They cost little at the `opening`, and the prompt cache later."""
+        indexed, plain = self._index(offer), without_values(words[:MAX_READ_CHARS])
+
+        def wanted(ranking: "Ranking", tools: list[Tool]) -> list[str]:
+            sure = {hit.tool for hit in ranking.hits[:1] if hit.named or hit.score >= COSTLY_SCORE}
+            tools = [tool for tool in tools if tool in sure or not offer.is_costly(indexed.keys[tool])]
+            keys = indexed.keys_of(tools)
+            if not keys or (opening and not offer.is_known):
+                return keys
+            if ranking.confidence.fit < 0 or any(key in sent for key in keys[: 1 if opening else SERVING_HITS]):
+                return []
+            return keys if opening or _is_needed(ranking, tools[0], has_shell=offer.is_known) else []
+
+        picked = self._named(offer, words[:MAX_READ_CHARS])
+        ending = without_values(words.rpartition("\n\n")[2][-LONG_CHARS:])
+        for text in [plain, ending] if len(plain) > LONG_CHARS else [plain]:
             ranking = self._finder.rank(indexed.catalog, text)
-            if sent and ranking.confidence.fit < 0:
-                continue
-            steps = [self._finder.rank(indexed.catalog, step) for step in ranking.steps]
-            groups = [indexed.keys_of(_clear(ranking, CLEAR_SHARE, MAX_WINNERS))]
-            groups += [indexed.keys_of(_clear(s, STEP_SHARE, MAX_STEP_WINNERS)) for s in steps if s.confidence.fit >= 0]
-            wanted = [group for group in groups if group and group[0] not in sent]
-            picked += [group[0] for group in wanted] + [key for group in wanted[::-1] for key in group]
+            clear = _clear(ranking, text, CLEAR_GAP)[:MAX_WINNERS]
+            groups = [wanted(ranking, clear)]
+            for step in ranking.steps:
+                found = self._finder.rank(indexed.catalog, step)
+                best = _clear(found, step, STEP_GAP, [tool.server for tool in clear[:1]])[:MAX_STEP_WINNERS]
+                groups += [wanted(found, best)] if found.confidence.fit >= 0 else []
+            picked += [key for keys in zip_longest(*groups) for key in keys if key]
         return list(dict.fromkeys(picked))[:MAX_PICKED]
 
     def find(self, offer: Offer, query: str) -> Found:
         """The answer to a task, to a server's name, or to the names of tools."""
-        named = [key for word in pieces(query) for key in self._spelled(offer, word)]
-        if named and (len(named) >= len(pieces(query)) or any(map(code_like, named))):
+        words = pieces(query)  # in a sentence, a tool's name such as `query` is only a word
+        named = [key for word in words if code_like(word) for key in self._spelled(offer, word)]
+        if all(spelled := [self._spelled(offer, word) for word in words]):
+            named = [key for keys in spelled for key in keys]
+        if named:
             return Found(list(dict.fromkeys(named))[:MAX_ALSO_NAMED], [])
         indexed = self._index(offer)
         server = next((name for name in indexed.catalog.servers if folded(name) == folded(query)), None)
@@ -96,7 +124,7 @@ class ToolSearch:
             keys = indexed.keys_of(indexed.catalog.servers[server])
             return Found(keys[:MAX_FOUND], keys[MAX_FOUND:][:MAX_ALSO_NAMED])
         ranking = self._finder.rank(indexed.catalog, query)
-        keys = indexed.keys_of(_clear(ranking, CLEAR_SHARE, MAX_FOUND)) if ranking.confidence.fit >= 0 else []
+        keys = indexed.keys_of(_clear(ranking, query, CLEAR_GAP)[:MAX_FOUND]) if ranking.confidence.fit >= 0 else []
         others = [key for key in indexed.keys_of([hit.tool for hit in ranking.hits]) if key not in keys]
         return Found(keys, others[:MAX_FOUND])
 
@@ -145,6 +173,20 @@ def _indexed(offer: Offer) -> _Indexed:
     return _Indexed(catalog, {tool: keys[tool.server, tool.name] for tool in catalog.tools})
 
 
-def _clear(ranking: "Ranking", share: float, limit: int) -> list[Tool]:
-    best = max((hit.score for hit in ranking.hits), default=0)
-    return [hit.tool for hit in ranking.hits if hit.named or hit.score >= share * best][:limit]
+def _clear(ranking: "Ranking", words: str, gap: float, servers: Collection[str] = ()) -> list[Tool]:
+    """The hits that are named, or within `gap` of the best score. Those of `servers` are favoured."""
+    scores = {
+        hit.tool: hit.score - penalty(hit.tool.name, words) + SAME_SERVER * (hit.tool.server in servers)
+        for hit in ranking.hits
+    }
+    best = max(scores.values(), default=0)
+    likely = {tool.server for tool, score in scores.items() if score >= SERVER_SHARE * best}
+    clear = [tool for tool, score in scores.items() if score >= best - gap and tool.server in likely]
+    clear.sort(key=lambda tool: -scores[tool])
+    return list(dict.fromkeys([*(hit.tool for hit in ranking.hits if hit.named), *clear]))
+
+
+def _is_needed(ranking: "Ranking", best: Tool, *, has_shell: bool) -> bool:
+    """Whether a later message asks clearly enough for a tool. Most talk to a coding agent is served by its shell."""
+    hit = next(hit for hit in ranking.hits if hit.tool is best)
+    return hit.named or hit.score >= (SURE_SCORE if has_shell and "server" not in hit.parts else NEEDED_SCORE)

@@ -1,0 +1,55 @@
+"""Reading a user's words for search, which is made for an agent's short queries.
+
+A user's message is full of values, such as paths, that match tools by chance. And it seldom has the tool's verb: a
+question about an issue matches `delete_issue` as well as `get_issue`.
+"""
+
+import re
+from functools import lru_cache
+
+from tooltare.tools.search.words import in_english, spaced, stem
+
+# What is taken from a tool's score if the words don't ask for what it does.
+UNASKED_REMOVAL = 0.25
+UNASKED_CHANGE = 0.15
+
+_CODE_BLOCK = re.compile(r"```.*?```", re.S)
+_URL = re.compile(r"\bhttps?://(?:[\w-]+\.)*?([\w-]+)(?:\.[a-z]{2,})?(?=[:/\s]|[.,]?$)\S*")
+_PATH = re.compile(r"(?<![\w/])(?:~?/|\.{1,2}/|[A-Z]:\\)[\w./\\-]*?(?:\.([A-Za-z]\w{0,4}))?(?=[.,;:?!]?(?:[\s'\"`)]|$))")
+# Any tool for files takes these, so they say nothing of the tool.
+_PLAIN_TEXT = frozenset({"txt", "md", "json", "yaml", "yml", "toml", "ini", "cfg", "conf", "log", "py", "js", "ts"})
+_REMOVING = "delete remove drop erase destroy clear purge uninstall"
+_ASKING_REMOVAL = f"{_REMOVING} rid wipe forget clean cancel discard trash kill tear prune unassign revoke rm"
+_CHANGING = (
+    "create add insert update edit modify patch set write post send reply publish push merge move rename share apply"
+    " install upload assign fork scale close"
+)
+_QUESTION = re.compile(
+    r"\W*(?:please )?(?:what|which|who|when|where|why|how (?:many|much|long|far|big|old)|is|are|was|were|do|does|did|has"
+    r"|have|any|show|list|tell me|give me|look|find|check|read|search|count)\b",
+    re.I,
+)
+
+
+def without_values(words: str) -> str:
+    """The words with each path and URL replaced by what kind of thing it is."""
+
+    def path(found: re.Match[str]) -> str:
+        extension = (found[1] or "").lower()
+        return "folder" if not extension else "file" if extension in _PLAIN_TEXT else f"{extension} file"
+
+    return _PATH.sub(path, _URL.sub(r"\1 URL", _CODE_BLOCK.sub("code", words)))
+
+
+def penalty(tool_name: str, words: str) -> float:
+    """More than 0 for a tool that removes or changes something when the words don't ask for that."""
+    name, said = _stems(tool_name), _stems(in_english(words))
+    if name & _stems(_REMOVING) and not said & _stems(_ASKING_REMOVAL):
+        return UNASKED_REMOVAL
+    only_asks = _QUESTION.match(words) and not said & _stems(f"{_CHANGING} {_ASKING_REMOVAL} make")
+    return UNASKED_CHANGE if only_asks and name & _stems(_CHANGING) else 0
+
+
+@lru_cache(maxsize=4096)
+def _stems(text: str) -> frozenset[str]:
+    return frozenset(map(stem, spaced(text).split()))
