@@ -63,7 +63,7 @@ class Rig:
     def configure(self, settings: dict[str, Any]) -> None:
         self.write(self.root / "tooltare" / "tooltare.toml", settings)
 
-    def run(self, *command: str) -> subprocess.CompletedProcess[str]:
+    def run(self, *command: str, timeout: float = 400) -> subprocess.CompletedProcess[str]:
         """Run with loopback as the only network. Whatever the command starts ends with it."""
         unshare = ["unshare", "--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
         unshare += ["--map-root-user"] if sys.platform == "linux" and os.getuid() else []
@@ -74,7 +74,7 @@ class Rig:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
-            timeout=400,
+            timeout=timeout,
         )
 
 

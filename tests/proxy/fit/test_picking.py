@@ -4,6 +4,7 @@ import pytest
 
 from tests.proxy.fit.providers import Anthropic, Chat, Gemini, Responses
 from tests.proxy.fit.rig import SCHEMA, TOOLS, call, find, fitting, text
+from tooltare.proxy.fit.rewrite import ADVICE
 
 DONE = [text("Done.")]
 
@@ -14,6 +15,21 @@ async def test_the_shell_the_winners_and_find_tools_are_sent_and_the_index_names
         assert rig.offered[:3] == ["bash", "find_tools", "billing_create_coupon"] and len(rig.offered) <= 5
         assert "weather, calendar, billing, garden, library" in json.dumps(rig.sent["tools"])
         assert rig.sent[api.messages_key] == json.loads(rig.posted)[api.messages_key]
+
+
+@pytest.mark.parametrize("has_system_prompt", [True, False])
+@pytest.mark.parametrize("kind", [Chat, Anthropic, Responses])
+async def test_only_an_open_model_gets_a_line_of_advice_at_the_end_of_its_system_prompt(kind, has_system_prompt):
+    for api, lines in ((kind("qwen3:4b"), 1), (kind(), 0)):
+        async with fitting(api) as rig:
+            rig.history = api.user("Create a coupon")
+            body = rig.body()
+            if not has_system_prompt:
+                body = {key: value for key, value in body.items() if key not in ("system", "instructions")}
+                body[api.messages_key] = rig.history
+            await rig.post(DONE, body=body)
+            before = "You are an agent.\\n\\n" if has_system_prompt else '"'
+            assert json.dumps(rig.sent).count(before + ADVICE) == lines
 
 
 async def test_each_step_of_a_task_gets_its_tool():

@@ -82,7 +82,10 @@ class Conversation:
         if self.state.stopped:
             return self.as_it_came()
         if not self._picked:
+            is_new, model = not self.state.tools, self._counter.model
             self.state, self._picked = self._picker().update(self.state), True
+            if is_new and self.state.holding and model.is_open and (model.server or model.own_vocabulary):
+                self.state = replace(self.state, advised=True)
         rewrite = Rewrite(self._fitter.reader, self.request, self._offer, self.state)
         may_clear = self._fitter.settings.clear_results and not self.request.prompt.stored
         fitted = fit_window(rewrite, self.window, self._counter, may_clear=may_clear)

@@ -146,8 +146,8 @@ class Offer:
             description = "Read again a tool result or arguments that were cleared or cut from this conversation."
             return self._dialect.own_tool(name, description, _PIECE)
         description = (
-            "Load more tools. Use this only if none of your other tools fits the task. Your tools are real: call one"
-            f" rather than say that you have no access. There are more tools for: {self.index}."
+            "Load more tools. Use this only if none of your other tools fits the task."
+            f" There are more tools for: {self.index}."
         )
         return self._dialect.own_tool(name, description, _QUERY)
 

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import getitem
 from typing import Any
 
 import msgspec
@@ -13,11 +14,17 @@ from tooltare.clients.labels import Span
 from tooltare.jsondata import JsonObject
 from tooltare.proxy.fit import pieces
 from tooltare.proxy.fit.apis.anthropic import BINDING_BETA, DEFERRAL_BETA, dropping_stale_thinking
-from tooltare.proxy.fit.apis.base import OwnResult, WireTool, replaced
+from tooltare.proxy.fit.apis.base import PARAGRAPH, JsonPath, OwnResult, WireTool, replaced
 from tooltare.proxy.fit.offer import Offer, Subject
 from tooltare.proxy.fit.request import ClientRequest, Message, Piece, RequestReader, ToolList
 from tooltare.proxy.fit.state import Answer, Round, SentTool, State
 
+# A small model otherwise says that it has no access, or that it did a step which it skipped. It heeds this in the
+# system prompt, and not in a tool's description.
+ADVICE = (
+    "You have full access to the user's files and services through your tools. Always act by calling a tool."
+    " If the user asks for several things, make a tool call for each of them, all in the same reply if you can."
+)
 # APIs refuse an empty text.
 _ALL_HELD_BACK = "(More comes with its tool.)"
 
@@ -35,7 +42,7 @@ class Rewrite:
         """`options` are top-level fields to change too."""
         request, changes = self.request, dict(options)
         if self.system is not request.system and self.system:
-            changes[request.system_key] = Raw(self.system.raw)
+            changes[request.system_key or request.dialect.system_keys[0]] = Raw(self.system.raw)
         if self.tools is not request.offered:
             changes["tools"] = Raw(self.tools.raw)
         if self.messages != request.messages:
@@ -60,7 +67,12 @@ class Rewrite:
     @cached_property
     def system(self) -> Message | None:
         system, dialect = self.request.system, self.request.dialect
-        if system is None or (value := self._holding_back(system, -1)) is system.value:
+        value = self._holding_back(system, -1) if system else None
+        if self.state.advised and system and system.texts:
+            value = _advised(value, system.texts[-1].path)
+        elif self.state.advised and not self._opens_with_instructions and dialect.takes_system_text:
+            value = ADVICE
+        if value is (system.value if system else None):
             return system
         return self.reader.system(dialect, msgspec.json.encode(value))
 
@@ -99,6 +111,10 @@ class Rewrite:
             echoes = echoes if message.role == "assistant" else []
             messages += self._edited(message, at, edits.get(at, ()), echoes)
         messages += (inserted for entry in rounds[len(request.messages)] for inserted in self._round(*entry))
+        if state.advised and self._opens_with_instructions:
+            messages[0] = self._message(_advised(messages[0].value, messages[0].texts[-1].path))
+        elif state.advised and not request.dialect.system_keys:
+            messages.insert(0, self._message({"role": "system", "content": ADVICE}))
         return messages
 
     def piece_value(self, piece: Piece) -> Any:
@@ -127,6 +143,12 @@ class Rewrite:
         if -1 - round_number in self.state.cleared:
             return pieces.cleared_read_back(answer, self.offer)
         return pieces.read_back(self.request.pieces[answer.piece - 1], answer, self.request.dialect, self.offer)
+
+    @property
+    def _opens_with_instructions(self) -> bool:
+        """Whether the first message is the system prompt."""
+        system, first = self.request.system, self.request.messages[:1]
+        return not (system and system.texts) and any(m.role in ("system", "developer") and m.texts for m in first)
 
     def _edited(self, message: Message, at: int, edits: Sequence[Piece], echoes: Sequence[Round]) -> list[Message]:
         value = self._holding_back(message, at)
@@ -211,3 +233,8 @@ class Rewrite:
     def _is_shown(self, subject: Subject, at: int) -> bool:
         tool = self._first_tools.get(subject)
         return tool is not None and (not tool.deferred_at or at >= tool.deferred_at)
+
+
+def _advised(value: Any, path: JsonPath) -> Any:
+    """A message or system prompt with the advice after its text at `path`."""
+    return replaced(value, path, f"{reduce(getitem, path, value)}{PARAGRAPH}{ADVICE}")

@@ -22,7 +22,7 @@ from tooltare.tools.search.words import folded
 from tooltare.tools.tool import Listing, Tool
 
 if TYPE_CHECKING:
-    from tooltare.tools.search.ranking import Ranking
+    from tooltare.tools.search.ranking import Hit, Ranking
 
 # A hit is a clear winner if it is within this of the best score, in units of cosine similarity. A small model is misled by more runners-up.
 CLEAR_GAP = 0.24
@@ -43,6 +43,8 @@ SURE_SCORE = 0.8
 # A costly tool is offered unasked only as the best hit, with this score.
 COSTLY_SCORE = 0.7
 MAX_READ_CHARS = 4000
+# Without the search model a score lacks its part for meaning. This puts it on the same scale.
+LEXICAL_SCALE = 2.0
 MAX_FOUND = 6
 MAX_ALSO_NAMED = 40
 # Search reads the meaning of about this much, so the end of a longer message is searched too.
@@ -88,7 +90,7 @@ class ToolSearch:
         indexed, plain = self._index(offer), without_values(words[:MAX_READ_CHARS])
 
         def wanted(ranking: "Ranking", tools: list[Tool]) -> list[str]:
-            sure = {hit.tool for hit in ranking.hits[:1] if hit.named or hit.score >= COSTLY_SCORE}
+            sure = {hit.tool for hit in ranking.hits[:1] if hit.named or _score(hit, ranking) >= COSTLY_SCORE}
             tools = [tool for tool in tools if tool in sure or not offer.is_costly(indexed.keys[tool])]
             keys = indexed.keys_of(tools)
             if not keys or (opening and not offer.is_known):
@@ -173,10 +175,14 @@ def _indexed(offer: Offer) -> _Indexed:
     return _Indexed(catalog, {tool: keys[tool.server, tool.name] for tool in catalog.tools})
 
 
+def _score(hit: "Hit", ranking: "Ranking") -> float:
+    return hit.score * (LEXICAL_SCALE if ranking.confidence.cosine is None else 1)
+
+
 def _clear(ranking: "Ranking", words: str, gap: float, servers: Collection[str] = ()) -> list[Tool]:
     """The hits that are named, or within `gap` of the best score. Those of `servers` are favoured."""
     scores = {
-        hit.tool: hit.score - penalty(hit.tool.name, words) + SAME_SERVER * (hit.tool.server in servers)
+        hit.tool: _score(hit, ranking) - penalty(hit.tool.name, words) + SAME_SERVER * (hit.tool.server in servers)
         for hit in ranking.hits
     }
     best = max(scores.values(), default=0)
@@ -189,4 +195,4 @@ def _clear(ranking: "Ranking", words: str, gap: float, servers: Collection[str] 
 def _is_needed(ranking: "Ranking", best: Tool, *, has_shell: bool) -> bool:
     """Whether a later message asks clearly enough for a tool. Most talk to a coding agent is served by its shell."""
     hit = next(hit for hit in ranking.hits if hit.tool is best)
-    return hit.named or hit.score >= (SURE_SCORE if has_shell and "server" not in hit.parts else NEEDED_SCORE)
+    return hit.named or _score(hit, ranking) >= (SURE_SCORE if has_shell and "server" not in hit.parts else NEEDED_SCORE)

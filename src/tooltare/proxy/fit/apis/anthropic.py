@@ -37,6 +37,7 @@ class AnthropicDialect(Dialect):
     api = "anthropic"
     paths = ("/messages", ":rawPredict", ":streamRawPredict")
     system_keys = ("system",)
+    takes_system_text = True
     names_events = True
 
     @override

@@ -107,6 +107,7 @@ class Dialect(ABC):
     paths: ClassVar[tuple[str, ...]]  # how the paths of its requests end
     messages_key: ClassVar[str] = "messages"
     system_keys: ClassVar[tuple[str, ...]] = ()
+    takes_system_text: ClassVar[bool] = False  # a plain string will do under its first system key
     names_events: ClassVar[bool] = False  # each event of a stream has an `event:` line
     lists_loaded_tools: ClassVar[bool] = True  # a tool that is loaded late stands in `tools`, and not in a message
 

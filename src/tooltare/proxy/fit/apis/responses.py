@@ -23,6 +23,7 @@ class ResponsesDialect(Dialect):
     paths = ("/responses",)
     messages_key = "input"
     system_keys = ("instructions",)
+    takes_system_text = True
     names_events = True
     lists_loaded_tools = False
 
