@@ -33,6 +33,9 @@ SECTIONS = {
     "sessions": "tokens of whole sessions, and where a gateway stops paying",
     "bulk": "copying a transcript and summing rows",
     "first-requests": "what real clients send (needs --clients)",
+    "fit-picks": "how often `fit` offers the right tool unasked (needs --search-sets)",
+    "fit-replay": "real sessions' sizes through `fit`, under a hard ceiling (needs --sessions)",
+    "fit-opencode": "real OpenCode and a real model in 16,384 tokens (needs --clients and --model-server)",
     "fit-proxy": "time, tokens and prefix breaks of `fit` and of headroom",
     "doctor": "what a split takes out of long instruction files (needs --instructions)",
     "latency": "time added to a call over stdio, and calls per second",
@@ -57,6 +60,7 @@ MATERIAL = {
     "trials": "keeps the trials of task-success, so that it can be run in slices",
     "clients": "holds the programs claude, codex, opencode, gemini and node",
     "search-sets": "holds a folder for each labelled set, with tools.jsonl and queries.jsonl",
+    "sessions": "holds shapes.jsonl, with the sizes of every step of real sessions",
     "instructions": "holds long instruction files, as .md",
     "requests": "holds .jsonl files of recorded requests and their usage",
     "transcripts": "a home folder with transcripts, which are only read",
@@ -88,6 +92,7 @@ def arguments() -> argparse.Namespace:
         add(f"--{option}", type=_path, metavar="FOLDER", help=words)
     add("--model", default=DEFAULT_MODEL, help="count tokens for this model (default: %(default)s)")
     add("--upstream", metavar="URL", help="a real model's Chat Completions API, for task-success")
+    add("--model-server", metavar="COMMAND", help="serves that model on {port} with {ceiling}, for fit-opencode")
     add("--upstream-model", default="SmolLM3-3B", metavar="NAME", help="its name (default: %(default)s)")
     slices = "run only this part of task-success, such as fit or gateway=1-11 (repeatable)"
     add("--run", action="append", default=[], metavar="VARIANT[=TASKS]", help=slices)
@@ -153,6 +158,7 @@ def run(args: argparse.Namespace) -> int:
             args.upstream,
             args.upstream_model,
             args.run,
+            args.model_server,
         )
         for name in args.sections or SECTIONS:
             print(f"\n## {name}\n", flush=True)

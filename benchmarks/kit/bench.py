@@ -37,6 +37,7 @@ class Bench:
     upstream: str | None = None  # the base URL of a real model
     upstream_model: str = ""
     slices: Sequence[str] = ()  # the parts of `task-success` to run now
+    model_server: str | None = None  # a shell command that serves a real model
 
     @property
     def usual(self) -> Catalogues:

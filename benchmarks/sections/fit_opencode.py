@@ -22,7 +22,7 @@ SECONDS = {"record": 60, "fit": 600}
 # llama.cpp answers 503 while it loads its model.
 _BESIDE_MODEL = f"""
 sh -c "$1" >/dev/null 2>&1 &
-until curl -so /dev/null -w '%{{http_code}}' {PROVIDER}/health | grep -qv '000\\|503'; do kill -0 $! || exit; sleep 0.5; done
+until curl -sf {PROVIDER}/health >/dev/null; do kill -0 $! || exit; sleep 0.5; done
 shift; "$@"
 """
 
@@ -41,12 +41,14 @@ async def run(bench: Bench) -> Figures:
         rows.append([f"`tooltare {command}`", outcome, *(f"{figure:,}" for figure in figures)])
     caption = f"{bench.upstream_model} in {CEILING:,} tokens, with {count(bench.usual)} MCP tools."
     columns = ["Through", "The task", "Requests", "Refused as too long", "Tokens of the first", "Seconds"]
-    target = Target("Tasks that OpenCode finishes in 16,384 tokens only with `fit`", passed["fit"] > passed["record"], 1, True, "")
+    target = Target(
+        "Tasks that OpenCode finishes in 16,384 tokens only with `fit`", passed["fit"] > passed["record"], 1, True, ""
+    )
     return Figures([Table(caption, columns, rows, labels=2)], [target])
 
 
 def _attempt(bench: Bench, command: str, seconds: int) -> tuple[str, list[RecordedTurn]]:
-    """OpenCode's answer to a question about a file, and the recorded turns. No ceiling is given: `fit` must learn it."""
+    """OpenCode's answer to a question about a file, and the recorded turns."""
     rig = Rig(bench.folder(), bench.needs("clients"), "opencode", bench.replays(bench.usual))
     # A title or a summary would take the slow model's time, and its cache.
     rig.write(rig.config, {"agent": {"title": {"disable": True}}, "compaction": {"auto": False}})

@@ -52,13 +52,17 @@ async def run(bench: Bench) -> Figures:
             _replay(steps, Window(ceiling), tally)
         before, after = (100 * fitting / len(sessions) for fitting in (tally.fitting_as_they_come, tally.fitting))
         breaks = 100 * tally.breaks / tally.requests
-        rows.append([f"{ceiling:,}", f"{before:.0f}%", f"{after:.1f}%", f"{tally.requests:,}", f"{breaks:.1f}", str(tally.over)])
+        rows.append(
+            [f"{ceiling:,}", f"{before:.0f}%", f"{after:.1f}%", f"{tally.requests:,}", f"{breaks:.1f}", str(tally.over)]
+        )
         targets.append(Target(f"Real sessions that `fit` keeps within {ceiling:,} tokens", after, least, True, "%"))
         if ceiling == max(LEAST_FITTING):
             targets.append(Target("Prefix breaks in 100 of their requests", breaks, 6, unit=""))
         faults += [f"{tally.over} requests that `fit` took to fit in {ceiling:,} were over."] * bool(tally.over)
     columns = ["Ceiling", "Fit with no clearing", "Fit with `fit`", "Requests", "Breaks in 100", "Wrongly taken to fit"]
-    caption = f"{len(sessions)} sessions behind a base of {BASE_TOKENS:,} tokens, with an eighth of the window reserved."
+    caption = (
+        f"{len(sessions)} sessions behind a base of {BASE_TOKENS:,} tokens, with an eighth of the window reserved."
+    )
     return Figures([Table(caption, columns, rows)], targets, faults=faults)
 
 

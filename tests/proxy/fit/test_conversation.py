@@ -20,7 +20,7 @@ async def test_thirty_turns_are_accepted_with_few_breaks_and_none_for_a_restart(
             if number in (3, 8, 13, 22, 27):
                 await rig.restart()
                 restarts.append(len(rig.provider.accepted))
-            user = {0: "What is the wind forecast?", 11: "Now get the refund from billing."}.get(number)
+            user = {0: "What is the wind forecast?", 11: "Now get the refund."}.get(number)
             work = [call("bash", text=f"step {number}")]
             replies = {
                 2: [[find("library_get_atlas")], [call("library_get_atlas")]],

@@ -24,7 +24,8 @@ from tooltare.tools.tool import Listing, Tool
 if TYPE_CHECKING:
     from tooltare.tools.search.ranking import Hit, Ranking
 
-# A hit is a clear winner if it is within this of the best score, in units of cosine similarity. A small model is misled by more runners-up.
+# A hit is a clear winner if it is within this of the best score, in units of cosine similarity.
+# A wider gap misses fewer tools, but its runners-up mislead a small model.
 CLEAR_GAP = 0.24
 MAX_WINNERS = 8
 # And its server must have a tool with this share of the best score.
@@ -195,4 +196,7 @@ def _clear(ranking: "Ranking", words: str, gap: float, servers: Collection[str] 
 def _is_needed(ranking: "Ranking", best: Tool, *, has_shell: bool) -> bool:
     """Whether a later message asks clearly enough for a tool. Most talk to a coding agent is served by its shell."""
     hit = next(hit for hit in ranking.hits if hit.tool is best)
-    return hit.named or _score(hit, ranking) >= (SURE_SCORE if has_shell and "server" not in hit.parts else NEEDED_SCORE)
+    if has_shell and "server" not in hit.parts:
+        return hit.named or _score(hit, ranking) >= SURE_SCORE
+    # Words alone score only where the message shares some with the tool, which is evidence enough.
+    return hit.named or ranking.confidence.cosine is None or hit.score >= NEEDED_SCORE

@@ -15,7 +15,9 @@ UNASKED_CHANGE = 0.15
 
 _CODE_BLOCK = re.compile(r"```.*?```", re.S)
 _URL = re.compile(r"\bhttps?://(?:[\w-]+\.)*?([\w-]+)(?:\.[a-z]{2,})?(?=[:/\s]|[.,]?$)\S*")
-_PATH = re.compile(r"(?<![\w/])(?:~?/|\.{1,2}/|[A-Z]:\\)[\w./\\-]*?(?:\.([A-Za-z]\w{0,4}))?(?=[.,;:?!]?(?:[\s'\"`)]|$))")
+_PATH = re.compile(
+    r"(?<![\w/])(?:~?/|\.{1,2}/|[A-Z]:\\)[\w./\\-]*?(?:\.([A-Za-z]\w{0,4}))?(?=[.,;:?!]?(?:[\s'\"`)]|$))"
+)
 # Any tool for files takes these, so they say nothing of the tool.
 _PLAIN_TEXT = frozenset({"txt", "md", "json", "yaml", "yml", "toml", "ini", "cfg", "conf", "log", "py", "js", "ts"})
 _REMOVING = "delete remove drop erase destroy clear purge uninstall"
@@ -25,8 +27,8 @@ _CHANGING = (
     " install upload assign fork scale close"
 )
 _QUESTION = re.compile(
-    r"\W*(?:please )?(?:what|which|who|when|where|why|how (?:many|much|long|far|big|old)|is|are|was|were|do|does|did|has"
-    r"|have|any|show|list|tell me|give me|look|find|check|read|search|count)\b",
+    r"\W*(?:please )?(?:what|which|who|when|where|why|how (?:many|much|long|far|big|old)|is|are|was|were|do|does|did"
+    r"|has|have|any|show|list|tell me|give me|look|find|check|read|search|count)\b",
     re.I,
 )
 
