@@ -320,7 +320,7 @@ def test_a_client_that_lists_deferred_tools_by_name_is_told_what_it_gains(capsys
     out = capsys.readouterr().out.replace(",", "")
     after, before, saved = map(int, re.search(r"for (\d+) tokens.*\n.*take (\d+).*That saves (\d+)", out).groups())
     assert saved == before - after and 1000 < before < 3000
-    assert "--allowedTools=" in out and "`tooltare eval TASKS.toml -- claude`" in out
+    assert "--allowedTools=" in out and "`tooltare eval TASKS.toml --try none,gateway -- claude`" in out
 
 
 def test_an_install_that_would_only_add_tokens_stops_until_a_mode_is_named(capsys):

@@ -74,7 +74,10 @@ def steps_for_request(
 ) -> tuple[NextStep, ...]:
     """`fitted` is the same request through `fit`, and `laned` is a lane's name with the request under that lane."""
     tokens = bill.without_reported().total_tokens
-    savings = [Saving("fit", tokens - fitted.total_tokens)]
+    clears = fitted.by_category().get("tool_results", 0) < bill.by_category().get("tool_results", 0)
+    savings = [
+        Saving("fit", tokens - fitted.total_tokens, "sends fewer tools and clears old results" if clears else "")
+    ]
     if laned:
         savings.append(_lane_saving(laned[0], tokens - laned[1].total_tokens, command, config))
     return next_steps(_of_request(bill, command, savings, config))
