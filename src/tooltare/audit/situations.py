@@ -1,107 +1,38 @@
-"""What the advisor is told about each client, from a request that it sent or else from its files and servers."""
+"""What the advisor is told about each client, from its files and its servers' tool lists."""
 
-import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-import msgspec
-
-from tooltare.audit.audit import Audit, ClientBill, audit_of
+from tooltare.audit.audit import Audit, ClientBill, client_bills
 from tooltare.audit.inventory import take_inventory
 from tooltare.clients.base import Client, TerminalClient
 from tooltare.clients.config.globs import matches
 from tooltare.clients.config.reader import read_config
 from tooltare.clients.context import PromptSources
 from tooltare.clients.labels import LISTING, Item
-from tooltare.clients.launch.builder import PROMPT
 from tooltare.clients.launch.lane_filter import kept_builtins
-from tooltare.clients.registry import all_clients, find_client
+from tooltare.clients.registry import all_clients
 from tooltare.config.load import load_settings
 from tooltare.edits.splitting import split_saving
 from tooltare.errors import TooltareError
 from tooltare.gateway.upstream.probe import cached_probes
 from tooltare.launch.launcher import model_of
-from tooltare.measure.advisor import NextStep, Saving, Situation, next_steps
-from tooltare.measure.bill import Bill
-from tooltare.measure.choose import RequestSelection, bill_of
+from tooltare.measure.advisor import Saving, Situation
 from tooltare.measure.client_costs import ClientCosts
 from tooltare.models.model import Model, model_named
-from tooltare.models.request import read_prompt
-from tooltare.proxy.fit.fitter import Fitter
 from tooltare.redact import hidden
 from tooltare.settings import Lane, Settings
 from tooltare.tools.rules import Rules
 
-# `fit` tells an API by its path, which a saved request may lack.
-_PATHS = {
-    "anthropic": "/messages",
-    "chat": "/chat/completions",
-    "responses": "/responses",
-    "gemini": ":generateContent",
-}
-_NO_TASK = "..."
 _OF_SERVERS = ("mcp_tools", "deferred_listing")
-
-
-def with_fit(selection: RequestSelection, config: Path | None, *, semantic: bool = False) -> RequestSelection:
-    """The request as `fit` would send it. Without `semantic` it picks tools by their words alone, which is quicker."""
-    request, options, settings = selection.request, selection.options, _settings(config)
-    search = msgspec.structs.replace(settings.search, semantic=semantic and settings.search.semantic)
-    notes: list[str] = []
-    with Fitter(
-        msgspec.structs.replace(settings, search=search),
-        ceiling=options.ceiling,
-        reserve=options.reserve,
-        servers=options.servers,
-        say=notes.append,
-        durable=False,
-    ) as fitter:
-        path = request.path or _PATHS[read_prompt(request.body).api]
-        # A dry run's own prompt is no task, so no tool must be picked for its words.
-        text = json.dumps(request.body)
-        body = json.loads(fitter.begin(text.replace(PROMPT, _NO_TASK).encode(), path).body)
-    if PROMPT in text:
-        notes.append("No task was given, so fit picked no tool. A task adds the few that it needs.")
-    fitted = replace(request, body=body, reported=None, notes=(*request.notes, *notes))
-    return replace(selection, bill=bill_of(fitted, options), title=f"{selection.title}, through fit", request=fitted)
-
-
-def steps_for_request(
-    bill: Bill, fitted: Bill, laned: tuple[str, Bill] | None, command: Sequence[str], config: Path | None
-) -> tuple[NextStep, ...]:
-    """`fitted` is the same request through `fit`, and `laned` is a lane's name with the request under that lane."""
-    tokens = bill.without_reported().total_tokens
-    clears = fitted.by_category().get("tool_results", 0) < bill.by_category().get("tool_results", 0)
-    savings = [
-        Saving("fit", tokens - fitted.total_tokens, "sends fewer tools and clears old results" if clears else "")
-    ]
-    if laned:
-        savings.append(_lane_saving(laned[0], tokens - laned[1].total_tokens, command, config))
-    return next_steps(_of_request(bill, command, savings, config))
-
-
-def _of_request(bill: Bill, command: Sequence[str], savings: Sequence[Saving], config: Path | None) -> Situation:
-    """`command` started the client here. It is empty for a saved request, which may come from another machine."""
-    client, configured = find_client(bill.client), model_of(command) if command else None
-    local = bool(configured and replace(configured, name=bill.model).small_or_local)
-    situation = Situation(client, bill.model, bill.items, bill.ceiling, bill.reserved, local, savings, command)
-    if bill.ceiling and bill.ceiling != ((configured and configured.ceiling) or model_named(bill.model).ceiling):
-        situation = replace(situation, options=("--ceiling", str(bill.ceiling)))
-    if not (client and command):
-        return situation
-    return _with_own_cuts(situation, client.prompt_sources(read_config(client)), model_named(bill.model), config)
 
 
 def situations_of_audit(audit: Audit, ceiling: int | None, config: Path | None) -> list[Situation]:
     """One for each client that is in use here, or else one for whatever agent uses the audited servers."""
-    bills = {bill.name: bill for bill in audit.clients}
-    every = [] if config else [client.prompt_sources(read_config(client)) for client in all_clients()]
-    found = [
-        situation_of_client(s, bills.get(s.client.name), ceiling) for s in every if s.in_use() or s.client.name in bills
-    ]
+    found = [] if config else _of_clients(audit.clients, ceiling)
     if audit.clients or not audit.total_tokens:
         return found
     items = [
@@ -115,7 +46,14 @@ def situations_of_audit(audit: Audit, ceiling: int | None, config: Path | None) 
 def situations_at_a_glance() -> list[Situation]:
     """From the clients' files and from cached tool lists. Nothing is started."""
     inventory = take_inventory()
-    return situations_of_audit(audit_of(inventory, cached_probes(inventory.settings.servers)), None, None)
+    return _of_clients(client_bills(inventory, cached_probes(inventory.settings.servers)), None)
+
+
+def _of_clients(bills: Sequence[ClientBill], ceiling: int | None) -> list[Situation]:
+    by_name = {bill.name: bill for bill in bills}
+    every = (client.prompt_sources(read_config(client)) for client in all_clients())
+    in_use = (sources for sources in every if sources.in_use() or sources.client.name in by_name)
+    return [situation_of_client(sources, by_name.get(sources.client.name), ceiling) for sources in in_use]
 
 
 def situation_of_client(sources: PromptSources, bill: ClientBill | None, ceiling: int | None) -> Situation:
@@ -146,18 +84,18 @@ def situation_of_client(sources: PromptSources, bill: ClientBill | None, ceiling
         partial=True,
         unlisted=bill.unlisted if bill else 0,
     )
-    return _with_own_cuts(situation, sources, model, None)
+    return with_own_cuts(situation, sources, model, None)
 
 
-def _with_own_cuts(situation: Situation, sources: PromptSources, model: Model, config: Path | None) -> Situation:
+def with_own_cuts(situation: Situation, sources: PromptSources, model: Model, config: Path | None) -> Situation:
     """Add what the doctor can do with no history, and what the user's own lanes would save."""
     given = {saving.cut for saving in situation.savings}
-    lanes = {} if "lane" in given else _settings(config).lanes
+    lanes = {} if "lane" in given else readable_settings(config).lanes
     found = [*_split_savings(sources, model), *_lane_savings(situation, sources.client, lanes, config)]
     return replace(situation, savings=(*situation.savings, *found))
 
 
-def _settings(config: Path | None) -> Settings:
+def readable_settings(config: Path | None) -> Settings:
     """A broken `tooltare.toml` must not stop a measurement that doesn't need it."""
     with suppress(TooltareError):
         return load_settings(config)
@@ -181,10 +119,10 @@ def _lane_savings(
         with suppress(TooltareError):
             saved = {name: _outside_lane(lane, client, situation.items) for name, lane in lanes.items()}
             best = max(saved, key=lambda name: saved[name])
-            yield _lane_saving(best, saved[best], situation.command or [client.name], config)
+            yield lane_saving(best, saved[best], situation.command or [client.name], config)
 
 
-def _lane_saving(lane: str, tokens: int, command: Sequence[str], config: Path | None) -> Saving:
+def lane_saving(lane: str, tokens: int, command: Sequence[str], config: Path | None) -> Saving:
     words = ["tooltare", "run", "--lane", lane, *(["--config", str(config)] if config else []), "--", *command]
     return Saving("lane", tokens, "keeps only that lane's tools and skills", shlex.join(hidden(words)))
 

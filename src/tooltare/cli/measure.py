@@ -35,7 +35,7 @@ def measure_arguments(parser: ArgumentParser) -> None:
 
 
 def run_measure(args: Namespace) -> int:
-    from tooltare.audit.situations import steps_for_request, with_fit
+    from tooltare.audit.request_advice import steps_for_request, with_fit
     from tooltare.measure.choose import CountOptions
 
     _check(args)

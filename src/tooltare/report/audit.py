@@ -153,7 +153,7 @@ def overview_page(situations: Sequence[Situation]) -> Page:
 
     rows = tuple(
         (
-            s.client.title if s.client else "tooltare.toml",
+            s.client.title if s.client else "",
             Clipped(s.model),
             tokens(s, "instructions"),
             tokens(s, "skills", "agents"),
