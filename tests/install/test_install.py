@@ -317,8 +317,9 @@ MANY = {"shop": server(*(f"get_the_catalogue_item_{number}" for number in range(
 def test_a_client_that_lists_deferred_tools_by_name_is_told_what_it_gains(capsys):
     configure("claude", MANY)
     install("claude")
-    out = capsys.readouterr().out.replace(",", "")
-    after, before, saved = map(int, re.search(r"for (\d+) tokens.*\n.*take (\d+).*That saves (\d+)", out).groups())
+    out = capsys.readouterr().out
+    figures = re.search(r"for (\d+) tokens.*\n.*take (\d+).*That saves (\d+)", out.replace(",", ""))
+    after, before, saved = map(int, figures.groups())
     assert saved == before - after and 1000 < before < 3000
     assert "--allowedTools=" in out and "`tooltare eval TASKS.toml --try none,gateway -- claude`" in out
 
