@@ -4,14 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tooltare.tools.outline import as_json, outline
+from tooltare.tools.outline import THOROUGH_SEARCH, as_json, infer
+from tooltare.tools.signature import type_text
 
 SCALARS = st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text()
 VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner), max_leaves=8)
 
 
-def of(value, **options):
-    return outline(as_json(json.dumps(value, indent=1)), **options)
+def of(value, max_chars=600):
+    return type_text(infer(as_json(json.dumps(value, indent=1))), max_chars, with_sizes=True)
 
 
 @pytest.mark.parametrize(
@@ -24,12 +25,16 @@ def of(value, **options):
         ({f"user{n}": {"age": n} for n in range(100)}, "dict[str, {age: int}] (100 keys)"),
         ([{"n": None if n == 501 else n} for n in range(4000)], "list[{n: int | None}] (4,000 items)"),
         ([{"a": None, "b": None if n == 501 else n} for n in range(900)], "list[{a: None, b: int | None}] (900 items)"),
-        ([{"a": n} | ({"b": 1} if n == 501 else {}) for n in range(900)], "list[{a: int, b?: int}] (900 items)"),
         ({"k" * 100: 1}, '{"<long key>": int}'),
     ],
 )
 def test_data_is_described_as_a_type(value, text):
     assert sorted(of(value).replace("[", " ").split()) == sorted(text.replace("[", " ").split())
+
+
+def test_a_thorough_search_finds_a_rare_field():
+    rows = [{"a": n} | ({"b": 1} if n == 5001 else {}) for n in range(9000)]
+    assert type_text(infer(as_json(json.dumps(rows)), THOROUGH_SEARCH), 99) == "list[{a: int, b?: int}]"
 
 
 def test_depth_gives_way_to_the_limit_on_length():

@@ -156,7 +156,8 @@ class Gate:
 
     async def call(self, context: CallContext) -> ToolResult:
         """A refusal or a server's failure is a result too. Only errors meant for the client itself are raised."""
-        began, size, shown = context.began, 0, 0
+        began, shown = context.began, 0
+        result = None
         outcome: Outcome | None = "cancelled"
         try:
             try:
@@ -171,7 +172,6 @@ class Gate:
             if context.caller.takes_questions and result.asks:
                 outcome = None  # the client's retry is the same call
                 return result
-            size = result.text_size
             # `arguments` is set once a call has gone to a server or a saved script.
             tool, arguments = context.tool, context.arguments
             if tool and arguments is not None and outcome == "ok":
@@ -181,7 +181,7 @@ class Gate:
                     await asyncio.to_thread(self._results.observe, result, context.origin)
                 return result
             if self._builtins.is_page(context.tool):
-                shown = size
+                shown = result.text_size
                 return result
             presented = await self.present(result, context.origin, shorten=context.route is Route.CALL_TOOL)
             if tool and arguments is not None and context.route is Route.CALL_TOOL:
@@ -189,10 +189,11 @@ class Gate:
                     self._learning.shown(context.log).results[tool.id] = result if result.size <= INLINE_BYTES else None
                 # A server may ignore an argument that it does not know, and so answer another question.
                 presented = presented.with_note(" ".join(checks.misspellings(tool, arguments)))
-            shown = size if presented is result else presented.text_size
+            shown = presented.text_size
             return presented
         finally:
             if outcome:
+                size = result.text_size if result else 0
                 server, name = (context.tool.server, context.tool.name) if context.tool else ("", "")
                 figures = (time.time() - began, len(msgspec.json.encode(context.sent)), size, shown)
                 context.log.add(Call(context.log.id, began, "call", server, name, outcome, *figures, context.script))
@@ -206,7 +207,7 @@ class Gate:
             return self._results.shorten(masked) if shorten else masked
 
         is_stored = shorten and result.size > self._scope.results.max_chars
-        heavy = is_stored or (self._masking and result.size > INLINE_BYTES)
+        heavy = (is_stored and not self._results.is_quick(result)) or (self._masking and result.size > INLINE_BYTES)
         return await asyncio.to_thread(prepare) if heavy else prepare()
 
     async def _run(self, context: CallContext) -> ToolResult:

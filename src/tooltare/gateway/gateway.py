@@ -120,6 +120,7 @@ class Gateway:
         self.shared_vault = None
         if scope.settings.privacy.mask and self.runtime.state.is_shared:
             self.shared_vault = SharedVault(self.results.vault, self.runtime.state, owner, scope.results.keep_hours)
+        self.runtime.before_closing.append(lambda: asyncio.to_thread(self.results.flush))
         self.resources = ResourcesAndPrompts(scope, self.registry)
         self.learning = Learning(self.runtime, owner)
         self.retrieval = Retrieval(scope, self.registry, self.results, self.runtime, self.learning)

@@ -9,11 +9,11 @@ from msgspec import Raw
 
 from tooltare.jsondata import mend
 from tooltare.tools.shape import ANY, NOTHING, Dictionary, Either, Field, Items, Record, Scalar, Shape
-from tooltare.tools.signature import type_text
 
 SAMPLES = 16
-QUICK_SEARCH = 1000  # how many items of a list are searched for a rare null or a rare field
-THOROUGH_SEARCH = 10_000
+MAX_UNUSUAL = 64
+QUICK_SEARCH = 1000  # how many items of a list are searched for a rare null
+THOROUGH_SEARCH = 10_000  # the same, and for a rare field too
 MAX_DEPTH = 7
 MAX_KEYS = 100
 MAX_SIMILAR_KEYS = 48  # more keys than this with one type of value are a mapping, and not fields
@@ -43,11 +43,6 @@ def as_json(text: str) -> Raw | None:
     return None
 
 
-def outline(data: Raw, max_chars: int = 600) -> str:
-    """For example `{rows: list[{id: str, amount: float | None, note?: str}] (4,000 items)}`."""
-    return type_text(infer(data), max_chars, with_sizes=True)
-
-
 def infer(data: Raw, search: int = QUICK_SEARCH) -> Shape:
     """Raises ValueError if `data` is not valid JSON."""
     return _union([data], MAX_DEPTH, search)
@@ -68,13 +63,16 @@ def _sample(items: Sequence[Raw], search: int) -> Sequence[Raw]:
     if len(items) <= SAMPLES:
         return items
     unusual: dict[object, Raw] = {}
-    for item in items[:search]:
-        text = bytes(item)
-        unusual.setdefault(text.count(b'":'), item)
-        if b"null" in text:
-            for before in text.split(b"null")[:-1]:
-                unusual.setdefault(before[before.rfind(b'"', 0, before.rfind(b'"')) :][-MAX_KEY_CHARS:], item)
-    return [*_spread(items), *list(unusual.values())[: 3 * SAMPLES]]
+    if search > QUICK_SEARCH:
+        by_key_count = {bytes(item).count(b'":'): item for item in items[:search]}
+        unusual = dict(enumerate(_spread(list(by_key_count.values()))))
+    joined = b"\0".join([b"", *items[:search], b""])  # one scan is much faster than one for each item
+    at = 0
+    while (at := joined.find(b"null", at + 1)) > 0 and len(unusual) < MAX_UNUSUAL:
+        key = joined[max(0, at - MAX_KEY_CHARS) : at].rpartition(b"\0")[2].rpartition(b'"')[0].rpartition(b'"')[2]
+        if key not in unusual:
+            unusual[key] = Raw(joined[joined.rfind(b"\0", 0, at) + 1 : joined.find(b"\0", at)])
+    return [*_spread(items), *unusual.values()]
 
 
 def _union(values: Sequence[Raw], depth: int, search: int) -> Shape:

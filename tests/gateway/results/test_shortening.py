@@ -14,6 +14,7 @@ from tooltare.gateway.learning import forget_stored
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.results.results import Results
 from tooltare.settings import PrivacySettings, ResultSettings
+from tooltare.store.state import LocalState
 
 ROWS = [{"id": n, "owner": {"name": "Zoë" if n % 500 == 0 else "Al"}, "note": "n" * 20} for n in range(2000)]
 LOG = "".join(f"line {n} {'FAILED' if n == 4321 else 'ok'} é😀\n" for n in range(5000))
@@ -208,6 +209,20 @@ def test_past_the_size_cap_the_oldest_results_go_and_one_that_is_too_large_passe
     assert sum(path.stat().st_size for path in stored_files()) <= 2**20
     assert [capped.read({"handle": handles[at]}, whole=False).is_error for at in (0, -1)] == [True, False]
     assert capped.shorten(original := result("x" * 2**21)) is original
+
+
+def test_a_result_that_is_written_behind_the_reply_is_readable_at_once_and_even_if_the_write_fails():
+    quick = Results(ResultSettings(), PrivacySettings(), state=LocalState())
+    handles = [quick.shorten(result(LOG)).text[7:31] for _ in range(3)]
+    assert not quick.read({"handle": handles[-1]}, whole=False).is_error
+    quick.flush()
+    assert [whole(handle) for handle in handles] == [LOG] * 3
+    (paths.state_dir() / "results").rename(paths.state_dir() / "moved")
+    (paths.state_dir() / "results").touch()
+    handle = quick.shorten(result(LOG)).text[7:31]
+    quick.flush()
+    assert quick.read({"handle": handle}, whole=True).text == LOG
+    assert quick.shorten(original := result(LOG)) is original
 
 
 def test_a_damaged_file_is_an_error_and_not_a_part_of_the_result():

@@ -65,12 +65,13 @@ class ToolResult:
         """Bytes on the wire: never less than the characters that a model could be shown."""
         return sum(map(len, self.fields.values()))
 
-    @property
+    @cached_property
     def text_size(self) -> int:
         """Bytes that a model would read as text: clients show the content or its structured copy, and no base64."""
         content = self.fields.get("content", _NULL)
         size = len(content)
-        if size > SMALL_BYTES and bytes(content).rfind(b'"mimeType"') >= 0:  # measured to be faster than `in`
+        # Unparsed content is first searched for a sign of media. `rfind` was measured to be faster than `in`.
+        if size > SMALL_BYTES and ("content" in vars(self) or bytes(content).rfind(b'"mimeType"') >= 0):
             size -= sum(len(media_data(block)) for block in self.content)
         return max(size, len(self.fields.get("structuredContent", _NULL)))
 

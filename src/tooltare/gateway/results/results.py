@@ -11,7 +11,7 @@ from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.results import reading
 from tooltare.gateway.results.parts import PartName, Parts
 from tooltare.gateway.results.reading import NAME
-from tooltare.gateway.results.store import ResultStore, StoredResult
+from tooltare.gateway.results.store import WRITE_BEHIND_BYTES, ResultStore, StoredResult
 from tooltare.gateway.results.vault import Vault, restored
 from tooltare.settings import PrivacySettings, ResultSettings
 from tooltare.store.state import LocalState, State
@@ -83,7 +83,8 @@ class Results:
         self._kinds = frozenset(privacy.mask)
         self._scripts = scripts
         self._vault = Vault(owner)
-        self._store = ResultStore(state or LocalState(), owner, settings)
+        is_local = bool(state and not state.is_shared)  # else another replica may be asked for a handle at once
+        self._store = ResultStore(state or LocalState(), owner, settings, write_behind=is_local)
         self._views: dict[reading.ReadRequest, reading.View] = {}  # the newest last
         self._was_read = False
 
@@ -142,6 +143,13 @@ class Results:
             return ToolResult.saying(self.mask_text(str(error)), is_error=True)
         except RecursionError:
             return ToolResult.saying("This data is nested too deeply to select from. Use offset.", is_error=True)
+
+    def is_quick(self, result: ToolResult) -> bool:
+        """Whether shortening this result would wait for nothing, and take no more than a few milliseconds."""
+        return self._store.is_quick and result.size <= WRITE_BEHIND_BYTES
+
+    def flush(self) -> None:
+        self._store.flush()
 
     def keep(self, result: ToolResult) -> str | None:
         """Store an unmasked result if it is large, and return its handle."""

@@ -2,11 +2,12 @@
 
 import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import msgspec
 
-from tooltare.errors import TooltareError
+from tooltare.errors import StateUnavailableError, TooltareError
 from tooltare.gateway.protocol.result import Fields
 from tooltare.gateway.results.vault import Hidden
 from tooltare.settings import ResultSettings
@@ -14,6 +15,9 @@ from tooltare.store.state import SWEEP_EVERY_SECONDS, State
 
 BUCKET = "results"
 HANDLE_BYTES = 10
+WRITE_BEHIND_BYTES = 2 * 2**20
+MAX_UNWRITTEN = 8
+WRITE_DELAY_SECONDS = 0.0005  # so that the reply goes out first
 
 
 class StoredResult(msgspec.Struct, frozen=True):
@@ -24,7 +28,12 @@ class StoredResult(msgspec.Struct, frozen=True):
 class ResultStore:
     """One owner's stored results. Another owner's handles don't resolve. Every method may block."""
 
-    def __init__(self, state: State, owner: str, settings: ResultSettings) -> None:
+    def __init__(self, state: State, owner: str, settings: ResultSettings, *, write_behind: bool = False) -> None:
+        """With `write_behind`, once a write has worked, `put` keeps a result in memory and writes it a moment later."""
+        self.is_quick = False  # whether `put` would return without waiting for the write
+        self._write_behind = write_behind
+        self._unwritten: dict[str, StoredResult] = {}
+        self._writer = ThreadPoolExecutor(1, "results")
         self._owner, self._settings = owner, settings
         self._keep_seconds = settings.keep_hours * 3600
         self._bucket = state.bucket(BUCKET, keep_seconds=self._keep_seconds, max_bytes=settings.max_stored_mb * 2**20)
@@ -34,17 +43,44 @@ class ResultStore:
     def put(self, stored: StoredResult) -> str:
         """The new handle. Raises StateUnavailableError when the result could not be kept."""
         handle = f"res_{os.urandom(HANDLE_BYTES).hex()}"
-        self._bucket.put((self._owner, handle), msgspec.json.encode(stored))
+        size = sum(map(len, stored.fields.values()))
+        if self.is_quick and size <= WRITE_BEHIND_BYTES and len(self._unwritten) < MAX_UNWRITTEN:
+            self._unwritten[handle] = stored
+            self._writer.submit(self._write_later, handle)
+        else:
+            self._write(handle, stored)
         return handle
 
+    def flush(self) -> None:
+        """Wait until every result is written."""
+        if self._unwritten:
+            self._writer.submit(int).result()
+
+    def _write(self, handle: str, stored: StoredResult) -> None:
+        try:
+            self._bucket.put((self._owner, handle), msgspec.json.encode(stored))
+        except StateUnavailableError:
+            self.is_quick = False
+            raise
+        self.is_quick = self._write_behind
+
+    def _write_later(self, handle: str) -> None:
+        """A result that can't be written stays in memory, so its handle works for as long as this process runs."""
+        time.sleep(WRITE_DELAY_SECONDS if len(self._unwritten) == 1 else 0)
+        with suppress(StateUnavailableError):
+            self._write(handle, self._unwritten[handle])
+            del self._unwritten[handle]
+
     def get(self, handle: str) -> StoredResult:
+        if stored := self._unwritten.get(handle.strip()):
+            return stored
         with suppress(msgspec.DecodeError):
             return msgspec.json.decode(self._bucket.get((self._owner, handle.strip())) or b"", type=StoredResult)
         raise self._gone(handle)
 
     def require(self, handle: str) -> None:
         """Raise as `get` does if the result is gone, without reading it."""
-        if not self._bucket.has((self._owner, handle.strip())):
+        if handle.strip() not in self._unwritten and not self._bucket.has((self._owner, handle.strip())):
             raise self._gone(handle)
 
     def sweep_if_due(self) -> None:
