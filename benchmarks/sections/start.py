@@ -41,7 +41,9 @@ async def run(bench: Bench) -> Figures:
     ]
     caption = f"Median milliseconds from the spawn, with {len(servers)} servers that each take {delay:g} s, or no time."
     columns = ["", "First list", "First result", "First list, instant servers", "First result, instant servers"]
-    weights = [[label, *("" if one is None else number(one) for one in megabytes)] for label, megabytes in memory.items()]
+    weights = [
+        [label, *("" if one is None else number(one) for one in megabytes)] for label, megabytes in memory.items()
+    ]
     tables = [
         Table(caption, columns, rows),
         Table(

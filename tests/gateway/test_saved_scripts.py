@@ -7,9 +7,12 @@ import pytest
 
 from tests.gateway.client import text
 from tests.gateway.helpdesk import calls, script, set_up
+from tooltare.config.load import load_settings
 from tooltare.config.saved_scripts import PROJECT_FOLDER, user_folder
 from tooltare.errors import TooltareError
 from tooltare.gateway.sandbox.saved import as_function, functions_in
+from tooltare.gateway.saved_tools import SavedTools
+from tooltare.gateway.scope import Scope
 
 REPORT = """
 from typing import Literal
@@ -127,3 +130,14 @@ def test_a_file_that_is_no_saved_script_is_refused_with_its_line(source, words):
 def test_a_script_that_cannot_become_a_function_is_not_saved():
     with pytest.raises(TooltareError, match="Line 1"):
         as_function("from servers import *", "f", "Doc.")
+
+
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-8", "\r")])
+def test_a_file_gives_the_same_tools_however_an_editor_saved_it(encoding, newline):
+    save()
+    plain = SavedTools(Scope(load_settings(set_up())))
+    plain.reload()
+    expected = dict(plain.functions)
+    (user_folder() / "report.py").write_text(REPORT, encoding, newline=newline)
+    assert plain.reload()
+    assert plain.functions == expected != {}
