@@ -1,4 +1,4 @@
-"""Each real client's first request: as it comes, with the gateway, and with a lane in either mode.
+"""Each real client's first request: as it comes, with `fit`, with the gateway, and with a lane in either mode.
 
 Every figure is `tooltare measure -- CLIENT`, run by a throwaway user with no network.
 """
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.kit.bench import Bench, Skipped
 from benchmarks.kit.catalogues import REFERENCE_SET, Catalogues, count
-from benchmarks.kit.figures import Figures, Table
+from benchmarks.kit.figures import Figures, Table, Target
 from benchmarks.kit.processes import TOOLTARE, Failure
 from benchmarks.kit.rig import Rig
 from tooltare.jsondata import JsonObject
@@ -31,7 +31,8 @@ CASES = {
     "opencode": ["opencode"],
     "gemini": ["gemini", "-y"],  # headless, it otherwise hides every tool that would ask
 }
-WAYS = {"gateway": "Gateway", "search": "Lane, search", "direct": "Lane, direct"}
+WAYS = {"fit": "`fit`", "gateway": "Gateway", "search": "Lane, search", "direct": "Lane, direct"}
+FIT_SHRINKS = {"claude": 40, "codex -m qwen3-coder": 80, "opencode": 85, "gemini -y": 80}
 
 
 async def run(bench: Bench) -> Figures:
@@ -44,18 +45,22 @@ async def run(bench: Bench) -> Figures:
     patterns, kept = _lane_tools(bench.usual)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         found = dict(pool.map(lambda command: _measure(bench, binaries, command, patterns), cases))
-    rows, losses = [], []
-    for client, bills in found.items():
+    rows, losses, targets = [], [], []
+    for command, (client, bills) in zip(cases, found.items(), strict=True):
         before, *after = (bill["total_tokens"] for bill in bills)
         cells = [f"{tokens:,} ({tokens / before - 1:+.0%})" for tokens in after]
         rows.append([client, f"{bills[0]['model']}, {bills[0]['basis']}", f"{before:,}", *cells])
-        if after[0] >= before:
-            losses.append(f"The gateway alone adds {after[0] - before:,} tokens to the first request of {client}.")
+        if least := FIT_SHRINKS.get(" ".join(command)):
+            targets.append(Target(f"What `fit` takes off {client}", 100 - 100 * after[0] / before, least, True, "%"))
+        if after[1] >= before:
+            losses.append(f"The gateway alone adds {after[1] - before:,} tokens to the first request of {client}.")
     caption = (
         f"Tokens of the first request, with {len(bench.usual)} servers and {count(bench.usual):,} tools."
         f" The lane keeps {kept} of them."
     )
-    return Figures([Table(caption, ["Client", "Counted for", "As it comes", *WAYS.values()], rows, 2)], losses=losses)
+    return Figures(
+        [Table(caption, ["Client", "Counted for", "As it comes", *WAYS.values()], rows, 2)], targets, losses=losses
+    )
 
 
 def _lane_tools(catalogues: Catalogues) -> tuple[list[str], int]:
@@ -74,9 +79,11 @@ def _measure(bench: Bench, binaries: Path, command: list[str], tools: list[str])
     rig.configure({"lanes": {"gateway": {}, "search": lane, "direct": {**lane, "mode": "direct"}}})
     bills = []
     for way in WAYS:
-        done = rig.run(*TOOLTARE, "measure", "--json", "--lane", way, "--", *command)
+        done = rig.run(
+            *TOOLTARE, "measure", "--json", *(["--fit"] if way == "fit" else ["--lane", way]), "--", *command
+        )
         if done.returncode:
-            raise Failure(f"`{' '.join(command)}` could not be measured with the lane {way}: {done.stderr}")
+            raise Failure(f"`{' '.join(command)}` could not be measured with {way}: {done.stderr}")
         bills.append(json.loads(done.stdout))
     version = re.search(r"\d+(\.\d+)+", rig.run(command[0], "--version").stdout)
     return f"`{' '.join(command)}` {version[0] if version else ''}".strip(), [bills[0]["before"], *bills]

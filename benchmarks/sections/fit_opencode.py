@@ -33,7 +33,7 @@ async def run(bench: Bench) -> Figures:
     rows, passed = [], {}
     for command, seconds in SECONDS.items():
         began = time.monotonic()
-        answer, turns = _attempt(bench, command, seconds)
+        answer, turns = _attempt(bench, bench.model_server, command, seconds)
         passed[command] = CODE_WORD in answer.lower()
         overflows = sum(turn.failure == "overflow" for turn in turns)
         figures = (len(turns), overflows, turns[0].total_tokens, round(time.monotonic() - began))
@@ -47,7 +47,7 @@ async def run(bench: Bench) -> Figures:
     return Figures([Table(caption, columns, rows, labels=2)], [target])
 
 
-def _attempt(bench: Bench, command: str, seconds: int) -> tuple[str, list[RecordedTurn]]:
+def _attempt(bench: Bench, model_server: str, command: str, seconds: int) -> tuple[str, list[RecordedTurn]]:
     """OpenCode's answer to a question about a file, and the recorded turns."""
     rig = Rig(bench.folder(), bench.needs("clients"), "opencode", bench.replays(bench.usual))
     # A title or a summary would take the slow model's time, and its cache.
@@ -56,7 +56,7 @@ def _attempt(bench: Bench, command: str, seconds: int) -> tuple[str, list[Record
     note = rig.project / "note.txt"
     note.write_text(f"The code word is {CODE_WORD}.\n", "utf-8")
     client = ["opencode", "run", f"Read {note} and tell me the code word."]
-    beside = ["sh", "-c", _BESIDE_MODEL, "sh", bench.model_server.format(port=PORT, ceiling=CEILING)]
+    beside = ["sh", "-c", _BESIDE_MODEL, "sh", model_server.format(port=PORT, ceiling=CEILING)]
     done = rig.run(*beside, "timeout", str(seconds), *TOOLTARE, command, "--", *client, timeout=seconds + 120)
     with open_store(rig.root / "tooltare" / "state" / "store.db") as store:
         turns = list(read_turns(store))

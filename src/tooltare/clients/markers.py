@@ -23,8 +23,11 @@ BULLET = r"^- (?P<name>[^\n]{1,80}?(?=: )|\S+?(?=:?$))"
 type Owner = tuple[str, str]  # an MCP server, and its own name for a tool
 _VERBS = frozenset({"get", "list", "search", "read", "create", "add", "update", "set", "delete", "run", "query"})
 _ERROR = re.compile(r"""\s*(?:\{\s*"error"\s*:\s*["{]|(?:MCP )?error\b[: ])""", re.I)
-# Agents put their own notices in tags such as `system-reminder`, and the user's words in ones such as `user_query`.
-_NOTICE = re.compile(r"^<(?!user)([a-z]+[-_][\w-]+)>.*?(?:</\1>|\Z)", re.M | re.S)
+# Agents put their own notices in tags such as `system-reminder`. Any other tag may hold the user's words.
+_NOTICE_WORDS = (
+    "reminder|environment|context|instruction|system|notification|stdout|caveat|aborted|skill|ide_sel|ide_open"
+)
+_NOTICE = re.compile(rf"<([\w-]{{0,20}}(?:{_NOTICE_WORDS})[\w-]{{0,20}})>.*?(?:</\1>|\Z)", re.S)
 _HOST = Label("unattributed", "", "")
 
 

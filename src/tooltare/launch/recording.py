@@ -67,6 +67,8 @@ class Recording:
 
         def tell(note: WorkerNote) -> None:
             if note.stored:
+                if self.fit and not note.fit and all(stored):
+                    warn("A request was only recorded: fit does not rewrite requests of its kind.")
                 stored.append(note.fit)
             if live or not note.stored:
                 warn(note.text)

@@ -101,7 +101,8 @@ class Rounds:
         except TooltareError:
             fitter.say_once("fit sent a request as it came, because it can't be unpacked.")
             return None
-        return fitter.begin(body, self._request.path, self._exchange().keys[0])
+        betas = ",".join(self._request.headers.getall(_BETAS, ()))
+        return fitter.begin(body, self._request.path, self._exchange().keys[0], betas)
 
     async def _round(self) -> web.StreamResponse | None:
         """Ask the model server once. None if it is to be asked again."""
@@ -116,6 +117,8 @@ class Rounds:
                 data = b"".join([chunk async for chunk in chunks])
                 if not self._is_allowed(reply.status):
                     raise _Withheld
+                # Some servers send events under another content type.
+                streams |= reply.status < 300 and data.startswith((b"data:", b"event:"))
                 if not (turn and streams):
                     return await self._whole_reply(reply, data)
                 chunks = _whole(self._readable() if turn.edits_reply else data)

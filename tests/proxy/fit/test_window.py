@@ -69,6 +69,22 @@ async def test_a_result_that_cannot_fit_keeps_its_head_and_tail_and_can_be_read_
         assert "".join(parts) == whole and not rig.provider.refused
 
 
+async def test_a_result_that_is_asked_for_beside_a_clients_call_is_back_in_the_next_request(api):
+    async with fitting(api, tools=FEW, window=16_000, ceiling=16_000) as rig:
+        await rig.turn([call("bash")], user="Work.", result=prose("first", 300))
+        while not rig.breaks():
+            await work(rig, 1)
+        assert await rig.turn([call("read_cleared", id=2), call("bash")]) == [("bash", {})]
+        await rig.turn(DONE)
+        assert prose("first", 300) in json.dumps(rig.sent) and not rig.provider.refused
+
+
+async def test_the_long_context_beta_raises_the_ceiling():
+    async with fitting(BudgetedAnthropic()) as rig:
+        body = json.dumps(rig.api.request(FEW, rig.api.user("Hello"), False)).encode()
+        assert rig.fitter.begin(body, rig.api.url, betas="a,context-1m-2025-08-07").ceiling == 1_000_000
+
+
 async def test_a_cleared_image_comes_back_as_an_image():
     image = [{"type": "image", "source": {"type": "url", "url": "https://example.com/a.png"}}]
     async with fitting(Anthropic(), tools=FEW, ceiling=12_000) as rig:

@@ -11,7 +11,7 @@ from tooltare.jsondata import JsonObject, as_object, as_string, as_text
 from tooltare.models.failures import Overflow
 from tooltare.models.prompt import Reasoning, Reply
 from tooltare.proxy.fit import pieces
-from tooltare.proxy.fit.apis.anthropic import BINDS_THINKING
+from tooltare.proxy.fit.apis.anthropic import BINDS_THINKING, LONG_CONTEXT_BETA
 from tooltare.proxy.fit.apis.base import Slot, replaced
 from tooltare.proxy.fit.picking import ToolPicker, arguments_of, query_of
 from tooltare.proxy.fit.request import ClientRequest
@@ -52,7 +52,7 @@ class Outgoing:
 class Conversation:
     """Makes the decisions of one turn. Raises TooltareError for a request that can't be rewritten."""
 
-    def __init__(self, fitter: "Fitter", request: ClientRequest, key: str) -> None:
+    def __init__(self, fitter: "Fitter", request: ClientRequest, key: str, betas: str) -> None:
         self.request, self._fitter = request, fitter
         options = request.options
         previous = as_string(options.get("previous_response_id"))
@@ -70,7 +70,7 @@ class Conversation:
         if (repeated := fitter.states.recall([self._key])) and repeated.stopped:
             self.state = repeated
         self._offer = fitter.offer(request)
-        self._counter = fitter.counter(request.prompt.model, key)
+        self._counter = fitter.counter(request.prompt.model + "[1m]" * (LONG_CONTEXT_BETA in betas), key)
         self.window = fitter.window(self._counter)
         self._picked = False
         self._drops_as_it_came = self.state.stopped and self.state.drops_thinking
@@ -88,7 +88,7 @@ class Conversation:
                 self.state = replace(self.state, advised=True)
         rewrite = Rewrite(self._fitter.reader, self.request, self._offer, self.state)
         may_clear = self._fitter.settings.clear_results and not self.request.prompt.stored
-        fitted = fit_window(rewrite, self.window, self._counter, may_clear=may_clear)
+        fitted = fit_window(rewrite, self._picker(), self._counter, may_clear=may_clear)
         rewrite, self.state = fitted.rewrite, fitted.rewrite.state
         if self._makes_thinking_stale(rewrite):
             self.state = replace(self.state, drops_thinking=True)
@@ -173,10 +173,7 @@ class Conversation:
         dialect = self.request.dialect
         calls = [(at, slot) for at, value in enumerate(said) for slot in dialect.slots(value) if slot.kind == "call"]
         if any(slot.tool not in own for _, slot in calls):
-            # The client must run its calls now, so no answer can be given. What was found comes with the next turn.
-            queries = [query_of(slot) for _, slot in calls if slot.tool == self._offer.find_tools]
-            found = (self._fitter.search.find(self._offer, query).keys for query in queries if query.strip())
-            self.state = replace(self.state, pending=tuple(key for keys in found for key in keys))
+            self._answer_next_turn([slot for _, slot in calls])
             return "client"
         if self._wasted == MAX_WASTED or self._rounds == MAX_ROUNDS:
             return "exhausted"
@@ -195,6 +192,14 @@ class Conversation:
         hidden = Round(len(self.request.messages), tuple(answers), tuple(said), streamed)
         self.state = replace(self.state, rounds=(*self.state.rounds, hidden))
         return "again"
+
+    def _answer_next_turn(self, calls: Sequence[Slot]) -> None:
+        """The client must run its own calls now, so ours get no result. The next request has what they asked for."""
+        queries = [query_of(call) for call in calls if call.tool == self._offer.find_tools]
+        found = (self._fitter.search.find(self._offer, query).keys for query in queries if query.strip())
+        wanted = {_integer(arguments_of(call).get("id")) for call in calls if call.tool == self._offer.read_cleared}
+        pending = tuple(key for keys in found for key in keys)
+        self.state = replace(self.state, pending=pending, cleared=self.state.cleared - wanted)
 
     def _search(self, call: Slot) -> Answer:
         if self.state.search_withdrawn:

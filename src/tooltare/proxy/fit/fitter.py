@@ -82,10 +82,13 @@ class Fitter:
         """Whether a request to this path asks a model for a reply, in an API that can be rewritten."""
         return dialect_for(path) is not None
 
-    def begin(self, body: bytes, path: str, key: str = "") -> Turn:
-        """Start a turn. `path` is that of the request's URL, and `key` is needed only to ask the model's server."""
+    def begin(self, body: bytes, path: str, key: str = "", betas: str = "") -> Turn:
+        """Start a turn. `path` is that of the request's URL, and `betas` its `anthropic-beta` header.
+
+        `key` is needed only to ask the model's server.
+        """
         with self.lock:
-            return Turn(self, body, path, key)
+            return Turn(self, body, path, key, betas)
 
     def close(self) -> None:
         with self.lock:

@@ -66,8 +66,7 @@ class ToolPicker:
         if opening or not self._can_load():
             state = _adding(state, map(SentTool, wanted))
         else:
-            state, loads = self._load(state, wanted)
-            state = replace(state, rounds=(*state.rounds, Round(count, (Answer(loads=loads),)))) if loads else state
+            state = self._load_unasked(state, wanted)
         rest = [key for key, tool in offer.tools.items() if tool.definition.deferred or offer.hosted_search]
         return replace(_adding(state, (SentTool(key, count) for key in rest)), seen=count, pending=())
 
@@ -87,6 +86,17 @@ class ToolPicker:
             return state, Answer(f"No tool fits that.{nearest} If none will do, tell the user.")
         more = f" If none fits, search for one of these by name: {others}." if others else ""
         return state, Answer(f"You now have these tools: {', '.join(keys)}. Call the one that fits.{more}", loads)
+
+    def with_read_cleared(self, state: State) -> State:
+        """Where a message can define a tool, the tools and the system prompt before the cleared text stay cached."""
+        if not self.defers or self.request.dialect.lists_loaded_tools:
+            return _adding(state, [SentTool(self.offer.read_cleared)])
+        return self._load_unasked(state, [self.offer.read_cleared])
+
+    def _load_unasked(self, state: State, keys: Iterable[str]) -> State:
+        state, loads = self._load(state, keys)
+        loading = Round(len(self.request.messages), (Answer(loads=loads),))
+        return replace(state, rounds=(*state.rounds, loading)) if loads else state
 
     def _wanted(self, state: State, words: list[str], *, opening: bool) -> list[str]:
         """The held-back tools that the new messages called, and the winners for the user's new words."""
@@ -148,7 +158,3 @@ def _adding(state: State, tools: Iterable[SentTool]) -> State:
     sent = {tool.key for tool in state.tools}
     new = tuple({tool.key: tool for tool in tools if tool.key not in sent}.values())
     return replace(state, tools=state.tools + new) if new else state
-
-
-def with_read_cleared(state: State, offer: Offer) -> State:
-    return _adding(state, [SentTool(offer.read_cleared)])

@@ -79,14 +79,13 @@ class Rewrite:
     @cached_property
     def tools(self) -> ToolList:
         request, offer, state = self.request, self.offer, self.state
-        if not (state.holding or self.own_names):
-            return request.offered
         sent = [tool for tool in state.tools if tool.listed]
         if not state.holding:
-            sent = [*map(SentTool, offer.tools), *map(SentTool, self.own_names)]
+            own = [tool for tool in sent if tool.key in offer.own_names]
+            sent = [*map(SentTool, offer.tools), *own] if own else []
         elif state.search_withdrawn or not offer.tools:
             sent = [tool for tool in sent if tool.key != offer.find_tools]
-        wires = [self._wire(tool) for tool in sent if tool.key in offer.tools or tool.key in offer.own_names]
+        wires = [self._wire(tool) for tool in sent if self._exists(tool.key)]
         if not wires:
             return request.offered
         listed = request.dialect.tool_list(wires, [tool.wire for tool in offer.tools.values()])
@@ -161,7 +160,7 @@ class Rewrite:
 
     def _round(self, number: int, hidden: Round) -> Iterator[Message]:
         dialect = self.request.dialect
-        loads = [tuple(key for key in answer.loads if key in self.offer.tools) for answer in hidden.answers]
+        loads = [tuple(key for key in answer.loads if self._exists(key)) for answer in hidden.answers]
         said = [self._message(value) for value in hidden.said]
         yield from said
         if calls := [slot for message in said for slot in message.pieces if slot.kind == "call"]:
@@ -171,6 +170,10 @@ class Rewrite:
             wires = [self._wire(self._sent[key]) for keys in loads for key in keys]
             search = self.offer.search or self.offer.find_tools
             yield from map(self._message, dialect.loading_messages(wires, search, f"toolu_fit_{number}"))
+
+    def _exists(self, key: str) -> bool:
+        """A client may stop offering a tool, such as when its server goes away."""
+        return key in self.offer.tools or key in self.offer.own_names
 
     def _message(self, value: JsonObject) -> Message:
         return self.reader.message(self.request.dialect, msgspec.json.encode(value))

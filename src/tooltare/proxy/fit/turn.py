@@ -40,7 +40,7 @@ class Turn:
     No method raises: after an error of ours, `body` is the request as it came.
     """
 
-    def __init__(self, fitter: "Fitter", body: bytes, path: str, key: str) -> None:
+    def __init__(self, fitter: "Fitter", body: bytes, path: str, key: str, betas: str) -> None:
         self._fitter = fitter
         self._original = self._out = Outgoing(body)
         self._conversation: Conversation | None = None
@@ -51,7 +51,7 @@ class Turn:
         self.hidden_rounds = 0
         if dialect := dialect_for(path):
             with self._failing_open():
-                self._conversation = Conversation(fitter, fitter.reader.read(dialect, body, path), key)
+                self._conversation = Conversation(fitter, fitter.reader.read(dialect, body, path), key, betas)
                 self._stream = ReplyStream(dialect)
                 self._next_round()
 

@@ -16,7 +16,7 @@ from tooltare.models.vocabulary import bundled_vocabulary
 from tooltare.proxy.fit import pieces
 from tooltare.proxy.fit.apis.base import replaced
 from tooltare.proxy.fit.clearing import LINE_TOKENS, PieceSize, Window, plan_clearing
-from tooltare.proxy.fit.picking import with_read_cleared
+from tooltare.proxy.fit.picking import ToolPicker
 from tooltare.proxy.fit.request import Message, Piece, ToolList
 from tooltare.proxy.fit.rewrite import Rewrite
 from tooltare.proxy.fit.state import State
@@ -93,9 +93,9 @@ class Fitted:
         return request.dialect.with_output_limit(request.options, self.output_limit) if self.output_limit else {}
 
 
-def fit_window(rewrite: Rewrite, window: Window | None, counter: TokenCounter, *, may_clear: bool) -> Fitted:
+def fit_window(rewrite: Rewrite, picker: ToolPicker, counter: TokenCounter, *, may_clear: bool) -> Fitted:
     """The rewrite with as much cleared and cut as its window needs, which may still not be enough."""
-    request, state = rewrite.request, rewrite.state
+    request, state, window = rewrite.request, rewrite.state, picker.window
     limit = request.prompt.max_output or 0
     # No text has more tokens than bytes, and a hidden round is at most the request over again.
     bound = len(request.body) * (1 + len(state.rounds))
@@ -109,7 +109,7 @@ def fit_window(rewrite: Rewrite, window: Window | None, counter: TokenCounter, *
         state = _Clearing(rewrite, counter, scale).state_for(round(counted * scale), window)
         if state == rewrite.state:
             break
-        rewrite = changed(rewrite, state=with_read_cleared(state, rewrite.offer))
+        rewrite = changed(rewrite, state=picker.with_read_cleared(state))
         counted = counter.request(rewrite)
     tokens = round(counted * scale)
     left = window.ceiling - tokens

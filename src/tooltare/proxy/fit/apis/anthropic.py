@@ -15,6 +15,7 @@ from tooltare.proxy.fit.apis.base import Dialect, OwnResult, Slot, Splicer, Wire
 
 DEFERRAL_BETA = "advanced-tool-use-2025-11-20"
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
+LONG_CONTEXT_BETA = "context-1m"  # with it, a model has the window that its name with `[1m]` stands for
 # From this version on, a thinking block is valid only behind the very prefix that it was written behind.
 BINDS_THINKING = (5, 1)
 BINDING_ERROR = re.compile(r"bound to a different|prefix_mismatch|block_binding")
