@@ -98,3 +98,5 @@ def test_secrets_stay_out_of_a_config_in_git_and_still_reach_their_server(comman
     written = paths.config_file().read_bytes()
     do(command)
     assert paths.config_file().read_bytes() == written
+    do("uninstall claude")
+    assert load_settings().servers == entries

@@ -1,6 +1,6 @@
 """Planning an uninstall, which gives a client its own entries back.
 
-`tooltare.toml` stays as it is, since other clients may use it.
+`tooltare.toml` and the secrets that it refers to stay as they are, since other clients may use them.
 """
 
 from dataclasses import replace
@@ -10,6 +10,7 @@ from pathlib import Path
 from tooltare import paths
 from tooltare.clients.base import Client
 from tooltare.clients.config.reader import read_config
+from tooltare.config.secrets import secrets_file
 from tooltare.documents import REMOVE
 from tooltare.edits.change import Change
 from tooltare.edits.editing import edited
@@ -29,7 +30,7 @@ def plan_uninstall(client: Client) -> tuple[list[Change], list[str]]:
 
     for step in reversed(steps):
         for index, made in reversed(list(enumerate(changes_of(step)))):
-            if made.path.name == paths.CONFIG_NAME:
+            if made.path.name == paths.CONFIG_NAME or made.path == secrets_file():
                 continue
             change, copy = so_far(made.path), step.copy(index, "before")
             reverse, clashes = taken_back(made, change.after, copy)
