@@ -42,6 +42,8 @@ def plugin(home, name, files):
         ("CLAUDE.md", "For talks, use Deck.", "deck"),
         ("CLAUDE.md", "Look it up in the wiki first.", "wiki"),
         ("CLAUDE.md", "See https://example.com/wiki for more.", None),
+        ("CLAUDE.md", "做幻灯片时请使用deck技能。", "deck"),
+        (".claude/commands/plan.md", "まず wiki で調べてください。", "wiki"),
         ("CLAUDE.local.md", "Ask @agent-scout.", "scout"),
         ("web/CLAUDE.md", "Run /deck afterwards.", "deck"),
         (".claude/rules/talks.md", "---\npaths: talks/**\n---\nUse the deck skill.", "deck"),
@@ -56,6 +58,26 @@ def plugin(home, name, files):
 def test_what_instructions_and_commands_name_is_in_use(weeks, home, project, unused, file, text, spared):
     write(home / file[2:] if file.startswith("~") else project / file, text)
     assert unused() - {"plan"} == ALL - {spared}
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "text", "is_named"),
+    [
+        ("sequential-thinking", "CLAUDE.md", "Use Sequential\nThinking for plans.", True),
+        ("chrome-devtools", ".claude/commands/plan.md", "Profile it with the Chrome DevTools MCP.", True),
+        ("sequential-thinking", ".claude/commands/plan.md", "This needs sequential thinking.", False),
+        ("mcp-server-sentry", "CLAUDE.md", "Errors are in Sentry.", True),
+        ("linear-server", "CLAUDE.md", "Tickets are in Linear.", True),
+        ("linear-server", "CLAUDE.md", "Restart the server.", False),
+    ],
+)
+def test_a_server_is_named_as_people_write_it_too(home, project, unused, name, file, text, is_named):
+    write(home / ".claude.json", {"mcpServers": {name: server(home, name, [tool("read_page")])}})
+    backdate(home)
+    for day in range(12):
+        claude([("Bash", {})], ago(day + 1), offered={"tools": [f"mcp__{name}__read_page"]})
+    write(project / file, text)
+    assert (name not in unused()) == is_named
 
 
 def test_a_document_that_the_instructions_point_to_counts_too(weeks, project, unused):

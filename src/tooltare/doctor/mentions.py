@@ -30,7 +30,11 @@ _KIND_WORDS: dict[NameKind, str] = {
     "plugin": "plugin",
 }
 _DISTINCTIVE = re.compile(r"\w[-_:.]\w|[a-z][A-Z]|\d")
-_ADDRESS = re.compile(r"https?://\S+")
+_ADDRESS = re.compile(r"https?://[!-~]+")
+# Thai, Chinese, Japanese and Korean put no space beside a name, and a Latin word among them is no ordinary word.
+_UNSPACED = r"[\u0e00-\u0e7f\u3000-\ud7af]"
+_LETTER = rf"(?!{_UNSPACED})[^\W_]"
+_PACKAGING = re.compile(r"^(?:(?:mcp|server)[-_])+|(?:[-_](?:mcp|server))+$", re.IGNORECASE)
 _NEAR_CHARS = 80  # holds the two words on each side of a name
 
 
@@ -83,7 +87,9 @@ class Mentions:
         `outside` is the thing's own file or folder. A `bundled` thing came with the client, under an everyday name.
         """
         if (key := (kind, name, bundled)) not in self._found:
-            self._found[key] = [text.path for text in self.texts if _names(text, kind, name, bundled)]
+            # People call the server `mcp-server-git` "the Git server".
+            names = {name, _PACKAGING.sub("", name)} if kind == "server" else {name}
+            self._found[key] = [text.path for text in self.texts if any(_names(text, kind, n, bundled) for n in names)]
         return [path for path in self._found[key] if not (outside and path.is_relative_to(outside))]
 
     def asking_for_subagents(self) -> list[Path]:
@@ -113,21 +119,25 @@ def _fold(text: str) -> str:
 def _names(text: Text, kind: NameKind, name: str, bundled: bool) -> bool:
     # "Agent" and "Workflow" are tools, while "agent" and "workflow" are words.
     content, wanted = (text.content, name) if kind == "builtin" else (text.folded, _fold(name))
-    if not wanted or wanted not in content:
+    words = [wanted] if kind in ("builtin", "tool") else wanted.split("_")
+    if not wanted or not all(word in content for word in words):
         return False
-    certain = is_distinctive(name) or (text.any_word_counts and not bundled)
     nearby = rf"(?:{_KIND_WORDS[kind]})"
-    for found in re.finditer(re.escape(wanted), content):
+    for found in re.finditer(r"(?:_|\s+)?".join(map(re.escape, words)), content):
+        # Written with spaces, as in "Chrome DevTools", a name is only as good as ordinary words are.
+        certain = (is_distinctive(name) and found[0] == wanted) or (text.any_word_counts and not bundled)
         before = content[max(found.start() - _NEAR_CHARS, 0) : found.start()].rpartition("\n")[2].lower()
         after = content[found.end() : found.end() + _NEAR_CHARS].partition("\n")[0].lower()
         if kind in ("server", "tool") and _in_tool_name(before, after):
             return True
-        if re.search(r"[^\W_]_?$", before) or re.match(r"_?[^\W_]", after):
+        if re.search(f"{_LETTER}_?$", before) or re.match(f"_?{_LETTER}", after):
             # A part of a longer word, unless that is `@agent-name`, `name-mcp` or the like.
             if re.search(rf"\b{nearby}_$", before) or re.match(rf"_{nearby}\b", after):
                 return True
         elif (
             certain
+            or re.search(f"{_UNSPACED} ?$", before)
+            or re.match(f" ?{_UNSPACED}", after)
             or (before.endswith(("`", "**")) and after.startswith(("`", "**")))
             or re.search(r"(?:^|[\s`(\"'])[/$@]$|\w:$", before)
             or re.search(rf"{nearby}\w*[^\w.]+(?:\w+[^\w.]+)?$", before)
