@@ -74,6 +74,18 @@ def test_fields_are_the_records_own_and_not_those_of_an_object_inside_it():
     assert selected(handle, search='"n": 12', fields=["n"]) == [{"n": 12}]
 
 
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        ({"number": 5, "by": {"id": 7}, "pad": PAD}, {"by": {"id": 7}}),
+        ([{"number": 5, "by": None, "pad": PAD}, {"number": 6, "by": {"id": 7}}], {"[1].by": {"id": 7}}),
+        ([{"labels": [], "pad": PAD}, {"labels": [{"id": 7}]}], {"[1].labels": [{"id": 7}]}),
+    ],
+)
+def test_a_field_that_only_something_inside_a_record_has_comes_with_its_path(data, expected):
+    assert selected(store(result(json.dumps(data))), fields=["id"]) == expected
+
+
 def test_fields_come_from_every_list_that_has_them():
     data = {"total": 3, "open": [{"id": 1}, {"id": 2}], "old": {"closed": [{"id": 3}]}, "tags": ["a"], "pad": PAD}
     handle = store(result(json.dumps(data)))

@@ -75,6 +75,8 @@ async def test_arguments_that_cannot_be_sent_are_an_error_and_no_call(desk, argu
         ({"content": [text("500 rows")], "structuredContent": {"rows": [10] * 500}}, {"rows": [10] * 500}),
         ({"content": [text('{"a": 1}')], "structuredContent": {"result": '{"a": 1}'}}, {"a": 1}),
         ({"content": [text("3.10")], "structuredContent": {"result": "3.10"}}, "3.10"),
+        ({"content": [text("Two rows")], "structuredContent": {"result": 2}}, {"result": 2, "text": "Two rows"}),
+        ({"content": [text("[1, 2]")], "structuredContent": {"result": True}}, {"result": True, "data": [1, 2]}),
         ({"content": [text('{"a": 1}')], "structuredContent": {"result": [{"a": 1}]}}, [{"a": 1}]),
         ({"content": [text("7")], "structuredContent": {"result": 7}}, 7),
         ({"content": [], "structuredContent": {"result": []}}, []),

@@ -113,7 +113,9 @@ class Parts:
             return self._of_blocks if msgspec.json.decode(inner) == self.exact_text and self._blocks else None
         if self.media or _WRAPPER.match(self.text) or not (self._blocks or inner in ("[]", "null")):
             return None
-        return Reading(inner, is_json=True)
+        # Metadata such as `{"result": true}` only looks like the wrapper: the text beside it holds more than it does.
+        text_says_more = len(inner) <= METADATA_CHARS and len("".join(self.text.split())) > len(inner)
+        return None if text_says_more and not self._repeats_text() else Reading(inner, is_json=True)
 
     def _with_extras(self) -> Reading:
         """The structured content, plus the media and the text that it lacks, which a script could not else reach."""

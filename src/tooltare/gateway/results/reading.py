@@ -124,7 +124,7 @@ def _at_path(parts: Parts, request: ReadRequest) -> Any:
     if not reading.is_json:
         raise TooltareError("This result is text, so it has no paths or fields. Use offset or search.")
     value = _parsed(reading)
-    if reading.mixed_blocks and request.path.lstrip("$.")[:1].isidentifier():
+    if reading.mixed_blocks and (not request.path or request.path.lstrip("$.")[:1].isidentifier()):
         # With one JSON block beside prose, `rows` can only mean `[0].rows`.
         blocks = [block for block in value if isinstance(block, dict | list)]
         value = blocks[0] if len(blocks) == 1 else value

@@ -104,7 +104,10 @@ def fields_of(record: Any, fields: Sequence[str]) -> dict[str, Any]:
 
 
 def pick(value: Any, fields: Sequence[str]) -> Any:
-    """Only these fields, from every list or object that has them. Several such places are keyed by their paths."""
+    """Only these fields, from every list or object that has them.
+
+    They are keyed by their paths, unless they come from the top object or from one list of records.
+    """
     found = dict(_picks(value, fields, ()))
     records = [record for part in found.values() for record in (part if isinstance(part, list) else [part])]
     present = {field for record in records for field in record}
@@ -114,7 +117,10 @@ def pick(value: Any, fields: Sequence[str]) -> Any:
             return []
         raise _NoFieldError(missing[0], value if isinstance(value, list) else max(lists, key=len, default=value))
     if len(found) == 1:
-        return found.popitem()[1]
+        [(place, part)] = found.items()
+        # Without its path, what is inside a record would be taken for the record's own.
+        if not place or (isinstance(part, list) and all(isinstance(step, str) for step in place)):
+            return part
     own = found.pop((), {})
     return own | {path_of(place): part for place, part in found.items()}
 
