@@ -46,8 +46,21 @@ def entries():
 def test_a_tool_that_is_neither_sent_nor_deferred_is_denied(claude, capsys):
     claude(sent=EVERY_TOOL[:1], deferred=EVERY_TOOL[1:3])
     assert run("install", "claude", "--yes") == 0
-    assert (entries(), load_settings().deny) == (["tooltare"], ("db.drop",))
+    assert (entries(), served_to("claude").deny) == (["tooltare"], ("db.drop",))
     assert "doesn't offer these tools of db, so the gateway will refuse them: drop" in capsys.readouterr().out
+
+
+def test_that_deny_binds_no_other_client_and_ends_with_the_install(claude):
+    configure("cursor", SERVERS)
+    claude(sent=EVERY_TOOL[:3])
+    assert (run("install", "claude", "--yes"), run("install", "cursor", "--yes")) == (0, 0)
+    assert (served_to("cursor").deny, load_settings().deny) == ((), ())
+    assert run("install", "claude", "--yes", "--mode", "search") == 0
+    assert ("--deny", "db.drop") in setup_of("claude").entries[0].serve_options
+
+    claude(sent=EVERY_TOOL)
+    assert (run("uninstall", "claude", "--yes"), run("install", "claude", "--yes")) == (0, 0)
+    assert (entries(), served_to("claude").deny) == (["tooltare"], ())
 
 
 def test_another_clients_copy_of_the_server_is_no_way_round_that_deny(claude):

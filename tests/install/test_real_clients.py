@@ -129,7 +129,7 @@ def test_a_deny_that_tooltare_cant_read_holds_after_install(client, options, arr
     rig = rig_of(tmp_path, client, {"db": ["env", f"CALLS={tmp_path / 'calls'}", entry["command"], *entry["args"]]})
     flags = deny_out_of_sight(rig, client)
     install(rig, client, "--mode", "search", *options)
-    assert read_document(rig.root / "tooltare/tooltare.toml").get("deny", []) == ([] if options else ["db.drop"])
+    assert "deny" not in read_document(rig.root / "tooltare/tooltare.toml")
 
     attempt(rig, client, [*through_gateway("search", "db", "put"), *through_gateway("search", "db", "drop")], *flags)
     assert (tmp_path / "calls").read_text().split() == [tool for tool in arrive for _ in range(2)]

@@ -48,7 +48,7 @@ def guarded(settings: Settings, client: Client, folder: Path) -> Settings:
         in_place(servers, config, config.entries, moved),
         misnamed(servers, moved),
         refused(servers, config, moved),
-        _denied_in_copies(settings, moved),
+        denied_since_install(settings, config, moved),
         from_run,
     )
     return replace(settings, deny=deny, servers=isolated(servers, config))
@@ -115,18 +115,22 @@ def misnamed(servers: Mapping[str, Server], moved: Mapping[str, str]) -> list[st
     return [name for name in servers if name not in moved and identifier(name) in old_names]
 
 
-def _denied_in_copies(settings: Settings, moved: Mapping[str, str]) -> tuple[str, ...]:
-    """What `deny` says of a moved server, for other clients' copies of the same program.
+def denied_since_install(settings: Settings, config: ClientConfig, moved: Mapping[str, str]) -> tuple[str, ...]:
+    """The denies of moved servers that the client's own rules don't show, also for other copies of the same program.
 
-    An entry's own filters, and the tools that the client hid in its dry run, are kept only there.
+    An entry's own filters are kept only in `deny`. The tools that the client hid in its dry run are kept only in the
+    `--deny` options of its gateway's entry.
     """
     servers = settings.servers
-    pairs = product(servers.keys() - moved.keys(), servers.keys() & moved.keys())
+    gateways = (entry for entry in config.entries if entry.is_gateway and entry.scope == "user")
+    on_entry = [value for entry in gateways for flag, value in entry.serve_options if flag == "--deny"]
     lists = []
-    for copy, name in sorted(pair for pair in pairs if same_target(servers[pair[0]], servers[pair[1]])):
-        about_it = (pattern for pattern in settings.deny if pattern.removeprefix("!").startswith(f"{name}."))
-        renamed = [pattern.replace(name, copy, 1) for pattern in about_it]
-        lists += [renamed] if any(not pattern.startswith("!") for pattern in renamed) else []
+    for name in sorted(servers.keys() & moved.keys()):
+        copies = [other for other in servers if other not in moved and same_target(servers[other], servers[name])]
+        for deny, target in (*product([settings.deny], copies), *product([on_entry], [name, *copies])):
+            about_it = (pattern for pattern in deny if pattern.removeprefix("!").startswith(f"{name}."))
+            renamed = [pattern.replace(name, target, 1) for pattern in about_it]
+            lists += [renamed] if any(not pattern.startswith("!") for pattern in renamed) else []
     return union(*lists)
 
 

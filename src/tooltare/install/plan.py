@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import pairwise
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -27,7 +26,7 @@ from tooltare.gateway.listing import listed_tools
 from tooltare.gateway.upstream.probe import ProbeResult
 from tooltare.install.importing import ImportOutcome, ImportPlan, found_in, plan_import
 from tooltare.install.offered import restricted
-from tooltare.jsondata import merged, strings_at
+from tooltare.jsondata import merged
 from tooltare.launch.eligibility import reasons_to_stay, tool_names
 from tooltare.launch.gateway import default_mode, gateway_entry
 from tooltare.measure.client_costs import ClientCosts
@@ -103,7 +102,7 @@ def install_inputs(client: Client, lane: str | None = None) -> InstallInputs:
             f"Let the server `{RESERVED_SERVER}` through there, then run this again."
         )
     for entry in config.entries:
-        if entry.is_gateway and entry.scope != "plugin" and "--client" not in _serve_words(entry):
+        if entry.is_gateway and entry.scope != "plugin" and "--client" not in dict(entry.serve_options):
             raise TooltareError(f"{entry.file} already has the entry {entry.name!r}. Remove it, then run this again.")
     if lane and lane not in imported.settings.lanes:
         raise TooltareError(f"{paths.config_file()} has no lane {lane!r}.{did_you_mean(lane, imported.settings.lanes)}")
@@ -111,7 +110,7 @@ def install_inputs(client: Client, lane: str | None = None) -> InstallInputs:
 
 
 def with_offered(inputs: InstallInputs, probes: Iterable[ProbeResult], offered: Collection[str]) -> InstallInputs:
-    """The inputs, with a deny for each tool that a server lists and that the client did not offer in its dry run."""
+    """The inputs, with each tool marked that a server lists and that the client did not offer in its dry run."""
     listed = {probe.name: tool_names(probe) for probe in probes}
     tools = {outcome.entry.name: listed[outcome.name] for outcome in inputs.imported.outcomes if outcome.name in listed}
     config = restricted(inputs.config, tools, offered)
@@ -139,7 +138,7 @@ def plan_install(
 
     kept_out = _kept_out(inputs, [entry for entry, _ in staying], by_name, all_moved)
     served = {name: server for name, server in inputs.servers.items() if name not in kept_out}
-    deny = union(imported.settings.deny, refused(served, config, all_moved), kept_out)
+    deny = union(imported.settings.deny, refused(served, config, all_moved), kept_out, _hidden(moving))
     listings = [listing for name in served if (listing := by_name[name].listing)]
     settings = replace(imported.settings, servers=served, deny=deny)
     direct = [(RESERVED_SERVER, tool) for tool in listed_tools(settings, listings, lane, "direct")]
@@ -154,9 +153,8 @@ def plan_install(
     variables = {name for server in reachable for name in referenced(server)}
     changes = []
     if listings:
-        edits = _client_edits(config, moving, options, kept_out, variables, always_load=chosen == "search")
-        changes = [imported.change, *(Change.of(f, partial(edited, path=f, changes=edits[f])) for f in edits)]
-        edits = _client_edits(config, moving, options, kept_out, variables, always_load=chosen == "search")
+        own_denies = [*(f"{name}.*" for name in kept_out), *_hidden(moving)]
+        edits = _client_edits(config, moving, options, own_denies, variables, always_load=chosen == "search")
         with reading_once(inputs.files):
             changes = [*imported.changes, *(Change.of(f, partial(edited, path=f, changes=edits[f])) for f in edits)]
     earlier = ((name, own) for name, own in inputs.moved.items() if name in served)
@@ -188,6 +186,15 @@ def _kept_out(
     return list(dict.fromkeys((*in_place(foreign, config, staying, moved), *misnamed(servers, moved), *protected)))
 
 
+def _hidden(moving: Sequence[ImportOutcome]) -> list[str]:
+    """The tools that the client kept back in its dry run.
+
+    They are denied on the gateway's entry and not in `tooltare.toml`. The cause is unknown and may be no rule at all,
+    such as a schema that this client can't use, so it must not bind other clients or outlast an uninstall.
+    """
+    return [f"{outcome.name}.{tool}" for outcome in moving for tool in outcome.entry.hidden]
+
+
 def _estimate(
     settings: Settings,
     listings: Sequence[Listing],
@@ -197,7 +204,8 @@ def _estimate(
     costs: ClientCosts,
 ) -> SavingsEstimate:
     names = {outcome.name for outcome in moving}
-    denied_now = Rules(union(*(patterns for o in moving for patterns in denied(o.config, o.entry, o.name))))
+    own_rules = (patterns for o in moving for patterns in denied(o.config, o.entry, o.name))
+    denied_now = Rules(union(*own_rules, _hidden(moving)))
     denied_then = Rules(settings.deny)
     own = [listing for listing in listings if listing.server in names]
     sent = [tool for tool in Catalog.of(own).tools if not denied_now.matches(tool.server, tool.name, tool.id)]
@@ -225,7 +233,7 @@ def _client_edits(
     config: ClientConfig,
     moving: Sequence[ImportOutcome],
     options: Mapping[str, str | None],
-    kept_out: Sequence[str],
+    own_denies: Sequence[str],
     variables: set[str],
     *,
     always_load: bool,
@@ -238,12 +246,12 @@ def _client_edits(
     entries = [outcome.entry for outcome in moving]
     for project, (file, keys) in _gateway_places(config, entries).items():
         old = [entry for entry in config.entries if (entry.file, entry.keys) == (file, keys)]
-        earlier = [pair for entry in old for pair in _options_of(entry)]
+        earlier = [pair for entry in old for pair in entry.serve_options]
         freed = {f"{outcome.name}.*" for outcome in moving}
         denies = [value for flag, value in earlier if flag == "--deny" and value not in freed]
         pairs = [(flag, value) for flag, value in {**options, "--project": project}.items() if value]
         pairs += [pair for pair in earlier if pair[0] not in {*dict(pairs), "--deny", "--mode", "--max-chars"}]
-        pairs += [("--deny", pattern) for pattern in dict.fromkeys((*denies, *(f"{name}.*" for name in kept_out)))]
+        pairs += [("--deny", pattern) for pattern in dict.fromkeys((*denies, *own_denies))]
         words = [word for pair in pairs for word in pair if word]
         passed = variables.union(*(referenced(entry.server) for entry in old if entry.server))
         entry = gateway_entry(config, words, passed, always_load=always_load, replaces=[*entries, *old])
@@ -252,12 +260,6 @@ def _client_edits(
     for replaced in entries:
         edits[replaced.file][replaced.keys] = REMOVE
     return edits
-
-
-def _serve_words(entry: ServerEntry) -> list[str]:
-    """The words after `serve` in a gateway's entry."""
-    words = strings_at(entry.raw, "command") + strings_at(entry.raw, "args")
-    return words[words.index("serve") + 1 :] if "serve" in words else []
 
 
 def _gateway_places(config: ClientConfig, moving: list[ServerEntry]) -> dict[str | None, tuple[Path, Keys]]:
@@ -274,9 +276,3 @@ def _gateway_places(config: ClientConfig, moving: list[ServerEntry]) -> dict[str
         elif entry.scope == "project" and entry.server and not config.format.starts_in_project:
             places[entry.server.project] = entry.file, keys
     return places or {None: (config.client.user_file(), (*config.format.table, RESERVED_SERVER))}
-
-
-def _options_of(entry: ServerEntry) -> list[tuple[str, str]]:
-    """What an earlier install wrote after `serve`, and what the user has added to it."""
-    pairs = pairwise((*_serve_words(entry), "--"))
-    return [(flag, "" if value.startswith("--") else value) for flag, value in pairs if flag.startswith("--")]

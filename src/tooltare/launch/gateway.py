@@ -16,7 +16,7 @@ from tooltare.clients.config.model import ClientConfig, ServerEntry
 from tooltare.clients.config.protection import denied
 from tooltare.clients.launch.base import COMMAND, ClientLaunchBuilder
 from tooltare.clients.registry import all_clients
-from tooltare.config.guard import DENY_VARIABLE, isolated, moved_by_install, refused
+from tooltare.config.guard import DENY_VARIABLE, denied_since_install, isolated, moved_by_install, refused
 from tooltare.config.variables import referenced
 from tooltare.jsondata import JsonObject
 from tooltare.processes import workers
@@ -87,10 +87,11 @@ def temporary_gateway(
     servers = {name: replace(server, project=None) for name, server in servers.items()}
     moved = moved_by_install(config.client) | {name: entry.name for name, entry in entries.items()}
     filters = (patterns for name, entry in entries.items() for patterns in denied(config, entry, name))
+    since_install = denied_since_install(settings, config, moved_by_install(config.client))
     own = replace(
         settings,
         servers=isolated(servers, config),
-        deny=union(settings.deny, refused(servers, config, moved), *filters),
+        deny=union(settings.deny, refused(servers, config, moved), since_install, *filters),
         pin=union(settings.pin, (f"{name}.*" for name, entry in entries.items() if entry.pinned)),
         lanes={lane: settings.lanes[lane]},
         http=HttpSettings(),

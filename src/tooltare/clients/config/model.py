@@ -5,13 +5,14 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
 from tooltare.clients.base import Client
 from tooltare.documents import Keys
 from tooltare.errors import TooltareError
-from tooltare.jsondata import JsonObject
+from tooltare.jsondata import JsonObject, strings_at
 from tooltare.settings import Server
 
 # Regular expressions for a client's references to variables. The group is the variable's name. A pattern without a
@@ -136,6 +137,13 @@ class ServerEntry:
     hidden: tuple[str, ...] = ()  # tools that the client kept back in a dry run, by a rule that tooltare hasn't read
     pinned: bool = False
     is_gateway: bool = False
+
+    @property
+    def serve_options(self) -> list[tuple[str, str]]:
+        """The flags after `serve` in a gateway's entry, each with its value if it has one."""
+        words = strings_at(self.raw, "command") + strings_at(self.raw, "args")
+        pairs = pairwise((*words[words.index("serve") + 1 :], "--") if "serve" in words else ())
+        return [(flag, "" if value.startswith("--") else value) for flag, value in pairs if flag.startswith("--")]
 
 
 @dataclass(frozen=True)

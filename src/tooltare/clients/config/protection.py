@@ -44,7 +44,7 @@ def called_by_hook(config: ClientConfig, server: str) -> bool:
 def denied(config: ClientConfig, entry: ServerEntry, name: str | None = None) -> list[list[str]]:
     """An entry's filters and the client's deny rules, each as a list of patterns that call the server `name`."""
     name = name or entry.name
-    lists = [[f"{name}.{tool}" for tool in (*entry.without, *entry.hidden)]]
+    lists = [[f"{name}.{tool}" for tool in entry.without]]
     if entry.only is not None:
         lists.append([f"{name}.*", *(f"!{name}.{tool}" for tool in entry.only)])
     return lists + [patterns(rule, entry.name, name, config.format) for rule in config.rules if rule.effect == "deny"]
