@@ -242,6 +242,14 @@ def test_whatever_a_server_was_given_is_hidden_in_its_stderr_whatever_its_name(c
         assert not [word for word in ("sesame", "plain words", "quo", "-line", "inherited") if word in said]
 
 
+def test_a_secret_inside_a_longer_setting_is_hidden_when_a_server_prints_it_alone(connect):
+    Path("crash.py").write_text("import sys; sys.exit('password refused: s3cr3t!pw, hunter two, Tr0ub4dor, my5ql-pw')")
+    env = {"CONNECTION": "Server=db;Password=s3cr3t!pw;", "OPTIONS": '{"user": "bob", "pw": "hunter two"}'}
+    entry = {"command": sys.executable, "args": ["crash.py", "-u", "bob:Tr0ub4dor", "-pmy5ql-pw"], "env": env}
+    failure = text(connect(write_config({"a": entry})).call("a.echo"))
+    assert "password refused: <hidden>, <hidden>, <hidden>, <hidden>" in failure
+
+
 def test_a_credential_is_hidden_in_a_servers_errors_but_not_in_its_data(connect):
     given = {"ACME": "a1b2c3d4e5f6g7h8", "DB_PASSWORD": "pw12", "TABLE": "customers", "PROJECT_KEY": "SHOP"}
     client = connect(write_config({"a": server("a") | {"env": given}}))
