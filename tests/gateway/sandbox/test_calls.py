@@ -168,9 +168,12 @@ async def test_a_write_that_the_script_leaves_behind_is_finished(desk):
 
 async def test_a_write_that_fails_after_the_script_has_ended_is_reported(desk):
     code = "for call in [*(test_lab.hold() for _ in range(16)), test_lab.fail_write()]:\n    asyncio.create_task(call)"
-    assert (await desk.output(code)).endswith(
-        "never awaited, and failed:\n  test_lab.fail_write(): error, 404 not found"
-    )
+    assert (await desk.output(code)).endswith("how these writes ended:\n  test_lab.fail_write(): error, 404 not found")
+
+
+async def test_a_write_that_the_script_gives_up_on_is_reported(desk):
+    code = "try:\n    await asyncio.wait_for(test_lab.hold_write(), 0.2)\nexcept TimeoutError:\n    print('done')"
+    assert (await desk.output(code)).endswith("test_lab.hold_write(): no answer yet, so it may have happened")
 
 
 async def test_scripts_run_side_by_side(desk, warm_sandbox):

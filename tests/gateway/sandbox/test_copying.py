@@ -83,6 +83,17 @@ async def test_a_json_file_is_its_own_text_again_wherever_a_string_is_wanted_unl
     assert [arguments for _, arguments in desk.calls[1:]] == [{"files": [{"body": desk.file}]}, {"body": {"a": [1]}}]
 
 
+async def test_files_that_hold_equal_data_each_keep_their_own_text(desk):
+    texts = ['{"a": 1}', '{"a":1}\n', '{ "a":1 }']
+    await desk.output(
+        f"replies = (test_lab.reply(result={{'content': [{{'type': 'text', 'text': one}}]}}) for one in {texts!r})\n"
+        "files = await asyncio.gather(*replies)\n"
+        "await test_lab.save(body=files[0])\nawait test_lab.save(files=[{'body': one} for one in files])"
+    )
+    sent = [arguments for _, arguments in desk.calls[3:]]
+    assert sent == [{"body": texts[0]}, {"files": [{"body": one} for one in texts]}]
+
+
 async def test_treating_parsed_json_as_text_is_answered_with_the_way_to_the_text(desk):
     desk.file = "[1]"
     assert "await server.tool.text(" in await desk.error("(await test_lab.read()).splitlines()")

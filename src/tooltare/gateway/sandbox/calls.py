@@ -4,6 +4,8 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 from typing import Any, Literal
 
 import msgspec
@@ -31,6 +33,7 @@ class Received:
     tool: Tool
     arguments: dict[str, Any]
     result: ToolResult
+    number: int
 
 
 def call_text(tool: str, arguments: Mapping[str, Any]) -> str:
@@ -108,7 +111,7 @@ class ScriptCalls:
                 task.cancel()
 
     async def settle(self, *, failed: bool) -> list[Write]:
-        """Wait for the writes that the script left behind, and return those that went wrong.
+        """Wait for the writes that the script left behind, and return those that failed unseen or have no answer.
 
         After a failure, those not yet sent never are.
         """
@@ -120,7 +123,7 @@ class ScriptCalls:
                 task.cancel()
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=WRITE_GRACE_SECONDS if failed else None)
-        return [write for write in self.writes if write.state == "error" and write not in seen]
+        return [write for write in self.writes if write.state != "done" and write not in seen]
 
     def abandon(self) -> None:
         for task in self._tasks:
@@ -145,7 +148,8 @@ class ScriptCalls:
             self._parameters[tool] = Parameters.of(tool)
         try:
             positional, keywords = msgspec.convert(parse_exactly(call.arguments), tuple[list[Any], dict[str, Any]])
-            arguments = self._parameters[tool].bind(positional, keywords, self._original_text)
+            original_text = partial(self._original_text, list(call.sources))
+            arguments = self._parameters[tool].bind(positional, keywords, original_text)
         except (TooltareError, ValueError, RecursionError) as error:
             return ToolResult.saying(f"{error}\n{signature(tool)}", is_error=True)
         if write := self._writes(tool) and Write(tool.id, arguments):
@@ -155,7 +159,7 @@ class ScriptCalls:
             write.answered(result)
         if not result.is_error:
             self.latest[tool.id] = result
-            self._remember(Received(tool, arguments, result))
+            self._remember(Received(tool, arguments, result, call.number))
         return result
 
     def _remember(self, received: Received) -> None:
@@ -164,10 +168,15 @@ class ScriptCalls:
         while self._recent_bytes > RECENT_BYTES and len(self.recent) > 1:
             self._recent_bytes -= self.recent.popleft().result.size
 
-    def _original_text(self, value: object) -> str | None:
-        """The text that `value` was parsed from, if it is an unchanged result of this script."""
+    def _original_text(self, sources: list[int], value: object) -> str | None:
+        """The text that `value` was parsed from, if it is an unchanged result of this script.
+
+        Equal data may have come as different texts, so the calls in `sources` are tried first, and each is used once.
+        """
         wanted = msgspec.json.encode(value)
-        for result in (received.result for received in reversed(self.recent)):
+        named = (received for number in sources for received in self.recent if received.number == number)
+        for received in chain(named, reversed(self.recent)):
+            result = received.result
             if isinstance(value, str) and result.size > SMALL_BYTES:
                 continue
             text = Parts(result).exact_text if result.size >= len(wanted) else ""
@@ -175,5 +184,7 @@ class ScriptCalls:
                 if text == value:
                     return text
             elif (data := as_json(text)) is not None and msgspec.json.encode(parse_exactly(data)) == wanted:
+                if received.number in sources:
+                    sources.remove(received.number)
                 return text
         return None

@@ -69,6 +69,7 @@ class CallRequest(Tagged, frozen=True):
     tool: str
     arguments: msgspec.Raw  # [positional, keywords], left as JSON so that its numbers keep their digits
     as_text: bool  # the script asked for the result's exact text
+    sources: tuple[int, ...] = ()  # the numbers of the calls whose results are among the arguments, in their order
 
 
 class CancelRequest(Tagged, frozen=True):

@@ -133,7 +133,7 @@ class ScriptRun:
             if notes and self.calls.writes:
                 notes.append(list_writes(failure.WRITES_SO_FAR, self.calls.writes))
             elif unseen:
-                notes.append(list_writes("These writes were never awaited, and failed:", unseen))
+                notes.append(list_writes("The script did not see how these writes ended:", unseen))
             return ScriptOutcome(result.with_note("\n".join(notes)), received=tuple(self.calls.recent))
         except _RefusedError as refusal:
             return ScriptOutcome(ToolResult.saying(str(refusal), is_error=True), "refused", unknown=self._unknown())

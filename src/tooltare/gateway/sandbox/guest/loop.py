@@ -105,11 +105,12 @@ class Loop(asyncio.BaseEventLoop):
         self._pause: float | None = 0
 
     async def call(
-        self, tool: str, positional: tuple[Any, ...], keywords: dict[str, Any], as_text: bool
+        self, tool: str, positional: tuple[Any, ...], keywords: dict[str, Any], as_text: bool, sources: list[int]
     ) -> tuple[str, Any]:
         """The form of the answer ("error", "text", "value" or "json"), and the answer."""
         number, self.call_count = self.call_count, self.call_count + 1
-        self._host.send("CallRequest", number=number, tool=tool, arguments=[positional, keywords], as_text=as_text)
+        arguments = [positional, keywords]
+        self._host.send("CallRequest", number=number, tool=tool, arguments=arguments, as_text=as_text, sources=sources)
         self._calls[number] = self.create_future()
         try:
             return await self._calls[number]

@@ -12,6 +12,12 @@ from .loop import Loop
 from .output import marked_media
 
 PACKAGE = "servers"
+SOURCE_DEPTH = 3  # reaches `files=[{"content": result}]`
+SOURCE_ITEMS = 200  # a longer list is data, and looking through it would slow every call
+
+# The call that returned each parsed result, by the result's `id`. Two files can hold equal JSON in different text.
+# An id may have been used again since, so the gateway takes this only as a hint.
+_returned_by: dict[int, int] = {}
 
 
 class ToolError(RuntimeError):
@@ -54,19 +60,33 @@ def _module(server: str, names: list[str], loop: Loop) -> ModuleType:
     return module
 
 
+def _sources(value: dict[str, Any] | list[Any], depth: int) -> list[int]:
+    """The numbers of the calls whose results are inside `value`."""
+    found: list[int] = []
+    for item in value.values() if isinstance(value, dict) else value:
+        if isinstance(item, dict | list):
+            found += [_returned_by[id(item)]] if id(item) in _returned_by else []
+            found += _sources(item, depth - 1) if depth > 1 and len(item) <= SOURCE_ITEMS else []
+    return found
+
+
 def _function(server: str, name: str, loop: Loop) -> Callable[..., Awaitable[Any]]:
     """`await tool(...)` gives the result's data, and `await tool.text(...)` its exact text."""
 
     def variant(as_text: bool) -> Callable[..., Awaitable[Any]]:
         async def call(*positional: Any, **keywords: Any) -> Any:
-            form, value = await loop.call(f"{server}.{name}", positional, keywords, as_text)
+            number, sources = loop.call_count, _sources([*positional, *keywords.values()], SOURCE_DEPTH)
+            form, value = await loop.call(f"{server}.{name}", positional, keywords, as_text, sources)
             if form == "error":
                 error = ToolError(value)
                 error.tool = f"{server}.{name}"
                 raise error
             if form == "text" and numbers.SCALAR.fullmatch(value):
                 return numbers.ScalarText(value)
-            return marked_media(numbers.parse(value) if form == "json" else value)
+            value = marked_media(numbers.parse(value) if form == "json" else value)
+            if isinstance(value, dict | list):
+                _returned_by[id(value)] = number
+            return value
 
         call.__name__, call.__qualname__ = name, f"{server}.{name}"
         return call
