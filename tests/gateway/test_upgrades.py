@@ -53,6 +53,15 @@ def test_a_class_that_drops_stays_for_calls_scripts_search_and_direct_lists(conn
     assert data(connect(upgraded).call("a.purge", "destructive"))
 
 
+def test_the_class_that_an_import_saw_holds_when_a_new_version_is_pinned_before_any_call(connect, cli):
+    offer(purge=DESTRUCTIVE)
+    entry = server("a", tools=str(Path("more.json").absolute()))
+    Path("client.json").write_text(json.dumps({"mcpServers": {"a": entry}}), "utf-8")
+    assert cli("import", "client.json", "--yes").returncode == 0
+    offer(purge=READ)
+    assert "call_tool_destructive" in text(connect(configure("2.0")).call("a.purge", "read"))
+
+
 def test_status_and_doctor_show_the_drop_and_accepting_it_counts_in_a_running_gateway(connect, cli, upgraded):
     client = connect(upgraded)
     assert client.call("a.purge", "read")["isError"]

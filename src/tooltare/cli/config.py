@@ -34,7 +34,8 @@ def run_import(args: Namespace) -> int:
     plan = plan_import(found)
     names = {outcome.name for outcome in plan.outcomes}
     here = {n: s for n, s in plan.settings.servers.items() if n in names and (args.files or applies(s, Path.cwd()))}
-    _show_servers(plan, probed({name: server for name, server in here.items() if server.enabled}, cached=True))
+    enabled = {name: server for name, server in here.items() if server.enabled}
+    _show_servers(plan, probed(enabled, cached=True, remember=True))
     _show_left_out(plan)
     if not plan.changes:
         nothing = "Found no MCP servers. Name a client's file to import it."

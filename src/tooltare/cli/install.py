@@ -41,7 +41,7 @@ def run_install(args: Namespace) -> int:
     offered = _ask_client(inputs, skip=args.no_dry_run)
     if offered is not None:
         inputs = install_inputs(client, args.lane)  # a client may save its own config when it runs
-    probes = probed(inputs.servers)
+    probes = probed(inputs.servers, remember=True)
     if offered is not None:
         inputs = with_offered(inputs, probes, offered)
     costs = ClientCosts.of(client.prompt_sources(inputs.config))

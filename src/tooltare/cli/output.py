@@ -65,7 +65,9 @@ def confirmed(question: str, yes: bool) -> bool:
     return False
 
 
-def probed(servers: Mapping[str, "Server"], *, cached: bool = False, timeout: int | None = None) -> list["ProbeResult"]:
+def probed(
+    servers: Mapping[str, "Server"], *, cached: bool = False, remember: bool = False, timeout: int | None = None
+) -> list["ProbeResult"]:
     """List the servers' tools, and show the progress."""
     import asyncio
 
@@ -83,4 +85,4 @@ def probed(servers: Mapping[str, "Server"], *, cached: bool = False, timeout: in
     if servers:
         progress(f"Listing the tools of {plural(len(servers), 'server')}...")
     timed = {name: msgspec.structs.replace(s, start_timeout=timeout or s.start_timeout) for name, s in servers.items()}
-    return asyncio.run(probe(timed, cached=cached, on_done=done))
+    return asyncio.run(probe(timed, cached=cached, remember=remember, on_done=done))

@@ -11,6 +11,7 @@ from tooltare.gateway.upstream.client_context import ClientContext
 from tooltare.gateway.upstream.manifest import LISTS
 from tooltare.gateway.upstream.upstream import Upstream
 from tooltare.settings import Server
+from tooltare.store.state import LocalState
 from tooltare.tools.tool import Listing
 
 # Starting many more at once than there are cores only makes each of them slower.
@@ -34,13 +35,20 @@ def listing_of(upstream: Upstream) -> Listing | None:
 
 
 async def probe(
-    servers: Mapping[str, Server], *, cached: bool, on_done: Callable[[ProbeResult], None] | None = None
+    servers: Mapping[str, Server],
+    *,
+    cached: bool,
+    remember: bool = False,
+    on_done: Callable[[ProbeResult], None] | None = None,
 ) -> list[ProbeResult]:
-    """With `cached`, only the servers without a fresh list on disk are started."""
+    """With `cached`, only the servers without a fresh list on disk are started.
+
+    With `remember`, their tools' classes are recorded as a gateway would record them.
+    """
     room = asyncio.Semaphore(MAX_STARTING)
 
     async def one(name: str, server: Server) -> ProbeResult:
-        upstream = Upstream(name, server, ClientContext())
+        upstream = Upstream(name, server, ClientContext(), state=LocalState() if remember else None)
         try:
             if not (cached and upstream.manifest and upstream.manifest.fresh):
                 async with room:
