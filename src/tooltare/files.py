@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import BinaryIO
 
+from tooltare import paths
 from tooltare.errors import TooltareError
 
 # Years of use grow `~/.claude.json`, the largest config there is, to tens of megabytes.
@@ -75,7 +76,14 @@ def private_dir(path: Path) -> Path:
         private_dir(path.parent)
         path.mkdir(mode=0o700, exist_ok=True)
         copy_owner(path.parent, path)
+        if path in (paths.state_dir(), paths.cache_dir()):
+            keep_out_of_git(path)
     return path
+
+
+def keep_out_of_git(folder: Path) -> None:
+    """Our folders hold logins, tools' results and copies of configs, and may lie inside a dotfiles repository."""
+    write_atomic(folder / ".gitignore", b"*\n", durable=False)
 
 
 def copy_owner(source: Path, path: Path) -> None:

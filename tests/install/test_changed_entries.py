@@ -90,8 +90,7 @@ def test_secrets_stay_out_of_a_config_in_git_and_still_reach_their_server(comman
     entries = {entry.name: entry.server for entry in setup_of("claude").entries}
     do(command)
     subprocess.run(["git", "add", "."], cwd=repository, check=True)
-    # The sample server lists its arguments as tools, so they are in the cache of tool lists.
-    found = subprocess.run(["git", "grep", "--cached", "hush", "--", ":!cache"], cwd=repository, capture_output=True)
+    found = subprocess.run(["git", "grep", "--cached", "hush"], cwd=repository, capture_output=True)
     assert (found.returncode, found.stdout) == (1, b"")
     assert "hush" not in capsys.readouterr().out and "${HOME}" in paths.config_file().read_text()
     assert load_settings().servers == load_settings(paths.config_file()).servers == entries

@@ -1,6 +1,8 @@
 import hashlib
 import os
+import shutil
 import signal
+import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +13,7 @@ from tests.gateway.client import eventually
 from tests.redis_server import RedisServer
 from tooltare import paths
 from tooltare.errors import StateUnavailableError, TooltareError
+from tooltare.git import may_be_committed
 from tooltare.store import redis_state
 from tooltare.store.state import open_state
 
@@ -133,3 +136,12 @@ def test_a_url_that_is_not_one_is_refused_without_quoting_it(bad):
     with pytest.raises(TooltareError, match="is not a Redis URL") as refusal:
         open_state(bad)
     assert "hunter2" not in str(refusal.value)
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs Git")
+def test_a_repository_around_the_state_folder_would_not_take_what_is_stored():
+    open_state(None).bucket("results").put(("owner", "handle"), b"private")
+    subprocess.run(["git", "init", "-q"], cwd=paths.state_dir().parent, check=True)
+    [stored] = (paths.state_dir() / "results").iterdir()
+    assert not may_be_committed(stored)
+    assert may_be_committed(paths.config_file())

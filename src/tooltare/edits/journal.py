@@ -27,7 +27,7 @@ from tooltare.edits.steps import (
     read_steps,
 )
 from tooltare.errors import TooltareError
-from tooltare.files import copy_owner, private_dir, write_atomic
+from tooltare.files import copy_owner, keep_out_of_git, private_dir, write_atomic
 from tooltare.git import may_be_committed
 from tooltare.store.trust import is_trusted, record_trust
 
@@ -127,8 +127,8 @@ def _locked() -> Iterator[None]:
     try:
         with FileLock(lock := private_dir(journal_dir()) / "lock", timeout=LOCK_SECONDS, mode=0o600):
             copy_owner(lock.parent, lock)
-            if may_be_committed(journal_dir() / "lock"):  # the journal's copies of files hold their secrets
-                write_atomic(paths.state_dir() / ".gitignore", b"*\n")
+            if may_be_committed(journal_dir() / "lock"):  # the state folder was made without its `.gitignore`
+                keep_out_of_git(paths.state_dir())
             yield
     except OSError as error:
         raise TooltareError(f"Can't use the journal in {journal_dir()}: {error.strerror or error}") from error
