@@ -83,8 +83,8 @@ _ENDS_IN_CERTAIN_WORD = rf"(?i){_CERTAIN_WORD}$"
 # Configs and command lines.
 _RANDOM_WORD = r"(?<![\w+~-])(?=[\w+~-]*\d)(?=[\w+~-]*[A-Za-z])[\w+~-]{16,}"
 _NAME_AND_VALUE = r"(?m)(?:^-*|[?&;])([\w.-]+)(?:=|: ?(?!//))([^&;\n]+)"
-# A value inside a JSON object, a connection string or `user:password`.
-_INNER_VALUE = r"""[=:] ?["']?((?<=["'])[^"'\n]+|(?!/)[^\s;,&@:"'}]+)"""
+# A name and its value inside a JSON object, a connection string or `user:password`.
+_INNER_VALUE = r"""(\w{0,40})["']?[=:] ?["']?((?<=["'])[^"'\n]+|(?!/)[^\s;,&@:"'}]+)"""
 _URL_LOGIN = r"://([^\s:/@]*):([^\s/]+)@"
 _PACKAGE = r"(?=.*(?:mcp|server|@latest))@?[a-z][a-z./_-]*\d?[a-z./_-]*(?:(?:@|==|:)(?:latest|v?[\d.]+))?"
 _VARIABLE_REFERENCE = r"(?:Bearer )?(?:\$\{(?:env:|input:)?\w+(?::-)?\}|\$[A-Z_]+|\{env:\w+\})?"
@@ -169,9 +169,8 @@ class ServerSecrets:
         arguments = (re.sub(r"^--?[\w-]+(=|$)", "", word) for word in self._server.args)
         values = [*variables, *(word for word in arguments if not re.fullmatch(_PACKAGE, word))]
         values += [word[2:] for word in self._server.args if word.startswith("-p")]  # a password, as MySQL takes it
-        values += [
-            inner.strip() for value in values if not _is_path(value) for inner in re.findall(_INNER_VALUE, value)
-        ]
+        pairs = [pair for value in values if not _is_path(value) for pair in re.findall(_INNER_VALUE, value)]
+        values += [inner for name, inner in pairs if " " not in inner or names_secret(name)]
         given = {part for value in values if not _is_path(value) for part in _parts(value)}
         possible = {part for part in given if len(part) >= (6 if re.search(r"\d", part) else SHORTEST_SECRET)}
         return scrub(_replace_secrets(text, self._likely | _spellings(possible)), ())

@@ -244,7 +244,7 @@ def test_whatever_a_server_was_given_is_hidden_in_its_stderr_whatever_its_name(c
 
 def test_a_secret_inside_a_longer_setting_is_hidden_when_a_server_prints_it_alone(connect):
     Path("crash.py").write_text("import sys; sys.exit('password refused: s3cr3t!pw, hunter two, Tr0ub4dor, my5ql-pw')")
-    env = {"CONNECTION": "Server=db;Password=s3cr3t!pw;", "OPTIONS": '{"user": "bob", "pw": "hunter two"}'}
+    env = {"CONNECTION": "Server=db;Password=s3cr3t!pw;", "OPTIONS": '{"user": "bob", "password": "hunter two"}'}
     entry = {"command": sys.executable, "args": ["crash.py", "-u", "bob:Tr0ub4dor", "-pmy5ql-pw"], "env": env}
     failure = text(connect(write_config({"a": entry})).call("a.echo"))
     assert "password refused: <hidden>, <hidden>, <hidden>, <hidden>" in failure
