@@ -23,7 +23,7 @@ from tooltare.gateway.resources import ResourcesAndPrompts
 from tooltare.gateway.results.results import Results
 from tooltare.gateway.results.shared_vault import SharedVault
 from tooltare.gateway.retrieval import Retrieval
-from tooltare.gateway.runtime import Runtime
+from tooltare.gateway.runtime import Runtime, release_free_memory
 from tooltare.gateway.scope import Scope
 from tooltare.gateway.scripts import Scripts
 from tooltare.gateway.upstream.manifest import LISTS, NEW_MANIFEST
@@ -266,6 +266,7 @@ class Gateway:
         while True:
             await asyncio.sleep(min(TIDY_SECONDS, self.scope.results.keep_hours * 3600 / 2 + 0.1))
             await asyncio.to_thread(self.results.tidy)
+            await asyncio.to_thread(release_free_memory)
 
     def _changed(self, upstream: Upstream, event: str, params: JsonObject) -> None:
         if upstream.name not in self.registry.upstreams:

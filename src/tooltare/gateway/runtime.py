@@ -104,6 +104,15 @@ def _uri(root: str) -> str:
     return root if "://" in root else Path(root).absolute().as_uri()
 
 
+def release_free_memory() -> None:
+    """glibc keeps the memory that large results took, long after they are gone, unless it is asked to give it back."""
+    if sys.platform == "linux":
+        import ctypes
+
+        with suppress(AttributeError, OSError):  # another C library
+            ctypes.CDLL(None).malloc_trim(0)
+
+
 def run_loop[T](work: Coroutine[Any, Any, T]) -> T:
     """Run `work` on the fastest event loop at hand."""
 
