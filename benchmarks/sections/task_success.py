@@ -80,4 +80,6 @@ def _figures(tasks: dict[str, Task], held_out: dict[str, Task], trials: list[Tri
 def _verdict(result: VariantResult) -> str:
     if not (found := result.comparison):
         return "the baseline"
+    if not found.tasks:
+        return "not compared"
     return f"{found.verdict}: broke {len(found.broken)}, fixed {len(found.fixed)}, p = {found.p_value:.2g}"

@@ -134,6 +134,13 @@ def test_an_outage_is_no_failed_task_and_an_overflow_is_one(user):
     assert {"passed": 0, "total": 1, "unjudged": 2, "overflows": 1}.items() <= found["variants"][0].items()
 
 
+def test_a_prompt_that_the_server_cut_in_silence_is_an_overflow(user, monkeypatch, tmp_path):
+    monkeypatch.setattr("tests.evals.model.INPUT_TOKENS", 4096)
+    (tmp_path / "system.md").write_text("Be brief and exact. " * 2000)
+    user.add("done", answer="done")
+    assert [trial["overflows"] for trial in user.trials() + user.trials("--system", tmp_path / "system.md")] == [0, 1]
+
+
 def test_a_model_that_is_down_ends_the_run_and_is_never_taken_for_a_pass(user):
     for _ in range(4):
         user.add([503, "Down."], answer="done")

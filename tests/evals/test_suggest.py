@@ -30,7 +30,7 @@ def test_each_prompt_gets_the_tools_that_served_it_in_a_private_file(home, capsy
         ("<command-name>/clear</command-name>", []),
         (AWKWARD, first),
         ("yes please", ["mcp__tracker__wipe"]),
-        ("Post it with the key ghp_" + "a1B2" * 9, ["mcp__chat__post"]),
+        (f"Post {Path.cwd()}/notes with the key ghp_" + "a1B2" * 9, ["mcp__chat__post"]),
     ]
     rows = [
         row
@@ -38,7 +38,7 @@ def test_each_prompt_gets_the_tools_that_served_it_in_a_private_file(home, capsy
         for row in claude_turn(prompt, [Step(s) if isinstance(s, str) else s for s in steps], ago(2) + 600 * at)
     ]
     write_rows(home / ".claude/projects/p/s.jsonl", rows)
-    assert drafts() == {AWKWARD: ["tracker.get_issue"], "Post it with the key <hidden>": ["chat.post"]}
+    assert drafts() == {AWKWARD: ["tracker.get_issue"], "Post ./notes with the key <hidden>": ["chat.post"]}
     assert os.name == "nt" or stat.S_IMODE(Path("tasks.toml").stat().st_mode) == 0o600
     written = Path("tasks.toml").read_bytes()
     assert main(["eval", "--suggest"]) == 2

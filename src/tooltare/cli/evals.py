@@ -2,7 +2,6 @@
 
 import re
 import sys
-import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -131,15 +130,15 @@ def _suggest(args: Namespace) -> int:
     from tooltare.evals.suggest import draft_tasks, write_drafts
     from tooltare.git import project_root
     from tooltare.history.sessions import read_sessions
-    from tooltare.history.tally import DAY, Tally
+    from tooltare.history.tally import Tally
 
     if len(args.files) > 1 or args.client_command or args.upstream:
         raise TooltareError("--suggest only writes one task file. Read it first, then run it without --suggest.")
-    sessions = read_sessions(since=time.time() - options.DEFAULT_DAYS * DAY)
+    sessions = read_sessions()
     own = draft_tasks(Tally(sessions).within(project_root(Path.cwd().resolve())).sessions)
     if not (drafts := own or draft_tasks(sessions)):
         raise TooltareError(
-            f"No transcript of the last {options.DEFAULT_DAYS} days has a prompt that a tool served."
+            "No transcript has a prompt that a tool served."
             " Write a few tasks by hand: each is a [[task]] with a `prompt`, and `calls`, `answer` or `check`."
         )
     file = args.files[0] if args.files else DEFAULT_FILE

@@ -14,7 +14,7 @@ from tooltare.gateway.trial import HELD_TEXT, CallStatus, TrialCall
 from tooltare.jsondata import JsonObject, as_object
 from tooltare.measure.itemise import itemise
 from tooltare.models import prompt as wire
-from tooltare.models.failures import overflow_of
+from tooltare.models.failures import overflow_of, was_cut
 from tooltare.models.model import Basis
 from tooltare.models.prices import price
 from tooltare.models.reply import read_reply
@@ -30,6 +30,8 @@ _BUSY_STATUSES = (408, 409, 429)
 # llama.cpp answers 500 when the model has garbled a call. That is the model's doing, and no outage.
 _GARBLED_CALL = re.compile(r"(?i)failed to parse|parse error")
 MAX_ERROR_CHARS = 200
+# Some servers cut a prompt to their window in silence. Only a request with more than this is counted to find out.
+_SUSPECT_BYTES_PER_TOKEN = 5
 
 # Given a request as the client sent it and the model's reply, it returns why the client must not have that reply.
 type ReplyCheck = Callable[[JsonObject, str, wire.Reply], str | None]
@@ -134,6 +136,9 @@ class Monitor:
             self.input_tokens += reply.usage.input
             self._bases.append("reported")
             self._costs.append(price(reply.model or model, exchange.time, reply.usage))
+            if len(exchange.request.data) > _SUSPECT_BYTES_PER_TOKEN * reply.usage.input:
+                counted = itemise(_parsed(exchange.request), path=exchange.path).total_tokens
+                self.overflows += was_cut(counted, reply.usage.input, exchange.ceiling)
         else:
             bill = itemise(_parsed(exchange.request), path=exchange.path)
             self.input_tokens += bill.total_tokens

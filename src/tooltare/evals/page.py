@@ -17,7 +17,7 @@ from tooltare.text import CUT, compact_json, plural
 
 MAX_LINE_CHARS = 200
 MAX_CALLS = 8
-_HEADERS = ("Variant", ">Passed", ">Turns", ">Input tokens", ">Tool errors", ">Overflows", ">Time", ">Cost")
+_HEADERS = ("Variant", ">Passed", ">Turns", ">Input\ntokens", ">Tool\nerrors", ">Overflows", ">Time", ">Cost")
 _COMMANDS = {"fit": "tooltare fit -- CLIENT", "gateway": "tooltare install CLIENT"}
 _STATUS_WORDS = {"ok": "", "held": " (not made)", "failed": " (failed)", "pending": " (no result)"}
 
@@ -49,8 +49,8 @@ def evaluation_page(evaluation: Evaluation) -> Page:
     writes = "Writes were made." if evaluation.live else "MCP calls that are not read-only were judged but not made."
     tasks = plural(len(evaluation.tasks), "task")
     return Page(
-        title=f"{evaluation.agent} on {tasks}",
-        lines=(f"{evaluation.agent}: {plural(len(evaluation.trials), 'trial')} of {tasks}.",),
+        title="Does the agent still do its job?",
+        lines=(f"{plural(len(evaluation.trials), 'trial')} of {tasks}, run by {evaluation.agent}.",),
         figures=tuple(map(_figure, evaluation.variants)),
         sections=(table, *broken),
         closing=(*verdicts, *_advice(evaluation)),
@@ -63,7 +63,7 @@ def evaluation_page(evaluation: Evaluation) -> Page:
 def _row(variant: VariantResult) -> tuple[Cell, ...]:
     passed = Amount(f"{variant.passed}/{variant.total}", variant.passed)
     counts = (variant.turns, variant.input_tokens, variant.tool_errors, variant.overflows)
-    return variant.name, passed, *counts, Amount(f"{variant.seconds:,.0f} s", variant.seconds), dollars(variant.usd)
+    return variant.name, passed, *counts, Amount(f"{variant.seconds:,.1f} s", variant.seconds), dollars(variant.usd)
 
 
 def _figure(variant: VariantResult) -> Figure:

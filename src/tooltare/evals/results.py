@@ -142,7 +142,7 @@ def variant_results(
                 tool_errors=sum(trial.tool_errors for trial in own),
                 overflows=sum(trial.overflows for trial in own),
                 seconds=round(sum(trial.seconds for trial in own), 2),
-                usd=total_cost(costs) if costs else None,
+                usd=total_cost(costs) if any(costs) else None,
                 basis=weakest_basis([trial.basis for trial in own]),
                 unjudged=len(costs) - len(own),
                 comparison=None if name == names[0] else compare(tasks, judged[names[0]], own),

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -19,6 +20,7 @@ from tooltare.text import printable
 from tooltare.tools.names import RESERVED_SERVER
 
 MAX_TASKS = 30
+MAX_SESSIONS = 300  # each is read a second time, for its prompts
 # An agent seldom takes the same path twice, so a draft asks only for the tools that were used most.
 MAX_TOOLS = 3
 MAX_PROMPT_CHARS = 4000  # a longer one is mostly pasted text
@@ -41,7 +43,8 @@ class DraftTask:
 
 def draft_tasks(sessions: Sequence[Session]) -> list[DraftTask]:
     """Drafts that use MCP tools and stand alone come first, and each set of tools gets one before any gets two."""
-    drafts = [draft for session in sessions for draft in _drafts_of(session)]
+    latest = [session for session in sessions if session.origin == "transcript" and session.calls][-MAX_SESSIONS:]
+    drafts = [draft for session in latest for draft in _drafts_of(session)]
     drafts.sort(key=lambda draft: (not draft.uses_servers, draft.is_follow_up, -draft.time))
     by_prompt: dict[str, DraftTask] = {}
     for draft in drafts:
@@ -56,7 +59,7 @@ def draft_tasks(sessions: Sequence[Session]) -> list[DraftTask]:
 
 def _drafts_of(session: Session) -> Iterator[DraftTask]:
     client = find_client(session.client)
-    if session.origin != "transcript" or not isinstance(client, TerminalClient) or not session.calls:
+    if not isinstance(client, TerminalClient):
         return
     prompts = list(client.user_prompts(session))
     ends = [start for start, _ in prompts[1:]] + [math.inf]
@@ -67,7 +70,9 @@ def _drafts_of(session: Session) -> Iterator[DraftTask]:
         if served and stands_alone and 0 < len(text.strip()) <= MAX_PROMPT_CHARS:
             uses = Counter(call.name for call in on_servers or served)
             tools = tuple(name for name, _ in uses.most_common(MAX_TOOLS))
-            yield DraftTask(scrub(text.strip(), ()), tools, bool(on_servers), bool(position), client.title, start)
+            # The project's own path would lead the agent out of a trial's copy.
+            prompt = re.sub(rf"{re.escape(session.project)}(?![\w-])", ".", text) if len(session.project) > 1 else text
+            yield DraftTask(scrub(prompt.strip(), ()), tools, bool(on_servers), bool(position), client.title, start)
 
 
 def _did_the_work(call: ToolCall, client: TerminalClient) -> bool:

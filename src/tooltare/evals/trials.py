@@ -127,7 +127,8 @@ def evaluate(plan: Plan, say: Callable[[str], None]) -> Evaluation:
                 say(f"[{done}/{len(plan.pending)}] task {numbers[planned.task]}, {planned.variant}: {ending}")
                 outages = outages + 1 if trial.outcome == "unjudged" and not trial.turns else 0
                 if outages == MAX_OUTAGES:
-                    raise TooltareError(f"The model gave no answer in {MAX_OUTAGES} trials in a row: {trial.reason}.")
+                    cause = f"{MAX_OUTAGES} trials in a row got no answer from {plan.agent.upstream}: {trial.reason}."
+                    raise TooltareError(f"{cause} Check that the model is up.")
     except KeyboardInterrupt:
         stopped, interrupted = "It was interrupted.", True
     except TooltareError as error:
