@@ -172,3 +172,16 @@ def test_deferred_tools_are_not_taken_away_for_the_price_of_their_names(home, fi
     idle = findings("unused-server")["idle"]
     assert idle.tokens > 500
     assert not idle.safe
+
+
+def test_a_row_that_repeats_a_call_does_not_make_its_session_unread(weeks, unused):
+    row = {"type": "call-started", "toolUseId": "toolu_0", "name": "Skill", "input": {"skill": "notes"}}
+    weeks[0].write_bytes(weeks[0].read_bytes() + json.dumps(row).encode() + b"\n")
+    assert unused() == ALL
+
+
+def test_a_fix_that_two_checks_lead_to_can_be_named_by_either(weeks, home, doctor):
+    entry = server(home, "wiki", [tool("read_page")]) | {"alwaysLoad": True}
+    write(home / ".claude.json", {"mcpServers": {"first": entry, "wiki": entry}})
+    (report,) = doctor("--fix", "--yes", "--only", "duplicate-server", "unused-server")["treatments"]
+    assert [fix["subject"] for fix in report["fixes"]] == ["wiki"]

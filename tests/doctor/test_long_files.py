@@ -1,4 +1,5 @@
 import subprocess
+import sys
 
 import pytest
 
@@ -95,3 +96,12 @@ def test_a_document_that_every_session_is_told_to_read_is_split_too(project, fin
     write(project / "docs/guide.md", LONG)
     write(project / "CLAUDE.md", f"{words}\n")
     assert [finding.safe for finding in findings("early-read").values()] == [True] * found
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such modes")
+def test_whoever_could_read_a_file_can_read_its_parts(project, doctor):
+    write(project / "CLAUDE.md", LONG).chmod(0o644)
+    project.chmod(0o755)
+    doctor(*SPLIT)
+    part = project / ".agents/docs/service-0.md"
+    assert [path.stat().st_mode & 0o777 for path in (part, *part.parents[:2])] == [0o644, 0o755, 0o755]

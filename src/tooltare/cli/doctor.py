@@ -80,13 +80,12 @@ def run_doctor(args: Namespace) -> int:
 
 def _fix(args: Namespace, run: "DoctorRun", fixer: "Fixer", findings: list["Finding"]) -> list["Finding"]:
     """Make the fixes that the user chooses. Gives those that `--yes` left to them."""
-    from tooltare.doctor.fixing import named
     from tooltare.doctor.view import count_fixes, print_choice
 
     unattended = args.yes and not args.only
-    offers = fixer.offers(findings, unattended=unattended)
+    offers = fixer.offers(findings, unattended=unattended, only=args.only or ())
     if args.only:
-        offers = chosen = named(offers, args.only)
+        chosen = offers
     else:
         chosen = [finding for finding in offers if (finding.mechanical if unattended else finding.safe)]
     if not offers:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -89,7 +89,7 @@ def rewrite(file: Instructions, new_text: str, new_files: Mapping[Path, str] | N
         change = Change.of(path, lambda _: wanted)
         if text_of(change.before, path) != expected:
             raise TooltareError(f"{display_path(path)} changed meanwhile. Run the command again.")
-        return change
+        return replace(change, text_from=file.path)
 
     return [*(edit(path, "", text) for path, text in (new_files or {}).items()), edit(file.path, file.text, new_text)]
 

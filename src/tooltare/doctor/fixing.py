@@ -70,7 +70,7 @@ class FixReport:
         self.fixes.append(FixOutcome(finding.check, finding.subject, state, finding.tokens, measured, reason))
 
 
-def named(offers: Sequence[Finding], names: Sequence[str]) -> list[Finding]:
+def _named(offers: Sequence[Finding], names: Sequence[str]) -> list[Finding]:
     """The offers with one of these subjects or checks. A check's name leaves out what is only optional."""
 
     def has(finding: Finding, name: str) -> bool:
@@ -96,7 +96,7 @@ class Fixer:
         self._rewritten: set[Path] = set()
         self._stale: set[str] = set()  # the clients that read a file which changed since their last dry run
 
-    def offers(self, findings: Sequence[Finding], *, unattended: bool) -> list[Finding]:
+    def offers(self, findings: Sequence[Finding], *, unattended: bool, only: Sequence[str] = ()) -> list[Finding]:
         """Measure each client, and give each distinct fix once, priced from that real request."""
         broken = set()
         for name, client in self._clients.items():
@@ -115,8 +115,9 @@ class Fixer:
                     report.notes.append(f"The dry run failed, so nothing of {client.title} was changed. {error}")
                     broken.add(name)
         distinct: dict[tuple[str, str], Finding] = {}
-        for finding in sorted(self._run.findings(with_optional=not unattended), key=lambda one: not one.safe):
-            if finding.fix and broken.isdisjoint(finding.clients):
+        fixable = [finding for finding in self._run.findings(with_optional=not unattended) if finding.fix]
+        for finding in sorted(_named(fixable, only) if only else fixable, key=lambda one: not one.safe):
+            if broken.isdisjoint(finding.clients):
                 distinct.setdefault((finding.subject, finding.advice), finding)
         return sorted(distinct.values(), key=lambda finding: -finding.tokens)
 

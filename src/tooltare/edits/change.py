@@ -30,6 +30,7 @@ class Change:
     before: bytes | None
     after: bytes | None
     private: bool = False  # it gains a secret, so only its owner may read it from now on
+    text_from: Path | None = None  # a new file takes text out of this one, so the same users must be able to read it
 
     @classmethod
     def of(cls, path: Path, edit: Callable[[str], str], *, private: bool = False) -> "Change":
@@ -64,7 +65,13 @@ class Change:
             if self.private and target.exists():
                 target.chmod(stat.S_IMODE(target.stat().st_mode) & OWNER_ONLY)
             if self.after is not None:
-                return _replace(target, self.before, self.after)
+                new_folders = [folder for folder in target.parents if not folder.exists()]
+                written = _replace(target, self.before, self.after)
+                if written and self.text_from and self.before is None:
+                    shutil.copymode(self.text_from, target)
+                    for folder in reversed(new_folders):
+                        shutil.copymode(folder.parent, folder)
+                return written
             if unchanged := _holds(target, self.before):
                 target.unlink(missing_ok=True)
             return unchanged

@@ -36,6 +36,7 @@ _SUBJECTS: dict[str, About] = {
 _BOOKKEEPING = re.compile(
     r"system|attachment|progress|summary|tag|mode|permission-mode|last-prompt|queue-operation|tools-used|cost-state"
     r"|content-replacement|attribution-snapshot|worktree-state|atis-latch|bridge-session"
+    r"|call-started"  # repeats a `tool_use` block of an assistant row
     r"|(?:api-request|file-history|agent)-[\w-]+|\w+-(?:title|link)"
 )
 _TYPED = re.compile(r"<command-name>/?([^<\n]+)</command-name>")
