@@ -8,6 +8,7 @@ import argparse
 import asyncio
 import json
 import shlex
+import signal
 import sys
 from pathlib import Path
 
@@ -173,4 +174,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the scratch folder goes too
     main()
