@@ -21,7 +21,7 @@ format: .venv/installed-dev
 	$(BIN)/ruff format .
 
 docs: .venv/installed
-	$(BIN)/python scripts/cli_reference.py > docs/cli.md
+	$(BIN)/python scripts/cli_reference.py > docs/reference/cli.md
 
 constraints: .venv/installed-dev
 	$(BIN)/pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]'

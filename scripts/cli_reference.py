@@ -1,4 +1,4 @@
-"""Print docs/cli.md from the commands' own help."""
+"""Print docs/reference/cli.md from the commands' own help."""
 
 import argparse
 import os

@@ -76,17 +76,17 @@ def test_the_python_examples_run_on_the_demos_servers(project, cli):
     config = write_config(project)
     counting, fit, gateway = (
         subprocess.check_output([sys.executable, "-c", code], text=True)
-        for code in blocks(PAGES["docs/api.md"], "python")
+        for code in blocks(PAGES["docs/reference/api.md"], "python")
     )
     assert "counted {'weather':" in counting
     assert sorted(fit.strip().split(", ")) == ["find_tools", "get_weather"]
     assert gateway.startswith("4 chat.post_message(")
     assert gateway.split()[-1] == "4000"
-    for script in blocks(PAGES["docs/scripts.md"], "python"):
+    for script in blocks(PAGES["docs/concepts/scripts.md"], "python"):
         ran = cli("script", "-", "--config", config, stdin=script)
         assert (ran.returncode, ran.stderr) == (0, "")
 
 
 def test_the_command_reference_is_current():
     generated = subprocess.check_output([sys.executable, ROOT / "scripts" / "cli_reference.py"], encoding="utf-8")
-    assert generated == PAGES["docs/cli.md"], "run `make docs`"
+    assert generated == PAGES["docs/reference/cli.md"], "run `make docs`"
