@@ -29,6 +29,7 @@ from benchmarks.kit.processes import LOOPBACK, TOOLTARE, Program, free_port
 from benchmarks.kit.timing import Trial, median_ms, percentile_ms
 from benchmarks.programs.server import PAYLOADS, prose
 from tooltare.jsondata import JsonObject
+from tooltare.store.redis_state import PAUSE_SECONDS
 
 HOW_TO = Path(__file__).parents[2] / "docs" / "how-to" / "replicas.md"
 TOKEN = os.urandom(16).hex()
@@ -162,8 +163,8 @@ async def _read_back(run: Run, reader: Client, handle: str, text: str, made: flo
         if page.is_error:
             if not re.search("has expired or is unknown|Can't use Redis", page.text):
                 return "Handles read wrongly"
-            # A replica tries Redis again a second after it last failed.
-            outage = time.monotonic() > run.redis_killed_at and made < run.redis_back_at + 1
+            # A replica tries Redis again only after a pause.
+            outage = time.monotonic() > run.redis_killed_at and made < run.redis_back_at + 2 * PAUSE_SECONDS
             return "Handles gone" if outage else "Handles lost while Redis was up"
         heading, _, body = page.text.partition("\n")
         read += body

@@ -87,6 +87,8 @@ class RedisState(State):
     def client(self) -> Iterator[Any]:
         if time.monotonic() < self._paused_until:
             raise StateUnavailableError(self._failure)
+        if self._paused_until:  # one call finds out whether Redis is back, and the others don't wait with it
+            self._paused_until = time.monotonic() + PAUSE_SECONDS
         try:
             yield self._client
         except (redis.RedisError, OSError) as error:
@@ -94,10 +96,10 @@ class RedisState(State):
             if not self._failure:
                 logger.warning("%s Calls go on, and long results pass whole.", failure)
             self._failure = failure
-            if not isinstance(error, redis.ResponseError):  # a Redis that refuses writes can still be read
-                self._paused_until = time.monotonic() + PAUSE_SECONDS
+            is_reachable = isinstance(error, redis.ResponseError)  # a Redis that refuses writes can still be read
+            self._paused_until = 0 if is_reachable else time.monotonic() + PAUSE_SECONDS
             raise StateUnavailableError(failure) from error
-        self._failure = ""
+        self._failure, self._paused_until = "", 0
 
 
 class _RedisBucket(Bucket):
