@@ -63,12 +63,12 @@ def record(root: Path, clients: Path) -> Path:
 
 
 def photograph(page: Path, picture: Path) -> None:
-    """From the budget to the window's chart."""
+    """From the finding to the window's chart."""
     with sync_playwright() as playwright:
         tab = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        tab.set_viewport_size({"width": 980, "height": 1400})
+        tab.set_viewport_size({"width": 980, "height": 2400})
         tab.goto(page.as_uri())
-        first, last = (tab.locator(f"section:has({part})").bounding_box() for part in (".stack", "#window"))
+        first, last = (tab.locator(part).bounding_box() for part in ("header", "#window"))
         assert first and last
         top, bottom = first["y"] - 12, last["y"] + last["height"] + 12
         tab.screenshot(path=picture, clip={"x": 12, "y": top, "width": 956, "height": bottom - top})

@@ -63,7 +63,15 @@ def busy_past():
     (Path(os.environ["TOOLTARE_HOME"]) / "tooltare.toml").write_text('[lanes.coding]\ntools = ["crm.*"]\n')
 
 
-@pytest.mark.parametrize("words", [(), ("--compare", "none", "other"), ("--session", "s3")])
+@pytest.mark.parametrize(
+    "words",
+    [
+        (),
+        ("--compare", "none", "other"),
+        ("--compare", "..2020-01-31T14:00", "2020-01-31T14:00.."),
+        ("--session", "s3"),
+    ],
+)
 @pytest.mark.parametrize("missed", [False, True])
 def test_the_default_view_fits_one_screen_and_ends_with_the_next_steps(capsys, monkeypatch, words, missed):
     monkeypatch.setenv("COLUMNS", "100")
@@ -74,3 +82,11 @@ def test_the_default_view_fits_one_screen_and_ends_with_the_next_steps(capsys, m
     assert (len(lines) <= 40, max(map(len, lines)) <= 100) == (True, True), "\n".join(lines)
     assert any(line.startswith("Next steps") for line in lines[-7:])
     assert ("reached for wiki.edit_page" in " ".join(lines)) == missed
+
+
+def test_where_lines_wrap_the_view_gives_up_sections_but_not_what_was_not_understood(capsys, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "60")
+    busy_past()
+    Session("s3-in-lane", lane="coding").turn(2000).call("wiki", "edit_page", "unknown_tool")
+    text = report(capsys, "--compare", "none", "other")
+    assert (text.count("\n") <= 40, "Not understood" in text, "Latest base" in text) == (True, True, False)

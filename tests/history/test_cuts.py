@@ -106,3 +106,8 @@ def test_where_nothing_would_help_the_report_says_so():
     Session(base=BASE[:3]).turn(2000).turn(2100)
     page = page_of(summary(), {})
     assert (page.steps, page.closing) == ((), ("No cut would have saved much on these sessions.",))
+
+
+def test_a_server_that_reports_too_few_tokens_makes_no_share_exceed_the_whole():
+    Session(base=HEAVY).turn(123, rest=())
+    assert 0.9 < cut("lane").share < 1

@@ -91,7 +91,7 @@ def cuts_of(sessions: Sequence[Session], carried: Sequence[CarriedBase], ceiling
     cuts = []
     for name, own in by_client.items():
         replay = _ClientReplay(name, own, ceiling)
-        total = sum(turn.input_tokens for session in own for turn in (*session.turns, *session.refused_requests))
+        total = sum(_input_of(session, bases[id(session)]) for session in own)
         itemised = sum(bool(bases[id(session)] or session.refused_requests) for session in own)
         for kind, effects in replay.effects([bases[id(session)] for session in own]):
             whole = sum(effects, Effect())
@@ -100,6 +100,12 @@ def cuts_of(sessions: Sequence[Session], carried: Sequence[CarriedBase], ceiling
             pays = is_worth_a_setting(effects, total) if kind == "output_limit" else whole.net > 0
             cuts.append(CutSaving(kind, name, whole.net, whole.net / total, pays, *parts, changed, itemised, len(own)))
     return sorted(cuts, key=lambda cut: -cut.tokens)
+
+
+def _input_of(session: Session, bases: Sequence[CarriedBase]) -> int:
+    """Never less than its bases, since a server that reports too little would make a share exceed the whole."""
+    reported = sum(turn.input_tokens for turn in (*session.turns, *session.refused_requests))
+    return max(reported, sum(base.turns * sum(item.tokens for item in base.items) for base in bases))
 
 
 class _ClientReplay:

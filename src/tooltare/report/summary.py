@@ -52,8 +52,7 @@ _CUT_TITLES: dict[CutKind, str] = {
     "output_limit": "An output limit",
 }
 _SOURCES = {"recording": "recorded", "transcript": "from transcripts", "log": "from the gateway's log alone"}
-# A terminal has room for the newest sessions only while the other sections take no more lines than this.
-_BRIEFS_BESIDE_SESSIONS = 6
+SCREEN_LINES = 40
 _SESSIONS_SHOWN = 3
 _NEAR_CEILING = 0.8
 _NAME_CHARS = 60
@@ -69,17 +68,12 @@ def page_of(summary: Summary, filters: Mapping[str, str]) -> Page:
     sources = ", ".join(f"{count:,} {_SOURCES[source]}" for source, count in totals.sources.items())
     scope = f"{plural(totals.sessions, 'session')} ({sources}), {plural(totals.turns, 'turn')}"
     details = sections.details(summary)
-    roomy = (
-        not summary.missed_cuts
-        and len(summary.windows) > 1
-        and sum(bool(section.brief) for section in details) <= _BRIEFS_BESIDE_SESSIONS
-    )
     whole = [
         _missed(summary.missed_cuts),
         _composition(summary),
         _cuts(summary.cuts),
         _contents(summary),
-        _sessions(summary.windows, _SESSIONS_SHOWN if roomy else 0),
+        _sessions(summary.windows, _SESSIONS_SHOWN if summary.windows[1:] else 0),
     ]
     page = Page(
         TITLE,
@@ -87,6 +81,7 @@ def page_of(summary: Summary, filters: Mapping[str, str]) -> Page:
         _figures(totals),
         curves=tuple(map(_curve, summary.windows)),
         sections=(*(section for section in whole if section.rows), *details),
+        max_lines=SCREEN_LINES,
         sparkline=len(summary.windows) == 1,
         closing=() if summary.next_steps else _nothing_to_do(summary),
         steps=tuple(advice.step for advice in summary.next_steps),

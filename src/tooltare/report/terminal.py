@@ -4,6 +4,7 @@ Markup, emoji codes and highlighting are off, and cells pass through `plain`, so
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from rich import box
 from rich.console import Console
@@ -38,6 +39,26 @@ def table(*headers: str) -> Table:
 def print_page(page: Page, *, everything: bool = False) -> None:
     """Each table is cut to its first rows, unless `everything` is set."""
     out = console()
+    while page.max_lines and not everything and _height(out, page) > page.max_lines and (less := _shortened(page)):
+        page = less
+    _print_page(out, page, everything=everything)
+
+
+def _height(out: Console, page: Page) -> int:
+    with out.capture() as captured:
+        _print_page(out, page, everything=False)
+    return captured.get().count("\n")
+
+
+def _shortened(page: Page) -> Page | None:
+    """Without its last table that is only shown in part, or else without its first brief. None if it has neither."""
+    tables = [section for section in reversed(page.sections) if section.limit]
+    if not (gone := next(iter(tables or [section for section in page.sections if section.brief]), None)):
+        return None
+    return replace(page, sections=tuple(section for section in page.sections if section is not gone))
+
+
+def _print_page(out: Console, page: Page, *, everything: bool) -> None:
     _print_lines(out, page.origin, "")
     for line in page.lines:
         out.print(plain(line, "bold"))
@@ -54,14 +75,14 @@ def print_page(page: Page, *, everything: bool = False) -> None:
     _print_lines(out, page.closing, "bold")
     _print_lines(out, page.notes, "dim")
     _print_lines(out, page.warnings, "yellow")
-    print_steps(page.steps)
+    print_steps(page.steps, out)
 
 
-def print_steps(steps: Sequence[NextStep]) -> None:
+def print_steps(steps: Sequence[NextStep], out: Console | None = None) -> None:
     """A command is never wrapped, so that it can be copied. Where it is long, its reason goes on the next line."""
     if not steps:
         return
-    out = console()
+    out = out or console()
     out.print("", plain("Next steps, with the tokens that each saves per request (estimated)", "bold cyan"), sep="\n")
     figures = [f"{step.tokens:,}{'+' if step.at_least else ''}" if step.tokens else "?" for step in steps]
     left, middle = max(map(len, figures)) + 2, max(len(step.command) for step in steps)

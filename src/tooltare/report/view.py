@@ -110,6 +110,7 @@ class Page:
     tree: Node | None = None
     curves: tuple[Curve, ...] = ()
     sections: tuple[Section, ...] = ()
+    max_lines: int | None = None  # a terminal leaves sections out to keep to this, unless it is given `--all`
     sparkline: bool = False  # a terminal draws the first curve
     closing: tuple[str, ...] = ()  # the conclusion, after the tables
     notes: tuple[str, ...] = ()
