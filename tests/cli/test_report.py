@@ -89,4 +89,4 @@ def test_where_lines_wrap_the_view_gives_up_sections_but_not_what_was_not_unders
     busy_past()
     Session("s3-in-lane", lane="coding").turn(2000).call("wiki", "edit_page", "unknown_tool")
     text = report(capsys, "--compare", "none", "other")
-    assert (text.count("\n") <= 40, "Not understood" in text, "Latest base" in text) == (True, True, False)
+    assert (text.count("\n") <= 40, "Not understood" in text, "What changed" in text) == (True, True, False)
