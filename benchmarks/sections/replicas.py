@@ -95,12 +95,14 @@ async def _failures(bench: Bench) -> tuple[Run, int, float]:
         readers = [await enter(replica.client(modern=True)) for replica in replicas]
         for reader in readers:
             await reader.call(*_call("prose", size=1))
+        async with over_http(balancer.program, balancer.url, TOKEN, headers={"X-Agent": "0"}) as first:
+            victim = addresses.index(first.response_headers["X-Replica"])  # it holds at least one client's session
         began = time.monotonic()
-        run = Run(began + seconds, addresses[0])
+        run = Run(began + seconds, addresses[victim])
         crowd = asyncio.gather(*(_write_until(run, balancer, at, readers) for at in range(clients)))
         await asyncio.sleep(began + seconds * KILL_REPLICA - time.monotonic())
-        readers.pop(0)
-        run.killed_at = await _kill(replicas[0].program)
+        readers.pop(victim)
+        run.killed_at = await _kill(replicas[victim].program)
         await asyncio.sleep(began + seconds * KILL_REDIS - time.monotonic())
         run.redis_killed_at = time.monotonic()
         await _kill(redis.program)
