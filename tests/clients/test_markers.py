@@ -202,3 +202,8 @@ def test_a_real_clients_request_names_all_that_was_planted(shared, tmp_path, cli
     assert (client, "planted") in named(bill, "skills")
     assert sources(bill, "mcp_tools") | sources(bill, "deferred_listing") == {"my_notes"}
     assert sum(item.tokens for item in bill.items if item.name == UNRECOGNISED) < 0.03 * bill.total_tokens
+
+
+def test_fits_own_tools_are_not_taken_for_a_servers():
+    label = markers_of("opencode").tool("find_tools", "", ["github"])
+    assert (label.category, label.source) == ("scaffolding", "tooltare fit")

@@ -15,6 +15,7 @@ from tooltare.clients.labels import LISTING, UNRECOGNISED, Category, Label, Span
 from tooltare.clients.registry import find_client, terminal_clients
 from tooltare.jsondata import JsonObject, as_object
 from tooltare.models.prompt import Definition, Namespace, Prompt, Role, Text, ToolCall, ToolResult
+from tooltare.tools.names import FIND_TOOLS, READ_CLEARED
 
 PARAGRAPH = r"\n\n"
 LINE = r"\n"
@@ -111,6 +112,8 @@ class Markers:
         return list(dict.fromkeys(re.findall(r"\btools\.(\w+)\(", call.arguments))) if is_code else []
 
     def tool(self, name: str, namespace: str, servers: Collection[str]) -> Label:
+        if name in (FIND_TOOLS, READ_CLEARED) and not namespace:
+            return Label("scaffolding", "tooltare fit", name)
         if owner := self.owner(name, namespace, servers):
             return Label("mcp_tools", *owner)
         return Label("builtin_tools", self.client, name if namespace in ("", "functions") else f"{namespace}.{name}")

@@ -8,6 +8,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 RESERVED_SERVER = "tooltare"
+# The tools that `fit` adds to a request, and answers itself.
+FIND_TOOLS, READ_CLEARED = "find_tools", "read_cleared"
 SEPARATORS = (".", ":", "__")  # between a server's name and a tool's
 _SEPARATOR = re.compile("|".join(map(re.escape, SEPARATORS)))
 

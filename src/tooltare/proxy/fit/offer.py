@@ -13,11 +13,10 @@ from tooltare.clients.registry import find_client, terminal_clients
 from tooltare.proxy.fit.apis.base import Dialect, WireTool
 from tooltare.proxy.fit.request import Message, OfferedTool, Speaker, ToolList
 from tooltare.text import printable
+from tooltare.tools.names import FIND_TOOLS, READ_CLEARED
 from tooltare.tools.rules import Rules
 from tooltare.tools.search.names import code_like
 
-FIND_TOOLS = "find_tools"
-READ_CLEARED = "read_cleared"
 # The index of what is held back is in every request, so it is bounded.
 INDEX_CHARS = 1200
 # If an agent's system prompt names more of its tools than this, it is listing them, and not asking for them.
