@@ -1,4 +1,4 @@
-"""Make the README's picture from a real run: OpenCode and five real MCP servers, under `tooltare record`.
+"""Make the manual's picture from a real run: OpenCode and five real MCP servers, under `tooltare record`.
 
 The model is a script that reads this repository's source and reports no usage, so every figure is tooltare's own.
 """
