@@ -22,7 +22,7 @@ def test_the_gateway_is_offered_for_bulk_data_only_to_a_large_model():
     bulk = [Saving("bulk", 90_000)]
     assert commands("opencode", savings=bulk)[0] == "tooltare install opencode --mode search"
     assert commands("opencode", "qwen3:8b", savings=bulk) == ["tooltare fit -- opencode"]
-    assert commands("zed", local=True) == ["tooltare fit --upstream URL --listen 127.0.0.1:8400"]
+    assert commands("zed", local=True) == ["tooltare fit --upstream URL"]
 
 
 def test_steps_come_heaviest_first_but_fit_leads_for_a_small_model_or_an_overflow():

@@ -199,7 +199,7 @@ def _command(cut: Cut, situation: Situation) -> str:
     name = situation.client.name if situation.client else ""
     if cut == "fit":
         command = situation.command or ([name] if isinstance(situation.client, TerminalClient) else [])
-        target = ["--", *hidden(command)] if command else ["--upstream", "URL", "--listen", "127.0.0.1:8400"]
+        target = ["--", *hidden(command)] if command else ["--upstream", "URL"]
         return shlex.join(["tooltare", "fit", *situation.options, *target])
     if cut == "lane":
         return "tooltare lanes suggest --write"
