@@ -14,7 +14,8 @@ INTRODUCTION = """\
 This page lists every command with its arguments. `make docs` generates it from `--help`.
 
 Data goes to stdout and progress to stderr. The exit code is 0 for success, 1 for a failed check or call, and 2 for bad
-usage or input. `NO_COLOR` turns colour off.
+usage or input. `NO_COLOR` turns colour off. For completion, load the output of `tooltare completion bash` (or `zsh`,
+`fish`) in your shell's start-up file.
 
 These options mean the same in every command that lists them as shared:
 """
