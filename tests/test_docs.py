@@ -40,6 +40,10 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(file.read_text("utf-8")), f"{target}#{anchor}"
 
 
+def test_the_readme_links_to_every_page():
+    assert [page for page in PAGES if page.startswith("docs/") and f"]({page}" not in PAGES["README.md"]] == []
+
+
 def test_toml_examples_are_valid_settings():
     examples = [block for text in PAGES.values() for block in blocks(text, "toml")]
     assert examples
