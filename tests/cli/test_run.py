@@ -15,11 +15,12 @@ pytestmark = posix_only
 RUN = [sys.executable, "-m", "tooltare", "run", "--lane", "work", "--"]
 # Reports each signal, and ends at the end of its input or at SIGTERM.
 LISTENER = """
-import os, signal, sys
+import os, select, signal, sys
 signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupted\\n"))
 signal.signal(signal.SIGTERM, lambda *_: sys.exit(7))
 print("terminal" if sys.stdin.isatty() else "pipe", flush=True)
-sys.stdin.read()
+while not select.select([0], [], [], 0.1)[0]:  # a signal just before an endless read would never be handled
+    pass
 """
 
 
