@@ -53,6 +53,7 @@ class Run:
 
     until: float
     victim: str  # the address of the replica that is killed
+    connected: int = 0
     killed_at: float = math.inf
     redis_killed_at: float = math.inf
     redis_back_at: float = math.inf
@@ -97,9 +98,12 @@ async def _failures(bench: Bench) -> tuple[Run, int, float]:
             await reader.call(*_call("prose", size=1))
         async with over_http(balancer.program, balancer.url, TOKEN, headers={"X-Agent": "0"}) as first:
             victim = addresses.index(first.response_headers["X-Replica"])  # it holds at least one client's session
-        began = time.monotonic()
-        run = Run(began + seconds, addresses[victim])
+        run = Run(math.inf, addresses[victim])
         crowd = asyncio.gather(*(_write_until(run, balancer, at, readers) for at in range(clients)))
+        while run.connected < clients and not crowd.done():  # or a slow machine would kill a replica with no session
+            await asyncio.sleep(0.05)
+        began = time.monotonic()
+        run.until = began + seconds
         await asyncio.sleep(began + seconds * KILL_REPLICA - time.monotonic())
         readers.pop(victim)
         run.killed_at = await _kill(replicas[victim].program)
@@ -121,6 +125,7 @@ async def _write_until(run: Run, balancer: Front, at: int, readers: list[Client]
     chance, modern = random.Random(at), at % 3 > 0
     route = {"X-Agent": "any" if modern else str(at)}
     async with over_http(balancer.program, balancer.url, TOKEN, modern=modern, headers=route) as client:
+        run.connected += 1
         while (began := time.monotonic()) < run.until:
             mark = f"mark-{at}-{chance.random()}"
             text = f"{mark} {'long ' * (MAX_CHARS // 4) * (chance.randrange(LARGE_ONE_IN) == 0)}end of {mark}"

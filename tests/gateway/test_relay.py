@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.gateway.client import ANSWERS, MODERN, data, eventually, journal, server, text, write_config
+from tests.gateway.client import ANSWERS, MODERN, data, eventually, journal, output, server, text, write_config
 
 ERAS = ("legacy", "modern")
 ODD = {
@@ -151,7 +151,7 @@ def test_a_suspended_call_resumes_once_and_never_runs_twice(connect):
 def test_a_script_stays_suspended_while_the_user_is_asked(connect, theirs):
     client = connect(write_config({"a": server("a", era=theirs)}), era="modern")
     code = "await a.save_note(text='once')\nprint((await a.elicit())['result']['content']['colour'])"
-    assert text(client.tool("call_tool_write", code=code)).strip() == "red"
+    assert output(client.tool("call_tool_write", code=code)) == "red"
     assert [call["params"]["name"] for call in journal("a", "tools/call")].count("save-note") == 1
 
 
