@@ -19,10 +19,11 @@ from tooltare.proxy.fit.offer import Offer, Subject
 from tooltare.proxy.fit.request import ClientRequest, Message, Piece, RequestReader, ToolList
 from tooltare.proxy.fit.state import Answer, Round, SentTool, State
 
-# A small model otherwise says that it has no access, or that it did a step which it skipped. It heeds this in the
-# system prompt, and not in a tool's description.
+# A small model otherwise says that it has no access, asks for a value that it was given, or describes a call in place
+# of making it. It heeds this in the system prompt, and not in a tool's description.
 ADVICE = (
-    "You have full access to the user's files and services through your tools. Always act by calling a tool."
+    "You have full access to the user's files and services through your tools. Always act by calling a tool at once,"
+    " with values from the user's message. Do not announce the call, and do not ask for what the message already says."
     " If the user asks for several things, make a tool call for each of them, all in the same reply if you can."
 )
 # APIs refuse an empty text.
