@@ -52,10 +52,12 @@ def _figures(tasks: dict[str, Task], held_out: dict[str, Task], trials: list[Tri
         return variant_results(chosen, list(VARIANTS), [trial for trial in trials if trial.task in chosen])
 
     whole, two_tools = among(tasks), among({key: task for key, task in tasks.items() if len(task.calls) > 1})
+    against_fit = {found.name: found for found in variant_results(tasks, ["fit", "lane:hand", "gateway"], trials)}
     rows = [
         [
             parts[0].name,
             _verdict(parts[0]),
+            _verdict(against_fit[parts[0].name]),
             *(f"{part.passed} of {part.total}" for part in parts),
             f"{parts[0].turns / parts[0].total:.1f}",
             f"{parts[0].input_tokens / parts[0].total:,.0f}",
@@ -64,8 +66,8 @@ def _figures(tasks: dict[str, Task], held_out: dict[str, Task], trials: list[Tri
         for parts in zip(whole, among(held_out), two_tools, strict=True)
         if parts[0].total
     ]
-    columns = ["Variant", "Against the lane", "Passed", "Held-out half", "Two tools", "Turns a task"]
-    table = Table(caption, [*columns, "Input tokens a task", "Tool errors"], rows, labels=2)
+    columns = ["Variant", "Against the lane", "Against `fit`", "Passed", "Held-out half", "Two tools", "Turns a task"]
+    table = Table(caption, [*columns, "Input tokens a task", "Tool errors"], rows, labels=3)
     lane, fit, _ = whole
     if min(lane.total, fit.total) < len(tasks):  # a part of the tasks meets no target
         return Figures([table])
