@@ -1,6 +1,7 @@
 import pytest
 
 from tooltare.errors import TooltareError
+from tooltare.models.local_server import LocalServer
 from tooltare.models.model import model_named
 
 TOKENIZER = """{
@@ -88,3 +89,21 @@ def test_a_file_that_is_no_tokenizer_is_named(tmp_path):
 def test_a_local_tokenizer_only_stands_in_for_that_of_a_closed_model(tmp_path):
     (tmp_path / "tokenizer.json").write_text(TOKENIZER, encoding="utf-8")
     assert [model_named(name, tmp_path).basis for name in ("gpt-4o", "gpt-oss-20b")] == ["estimated", "counted"]
+
+
+@pytest.mark.parametrize(
+    ("served", "known", "ceiling"),
+    [
+        (None, {}, 128_000),
+        (None, {"client": 400_000}, 400_000),
+        (8192, {"client": 4000}, 4000),
+        (8192, {"client": 64_000}, 8192),
+        (8192, {"requested": 32_768}, 32_768),
+        (8192, {"given": 64_000, "client": 4000}, 64_000),
+        (8192, {"given": 64_000, "refused": 4096}, 4096),
+        (None, {"given": 2000, "refused": 4096}, 2000),
+    ],
+)
+def test_the_users_ceiling_comes_first_then_the_lowest_stated_one_and_a_refusal_lowers_any(served, known, ceiling):
+    model = LocalServer(served).model("gpt-4o") if served else model_named("gpt-4o")
+    assert model.choose_ceiling(**known) == ceiling

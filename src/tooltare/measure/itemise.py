@@ -64,7 +64,7 @@ def itemise(
         "estimated" if doubts else "counted",
         parts,
         client="" if itemiser.markers.client == Markers.client else itemiser.markers.client,
-        ceiling=ceiling or prompt.context_window or chosen.ceiling,
+        ceiling=chosen.choose_ceiling(given=ceiling, requested=prompt.context_window),
         reserved=(prompt.max_output or 0) if reserve is None else reserve,
         notes=doubts,
     )

@@ -81,6 +81,24 @@ class Model:
             return self.server.window
         return None if self.is_open else _window(PROVIDERS[self.family], self.name.lower())
 
+    def choose_ceiling(
+        self,
+        *,
+        given: int | None = None,
+        client: int | None = None,
+        requested: int | None = None,
+        refused: int | None = None,
+    ) -> int | None:
+        """The context window that a request must fit in, from all that is known about it.
+
+        The one `given` by the user comes first. Next is the lower of the limit in the `client`'s config and the
+        server's, which a request can replace (`requested`, as Ollama's `num_ctx`). What the model's name implies comes
+        last. The window that the server named when it `refused` a request lowers any stated one.
+        """
+        served = requested or (self.server.window if self.server else None)
+        stated = (given, refused) if given else (client, served, refused)
+        return min(filter(None, stated), default=None) or self.ceiling
+
 
 def model_named(name: str = DEFAULT_MODEL, tokenizer: Path | None = None) -> Model:
     """The model behind a name as any provider or router spells it. `tokenizer` is a local `tokenizer.json`."""

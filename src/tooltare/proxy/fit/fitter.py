@@ -117,11 +117,9 @@ class Fitter:
         return self._counters[name]
 
     def window(self, counter: TokenCounter) -> Window | None:
-        """The user's ceiling, or else the lowest that was told, or else the model's. A server's refusal lowers any."""
-        model = counter.model
-        told = (self._client_ceiling, model.server.window if model.server else None)
-        ceiling = self._ceiling or min(filter(None, told), default=None) or model.ceiling
-        ceiling = min(filter(None, (ceiling, self._refused_above.get(model.name))), default=None)
+        """The window that requests to this model must fit in, if anything says what it is."""
+        refused = self._refused_above.get(counter.model.name)
+        ceiling = counter.model.choose_ceiling(given=self._ceiling, client=self._client_ceiling, refused=refused)
         return Window(ceiling, self._reserve) if ceiling else None
 
     def note_answer(self, counter: TokenCounter) -> None:

@@ -11,8 +11,7 @@ from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject, as_object
 from tooltare.measure.bill import BASE_CATEGORIES, Bill
 from tooltare.measure.itemise import itemise
-from tooltare.models.failures import Overflow, call_left_as_text, overflow_of, was_cut
-from tooltare.models.model import Model
+from tooltare.models.failures import call_left_as_text, overflow_of, was_cut
 from tooltare.models.prompt import BilledRequest, Prompt, Reply, Usage
 from tooltare.models.reply import read_reply
 from tooltare.models.request import api_of, only_counts, read_prompt
@@ -108,7 +107,12 @@ class TurnWriter:
         prompt, reply = read_prompt(body, exchange.path), read_reply(answer)
         overflow = overflow_of(answer[:ERROR_BYTES].decode(errors="replace") if exchange.status >= 400 else reply.error)
         model = self._models.model(prompt.model, reply, next(iter(exchange.keys), ""), overflowed=bool(overflow))
-        ceiling = self._origin.ceiling or exchange.ceiling or self._window(prompt, model, overflow)
+        ceiling = exchange.ceiling or model.choose_ceiling(
+            given=self._origin.ceiling,
+            client=self._origin.client_ceiling,
+            requested=prompt.context_window,
+            refused=overflow.window if overflow else None,
+        )
         came = itemise(prompt, model=model, servers=self._origin.servers, ceiling=ceiling)
 
         def bill_of(request: Body) -> Bill:
@@ -123,12 +127,6 @@ class TurnWriter:
             for hidden in exchange.rounds
         )
         return _Itemised(prompt, came, sent, reply, rounds, "overflow" if overflow else _failure(prompt, sent, reply))
-
-    def _window(self, prompt: Prompt, model: Model, overflow: Overflow | None) -> int | None:
-        """The lower of the server's limit and the client's. What a model's name implies gives way to either."""
-        served = model.server.window if model.server else None
-        told = (overflow.window if overflow else None) or prompt.context_window or served
-        return min(filter(None, (told, self._origin.client_ceiling)), default=model.ceiling)
 
     def _calls(self, thread: Thread, read: _Itemised, time: float) -> tuple[list[TurnCall], list[TurnCall]]:
         """The calls that this turn made, and the earlier ones that it settled."""
