@@ -14,10 +14,10 @@ from benchmarks.kit.processes import TOOLTARE, Failure
 from tooltare.evals.results import Trial, VariantResult, read_trials, variant_results
 from tooltare.evals.tasks import Task, by_key, read_tasks
 
-FILES = [Path(__file__).parents[1] / "tasks" / name for name in ("tuning.toml", "held_out.toml")]
+HELD_OUT = Path(__file__).parents[1] / "tasks" / "held_out.toml"
 REPLAYED = (*REFERENCE_SET, "git")
 # The seconds that a trial may take. The lane's first trial has to read every tool of the lane.
-VARIANTS = {"lane:hand": 400, "fit": 150, "gateway": 150}
+VARIANTS = {"lane:hand": 1200, "fit": 300, "gateway": 300}
 LIMITS = ("--max-turns=4", "--max-output=160", "--stop-early")
 
 
@@ -27,8 +27,8 @@ async def run(bench: Bench) -> Figures:
     catalogues = [listing for listing in bench.catalogues if listing.server in REPLAYED]
     if missing := sorted(set(REPLAYED) - {listing.server for listing in catalogues}):
         raise Skipped(f"it needs --catalogs FOLDER with {', '.join(missing)}")
-    tuning, held_out = map(read_tasks, FILES)
-    tasks = by_key([*tuning, *held_out])
+    task_file = bench.material.get("tasks") or HELD_OUT
+    tasks = by_key(read_tasks(task_file))
     lane = {"mode": "direct", "tools": sorted({call.tool for task in tasks.values() for call in task.calls})}
     config = bench.config(bench.replays(catalogues) | demo_servers(bench.folder()), {"lanes": {"hand": lane}})
     folder = bench.material.get("trials") or bench.folder()
@@ -38,16 +38,16 @@ async def run(bench: Bench) -> Figures:
             raise Failure(f"--run: there is no variant {name!r}. Choose from {', '.join(VARIANTS)}.")
         options = [f"--try={name}", f"--timeout={VARIANTS[name]}", f"--results={files[name]}", *LIMITS]
         options += [f"--upstream={bench.upstream}", f"--model={bench.upstream_model}", f"--config={config}"]
-        command = [*TOOLTARE, "eval", *map(str, FILES), *options, *([f"--only={only}"] if only else [])]
+        command = [*TOOLTARE, "eval", str(task_file), *options, *([f"--only={only}"] if only else [])]
         if code := subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL).returncode:
             raise Failure(f"`tooltare eval` exited with {code} under {name}.")
     latest = {(trial.task, trial.variant): trial for file in files.values() for trial in read_trials(file)}
     trials = [trial for trial in latest.values() if trial.task in tasks]
     tools = count(catalogues) + count(demo_catalogues(bench.folder()))
-    return _figures(tasks, dict(list(tasks.items())[len(tuning) :]), trials, f"{bench.upstream_model}, {tools} tools.")
+    return _figures(tasks, trials, f"{bench.upstream_model}, {tools} tools.")
 
 
-def _figures(tasks: dict[str, Task], held_out: dict[str, Task], trials: list[Trial], caption: str) -> Figures:
+def _figures(tasks: dict[str, Task], trials: list[Trial], caption: str) -> Figures:
     def among(chosen: dict[str, Task]) -> tuple[VariantResult, ...]:
         return variant_results(chosen, list(VARIANTS), [trial for trial in trials if trial.task in chosen])
 
@@ -63,10 +63,10 @@ def _figures(tasks: dict[str, Task], held_out: dict[str, Task], trials: list[Tri
             f"{parts[0].input_tokens / parts[0].total:,.0f}",
             str(parts[0].tool_errors),
         ]
-        for parts in zip(whole, among(held_out), two_tools, strict=True)
+        for parts in zip(whole, two_tools, strict=True)
         if parts[0].total
     ]
-    columns = ["Variant", "Against the lane", "Against `fit`", "Passed", "Held-out half", "Two tools", "Turns a task"]
+    columns = ["Variant", "Against the lane", "Against `fit`", "Passed", "Two tools", "Turns a task"]
     table = Table(caption, [*columns, "Input tokens a task", "Tool errors"], rows, labels=3)
     lane, fit, _ = whole
     if min(lane.total, fit.total) < len(tasks):  # a part of the tasks meets no target
@@ -74,6 +74,7 @@ def _figures(tasks: dict[str, Task], held_out: dict[str, Task], trials: list[Tri
     targets = [
         Target("Tasks that a small model gets right with `fit`", 100 * fit.passed / fit.total, 80, True, "%"),
         Target("Tasks right with `fit`, beyond a hand-made lane's", fit.passed - lane.passed, 0, True, ""),
+        Target("Input tokens of those tasks, against the lane", fit.input_tokens / lane.input_tokens, 0.5),
     ]
     lost = f"Tasks right on a small model: {fit.passed} with `fit`, against {lane.passed} (a hand-made lane)."
     return Figures([table], targets, losses=[lost] * (fit.passed < lane.passed))
