@@ -5,20 +5,18 @@ Exits with 1 if a section failed or found a fault, and with 2 on bad input. A mi
 
 import argparse
 import importlib
-import platform
 import signal
 import sys
-import time
 import traceback
 from pathlib import Path
 
 import msgspec
-import psutil
+from filelock import FileLock
 
 from benchmarks.kit.bench import Bench, Skipped, throwaway_user
 from benchmarks.kit.catalogues import demo_catalogues, read_catalogues
 from benchmarks.kit.figures import Figures, body, bullets, markdown, targets_table
-from benchmarks.kit.page import publish
+from benchmarks.kit.page import PAGE, Conditions, publish
 from benchmarks.kit.peers import Peers
 from benchmarks.kit.processes import Failure
 from tooltare.errors import TooltareError
@@ -30,7 +28,7 @@ HERE = Path(__file__).parent
 SECTIONS = {
     "task-success": "tasks that a real model gets right under each cut (needs --upstream)",
     "standing": "tokens of the tool list, at three sizes",
-    "sessions": "tokens of whole sessions, and where a gateway stops paying",
+    "sessions": "where the gateway stops paying, at best",
     "bulk": "copying a transcript and summing rows",
     "first-requests": "what real clients send (needs --clients)",
     "fit-picks": "how often `fit` offers the right tool unasked (needs --search-sets)",
@@ -41,16 +39,13 @@ SECTIONS = {
     "latency": "time added to a call over stdio, and calls per second",
     "http": "time added to a call over HTTP",
     "start": "time to the first tool list, and memory",
-    "commands": "every command, at three sizes",
-    "transcripts": "a report on 500 MB of transcripts (needs --transcripts)",
-    "tools": "every gateway tool over stdio, HTTP and the Python API",
+    "commands": "every command, at two sizes",
+    "transcripts": "the commands that read transcripts, on up to 500 MB (needs --transcripts)",
+    "tools": "the gateway's tools and `fit`, over stdio, HTTP and the Python API",
     "stalls": "how long small calls wait behind heavy work",
     "crowd": "200 HTTP clients of each era for a minute",
     "soak": "100,000 calls and scripts while servers fail, and ten gateways on one store",
     "replicas": "three replicas while one dies and Redis restarts (needs redis-server and nginx)",
-}
-# Their figures stand on other pages, so they run only when named.
-ON_REQUEST = {
     "retrieval": "how often search finds the right tool (needs --search-sets)",
     "retrieval-speed": "search among thousands of tools (needs --search-sets)",
     "token-error": "counts against providers' own (needs --requests)",
@@ -73,11 +68,10 @@ def _path(word: str) -> Path:
 
 def arguments() -> argparse.Namespace:
     listed = "\n".join(f"  {name:<17}{words}" for name, words in SECTIONS.items())
-    more = "\n".join(f"  {name:<17}{words}" for name, words in ON_REQUEST.items())
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
         description=__doc__,
-        epilog=f"sections:\n{listed}\n\nsections that run only when named:\n{more}",
+        epilog=f"sections:\n{listed}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add = parser.add_argument
@@ -110,8 +104,8 @@ def arguments() -> argparse.Namespace:
         help="keeps the peers and the search model between runs",
     )
     args = parser.parse_args()
-    if unknown := [name for name in args.sections if name not in SECTIONS | ON_REQUEST]:
-        parser.error(f"there is no section {unknown[0]!r}. Choose from: {', '.join(SECTIONS | ON_REQUEST)}")
+    if unknown := [name for name in args.sections if name not in SECTIONS]:
+        parser.error(f"there is no section {unknown[0]!r}. Choose from: {', '.join(SECTIONS)}")
     for option in ("catalogs", *MATERIAL):
         if (path := vars(args)[option.replace("-", "_")]) and not path.is_dir():
             parser.error(f"--{option}: {path} is not a folder")
@@ -122,14 +116,10 @@ def arguments() -> argparse.Namespace:
 
 def measure(name: str, bench: Bench) -> Figures:
     section = importlib.import_module(f"benchmarks.sections.{name.replace('-', '_')}")
-    began, load = time.monotonic(), psutil.getloadavg()[0]
-    figures: Figures = run_loop(section.run(bench))
-    machine = (
-        f"{platform.system()} {platform.machine()}, {psutil.cpu_count()} cores, Python {platform.python_version()}"
-    )
-    took = f"{time.strftime('%Y-%m-%d')}, {time.monotonic() - began:.0f} s, load average {load:.1f} at the start"
+    conditions = Conditions(name)
+    figures = conditions.added_to(run_loop(section.run(bench)))
     search = "" if find_model(None) else " The search model was not there, so any search was lexical."
-    return msgspec.structs.replace(figures, conditions=f"`{name}`: {took}. {machine}.{search}")
+    return msgspec.structs.replace(figures, conditions=figures.conditions + search)
 
 
 def show(figures: Figures) -> None:
@@ -145,7 +135,7 @@ def run(args: argparse.Namespace) -> int:
     if peers:
         peers.install()
     material = {option: vars(args)[option.replace("-", "_")] for option in MATERIAL}
-    page = args.page or (None if args.quick or args.no_peers else HERE.parent / "docs" / "benchmarks.md")
+    page = args.page or (None if args.quick or args.no_peers else PAGE)
     failed = False
     with throwaway_user(args.cache / "model") as scratch:
         bench = Bench(
@@ -173,8 +163,9 @@ def run(args: argparse.Namespace) -> int:
                 continue
             show(figures)
             failed |= bool(figures.faults)
-            if page and not args.print and name in SECTIONS:
-                publish(page, {name: figures}, list(SECTIONS))
+            if page and not args.print:
+                with FileLock(args.cache / "page.lock"):  # sections that only count tokens may run side by side
+                    publish(page, {name: figures})
     return int(failed)
 
 

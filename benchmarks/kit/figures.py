@@ -40,6 +40,7 @@ class Figures(msgspec.Struct, frozen=True, omit_defaults=True):
     losses: Sequence[str] = ()  # where another way beats tooltare
     faults: Sequence[str] = ()  # wrong behaviour, which fails the run
     conditions: str = ""
+    machine: str = ""
 
 
 def number(value: float) -> str:
@@ -74,22 +75,22 @@ def targets_table(targets: Iterable[Target]) -> Table:
         [
             target.name,
             f"{'at least' if target.at_least else 'at most'} {target.bound:g}{target.unit}",
-            number(target.value) + target.unit,
-            "met" if target.met else "**missed**",
+            number(target.value) + target.unit + ("" if target.met else ", **missed**"),
         ]
         for target in targets
     ]
-    return Table("", ["Figure", "Target", "Measured", ""], rows, labels=2)
+    return Table("", ["Figure", "Target", "Measured"], rows, labels=2)
 
 
 def bullets(lines: Iterable[str]) -> str:
     return "\n".join(f"- {line}" for line in lines)
 
 
-def body(figures: Figures) -> str:
+def body(figures: Figures, usual_machine: str = "") -> str:
     """A section's own part of the page."""
     parts = [*map(markdown, figures.tables), bullets(f"**Fault:** {fault}" for fault in figures.faults)]
-    return "\n\n".join(filter(None, [*parts, figures.conditions and f"<sub>{figures.conditions}</sub>"]))
+    conditions = f"{figures.conditions} {'' if figures.machine == usual_machine else figures.machine}".strip()
+    return "\n\n".join(filter(None, [*parts, conditions and f"<sub>{conditions}</sub>"]))
 
 
 def _line(cells: Iterable[str]) -> str:

@@ -1,8 +1,10 @@
-"""Gateways that listen on a loopback port."""
+"""Programs that listen on a loopback port: gateways, proxies, and a stand-in for what is behind them."""
 
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass
+
+from aiohttp import web
 
 from benchmarks.kit.client import Client, over_http
 from benchmarks.kit.processes import LOOPBACK, Program, free_port, running
@@ -39,3 +41,20 @@ async def tooltare_front(serve: Sequence[str]) -> AsyncIterator[Front]:
     port = free_port()
     async with listening([*serve, "--http", f"{LOOPBACK}:{port}"], port) as front:
         yield Front(front.program, front.url, read_text(token_file()).strip())
+
+
+@asynccontextmanager
+async def answering(reply: bytes = b"") -> AsyncIterator[str]:
+    """The URL of a server in this event loop that gives one reply to every request."""
+
+    async def answer(request: web.BaseRequest) -> web.Response:
+        await request.content.read()
+        return web.Response(body=reply, content_type="application/json" if reply else None)
+
+    runner = web.ServerRunner(web.Server(answer), shutdown_timeout=0.1)
+    await runner.setup()
+    await web.TCPSite(runner, LOOPBACK, 0).start()
+    try:
+        yield f"http://{LOOPBACK}:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()

@@ -1,4 +1,4 @@
-"""Made-up pasts of any size: a request, and a store of recorded turns and logged calls."""
+"""Made-up pasts of any size: a request and its reply, and a store of recorded turns and logged calls."""
 
 import json
 import random
@@ -14,6 +14,12 @@ from tooltare.store.database import open_store
 
 TURNS_PER_SESSION = 50
 TOOLS = [(f"server{server}", f"tool_{tool}") for server in range(14) for tool in range(13)]
+REPLY: JsonObject = {
+    "type": "message",
+    "role": "assistant",
+    "content": [{"type": "text", "text": "Done."}],
+    "stop_reason": "end_turn",
+}
 
 
 def request_with(catalogues: Catalogues, model: str) -> JsonObject:

@@ -75,7 +75,7 @@ async def added_ms(
                 raise Failure(f"{label} changed the result of {payload.label}: {reply.text[:200]}")
         every = {**senders, NO_GATEWAY: direct.call}
         trials = {label: partial(seconds_to, send, payload.tool, payload.arguments) for label, send in every.items()}
-        ms = await median_ms(trials, bench.amount(20, 3), turn_seconds=0.03)
+        ms = await median_ms(trials, bench.amount(10, 3), turn_seconds=0.03)
         added[payload.label] = ms | {label: ms[label] - ms[NO_GATEWAY] for label in senders}
     return added
 

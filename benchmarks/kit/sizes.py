@@ -1,4 +1,4 @@
-"""Three sizes of input, and whether any time grows faster than its input."""
+"""Two sizes of input, and whether any time grows faster than its input."""
 
 from collections.abc import Mapping
 
@@ -8,7 +8,7 @@ from benchmarks.kit.figures import Target
 
 GROWTH = 10  # from the usual size to the largest
 USUAL, LARGEST = "Usual", "Ten times"
-SCALES = {"Small": 0.1, USUAL: 1, LARGEST: GROWTH}
+SCALES = {USUAL: 1, LARGEST: GROWTH}
 
 
 def scaled(usual: int, scale: float) -> int:

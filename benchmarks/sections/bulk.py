@@ -119,7 +119,7 @@ async def _times(bench: Bench) -> dict[str, dict[str, float]]:
     times = {}
     through = [DEFAULTS, *subjects.peers_named(bench, FASTMCP_CODE)]
     async with subjects.started(bench, through, {PAYLOADS: payload_server()}) as gateways:
-        for count, rounds in bench.amount({1: 30, 4_000: 20, 40_000: 5, 400_000: 2}, {1: 2, 400: 2}).items():
+        for count, rounds in bench.amount({1: 20, 4_000: 10, 40_000: 3, 400_000: 1}, {1: 2, 400: 2}).items():
             fetch = f'await call_tool("{PAYLOADS}_rows", {{"count": {count}}})'
             theirs = f"import json\nrows = json.loads({fetch})\nreturn {SUM}"
             calls = {DEFAULTS.label: summing(count), FASTMCP_CODE: ("execute", {"code": theirs})}

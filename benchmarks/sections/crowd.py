@@ -33,13 +33,13 @@ async def run(bench: Bench) -> Figures:
     rows = [
         [
             era,
-            *(f"{n:,}" for n in (clients, len(waits[era]), *(counts[era][kind] for kind in FAULTS))),
+            *(f"{n:,}" for n in (clients, len(waits[era]), counts[era].total())),
             *(number(percentile_ms(waits[era], at)) for at in (50, 99)),
         ]
         for era in ERAS
     ]
-    caption = f"Both eras at once for {seconds:g} s, with `max_chars = 0`. {memory}"
-    columns = ["Era", "Clients", "Replies", "Lost", "Crossed or corrupt", "Doubled", "Median ms", "99th percentile"]
+    caption = f"Both revisions at once for {seconds:g} s, with `max_chars = 0`. {memory}"
+    columns = ["MCP revision", "Clients", "Replies", "Lost, wrong or doubled", "Median ms", "99th percentile"]
     faults = [f"{counts[era][kind]:,} replies {kind} in {era}." for era in ERAS for kind in FAULTS if counts[era][kind]]
     return Figures([Table(caption, columns, rows)], [memory.target("a crowd of HTTP clients")], faults=faults)
 

@@ -15,7 +15,7 @@ async def run(bench: Bench) -> Figures:
     folder = bench.needs("instructions")
     if not (files := sorted(folder.glob("*.md"))):
         raise Skipped(f"{folder} holds no .md file")
-    rows, faults = [], []
+    splits, faults = [], []
     for file in files:
         user, project = bench.new_user(), bench.folder()
         (core := project / "CLAUDE.md").write_bytes(file.read_bytes())
@@ -31,10 +31,12 @@ async def run(bench: Bench) -> Figures:
         completed([*TOOLTARE, "undo", "--yes"], user, project)
         if not report["treatments"] or core.read_bytes() != file.read_bytes() or list(project.iterdir()) != [core]:
             faults.append(f"`undo` did not restore {file.name}.")
-        sizes = [len(read_text(file).splitlines()), before, after]
-        rows.append([file.stem, *(f"{n:,}" for n in sizes), f"{1 - after / before:.0%}", str(len(parts))])
-    headers = ["File", "Lines", "Tokens", "In the core", "Cut", "Parts"]
-    return Figures([Table(f"Tokens are estimated for {bench.model.name}.", headers, rows)], faults=faults)
+        splits.append((1 - after / before, file.stem, len(read_text(file).splitlines()), before, after))
+    splits.sort()
+    shown = {"Least": splits[0], "Median": splits[len(splits) // 2], "Most": splits[-1]}
+    rows = [[rank, name, *(f"{n:,}" for n in sizes), f"{cut:.0%}"] for rank, (cut, name, *sizes) in shown.items()]
+    caption = f"The cuts of {len(files)} files, in tokens for {bench.model.name}."
+    return Figures([Table(caption, ["", "File", "Lines", "Tokens", "In the core", "Cut"], rows, 2)], faults=faults)
 
 
 def _lines(file: Path) -> Counter[str]:

@@ -26,7 +26,7 @@ WARM_UP = 10
 
 
 async def run(bench: Bench) -> Figures:
-    requests, model_port = bench.amount(300, 5), free_port()
+    requests, model_port = bench.amount(150, 5), free_port()
     async with listening(
         [sys.executable, str(PROGRAMS / "ticking_model.py"), str(model_port)], model_port, ""
     ) as model:

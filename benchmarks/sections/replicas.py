@@ -18,13 +18,11 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from aiohttp import web
-
 from benchmarks.kit.bench import SYSTEM_PATH, Bench, Skipped
 from benchmarks.kit.catalogues import payload_server
 from benchmarks.kit.client import Client, HttpClient, Lost, Reply, over_http
 from benchmarks.kit.figures import Figures, Table, number
-from benchmarks.kit.fronts import Front, listening
+from benchmarks.kit.fronts import Front, answering, listening
 from benchmarks.kit.processes import LOOPBACK, TOOLTARE, Program, free_port
 from benchmarks.kit.timing import Trial, median_ms, percentile_ms
 from benchmarks.programs.server import PAYLOADS, prose
@@ -68,7 +66,7 @@ async def run(bench: Bench) -> Figures:
         ("Writes answered", len(run.waits)),
         *((name, run.counts[name]) for name in ("Sessions opened again", "Calls in flight on the killed replica")),
         *((name, run.counts[name]) for name in ("Long results passed whole", "Handles read whole", "Handles gone")),
-        *((name, run.counts[name]) for name in FAULTS),
+        ("Faults", sum(run.counts[name] for name in FAULTS)),
     ]
     median, slow = (number(percentile_ms(run.waits, at)) for at in (50, 99))
     caption = (
@@ -184,7 +182,7 @@ async def _latency(bench: Bench) -> Table:
         enter = stack.enter_async_context
         await enter(_redis(port := free_port()))
         store, mask = {"store": {"url": f"redis://{LOOPBACK}:{port}/0"}}, {"privacy": {"mask": ["email", "secret"]}}
-        tracing = {"OTEL_EXPORTER_OTLP_ENDPOINT": await enter(_collector())}
+        tracing = {"OTEL_EXPORTER_OTLP_ENDPOINT": await enter(answering())}
         gone = {"OTEL_EXPORTER_OTLP_ENDPOINT": f"http://{LOOPBACK}:{await enter(_silent_port())}"}
         set_ups: dict[str, tuple[Mapping[str, object], Mapping[str, str]]] = {
             "Local files": ({}, {}),
@@ -262,21 +260,6 @@ async def _nginx(bench: Bench, addresses: list[str]) -> AsyncIterator[Front]:
     (folder / "nginx.conf").write_text(f"{main} http {{ access_log off; {temporary}\n{site}}}", "utf-8")
     async with listening([_program("nginx"), "-e", "stderr", "-c", str(folder / "nginx.conf")], port) as front:
         yield front
-
-
-@asynccontextmanager
-async def _collector() -> AsyncIterator[str]:
-    async def take(request: web.BaseRequest) -> web.Response:
-        await request.content.read()
-        return web.Response()
-
-    runner = web.ServerRunner(web.Server(take), shutdown_timeout=0.1)
-    await runner.setup()
-    await web.TCPSite(runner, LOOPBACK, 0).start()
-    try:
-        yield f"http://{LOOPBACK}:{runner.addresses[0][1]}"
-    finally:
-        await runner.cleanup()
 
 
 @asynccontextmanager

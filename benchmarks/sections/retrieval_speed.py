@@ -14,7 +14,7 @@ from tooltare.tools.catalog import Catalog
 from tooltare.tools.search.finder import Finder
 from tooltare.tools.tool import Listing
 
-QUERIES = 40  # of each set
+QUERIES = 20  # of each set
 
 
 async def run(bench: Bench) -> Figures:
@@ -22,13 +22,17 @@ async def run(bench: Bench) -> Figures:
     catalogues, queries = _grown(sets, size), [query for one in sets for query, _ in one.queries[:QUERIES]]
     catalog = Catalog.of(catalogues)
     with Finder(SearchSettings(semantic=False)) as finder:
-        finder.answer(catalog, WARM_UP)
+        indexing = seconds_of(partial(finder.answer, catalog, WARM_UP))
         times = {"lexical, in process": [seconds_of(partial(finder.answer, catalog, query)) for query in queries]}
     for engine, start in engines(bench).items():
         async with start(catalogues) as ask:
             times[engine] = [(await ask(query)).seconds for query in queries]
     rows = [[engine, *(number(percentile_ms(found, at)) for at in (50, 95))] for engine, found in times.items()]
-    return Figures([Table(f"Milliseconds of a search among {size:,} tools.", ["", "Median", "95th percentile"], rows)])
+    caption = (
+        f"Milliseconds of {len(queries)} searches among {size:,} tools."
+        f" Building the lexical index first took {number(indexing)} s."
+    )
+    return Figures([Table(caption, ["", "Median", "95th percentile"], rows)])
 
 
 def _grown(sets: list[Labelled], size: int) -> Catalogues:

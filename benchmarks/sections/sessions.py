@@ -1,6 +1,7 @@
-"""What whole sessions cost, with the look-ups that each gateway needs, and where a gateway stops paying.
+"""How long a session can be before the gateway's look-ups cost more than the tool list that it spares.
 
-No model is called. The look-ups are real requests to each gateway, and the rest is arithmetic.
+No model is called. The look-ups are real requests, and the rest is arithmetic. Each query names its tool, which
+flatters the search, so this is a best case and no fair comparison with a peer. `benchmarks.trial` makes that one.
 """
 
 import itertools
@@ -12,14 +13,12 @@ from dataclasses import dataclass
 from benchmarks.kit import subjects, tokens
 from benchmarks.kit.bench import Bench
 from benchmarks.kit.catalogues import Catalogues, count, three_sizes
-from benchmarks.kit.figures import Bars, Figures, Table, losses, number, token_lead
-from benchmarks.kit.subjects import DEFAULTS, NO_GATEWAY, Subject
+from benchmarks.kit.figures import Figures, Table
+from benchmarks.kit.subjects import DEFAULTS
 from benchmarks.kit.tokens import Cost
 from benchmarks.programs.server import prose
-from tooltare.text import plural
 from tooltare.tools.catalog import Catalog
 
-USES = (1, 5, 20)
 MOST_USES = 200
 SESSIONS = 30
 # The client's own prompt, which each look-up sends once more.
@@ -71,60 +70,32 @@ MEASURES: dict[str, Measure] = {"Window": window, "Billed, with caching": billed
 
 
 async def run(bench: Bench) -> Figures:
-    peers = subjects.peers_named(bench, *subjects.TOKEN_SAVERS)
-    ways = await _ways(bench, [DEFAULTS, *peers], bench.usual, bench.amount(60, 5))
-    columns = {
-        f"{name}, {plural(uses, 'use')}": {label: way.mean(measure, uses) for label, way in ways.items()}
-        for name, measure in (("Window", window), ("Billed", billed_with_cache))
-        for uses in USES
-    }
-    rows = [[label, *(number(costs[label]) for costs in columns.values())] for label in ways]
-    caption = (
-        f"Tokens of a session among {count(bench.usual):,} tools ({tokens.basis(bench.model)}), billed with caching."
-    )
-    lost = [
-        line
-        for name, costs in columns.items()
-        for line in losses(f"Session: {name.lower()}", costs, list(ways), "tokens")
-    ]
-    ends = []
+    rows, lost = [], []
     for catalogues in three_sizes(bench.catalogues, bench.amount(500, 50)):
-        pair = await _ways(bench, [DEFAULTS], catalogues, bench.amount(MOST_USES, 5))
-        found = {name: stops_paying(pair[DEFAULTS.label], pair[NO_GATEWAY], one) for name, one in MEASURES.items()}
-        ends.append([f"{count(catalogues):,}", *(f"use {at}" if at else "never" for at in found.values())])
+        gateway, alone = await _ways(bench, catalogues)
+        found = {name: stops_paying(gateway, alone, measure) for name, measure in MEASURES.items()}
+        rows.append([f"{count(catalogues):,}", *(f"use {at}" if at else "never" for at in found.values())])
         if first := found["Billed, with caching"]:
             lost.append(
                 f"With {count(catalogues):,} tools, tooltare costs more than going without from use {first} on."
             )
-    when = f"When tooltare starts to cost more than no gateway, in sessions of up to {MOST_USES} uses."
-    return Figures(
-        [Table(caption, ["", *columns], rows), Table(when, ["Tools", *MEASURES], ends)],
-        token_lead(
-            f"Window after {USES[-1]} uses",
-            columns[f"Window, {USES[-1]} uses"],
-            DEFAULTS.label,
-            (p.label for p in peers),
-        ),
-        bars=[Bars(f"Tokens billed for {USES[-1]} tool uses, with caching", columns[f"Billed, {USES[-1]} uses"])],
-        losses=lost,
-    )
+    caption = f"When tooltare starts to cost more than no gateway, in sessions of up to {MOST_USES} uses."
+    return Figures([Table(caption, ["Tools", *MEASURES], rows)], losses=lost)
 
 
 def stops_paying(gateway: Way, alone: Way, measure: Measure) -> int | None:
     return next((n for n in range(1, MOST_USES + 1) if gateway.mean(measure, n) > alone.mean(measure, n)), None)
 
 
-async def _ways(bench: Bench, through: Sequence[Subject], catalogues: Catalogues, sample: int) -> dict[str, Way]:
+async def _ways(bench: Bench, catalogues: Catalogues) -> tuple[Way, Way]:
+    """Through the gateway, and without it."""
     every, model = Catalog.of(catalogues).tools, bench.model
-    tools = random.Random(0).sample(every, min(sample, len(every)))
-    ways = {}
-    async with subjects.started(bench, through, bench.replays(catalogues)) as gateways:
-        for label, gateway in gateways.items():
-            uses = []
-            for tool in tools:
-                look_up = await gateway.subject.look_up(gateway.client, tool)
-                call = gateway.subject.call(tool.server, tool.name, ARGUMENTS)
-                uses.append(([tokens.cost(step, model) for step in look_up], tokens.cost((call, RESULT), model)))
-            ways[label] = Way(tokens.standing(gateway, model), uses)
+    tools = random.Random(0).sample(every, min(bench.amount(MOST_USES, 5), len(every)))
+    async with subjects.started(bench, [DEFAULTS], bench.replays(catalogues)) as gateways:
+        gateway, uses = gateways[DEFAULTS.label], []
+        for tool in tools:
+            look_up = await DEFAULTS.look_up(gateway.client, tool)
+            call = DEFAULTS.call(tool.server, tool.name, ARGUMENTS)
+            uses.append(([tokens.cost(step, model) for step in look_up], tokens.cost((call, RESULT), model)))
     calls = [((), tokens.cost(((f"{tool.server}__{tool.name}", ARGUMENTS), RESULT), model)) for tool in tools]
-    return ways | {NO_GATEWAY: Way(tokens.standing_alone(catalogues, model), calls)}
+    return Way(tokens.standing(gateway, model), uses), Way(tokens.standing_alone(catalogues, model), calls)

@@ -67,9 +67,10 @@ async def run(bench: Bench) -> Figures:
         "Servers killed": counts["kill"],
         "Servers hung": counts["hang"],
         "Errors that name a failing server": counts["server fault"],
+        "Faults": sum(wrong.values()),
     }
     return Figures(
-        [Table(str(memory), ["", "Count"], [[name, f"{n:,}"] for name, n in (seen | wrong).items()])],
+        [Table(str(memory), ["", "Count"], [[name, f"{n:,}"] for name, n in seen.items()])],
         [memory.target("the soak")],
         faults=[f"{name}: {n:,}." for name, n in wrong.items() if n],
     )
@@ -101,7 +102,8 @@ async def _work(client: Client, tickets: Iterator[int], counts: Counter[str]) ->
         call, expected = _request(kind, chance.choice(SERVERS), ticket)
         try:
             reply = await client.attempt(*call)
-            counts.update((kind, judge(reply.text, expected, is_error=reply.is_error)))
+            text = reply.output if kind == "script" else reply.text
+            counts.update((kind, judge(text, expected, is_error=reply.is_error)))
         except Lost:
             counts.update((kind, "lost"))
 

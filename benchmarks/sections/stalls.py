@@ -17,6 +17,7 @@ PROBE = DEFAULTS.call("probe", SMALL.tool, SMALL.arguments)
 PAUSE_SECONDS = 0.002
 # People notice a delay from about here.
 NOTICEABLE_MS = 100
+WORST_SHOWN = 4
 MASKING = Tooltare("masking", {"privacy": {"mask": ["email", "phone", "card", "iban", "secret"]}})
 
 
@@ -54,12 +55,16 @@ async def run(bench: Bench) -> Figures:
         found["A first search that loads the model and the index"] = await _waits(
             client, client.call("retrieve_tools", query)
         )
-    table = [[name, f"{len(ms):,}", number(statistics.median(ms)), number(max(ms))] for name, ms in found.items()]
-    caption = "Milliseconds of 100-byte calls to another server, sent every 2 ms."
+    jobs_by_wait = sorted(found.keys() - {"Nothing"}, key=lambda name: max(found[name]), reverse=True)
+    table = [
+        [name, number(statistics.median(found[name])), number(max(found[name]))]
+        for name in (*jobs_by_wait[:WORST_SHOWN], "Nothing")
+    ]
+    caption = f"Milliseconds of small calls to another server, during the worst of {len(jobs_by_wait)} heavy jobs."
     worst = Target(
         "Longest wait of a small call behind heavy work", max(map(max, found.values())), NOTICEABLE_MS, unit=" ms"
     )
-    return Figures([Table(caption, ["Meanwhile", "Calls", "Median", "Longest"], table)], [worst])
+    return Figures([Table(caption, ["Meanwhile", "Median", "Longest"], table)], [worst])
 
 
 async def _waits(client: Client, job: Awaitable[object]) -> list[float]:

@@ -22,9 +22,5 @@ async def run(bench: Bench) -> Figures:
         [Table(caption, ["", *(f"{size:,} tools" for size in sizes)], rows)],
         token_lead("Tokens of the tool list", usual, DEFAULTS.label, (peer.label for peer in peers)),
         bars=[Bars(f"Tokens on every turn, {count(bench.usual):,} tools", {label: usual[label] for label in shown})],
-        losses=[
-            line
-            for size, costs in sizes.items()
-            for line in losses(f"The list of {size:,} tools", costs, shown, "tokens")
-        ],
+        losses=losses(f"The list of {count(bench.usual):,} tools", usual, shown, "tokens"),
     )

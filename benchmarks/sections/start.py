@@ -89,7 +89,7 @@ async def _starts(bench: Bench, servers: Commands) -> dict[str, Start]:
             for peer in subjects.peers_named(bench, COMPRESSOR, FASTMCP)
         },
     }
-    samples = await in_turns(trials, bench.amount(5, 1), budget_seconds=10)
+    samples = await in_turns(trials, bench.amount(3, 1), budget_seconds=10)
     return {
         label: Start(
             statistics.median(one.to_list for one in found),

@@ -32,7 +32,7 @@ GROUPS: dict[str, Callable[[Sample], bool]] = {
     "7 or more tools": lambda sample: sample.tools >= 7,
     "multi-turn": lambda sample: sample.multi_turn,
 }
-COLUMNS = ("Models", "Requests", "Count", "Exact", "Median error", "90th percentile", "Worst")
+COLUMNS = ("Models", "Requests", "Count", "Median error", "90th percentile", "Worst")
 
 
 async def run(bench: Bench) -> Figures:
@@ -47,7 +47,7 @@ async def run(bench: Bench) -> Figures:
             if len(errors) > 1:
                 ninetieth = statistics.quantiles(errors, n=10, method="inclusive")[-1]
                 shares = [f"{statistics.median(errors):.2%}", f"{ninetieth:.2%}", f"{errors[-1]:.0%}"]
-                rows.append([family, group, str(len(errors)), str(errors.count(0)), *shares])
+                rows.append([family, group, str(len(errors)), *shares])
     return Figures([Table("", COLUMNS, rows, labels=2)])
 
 

@@ -1,10 +1,9 @@
-"""How fast a report is made from transcripts, and in how much memory. Linux and macOS.
+"""How long the commands that read transcripts take, and in how much memory. Linux and macOS.
 
 The JSON Lines transcripts under a home folder are copied, each copy as a session of its own, until they reach a size.
 """
 
 import itertools
-import json
 import re
 import sys
 import time
@@ -14,29 +13,35 @@ from pathlib import Path
 from benchmarks.kit.bench import Bench, Skipped
 from benchmarks.kit.figures import Figures, Table, number
 from benchmarks.kit.processes import completed
+from benchmarks.kit.sizes import GROWTH
 
 PATTERNS = (".claude/projects/*/*.jsonl", ".codex/sessions/**/rollout-*.jsonl", ".gemini/tmp/*/chats/session-*.jsonl")
-READ = """
-import os, resource, sys, time
+COMMANDS = ("report", "lanes suggest", "eval --suggest")
+# Runs `tooltare`, and prints its peak megabytes as the last line.
+WITH_PEAK = """
+import atexit, os, resource, runpy, sys
 if os.fork():  # a new program inherits the peak of the one that started it, and a fork does not
     sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
-from tooltare.history.sessions import Selection
-from tooltare.history.summary import summarise
-totals = summarise(Selection()).totals
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-print([totals.sessions, totals.reliability.calls, time.process_time(), peak])
+unit = 2**20 if sys.platform == "darwin" else 2**10
+atexit.register(lambda: print(f"\\n{resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit}"))
+runpy.run_module("tooltare", run_name="__main__")
 """
 # The ids of sessions, replies and calls, which must differ between copies.
 IDS = re.compile(rb'("(?:id|thread_id|tool_use_id|call_id|sessionId)": ?")')
 
 
 async def run(bench: Bench) -> Figures:
-    user, megabytes = bench.new_user(), bench.amount(500, 2)
-    _multiply(bench.needs("transcripts"), Path(user["HOME"]), megabytes * 10**6)
-    began = time.monotonic()
-    sessions, calls, cpu, peak = json.loads(completed([sys.executable, "-c", READ], user))
-    row = [f"{megabytes:,} MB", f"{sessions:,}", f"{calls:,}", *map(number, (time.monotonic() - began, cpu, peak))]
-    return Figures([Table("", ["Transcripts", "Sessions", "Calls", "Seconds", "CPU seconds", "Peak MB"], [row])])
+    usual = bench.amount(50, 5)
+    columns, rows = [""], [[f"`{line}`"] for line in COMMANDS]
+    for megabytes in (usual, usual * GROWTH):
+        user, folder = bench.new_user(), bench.folder()
+        _multiply(bench.needs("transcripts"), Path(user["HOME"]), megabytes * 10**6)
+        columns += [f"Seconds, {megabytes:,} MB", "Peak MB"]
+        for line, row in zip(COMMANDS, rows, strict=True):
+            began = time.monotonic()
+            peak = completed([sys.executable, "-c", WITH_PEAK, *line.split()], user, folder).split()[-1]
+            row += [number(time.monotonic() - began), number(float(peak))]
+    return Figures([Table("", columns, rows)])
 
 
 def _multiply(home: Path, target: Path, size: int) -> None:

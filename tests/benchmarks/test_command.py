@@ -26,8 +26,8 @@ def test_a_quick_run_fills_a_copy_of_the_page_and_leaves_the_users_home_alone(be
     assert "Skipped: it needs --clients FOLDER." in done.stdout
     text = page.read_text("utf-8")
     assert re.search(r"^\| tooltare( \| -?[\d.,]+){5} \|$", text, re.MULTILINE)
-    assert re.search(r"^\| 2026-07-28 \| 5 \| [\d,]+ \| 0 \| 0 \| 0 \|", text, re.MULTILINE)
-    assert text.count("Not measured.") == len(SECTIONS) - 3
+    assert re.search(r"^\| 2026-07-28 \| 5 \| [\d,]+ \| 0 \|", text, re.MULTILINE)
+    assert text.count("Not measured.") == len([*SECTIONS, "conformance"]) - 3
     assert "Tokens on every turn" in page.with_suffix(".svg").read_text("utf-8")
     assert not list(home.iterdir())
 

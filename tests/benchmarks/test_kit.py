@@ -126,9 +126,20 @@ def test_a_section_run_alone_keeps_the_other_figures_and_the_prose(tmp_path):
         return {name: Figures([Table(f"{name} is {value}", ["x"], [])], [Target(name, value, 2)])}
 
     for figures in (found("a", 1), found("b", 1), found("b", 3)):
-        publish(page, figures, "abc")
+        publish(page, figures)
     text = page.read_text()
     assert ("a is 1" in text, "b is 1" in text, "b is 3" in text) == (True, False, True)
-    assert "| a | at most 2x | 1.00x | met |\n| b | at most 2x | 3.00x | **missed** |" in text
+    assert "1 of 2 targets are met." in text
+    assert "|\n| b | at most 2x | 3.00x, **missed** |\n\n" in text
+    assert "| a |" not in text
     assert text.endswith("On c.\n<!-- figures: c -->\n\nNot measured.\n\n<!-- end -->\n")
     assert list(json.loads(page.with_suffix(".json").read_text())) == ["a", "b"]
+
+
+def test_a_section_names_its_machine_only_if_it_is_not_the_usual_one(tmp_path):
+    page = tmp_path / "page.md"
+    page.write_text("".join(f"<!-- figures: {n} -->\n<!-- end -->\n" for n in ("machine", "a", "b", "c")))
+    machines = {"a": "Large.", "b": "Small.", "c": "Small."}
+    publish(page, {name: Figures(conditions=f"{name}.", machine=machine) for name, machine in machines.items()})
+    shown = [line for line in page.read_text().splitlines() if line and not line.startswith("<!--")]
+    assert shown == ["Small.", "<sub>a. Large.</sub>", "<sub>b.</sub>", "<sub>c.</sub>"]
