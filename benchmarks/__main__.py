@@ -52,6 +52,7 @@ SECTIONS = {
     "record": "time that `tooltare record` adds to a reply",
 }
 MATERIAL = {
+    "tasks": "a task file for task-success, in place of the held-out one",
     "trials": "keeps the trials of task-success, so that it can be run in slices",
     "clients": "holds the programs claude, codex, opencode, gemini and node",
     "search-sets": "holds a folder for each labelled set, with tools.jsonl and queries.jsonl",
@@ -60,6 +61,7 @@ MATERIAL = {
     "requests": "holds .jsonl files of recorded requests and their usage",
     "transcripts": "a home folder with transcripts, which are only read",
 }
+FILES = ("tasks",)  # the rest of the material is folders
 
 
 def _path(word: str) -> Path:
@@ -83,7 +85,7 @@ def arguments() -> argparse.Namespace:
         help="what `tooltare audit --save` wrote (default: the demo's four servers)",
     )
     for option, words in MATERIAL.items():
-        add(f"--{option}", type=_path, metavar="FOLDER", help=words)
+        add(f"--{option}", type=_path, metavar="FILE" if option in FILES else "FOLDER", help=words)
     add("--model", default=DEFAULT_MODEL, help="count tokens for this model (default: %(default)s)")
     add("--upstream", metavar="URL", help="a real model's Chat Completions API, for task-success")
     add("--model-server", metavar="COMMAND", help="serves that model on {port} with {ceiling}, for fit-opencode")
@@ -107,8 +109,9 @@ def arguments() -> argparse.Namespace:
     if unknown := [name for name in args.sections if name not in SECTIONS]:
         parser.error(f"there is no section {unknown[0]!r}. Choose from: {', '.join(SECTIONS)}")
     for option in ("catalogs", *MATERIAL):
-        if (path := vars(args)[option.replace("-", "_")]) and not path.is_dir():
-            parser.error(f"--{option}: {path} is not a folder")
+        kind, is_that = ("file", Path.is_file) if option in FILES else ("folder", Path.is_dir)
+        if (path := vars(args)[option.replace("-", "_")]) and not is_that(path):
+            parser.error(f"--{option}: {path} is not a {kind}")
     if args.page and not args.page.is_file():
         parser.error(f"--page: {args.page} is not a file. Copy docs/benchmarks.md there")
     return args

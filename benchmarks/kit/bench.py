@@ -33,7 +33,7 @@ class Bench:
     model: Model
     peers: Peers | None = None
     quick: bool = False
-    material: Mapping[str, Path | None] = field(default_factory=dict)  # outside folders, by their options
+    material: Mapping[str, Path | None] = field(default_factory=dict)  # outside files and folders, by their options
     upstream: str | None = None  # the base URL of a real model
     upstream_model: str = ""
     slices: Sequence[str] = ()  # the parts of `task-success` to run now

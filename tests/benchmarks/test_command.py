@@ -46,6 +46,7 @@ def test_replicas_behind_nginx_outlive_the_loss_of_one_and_a_restart_of_redis(be
     [
         (["nonsense"], "no section"),
         (["--catalogs", "absent"], "not a folder"),
+        (["--tasks", "tests"], "not a file"),
         (["--catalogs", "tests"], "no catalogue"),
     ],
 )
