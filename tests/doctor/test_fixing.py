@@ -15,6 +15,7 @@ from tooltare.cli.main import main
 from tooltare.doctor import fixing
 from tooltare.doctor.checklist import choose
 from tooltare.doctor.checks import slow_hook
+from tooltare.doctor.finding import total_saving
 from tooltare.doctor.run import DoctorRun
 from tooltare.errors import TooltareError
 from tooltare.launch.dry_run import DryRun
@@ -342,3 +343,41 @@ def test_all_shows_every_finding(wasteful, doctor, capsys):
     assert main(["doctor", "--all"]) == 0
     printed = capsys.readouterr().out
     assert [subject for subject in subjects if subject not in printed] == []
+
+
+def test_a_tool_that_one_fix_defers_and_another_removes_is_saved_once(home, doctor, monkeypatch):
+    settings = write(home / ".claude/settings.json", {"env": {"ENABLE_TOOL_SEARCH": "false"}})
+    sizes = {"Bash": 50, "Monitor": 900, "CronCreate": 600, "WebFetch": 600, "ToolSearch": 150}
+    tools = [{"name": name, "description": "It does things. " * n, "input_schema": {}} for name, n in sizes.items()]
+    starts = []
+
+    def sent():
+        """Like Claude Code, it leaves out the denied tools, and with tool search all but the shell."""
+        found = json.loads(settings.read_bytes())
+        deferred = {"ToolSearch"} if found.get("env") else {"Monitor", "CronCreate", "WebFetch"}
+        denied = found.get("permissions", {}).get("deny", ())
+        return [tool for tool in tools if tool["name"] not in {*deferred, *denied}]
+
+    def dry_run(_):
+        starts.append(sent())
+        body = {"model": "claude-sonnet-4-6", "max_tokens": 9, "tools": sent()}
+        return DryRun(body | {"messages": [{"role": "user", "content": "Hi"}]}, "/v1/messages", None, (), ())
+
+    for day in range(12):
+        transcripts.claude([("Bash", {})], ago(day + 1), tools=sent())
+    monkeypatch.setattr(fixing, "find_program", lambda name: name)
+    monkeypatch.setattr(fixing, "dry_run", dry_run)
+    (promised,) = (step["tokens"] for step in doctor()["next_steps"] if step["command"] == "tooltare doctor --fix")
+    (report,) = doctor("--fix", "--yes")["treatments"]
+    saved = report["before"] - report["after"]
+    assert {fix["subject"] for fix in report["fixes"]} == {"tool search", "Monitor", "CronCreate"}
+    assert sum(fix["predicted"] for fix in report["fixes"]) > 1.5 * saved
+    assert (promised, report["predicted"]) == pytest.approx((saved, saved), rel=0.1)
+    assert len(starts) == 2
+
+
+def test_text_that_one_fix_removes_and_a_split_moves_is_saved_once(project, findings):
+    write(project / "CLAUDE.md", LONG + planted.instructions().removeprefix("# Shop\n"))
+    found = findings()
+    split, tree = found["long-file", "CLAUDE.md"], found["derivable-text", "CLAUDE.md: directory tree"]
+    assert split.tokens <= total_saving([split, tree]) < split.tokens + tree.tokens / 4

@@ -83,8 +83,8 @@ def check_fixes(rig, answers, *words):
     tried = [fix for fix in report["fixes"] if fix["state"] != "skipped"]
     assert tried
     assert [fix for fix in tried if fix["state"] != "kept"] == []
-    saved, predicted = report["before"] - report["after"], sum(fix["predicted"] for fix in tried)
-    assert abs(predicted - saved) <= 0.1 * saved
+    saved = report["before"] - report["after"]
+    assert abs(report["predicted"] - saved) <= 0.1 * saved
     return before, 1 - report["after"] / report["before"]
 
 

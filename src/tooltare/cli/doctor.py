@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext, redirect_stdout
 from typing import TYPE_CHECKING
 
+from tooltare.cli.main import INTERRUPTED
 from tooltare.cli.options import add_config, add_json, add_sessions
 from tooltare.cli.output import confirm, progress, show, show_changes, show_json
 from tooltare.errors import TooltareError
@@ -14,8 +15,6 @@ if TYPE_CHECKING:
     from tooltare.doctor.finding import Finding
     from tooltare.doctor.fixing import Fixer
     from tooltare.doctor.run import DoctorRun
-
-INTERRUPTED = 130
 
 
 def doctor_arguments(parser: ArgumentParser) -> None:
@@ -80,7 +79,8 @@ def run_doctor(args: Namespace) -> int:
 
 def _fix(args: Namespace, run: "DoctorRun", fixer: "Fixer", findings: list["Finding"]) -> list["Finding"]:
     """Make the fixes that the user chooses. Gives those that `--yes` left to them."""
-    from tooltare.doctor.view import count_fixes, print_choice
+    from tooltare.doctor.finding import count_fixes
+    from tooltare.doctor.view import print_choice
 
     unattended = args.yes and not args.only
     offers = fixer.offers(findings, unattended=unattended, only=args.only or ())

@@ -81,6 +81,11 @@ class Builtin:
     typical: int = 0  # its tokens in a version that was measured, for when no request has been seen; 0 if it varies
     also: tuple[tuple[Category, str], ...] = ()  # what leaves the prompt with it: a category and a glob of names
 
+    @property
+    def parts(self) -> tuple[tuple[Category, str], ...]:
+        """All that leaves the prompt when it is turned off."""
+        return (("builtin_tools", self.name), *self.also)
+
 
 @dataclass(frozen=True)
 class NoDeferral:

@@ -7,10 +7,11 @@ from itertools import groupby
 import questionary
 
 from tooltare.doctor.checks import EVERY_CHECK
-from tooltare.doctor.finding import Finding
-from tooltare.doctor.view import by_kind, count_fixes, one_line, price, print_choice
+from tooltare.doctor.finding import Finding, count_fixes
+from tooltare.doctor.view import by_kind, one_line, price, print_choice
 
 SUBJECT_CHARS = 32
+_SHOW_DIFFS, _BACK, _CANCEL = "Show the diffs", "Back to the list", "Cancel"
 # Without evidence, nothing may be called unused.
 _OPTIONAL_TITLES = {
     "unused-server": "servers",
@@ -36,14 +37,16 @@ def choose(
         print_choice(chosen)
         if diffs_first:
             show_diffs(chosen)
-        actions = [f"Apply {count_fixes(len(chosen))}", "Show the diffs", "Back to the list", "Cancel"]
-        while (action := questionary.select("Next:", actions, qmark="", erase_when_done=True).unsafe_ask()) == actions[
-            1
-        ]:
+        while (action := _next_action(len(chosen))) == _SHOW_DIFFS:
             show_diffs(chosen)
-        if action != actions[2]:
-            return chosen if action == actions[0] else []
+        if action != _BACK:
+            return [] if action == _CANCEL else chosen
     return []
+
+
+def _next_action(count: int) -> object:
+    actions = [f"Apply {count_fixes(count)}", _SHOW_DIFFS, _BACK, _CANCEL]
+    return questionary.select("Next:", actions, qmark="", erase_when_done=True).unsafe_ask()
 
 
 def _tick(offers: Sequence[Finding], ticked: Sequence[Finding], title_of: Callable[[str], str]) -> list[Finding]:

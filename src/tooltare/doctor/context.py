@@ -1,6 +1,6 @@
 """What the checks are given: all that is known of one client, or of the servers behind the gateway."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
@@ -9,7 +9,7 @@ from tooltare.clients.config.model import ClientConfig, ServerEntry
 from tooltare.clients.config.protection import denied, protecting_rule
 from tooltare.clients.context import Instructions, PromptSources, SettingEdit, SkillOrAgent
 from tooltare.clients.transcripts import Kind, ToolCall
-from tooltare.doctor.finding import Finding, Fix, describe_edit, edit_setting
+from tooltare.doctor.finding import Finding, Fix, PartSavings, describe_edit, edit_setting
 from tooltare.doctor.mentions import Mentions, is_distinctive
 from tooltare.doctor.prices import BaseRequest, Prices, ToolPrices
 from tooltare.doctor.servers import ListedServer
@@ -161,6 +161,13 @@ class CheckContext(ServerCheckContext):
         rest = without(file.text, removed)
         whole = 0 if rest.strip() else self.prices.seen("instructions", source=str(file.path))
         return whole or self.count(file.text) - self.count(rest)
+
+    def text_parts(self, file: Instructions, blocks: Iterable[Block]) -> PartSavings:
+        path = file.path.resolve()
+        return {("instructions", f"{path}:{block.start}"): self.count(block.text) for block in blocks}
+
+    def listed_parts(self, items: Iterable[SkillOrAgent]) -> PartSavings:
+        return {(f"{item.kind}s", item.name): self.price(item) for item in items}
 
     def price(self, item: SkillOrAgent) -> int:
         return self.prices.listed(item, self.modified_at(item.path) if item.path else 0)

@@ -1,8 +1,9 @@
 """What a check reports, and the two kinds of edit that fix a finding: to a setting, and to an instruction file."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -16,6 +17,9 @@ from tooltare.jsondata import value_at
 from tooltare.markdown import Block, without
 from tooltare.report.view import homeless
 from tooltare.text import first_few
+
+# The tokens that a fix takes from each part of a request, by the part's category and name.
+type PartSavings = Mapping[tuple[str, str], int]
 
 
 @dataclass(frozen=True)
@@ -41,13 +45,14 @@ class Finding:
     """One case of waste."""
 
     subject: str
-    tokens: int  # in each request, unless `per` says otherwise; with a fix, the saving that is predicted
+    tokens: int  # in each request, unless `per` says otherwise; with a fix, what that fix alone is predicted to save
     evidence: str
     advice: str
     fix: Fix | None = None
     per: str = "request"
     estimated: bool = False  # even where the model's own tokenizer is at hand
     optional: bool = False  # nothing shows that it is waste, so only the checklist lists it
+    parts: PartSavings = field(default_factory=dict, compare=False)  # those of `tokens` that another fix could save too
     check: str = ""  # this and the rest are filled in from the table of checks
     clients: tuple[str, ...] = ()
 
@@ -73,6 +78,21 @@ class Finding:
             "mechanical": self.mechanical,
             "safe": self.safe,
         }
+
+
+def total_saving(findings: Iterable[Finding]) -> int:
+    """What one client's fixes save together. A part of the request that several of them cut counts once."""
+    total = 0
+    claims: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for finding in findings:
+        total += finding.tokens
+        for part, tokens in finding.parts.items():
+            claims[part].append(tokens)
+    return total - sum(sum(tokens) - max(tokens) for tokens in claims.values())
+
+
+def count_fixes(count: int) -> str:
+    return f"{count:,} fix{'' if count == 1 else 'es'}"
 
 
 def display_path(path: Path) -> str:

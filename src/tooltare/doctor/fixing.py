@@ -6,13 +6,14 @@ fails, are they taken back and tried in halves. Each fix is a step of the journa
 
 import secrets
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from tooltare.clients.base import Client
-from tooltare.doctor.finding import Finding, Fix
+from tooltare.doctor.finding import Finding, Fix, count_fixes, total_saving
 from tooltare.doctor.prices import BaseRequest
 from tooltare.doctor.run import DoctorRun
 from tooltare.edits import journal
@@ -28,7 +29,7 @@ LABEL = "doctor --fix"
 LEFT_TO_THE_USER = "Run without --yes to decide."
 # These describe the working tree, so they note an edited file until it is committed.
 WORKING_TREE_ITEMS = ("git status", "directory tree")
-# A batch that saves less than this share of its prediction has fallen short. Predictions can overlap.
+# A batch that saves less than this share of its prediction has fallen short.
 EXPECTED_SHARE = 0.75
 
 type State = Literal["kept", "unmeasured", "rolled back", "declined", "skipped", "failed"]
@@ -41,7 +42,7 @@ class FixOutcome:
     check: str
     subject: str
     state: State
-    predicted: int
+    predicted: int  # for this fix alone
     measured: int | None = None  # only of a fix that was measured alone
     reason: str = ""
 
@@ -62,6 +63,7 @@ class FixReport:
     client: str
     before: int | None = None
     after: int | None = None
+    predicted: int = 0  # what the applied fixes should save together, which is less than their sum if they overlap
     basis: str = ""
     notes: list[str] = field(default_factory=list)
     fixes: list[FixOutcome] = field(default_factory=list)
@@ -93,6 +95,7 @@ class Fixer:
         self._run, self._say = run, say
         self._id = secrets.token_hex(6)
         self._clients = {client.name: client for client in run.clients}
+        self._applied: dict[str, list[Finding]] = defaultdict(list)
         self._rewritten: set[Path] = set()
         self._stale: set[str] = set()  # the clients that read a file which changed since their last dry run
 
@@ -189,12 +192,13 @@ class Fixer:
     def _verify(self, report: FixReport, made: list[Finding], *, measurable: bool) -> bool:
         """Whether to keep the fixes. Their outcomes are reported, unless they are to be tried again in halves."""
         saved, problem = None, ""
+        predicted = total_saving([*self._applied[report.client], *made])
         if report.after is not None:
             client = self._clients[report.client]
-            self._say(f"Measuring {client.title} with {len(made)} {'fix' if len(made) == 1 else 'fixes'}.")
+            self._say(f"Measuring {client.title} with {count_fixes(len(made))}.")
             try:
                 saved = report.after - _base(bill := self._measure(client))
-                expected = EXPECTED_SHARE * sum(finding.tokens for finding in made) if len(made) > 1 else 0
+                expected = EXPECTED_SHARE * (predicted - report.predicted) if len(made) > 1 else 0
                 problem = "The request did not shrink." if measurable and (saved <= 0 or saved < expected) else ""
                 if not problem:
                     self._keep(report, bill)
@@ -202,6 +206,8 @@ class Fixer:
                 problem = str(error)
         alone = saved if len(made) == 1 and measurable else None
         if not problem:
+            self._applied[report.client] += made
+            report.predicted = predicted
             for finding in made:
                 report.add(finding, "kept" if saved is not None and measurable else "unmeasured", measured=alone)
         elif len(made) == 1:

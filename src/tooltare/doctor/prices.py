@@ -6,7 +6,7 @@ files and tool lists in the form that the client sends them.
 
 import itertools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -19,17 +19,17 @@ from tooltare.clients.labels import LISTING, Item
 from tooltare.clients.registry import terminal_clients
 from tooltare.clients.rows import MAX_ROW_BYTES, part
 from tooltare.clients.transcripts import Session
+from tooltare.doctor.finding import PartSavings
 from tooltare.doctor.servers import ListedServer
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject
-from tooltare.measure.client_costs import ClientCosts
+from tooltare.measure.client_costs import INSTRUCTIONS_CUT, ClientCosts
 from tooltare.measure.itemise import itemise
 from tooltare.models.model import Model
 from tooltare.tools.tool import Tool
 
 # A session's first request is within the first few dozen rows of its transcript.
 OPENING_ROWS = 300
-INSTRUCTIONS_CUT = 4096
 _RESOURCE_TOOL = re.compile("mcp_?resource", re.I)
 _ROW = msgspec.json.Decoder(dict[str, Any])
 
@@ -58,6 +58,11 @@ def first_request(session: Session, servers: Iterable[str]) -> BaseRequest | Non
     return None
 
 
+def tool_part(server: ListedServer, tool: Tool) -> tuple[str, str]:
+    """A tool's key in `PartSavings`."""
+    return "mcp_tools", f"{server.name}.{tool.name}"
+
+
 class ToolPrices:
     """The tokens that MCP servers add to each request, counted from their tool lists."""
 
@@ -73,6 +78,9 @@ class ToolPrices:
 
     def tools(self, server: ListedServer, tools: Iterable[Tool]) -> int:
         return sum(self.schema(tool) for tool in tools if self.loaded(server, tool))
+
+    def tool_parts(self, server: ListedServer, tools: Iterable[Tool]) -> PartSavings:
+        return {tool_part(server, tool): self.tools(server, [tool]) for tool in tools}
 
     def server(self, server: ListedServer) -> int:
         return self.tools(server, server.tools) + (self.model.count(f"- {server.name}\n") if self.defers else 0)
@@ -102,9 +110,16 @@ class Prices(ToolPrices):
 
     def seen(self, category: str, name: str = "*", source: str | None = None) -> int:
         """The tokens of the known request's items that match."""
+        return sum(item.tokens for item in self._matching(category, name, source))
+
+    def seen_parts(self, patterns: Iterable[tuple[str, str]]) -> PartSavings:
+        """The known request's items that match any of these categories and names."""
+        items = (item for category, name in patterns for item in self._matching(category, name, None))
+        return {(item.category, item.name): item.tokens for item in items}
+
+    def _matching(self, category: str, name: str, source: str | None) -> Iterator[Item]:
         items = (item for item in self.items if item.category == category and source in (None, item.source))
-        named = (item for item in items if name in ("*", item.name) or ("*" in name and matches(name, item.name)))
-        return sum(item.tokens for item in named)
+        return (item for item in items if name in ("*", item.name) or ("*" in name and matches(name, item.name)))
 
     def deferred_name(self, tool: Tool) -> int:
         """What is left of a tool when it is deferred."""
@@ -160,6 +175,5 @@ class Prices(ToolPrices):
             return builtin.typical
         if self.defers and builtin.name in self.sources.deferrable and not self.seen("deferred_listing"):
             return 0
-        parts = (("builtin_tools", builtin.name), *builtin.also)
-        loaded = any(self.seen(category, name) for category, name in parts if category == "builtin_tools")
-        return sum(self.seen(category, name) for category, name in parts) if loaded else 0
+        loaded = any(self.seen(category, name) for category, name in builtin.parts if category == "builtin_tools")
+        return sum(self.seen(category, name) for category, name in builtin.parts) if loaded else 0

@@ -7,12 +7,12 @@
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tooltare.clients.context import SettingEdit
 from tooltare.doctor.context import ServerCheckContext
-from tooltare.doctor.finding import Finding, display_path
+from tooltare.doctor.finding import Finding, PartSavings, display_path
 from tooltare.doctor.servers import ListedServer
 from tooltare.edits.steps import RemovedName
 from tooltare.history.tally import Evidence
@@ -40,6 +40,7 @@ class Removal:
     about: str = ""  # what it is, for the checklist
     named_in: Callable[[], list[Path]] = list  # finds the files that name it
     trivial: str = ""  # says why the gain is not worth the loss, if it is not
+    parts: PartSavings = field(default_factory=dict)
 
 
 def trivial_for_tools(context: ServerCheckContext, server: ListedServer, tools: Sequence[Tool], tokens: int) -> str:
@@ -73,7 +74,7 @@ def judge(context: ServerCheckContext, removal: Removal) -> Iterator[Finding]:
     )
     needed_by = tuple(dict.fromkeys(leaving.values())) if proven else ()
     fix = finding.fix and replace(finding.fix, removes=removal.removed, needed_by=needed_by)
-    yield replace(finding, optional=not proven, fix=fix)
+    yield replace(finding, optional=not proven, fix=fix, parts=removal.parts)
 
 
 def _place(file: Path) -> str:

@@ -25,7 +25,7 @@ from tooltare.config.load import load_settings
 from tooltare.config.trust import untrusted_files
 from tooltare.doctor.checks import client_findings, gateway_findings, merged
 from tooltare.doctor.context import CheckContext, ServerCheckContext
-from tooltare.doctor.finding import Finding, display_path
+from tooltare.doctor.finding import Finding, display_path, total_saving
 from tooltare.doctor.mentions import Mentions
 from tooltare.doctor.prices import BaseRequest, first_request
 from tooltare.doctor.servers import gateway_entries, listed_servers, probe_servers
@@ -136,7 +136,7 @@ class DoctorRun:
             own = {(one.subject, one.advice): one for one in self.safe_fixes[client.name]}
             safe = [own[key] for key in fixes if key in own]
             judged = [one for one in fixes.values() if not one.optional and one.clients[0] == client.name]
-            saving = Saving("doctor", sum(one.tokens for one in safe or judged))
+            saving = Saving("doctor", total_saving(safe or judged))
             others = (one for one in situation.savings if one.cut != "doctor")
             found.append(replace(situation, savings=(*others, saving)))
         return found

@@ -9,7 +9,7 @@ from rich.padding import Padding
 from rich.text import Text
 
 from tooltare.doctor.checks import EVERY_CHECK
-from tooltare.doctor.finding import Finding
+from tooltare.doctor.finding import Finding, count_fixes, total_saving
 from tooltare.doctor.run import DoctorRun
 from tooltare.history.tally import Evidence
 from tooltare.measure.advisor import Situation
@@ -27,7 +27,7 @@ URGENT = ("missed-cut", "lowered-risk", "broken-server")  # they have no price, 
 
 
 def price(*findings: Finding) -> str:
-    tokens = sum(finding.tokens for finding in findings)
+    tokens = total_saving(findings)
     return f"{'~' if any(finding.estimated for finding in findings) else ''}{tokens:,}" if tokens else "-"
 
 
@@ -35,10 +35,6 @@ def one_line(text: str, width: int) -> str:
     line = Text(printable(text).replace("\n", " ").replace("\t", " "))
     line.truncate(width, overflow="ellipsis")
     return line.plain
-
-
-def count_fixes(count: int) -> str:
-    return f"{count:,} fix{'' if count == 1 else 'es'}"
 
 
 def by_kind(findings: Sequence[Finding]) -> list[list[Finding]]:
@@ -53,11 +49,11 @@ def _heaviest_client(findings: Sequence[Finding]) -> list[Finding]:
     """A request goes to one client, so the figures of several clients are never added."""
     names = dict.fromkeys(finding.clients[0] for finding in findings)
     own = ([finding for finding in findings if finding.clients[0] == name] for name in names)
-    return max(own, key=lambda group: sum(finding.tokens for finding in group))
+    return max(own, key=total_saving, default=[])
 
 
 def _weight(group: Sequence[Finding]) -> int:
-    return sum(finding.tokens for finding in _heaviest_client(group))
+    return total_saving(_heaviest_client(group))
 
 
 def print_findings(
@@ -195,13 +191,11 @@ def print_choice(chosen: Sequence[Finding], *, everything: bool = False) -> None
     previews = [finding.fix.preview for finding in chosen if finding.fix and finding.fix.preview]
     for group in groups:
         subjects = first_few(list(dict.fromkeys(finding.subject for finding in group)), 5)
-        out.print(
-            plain(
-                one_line(
-                    f"{price(*_heaviest_client(group)):>7}  {EVERY_CHECK[group[0].check].title}: {subjects}", out.width
-                )
-            )
-        )
+        line = f"{price(*_heaviest_client(group)):>7}  {EVERY_CHECK[group[0].check].title}: {subjects}"
+        out.print(plain(one_line(line, out.width)))
+    own = _heaviest_client(chosen)
+    if total_saving(own) < sum(finding.tokens for finding in own):
+        out.print(plain(f"{price(*own):>7}  in all, since some of these fixes save the same tokens"))
     for preview in previews:
         room = len(preview) if everything else max((CHOICE_LINES - len(groups)) // len(previews), 4)
         lines = (
@@ -255,9 +249,8 @@ def _subjects(outcomes: Sequence["FixOutcome"]) -> str:
 def _verdict(report: "FixReport") -> str:
     applied = [outcome for outcome in report.fixes if outcome.applied]
     if not report.before or report.after is None or report.before == report.after:
-        predicted = sum(outcome.predicted for outcome in applied)
         if applied:
-            return f"a saving of {predicted:,} tokens per request is predicted. It was not measured."
+            return f"a saving of {report.predicted:,} tokens per request is predicted. It was not measured."
         return "no fix was made." if report.notes or any(one.needs_telling for one in report.fixes) else ""
     saved = report.before - report.after
     change = f"{abs(saved) / report.before:.0%} {'less' if saved > 0 else 'more'}"

@@ -1,10 +1,12 @@
 """A client that could keep MCP schemas out of the prompt, and sends them all."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from tooltare.clients.context import NoDeferral
 from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding
+from tooltare.doctor.prices import tool_part
 from tooltare.text import plural
 
 UNEXPLAINED = NoDeferral("no setting turns it off, so the provider may refuse it, or the client may be an old one")
@@ -16,10 +18,10 @@ def find(context: CheckContext) -> Iterator[Finding]:
         return
     prices, reason = context.prices, sources.no_deferral() or UNEXPLAINED
     tools = [(server, tool) for server in context.servers for tool in server.tools if tool.name not in server.pinned]
-    schemas = sum(prices.tools(server, [tool]) - prices.deferred_name(tool) for server, tool in tools)
-    builtins = sum(prices.seen("builtin_tools", name) for name in sources.deferrable)
-    if (tokens := schemas + builtins - sources.search_tokens) > 0:
-        yield context.setting_finding(
+    parts = {tool_part(server, t): prices.tools(server, [t]) - prices.deferred_name(t) for server, t in tools}
+    parts |= prices.seen_parts(("builtin_tools", name) for name in sources.deferrable)
+    if (tokens := sum(parts.values()) - sources.search_tokens) > 0:
+        finding = context.setting_finding(
             "tool search",
             tokens,
             f"The schemas of {plural(len(tools), 'MCP tool')} are in every request: {reason.cause}.",
@@ -27,3 +29,4 @@ def find(context: CheckContext) -> Iterator[Finding]:
             "Unset that variable, or set ENABLE_TOOL_SEARCH=true. If the provider refuses it, use `tooltare install`.",
             mechanical=reason.harmless,
         )
+        yield replace(finding, parts=parts)

@@ -43,7 +43,8 @@ def find(context: CheckContext) -> Iterator[Finding]:
                 removed = found + emptied_headings(blocks, found)
                 evidence = f"The agent can read this {what} from the repository: {line_ranges(found)}."
                 tokens, fix = context.tokens_saved(file, removed), removal_of(file, removed)
-                yield Finding(f"{display_path(file.path)}: {what}", tokens, evidence, ADVICE, fix)
+                subject = f"{display_path(file.path)}: {what}"
+                yield Finding(subject, tokens, evidence, ADVICE, fix, parts=context.text_parts(file, removed))
 
 
 def _lines(block: Block) -> list[str]:

@@ -1,6 +1,7 @@
 """Servers that are configured twice."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 
 from tooltare.config.identity import are_duplicates
@@ -45,7 +46,7 @@ def _twins(context: ServerCheckContext, kept: ListedServer, spare: ListedServer)
     # A setting for the user's own entry holds in every project, and a project's twin is in only one.
     reaches = kept.entry.scope == "user" or spare.entry.scope in ("project", "local")
     calls = context.server_calls(spare.name)
-    return context.setting_finding(
+    finding = context.setting_finding(
         spare.name,
         context.prices.server(spare),
         f"It is the same server as {kept.name} ({display_path(kept.entry.file)}), so its tools are listed twice.",
@@ -53,3 +54,4 @@ def _twins(context: ServerCheckContext, kept: ListedServer, spare: ListedServer)
         f"Keep one of {kept.name} and {spare.name}, with the rules of both.",
         mechanical=reaches and not calls and not context.use.unread and not _is_named(context, spare),
     )
+    return replace(finding, parts=context.prices.tool_parts(spare, spare.tools))

@@ -67,7 +67,8 @@ def _finding(context: CheckContext, kept: Instructions, spare: Instructions, rem
     safe = _loads_with(context, kept, spare)
     caveat = "" if safe else ", unless it is needed where that file does not load"
     advice = f"Keep it in {other} and remove it from {subject}{caveat}."
-    return Finding(subject, tokens, evidence, advice, removal_of(spare, removed, mechanical=safe))
+    fix = removal_of(spare, removed, mechanical=safe)
+    return Finding(subject, tokens, evidence, advice, fix, parts=context.text_parts(spare, removed))
 
 
 def _loads_with(context: CheckContext, kept: Instructions, spare: Instructions) -> bool:

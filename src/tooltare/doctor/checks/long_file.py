@@ -16,7 +16,7 @@ from tooltare.doctor.context import CheckContext
 from tooltare.doctor.finding import Finding, Fix, display_path, rewrite
 from tooltare.edits.splitting import LEAST_SAVING, LONG_LINES, Split, is_core, is_long, split
 from tooltare.git import is_ignored
-from tooltare.markdown import lines_of, skill_file
+from tooltare.markdown import blocks_of, lines_of, skill_file
 from tooltare.text import plural
 
 PART_FOLDERS = (".agents/docs", "docs/agents", "agent-docs")  # the first that Git treats as it does the file itself
@@ -64,7 +64,9 @@ def split_finding(context: CheckContext, file: Instructions, evidence: str) -> F
     )
     fix = Fix(partial(rewrite, file, plan.split.core, plan.files), False, preview, rewrites=file.path)
     advice = f"Split it into a core with its rules, and parts in {display_path(plan.folder)}/ that load on demand."
-    return Finding(display_path(file.path), saved, evidence, advice, fix)
+    kept = {block.normalized for block in blocks_of(plan.split.core)}
+    moved = (block for block in blocks_of(file.text) if block.normalized not in kept)
+    return Finding(display_path(file.path), saved, evidence, advice, fix, parts=context.text_parts(file, moved))
 
 
 def _as_files(context: CheckContext, file: Instructions) -> _Plan | None:

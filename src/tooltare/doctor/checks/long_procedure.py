@@ -58,4 +58,5 @@ def _finding(context: CheckContext, file: Instructions, blocks: list[Block], tit
         return Finding(subject, tokens, reason, "Move it into a skill.")
     text = skill_file(name, description, "".join(lines_of(file.text)[whole.start : whole.end]))
     fix = Fix(partial(rewrite, file, without(file.text, [whole]), {skill: text}), mechanical=False, rewrites=file.path)
-    return Finding(subject, tokens, reason, f"Move it into {display_path(skill)}.", fix)
+    advice = f"Move it into {display_path(skill)}."
+    return Finding(subject, tokens, reason, advice, fix, parts=context.text_parts(file, blocks))

@@ -42,6 +42,7 @@ def _tools(context: CheckContext) -> Iterator[Finding]:
             context.sources.builtin_off(builtin),
             about="starts every agent" if _starts_agents(builtin) else "",
             named_in=partial(_named_in, context, builtin, agents),
+            parts=context.prices.seen_parts(builtin.parts),
         )
         yield from (replace(finding, estimated=not context.prices.request) for finding in judge(context, removal))
 
@@ -83,6 +84,7 @@ def _bundled(context: CheckContext, kind: Literal["skill", "agent"]) -> Iterator
         removed = tuple(RemovedName(kind, item.name) for item in items)
         names = first_few([item.name for item in items])
         evidence = min(idle[item] for item in items)
+        parts = context.listed_parts(items)
         yield from judge(
-            context, Removal(f"bundled {kind}s", tokens, "No use", evidence, removed, setting, names=names)
+            context, Removal(f"bundled {kind}s", tokens, "No use", evidence, removed, setting, names=names, parts=parts)
         )

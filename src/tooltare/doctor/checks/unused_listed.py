@@ -26,5 +26,6 @@ def find(kind: str, context: CheckContext) -> Iterator[Finding]:
                 about=item.description,
                 named_in=partial(context.files_naming, item),
                 trivial=SMALL_GAIN if context.is_trivial_item(item) else "",
+                parts=context.listed_parts([item]),
             ),
         )

@@ -27,6 +27,10 @@ def find(context: CheckContext) -> Iterator[Finding]:
         tokens = sum(map(context.price, listed)) + context.prices.servers(servers, context.servers)
         removed = [RemovedName(item.kind, item.name) for item in listed]
         removed += [RemovedName("server", server.name) for server in servers]
+        parts = dict(context.listed_parts(listed))
+        for server in servers:
+            parts |= context.prices.tool_parts(server, server.tools)
+        tools = [tool for server in servers for tool in server.tools]
         yield from judge(
             context,
             Removal(
@@ -39,9 +43,8 @@ def find(context: CheckContext) -> Iterator[Finding]:
                 "Disable it in the client.",
                 names=first_few([one.name for one in removed]),
                 named_in=partial(_named_in, context, plugin, known, servers),
-                trivial=""
-                if listed
-                else trivial_for_tools(context, servers[0], [t for one in servers for t in one.tools], tokens),
+                trivial="" if listed else trivial_for_tools(context, servers[0], tools, tokens),
+                parts=parts,
             ),
         )
 

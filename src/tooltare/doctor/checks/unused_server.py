@@ -32,5 +32,6 @@ def find(context: ServerCheckContext) -> Iterator[Finding]:
                 about=tools,
                 named_in=partial(context.files_naming_server, server),
                 trivial=trivial_for_tools(context, server, server.tools, tokens),
+                parts=context.prices.tool_parts(server, server.tools),
             ),
         )

@@ -34,5 +34,6 @@ def find(context: ServerCheckContext) -> Iterator[Finding]:
                     "Keep only the tools in use: `tooltare lanes suggest` lists them.",
                     names=first_few(names),
                     trivial=trivial_for_tools(context, server, tools, tokens),
+                    parts=context.prices.tool_parts(server, tools),
                 ),
             )
