@@ -166,7 +166,7 @@ class ClaudeCode(TerminalClient):
 
     @override
     def hook_test(self) -> HookTest:
-        from tooltare.clients.claude_code.launch import ClaudeCodeHookTest
+        from tooltare.clients.claude_code.hook_check import ClaudeCodeHookTest
 
         return ClaudeCodeHookTest(read_config(self))
 
