@@ -8,66 +8,129 @@ import json
 import re
 import subprocess
 import threading
+from collections.abc import Sequence
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 type Json = dict[str, Any]
-type Call = list[Any]  # a tool and its arguments
-type Usage = dict[str, int]
+type Call = Sequence[Any]  # a tool's name and its arguments
+type Usage = dict[str, int]  # the tokens of `input`, of which `cached` were read from the cache, and of `output`
 
 
-def anthropic(number: int, call: Call | None, usage: Usage | None) -> list[Json]:
-    block: Json = {"type": "text", "text": ""}
-    delta = {"type": "text_delta", "text": "done"}
+class Reply(NamedTuple):
+    """One reply in both forms: as a JSON body, and as the events of a stream."""
+
+    whole: Json
+    events: list[Json]
+
+
+def anthropic(key: str, call: Call | None, text: str, usage: Usage | None = None) -> Reply:
+    block: Json = {"type": "text", "text": text}
+    opening, delta = block | {"text": ""}, block | {"type": "text_delta"}
     if call:
-        block = {"type": "tool_use", "id": f"toolu_{number}", "name": call[0], "input": {}}
-        delta = {"type": "input_json_delta", "partial_json": json.dumps(call[1])}
+        block = {"type": "tool_use", "id": key, "name": call[0], "input": call[1]}
+        opening, delta = block | {"input": {}}, {"type": "input_json_delta", "partial_json": json.dumps(call[1])}
     usage = usage or dict.fromkeys(("input", "cached", "output"), 0)
     counts = {"input_tokens": usage["input"] - usage["cached"], "cache_read_input_tokens": usage["cached"]}
-    message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "content": [], "usage": counts}
+    message = {"id": f"msg_{key}", "type": "message", "role": "assistant", "usage": counts}
     stop = {"stop_reason": "tool_use" if call else "end_turn"}
-    return [
-        {"type": "message_start", "message": message},
-        {"type": "content_block_start", "index": 0, "content_block": block},
+    events: list[Json] = [
+        {"type": "message_start", "message": message | {"content": []}},
+        {"type": "content_block_start", "index": 0, "content_block": opening},
         {"type": "content_block_delta", "index": 0, "delta": delta},
         {"type": "content_block_stop", "index": 0},
         {"type": "message_delta", "delta": stop, "usage": {"output_tokens": usage["output"]}},
         {"type": "message_stop"},
     ]
+    return Reply({**message, **stop, "content": [block]}, events)
 
 
-def chat(number: int, call: Call | None, usage: Usage | None) -> list[Json]:
-    delta: Json = {"content": "done"}
+def chat(key: str, call: Call | None, text: str, usage: Usage | None = None) -> Reply:
+    """Arguments that are text are sent as they are, so that they can be malformed."""
+    message: Json = {"role": "assistant", "content": text}
     if call:
-        function = {"name": call[0], "arguments": json.dumps(call[1])}
-        delta = {"tool_calls": [{"index": 0, "id": f"call_{number}", "type": "function", "function": function}]}
-    chunk: Json = {"choices": [{"index": 0, "delta": delta, "finish_reason": "tool_calls" if call else "stop"}]}
+        function = {"name": call[0], "arguments": call[1] if isinstance(call[1], str) else json.dumps(call[1])}
+        message["tool_calls"] = [{"index": 0, "id": key, "type": "function", "function": function}]
+    choice: Json = {"index": 0, "finish_reason": "tool_calls" if call else "stop"}
+    common: Json = {"id": key}
     if usage:
         cached = {"prompt_tokens_details": {"cached_tokens": usage["cached"]}}
-        chunk["usage"] = {"prompt_tokens": usage["input"], "completion_tokens": usage["output"]} | cached
-    return [chunk]
+        common["usage"] = {"prompt_tokens": usage["input"], "completion_tokens": usage["output"]} | cached
+    chunk = common | {"choices": [choice | {"delta": message}]}
+    return Reply(common | {"choices": [choice | {"message": message}]}, [chunk])
 
 
-def responses(number: int, call: Call | None, body: Json) -> list[Json]:
-    """Codex keeps a server's tools in a namespace. With its own models they are called from JavaScript."""
-    item: Json = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "done"}]}
-    if call and any(tool.get("name") == "exec" for group in tools_of(body) for tool in group.get("tools", [group])):
-        code = f"text(await tools.{call[0]}({json.dumps(call[1])}))"
-        item = {"type": "custom_tool_call", "call_id": f"call_{number}", "name": "exec", "input": code}
+def responses(key: str, call: Call | None, text: str, usage: Usage | None = None) -> Reply:
+    """A tool's name may be `namespace.name`. The arguments of Codex's `exec` are JavaScript."""
+    item: Json = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
+    if call and call[0] == "exec":
+        item = {"type": "custom_tool_call", "call_id": key, "namespace": "functions", "name": "exec", "input": call[1]}
     elif call:
-        namespace, name = re.findall(r"(?:(mcp__.+?)__)?(.+)", call[0])[0]
-        item = {"type": "function_call", "call_id": f"call_{number}", "name": name, "arguments": json.dumps(call[1])}
+        namespace, _, name = call[0].rpartition(".")
+        item = {"type": "function_call", "call_id": key, "name": name, "arguments": json.dumps(call[1])}
         item |= {"namespace": namespace} if namespace else {}
-    return [
-        {"type": "response.output_item.done", "item": item},
-        {"type": "response.completed", "response": {"id": f"resp_{number}"}},
+    item["id"] = f"item_{key}"
+    whole: Json = {"id": f"resp_{key}", "object": "response", "output": [item]}
+    if usage:
+        total = usage["input"] + usage["output"]
+        whole["usage"] = {"input_tokens": usage["input"], "output_tokens": usage["output"], "total_tokens": total}
+    events: list[Json] = [
+        {"type": "response.created", "response": {"id": whole["id"]}},
+        {"type": "response.output_item.done", "output_index": 0, "item": item},
+        {"type": "response.completed", "response": whole},
     ]
+    return Reply(whole, events)
 
 
-def gemini(call: Call | None) -> list[Json]:
-    part = {"functionCall": {"name": call[0], "args": call[1]}} if call else {"text": "done"}
-    return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
+def gemini(key: str, call: Call | None, text: str, usage: Usage | None = None) -> Reply:
+    part = {"functionCall": {"name": call[0], "args": call[1]}} if call else {"text": text}
+    whole: Json = {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
+    if usage:
+        whole["usageMetadata"] = {"promptTokenCount": usage["input"]}
+    return Reply(whole, [whole])
+
+
+def event_stream(events: list[Json]) -> str:
+    names = (f"event: {event['type']}\n" if "type" in event else "" for event in events)
+    return "".join(f"{name}data: {json.dumps(event)}\n\n" for name, event in zip(names, events, strict=True))
+
+
+class ModelHandler(BaseHTTPRequestHandler):
+    """Replies in the API that the request's path shows. A subclass decides what the model says."""
+
+    def respond(self, body: Json, size: int) -> None:
+        raise NotImplementedError
+
+    def do_POST(self) -> None:
+        data = self.rfile.read(int(self.headers["Content-Length"]))
+        self.respond(json.loads(data), len(data))
+
+    def reply(self, body: Json, key: str, call: Call | None, text: str, usage: Usage | None) -> None:
+        apis = {"/messages": anthropic, "/responses": responses, "enerateContent": gemini}
+        api = next((api for sign, api in apis.items() if sign in self.path), chat)
+        whole, events = api(key, call, text, usage)
+        if body.get("stream") or "stream" in self.path:
+            self.send(200, "text/event-stream", event_stream(events) + "data: [DONE]\n\n" * (api is chat))
+        else:
+            self.send(200, "application/json", json.dumps(whole))
+
+    def send(self, status: int, kind: str, text: str) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", kind)
+        self.send_header("Content-Length", str(len(text.encode())))
+        self.end_headers()
+        self.wfile.write(text.encode())
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def for_codex(call: Call, body: Json) -> Call:
+    """Codex keeps a server's tools in a namespace. With its own models they are called from JavaScript."""
+    if any(tool.get("name") == "exec" for group in tools_of(body) for tool in group.get("tools", [group])):
+        return "exec", f"text(await tools.{call[0]}({json.dumps(call[1])}))"
+    return re.sub(r"^(mcp__.+?)__", r"\1.", call[0]), call[1]
 
 
 def tools_of(body: Json) -> list[Json]:
@@ -76,28 +139,13 @@ def tools_of(body: Json) -> list[Json]:
 
 
 def handler(script: list[Call], usages: list[Usage], *, reports: bool) -> type[BaseHTTPRequestHandler]:
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self) -> None:
-            data = self.rfile.read(int(self.headers["Content-Length"]))
-            body = json.loads(data)
+    class Handler(ModelHandler):
+        def respond(self, body: Json, size: int) -> None:
             call = script.pop(0) if script and tools_of(body) else None
-            usages.append(usage := {"input": len(data) // 4, "cached": len(data) // 5, "output": 7 + len(usages)})
-            if "/responses" in self.path:
-                events = responses(len(usages), call, body)
-            elif ":streamGenerateContent" in self.path:
-                events = gemini(call)
-            else:
-                reply = anthropic if "/messages" in self.path else chat
-                events = reply(len(usages), call, usage if reports else None)
-            self.send_response(200)
-            self.send_header("Content-Type", "text/event-stream")
-            self.end_headers()
-            for event in events:
-                name = f"event: {event['type']}\n" if "type" in event else ""
-                self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
-
-        def log_message(self, *_: object) -> None:
-            pass
+            if call and "/responses" in self.path:
+                call = for_codex(call, body)
+            usages.append(usage := {"input": size // 4, "cached": size // 5, "output": 7 + len(usages)})
+            self.reply(body, f"call_{len(usages)}", call, "" if call else "done", usage if reports else None)
 
     return Handler
 

@@ -23,7 +23,7 @@ from benchmarks.kit.figures import Figures, Table, Target, losses, number
 from benchmarks.kit.fronts import listening
 from benchmarks.kit.processes import LOOPBACK, TOOLTARE, Failure, free_port
 from benchmarks.kit.timing import percentile_ms
-from benchmarks.programs.scripted_model import anthropic
+from benchmarks.programs.scripted_model import anthropic, event_stream
 from benchmarks.programs.server import rows
 from tooltare.gateway.shapes import definition
 from tooltare.jsondata import JsonObject
@@ -55,8 +55,8 @@ class MockModel(BaseHTTPRequestHandler):
         if not self.path.partition("?")[0].endswith("/messages"):
             return self.send_error(404)
         self.arrivals.append((began, data))
-        events = anthropic(len(self.arrivals), None, {"input": len(data) // 4, "cached": 0, "output": 5})
-        reply = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events).encode()
+        usage = {"input": len(data) // 4, "cached": 0, "output": 5}
+        reply = event_stream(anthropic(str(len(self.arrivals)), None, "done", usage).events).encode()
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.send_header("Content-Length", str(len(reply)))

@@ -6,7 +6,8 @@ import anthropic
 import openai
 import pytest
 
-from tests.evals.model import chat, serving
+from benchmarks.programs.scripted_model import chat
+from tests.evals.model import serving
 from tooltare import Fit, TooltareError
 from tooltare.demo.tour import write_config
 

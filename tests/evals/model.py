@@ -1,4 +1,4 @@
-"""A scripted model that speaks all four APIs: `python model.py PORT SCRIPT.json COMMAND...` runs a command beside it.
+"""A model that is scripted by prompt. `python -m tests.evals.model PORT SCRIPT.json COMMAND...` serves a command.
 
 The script gives each prompt its steps. The model keeps no state: it counts the results in a request to find its place.
 A step is `[tool, arguments]`, the text of an answer, an HTTP status with its message, or `{"sleep": seconds}`.
@@ -11,9 +11,10 @@ import sys
 import threading
 import time
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from pathlib import Path
 
+from benchmarks.programs.scripted_model import ModelHandler
 from tooltare.clients.markers import markers_for
 from tooltare.models.request import read_prompt
 
@@ -39,64 +40,8 @@ def spelled(prompt, tool, arguments):
     return SPELLINGS.get(client, "{}__{}").format(server, name), arguments
 
 
-def anthropic(key, call, text):
-    block = (
-        {"type": "tool_use", "id": key, "name": call[0], "input": call[1]} if call else {"type": "text", "text": text}
-    )
-    opening = block | ({"input": {}} if call else {"text": ""})
-    delta = (
-        {"type": "input_json_delta", "partial_json": json.dumps(call[1])} if call else block | {"type": "text_delta"}
-    )
-    message = {"id": f"msg_{key}", "type": "message", "role": "assistant", "usage": {"input_tokens": INPUT_TOKENS}}
-    stop = {"stop_reason": "tool_use" if call else "end_turn"}
-    return message | stop | {"content": [block]}, [
-        {"type": "message_start", "message": message | {"content": []}},
-        {"type": "content_block_start", "index": 0, "content_block": opening},
-        {"type": "content_block_delta", "index": 0, "delta": delta},
-        {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": stop, "usage": {"output_tokens": 5}},
-        {"type": "message_stop"},
-    ]
-
-
-def chat(key, call, text):
-    message = {"role": "assistant", "content": text}
-    if call:
-        function = {"name": call[0], "arguments": call[1] if isinstance(call[1], str) else json.dumps(call[1])}
-        message["tool_calls"] = [{"index": 0, "id": key, "type": "function", "function": function}]
-    choice = {"index": 0, "finish_reason": "tool_calls" if call else "stop"}
-    common = {"id": key, "usage": {"prompt_tokens": INPUT_TOKENS, "completion_tokens": 5}}
-    return common | {"choices": [choice | {"message": message}]}, [common | {"choices": [choice | {"delta": message}]}]
-
-
-def responses(key, call, text):
-    item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}
-    if call and call[0] == "exec":
-        item = {"type": "custom_tool_call", "call_id": key, "namespace": "functions", "name": "exec", "input": call[1]}
-    elif call:
-        namespace, _, name = call[0].rpartition(".")
-        item = {"type": "function_call", "call_id": key, "name": name, "arguments": json.dumps(call[1])}
-        item |= {"namespace": namespace} if namespace else {}
-    item["id"] = f"item_{key}"
-    usage = {"input_tokens": INPUT_TOKENS, "output_tokens": 5, "total_tokens": INPUT_TOKENS + 5}
-    whole = {"id": f"resp_{key}", "object": "response", "output": [item], "usage": usage}
-    return whole, [
-        {"type": "response.created", "response": {"id": whole["id"]}},
-        {"type": "response.output_item.done", "output_index": 0, "item": item},
-        {"type": "response.completed", "response": whole},
-    ]
-
-
-def gemini(key, call, text):
-    part = {"functionCall": {"name": call[0], "args": call[1]}} if call else {"text": text}
-    candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
-    whole = {"candidates": [candidate], "usageMetadata": {"promptTokenCount": INPUT_TOKENS}}
-    return whole, [whole]
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+class Handler(ModelHandler):
+    def respond(self, body, size):
         if not self.path.partition("?")[0].endswith(("/messages", "/completions", "/responses", "enerateContent")):
             return self.send_error(404)
         self.server.requests.append(body)
@@ -105,24 +50,10 @@ class Handler(BaseHTTPRequestHandler):
         if isinstance(step, dict):
             return time.sleep(step["sleep"])
         if isinstance(step[0], int):
-            return self.answer(step[0], "application/json", json.dumps({"error": {"message": step[1]}}))
+            return self.send(step[0], "application/json", json.dumps({"error": {"message": step[1]}}))
         call, text = (None, step) if isinstance(step, str) else (spelled(prompt, *step), "")
-        whole, events = globals()[prompt.api](f"call_{len(prompt.results)}", call, text)
-        if not (body.get("stream") or "stream" in self.path):
-            return self.answer(200, "application/json", json.dumps(whole))
-        lines = (f"event: {e['type']}\n" if "type" in e else "" for e in events)
-        stream = "".join(f"{line}data: {json.dumps(event)}\n\n" for line, event in zip(lines, events, strict=True))
-        return self.answer(200, "text/event-stream", stream + "data: [DONE]\n\n" * (prompt.api == "chat"))
-
-    def answer(self, status, kind, text):
-        self.send_response(status)
-        self.send_header("Content-Type", kind)
-        self.send_header("Content-Length", str(len(text.encode())))
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-    def log_message(self, *_):
-        pass
+        usage = {"input": INPUT_TOKENS, "cached": 0, "output": 5}
+        return self.reply(body, f"call_{len(prompt.results)}", call, text, usage)
 
 
 @contextmanager

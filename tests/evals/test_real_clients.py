@@ -39,13 +39,14 @@ class Project:
         self.log, self.command = tmp_path / "calls.log", COMMANDS[client]
         self.server = [sys.executable, str(HERE / "server.py"), str(self.log)]
         self.rig = rig_of(tmp_path, client, {"tracker": self.server} if has_tracker else {})
+        self.rig.variables["PYTHONPATH"] = str(HERE.parents[1])
         self.rig.configure({"lanes": LANES, "search": {"semantic": False}})
 
     def run(self, *options, task=TASK, steps=STEPS, more=(), before=()):
         tasks, script = self.rig.root / "tasks.toml", self.rig.root / "script.json"
         tasks.write_text(tomlkit.dumps({"task": [task]}))
         script.write_text(json.dumps({task["prompt"]: steps}))
-        model = [sys.executable, str(HERE / "model.py"), str(PORT), str(script)]
+        model = [sys.executable, "-m", "tests.evals.model", str(PORT), str(script)]
         words = [*TOOLTARE, "eval", str(tasks), "--json", "--timeout=90", *options, "--", *self.command, *more]
         done = self.rig.run(*before, *model, *words)
         assert done.stdout, done.stderr
