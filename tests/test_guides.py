@@ -125,7 +125,7 @@ def test_a_guides_commands_print_what_it_shows(page, project, monkeypatch):
                 assert sent == {"find_tools", "get_weather"}
             else:
                 done = subprocess.run(words, input="", capture_output=True, encoding="utf-8", timeout=100)
-                assert done.returncode == 0, done.stderr
+                assert done.returncode == (3 if "may be worse" in "".join(command.shown) else 0), done.stderr
                 printed = done.stdout
             if program == "python":
                 assert printed == "I have added them up.\n"

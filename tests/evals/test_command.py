@@ -210,6 +210,7 @@ def test_an_interrupt_prints_the_finished_trials(user, name):
         (["--try", "none,good"], "Did you mean 'lane:good'?"),
         (["--try", "fit,fit"], "use --repeat"),
         (["--only", "3"], "there are only 1"),
+        (["--ceiling", "4096", "--reserve", "4096"], "leaves no room"),
         (["--html", "no/page.html"], "a folder that exists"),
     ],
 )
@@ -218,3 +219,35 @@ def test_bad_options_are_refused_before_the_model_is_asked(user, options, messag
     user.run(*options)
     assert (user.code, user.model.requests) == (2, [])
     assert message in user.err
+
+
+def test_a_cut_that_breaks_too_few_tasks_for_a_verdict_is_no_pass(user):
+    for _ in range(4):
+        user.add(CREATE)
+    user.run("--try", "none,lane:bad")
+    assert user.code == 3
+    assert "lane:bad may be worse than none: it broke 4 and fixed 0 of 4 tasks, too few tasks to tell" in user.out
+
+
+def test_tasks_that_fail_with_and_without_the_cut_are_no_pass(user):
+    user.add("done", answer="never")
+    user.run("--try", "none,lane:good")
+    assert user.code == 2
+    assert "No task passed under either." in user.out
+
+
+def test_the_kept_trials_of_a_lane_are_run_again_once_it_is_edited(user, tmp_path):
+    user.add(CREATE)
+    options = ["--try", "none,lane:good", "--results", tmp_path / "trials.jsonl"]
+    assert outcomes(user.trials(*options)) == ["passed", "passed"]
+    user.settings["lanes"] = {"good": LANES["bad"]}
+    assert outcomes(user.trials(*options)) == ["passed", "failed"]
+    assert "1 run of" in user.err
+
+
+def test_a_secret_that_a_failed_trial_quotes_is_not_printed_or_kept(user, tmp_path):
+    token = "ghp_" + "a1B2" * 9
+    user.add(f"The token is {token}", answer="never")
+    (trial,) = user.trials("--results", tmp_path / "trials.jsonl")
+    assert "The token is" in trial["reason"]
+    assert token not in user.out + user.err + (tmp_path / "trials.jsonl").read_text()

@@ -102,6 +102,7 @@ def _plan(args: Namespace) -> "Plan":
         raise TooltareError("Name a task file: `tooltare eval TASKS.toml -- claude`. `--suggest` drafts one.")
     if args.html and (args.html.is_dir() or not args.html.absolute().parent.is_dir()):
         raise TooltareError(f"Can't write {args.html}. Give --html a file in a folder that exists.")
+    options.check_reserve(args.ceiling, args.reserve)
     tasks = [task for file in args.files for task in read_tasks(file)]
     agent = _agent(args)
     return Plan(agent, tasks, variants_named(args.variants, agent.settings), args.repeat, args.only, args.results)

@@ -4,6 +4,8 @@ import re
 from argparse import ArgumentParser, ArgumentTypeError
 from pathlib import Path
 
+from tooltare.errors import TooltareError
+
 SCALES = {"": 1, "k": 1000, "m": 1_000_000}
 DEFAULT_DAYS = 90
 
@@ -63,3 +65,8 @@ def add_sessions(parser: ArgumentParser) -> None:
     parser.add_argument("--client", help="only this client, such as claude or codex")
     days = f"judge use by the sessions of the last N days (default: {DEFAULT_DAYS})"
     parser.add_argument("--days", type=positive, default=DEFAULT_DAYS, metavar="N", help=days)
+
+
+def check_reserve(ceiling: int | None, reserve: int | None) -> None:
+    if ceiling and reserve and reserve >= ceiling:
+        raise TooltareError("--reserve leaves no room for the request. Make it smaller than --ceiling.")

@@ -40,8 +40,7 @@ def run_fit(args: Namespace) -> int:
     from tooltare.cli.output import progress
     from tooltare.config.load import load_settings, switched_off
 
-    if args.ceiling and args.reserve and args.reserve >= args.ceiling:
-        raise TooltareError("--reserve leaves no room for the request. Make it smaller than --ceiling.")
+    options.check_reserve(args.ceiling, args.reserve)
     settings = load_settings(args.config)
     if switched_off(settings):
         progress("tooltare is switched off, so requests are only recorded.")

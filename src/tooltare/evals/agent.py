@@ -1,4 +1,4 @@
-"""What the two kinds of agent have in common: the plan of an evaluation, and the interface that runs one trial."""
+"""What the two kinds of agent have in common: the variants, the limits, and the interface that runs one trial."""
 
 import logging
 import socket
@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+
+import msgspec
 
 from tooltare.errors import TooltareError
 from tooltare.evals.monitor import Monitor
@@ -32,6 +34,11 @@ class Variant:
     @property
     def lane(self) -> str | None:
         return self.name.removeprefix("lane:") if self.name.startswith("lane:") else None
+
+    def settings_in(self, settings: Settings) -> str:
+        """The table of the config that defines this variant, as JSON."""
+        table = settings.lanes[self.lane] if self.lane else settings.fit if self.name == "fit" else {}
+        return msgspec.json.encode(table).decode()
 
 
 def variants_named(names: str, settings: Settings) -> list[Variant]:

@@ -10,7 +10,7 @@ from tooltare.evals.agent import Variant
 from tooltare.evals.results import Comparison, Evaluation, TaskChange, VariantResult, weakest_basis
 from tooltare.gateway.trial import TrialCall
 from tooltare.jsondata import JsonObject
-from tooltare.measure.advisor import NextStep
+from tooltare.measure.advisor import MAX_STEPS, NextStep
 from tooltare.redact import scrub
 from tooltare.report.view import Amount, Cell, Figure, Page, Section, dollars
 from tooltare.text import CUT, compact_json, plural
@@ -54,7 +54,7 @@ def evaluation_page(evaluation: Evaluation) -> Page:
         figures=tuple(map(_figure, evaluation.variants)),
         sections=(table, *broken),
         closing=(*verdicts, *_advice(evaluation)),
-        steps=tuple(_next_steps(evaluation))[:3],
+        steps=tuple(_next_steps(evaluation))[:MAX_STEPS],
         notes=(f"Totals of the judged trials. Tokens are {basis}, and costs are list prices. {writes}",),
         warnings=tuple(_warnings(evaluation)),
     )
@@ -67,7 +67,8 @@ def _row(variant: VariantResult) -> tuple[Cell, ...]:
 
 
 def _figure(variant: VariantResult) -> Figure:
-    remark = variant.comparison.verdict if variant.comparison else "the baseline"
+    found = variant.comparison
+    remark = "the baseline" if not found else "may be worse" if found.may_be_worse else found.verdict
     return Figure(variant.name, f"{variant.passed} of {variant.total} passed", remark)
 
 
@@ -75,7 +76,7 @@ def _broken_task(variant: str, task: TaskChange) -> Section:
     calls = [f"  called {_call_text(call)}" for call in task.failure.calls[:MAX_CALLS]] or ["  called no tool"]
     more = [f"  and {len(task.failure.calls) - MAX_CALLS:,} more"] * (len(task.failure.calls) > MAX_CALLS)
     reason = task.failure.reason
-    lines = (f"  {_clipped(task.prompt)}", *calls, *more, f"  {scrub(reason[:1].upper() + reason[1:], ())}.")
+    lines = (f"  {_clipped(task.prompt)}", *calls, *more, f"  {reason[:1].upper()}{reason[1:]}.")
     return Section(f"{variant} broke task {task.number}", lines, limit=None)
 
 
@@ -91,19 +92,23 @@ def _clipped(text: str) -> str:
 def _verdict(name: str, baseline: str, found: Comparison) -> str:
     if not found.tasks:
         return f"{name} against {baseline}: too few tasks to tell. No task was judged under both."
+    if not found.passed:
+        return f"{name} against {baseline}: too few tasks to tell. No task passed under either."
     counts = f"broke {len(found.broken)} and fixed {len(found.fixed)} of {plural(found.tasks, 'task')}"
     if found.verdict != "too few tasks to tell":
         return f"{name} is {found.verdict} than {baseline}: it {counts} (sign test, p = {found.p_value:.2g})."
+    if found.may_be_worse:
+        return f"{name} may be worse than {baseline}: it {counts}, too few tasks to tell from chance."
     return f"{name} against {baseline}: too few tasks to tell them apart. It {counts}."
 
 
 def _advice(evaluation: Evaluation) -> Iterator[str]:
     failures = [trial for trial in evaluation.trials if trial.outcome == "failed"]
     if failures and not any(variant.passed for variant in evaluation.variants):
-        yield f"No trial passed. In the first, {scrub(failures[0].reason, ())}."
+        yield f"No trial passed. In the first, {failures[0].reason}."
         yield "Check the tasks, and that your own rules let their tools run without asking."
     elif any(variant.comparison and variant.comparison.broken for variant in evaluation.variants):
-        yield "Where a tool was missing, add it to the lane or to `[fit] keep`. `--repeat` rules out chance."
+        yield "Where a tool was missing, add it to the lane or to `[fit] keep`. More tasks rule out chance."
 
 
 def _next_steps(evaluation: Evaluation) -> Iterator[NextStep]:

@@ -18,6 +18,8 @@ from tooltare.models.model import Basis
 
 # A verdict needs a one-sided sign test to reach this, which takes five tasks that all change the same way.
 SIGNIFICANCE = 0.05
+# The exit codes other than 0.
+WORSE, NOT_COMPARED, MAY_BE_WORSE = 1, 2, 3
 
 # `unjudged` is a trial that says nothing of its variant, such as one that met a provider's outage.
 type TrialOutcome = Literal["passed", "failed", "unjudged"]
@@ -31,6 +33,7 @@ class Trial(msgspec.Struct, frozen=True, kw_only=True):
     variant: str
     repeat: int
     conditions: str  # a digest of the agent, the model and the limits
+    variant_settings: str = "{}"  # as JSON: the lane's table, or `[fit]`
     outcome: TrialOutcome
     reason: str  # why it did not pass
     turns: int
@@ -83,6 +86,12 @@ class Comparison:
     fixed: tuple[TaskChange, ...]
     p_value: float
     verdict: Verdict
+    passed: int  # of `tasks`, those that passed at least once under either
+
+    @property
+    def may_be_worse(self) -> bool:
+        """It broke more tasks than it fixed, but too few to rule out chance."""
+        return len(self.broken) > len(self.fixed) and self.verdict != "worse"
 
 
 @dataclass(frozen=True)
@@ -117,12 +126,14 @@ class Evaluation:
 
     @property
     def exit_code(self) -> int:
-        """A variant that could not be compared with the baseline has not been shown to be fine."""
+        """0 only if each variant was compared with the baseline, and broke no more tasks than it fixed."""
         comparisons = [variant.comparison for variant in self.variants if variant.comparison]
         if any(comparison.verdict == "worse" for comparison in comparisons):
-            return 1
-        compared = self.variants[0].total and all(comparison.tasks for comparison in comparisons)
-        return 0 if compared and not self.stopped else 2
+            return WORSE
+        # Tasks that fail with and without a cut say nothing about it.
+        if self.stopped or not self.variants[0].total or not all(comparison.passed for comparison in comparisons):
+            return NOT_COMPARED
+        return MAY_BE_WORSE if any(comparison.may_be_worse for comparison in comparisons) else 0
 
 
 def variant_results(
@@ -155,12 +166,13 @@ def compare(tasks: Mapping[str, Task], baseline: Sequence[Trial], variant: Seque
     """A sign test over tasks. Repeats make a task's rate surer, but they are not more tasks."""
     broken: list[TaskChange] = []
     fixed: list[TaskChange] = []
-    paired = 0
+    paired = passed = 0
     for number, (key, task) in enumerate(tasks.items(), 1):
         before, after = ([trial for trial in side if trial.task == key] for side in (baseline, variant))
         if not (before and after):
             continue
         paired += 1
+        passed += any(trial.outcome == "passed" for trial in (*before, *after))
         if change := _pass_rate(after) - _pass_rate(before):
             failure = next(trial for trial in (before if change > 0 else after) if trial.outcome == "failed")
             (fixed if change > 0 else broken).append(TaskChange(number, task.prompt, failure))
@@ -168,7 +180,7 @@ def compare(tasks: Mapping[str, Task], baseline: Sequence[Trial], variant: Seque
     p_value = sum(math.comb(changed, count) for count in range(min(len(broken), len(fixed)) + 1)) / 2**changed
     direction: Verdict = "worse" if len(broken) > len(fixed) else "better"
     verdict: Verdict = direction if p_value <= SIGNIFICANCE else "too few tasks to tell"
-    return Comparison(paired, tuple(broken), tuple(fixed), p_value, verdict)
+    return Comparison(paired, tuple(broken), tuple(fixed), p_value, verdict, passed)
 
 
 def _pass_rate(trials: Sequence[Trial]) -> float:

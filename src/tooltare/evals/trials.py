@@ -21,6 +21,7 @@ from tooltare.gateway.trial import TRIAL_VARIABLE, TrialGuard
 from tooltare.git import project_root
 from tooltare.launch.process import run_headless, stopping_on_signals
 from tooltare.processes.scratch import scratch_folder
+from tooltare.redact import scrub
 from tooltare.text import plural, summary
 
 # After this many trials in a row without an answer from the model, it is taken to be down.
@@ -56,12 +57,14 @@ class Plan:
 
     @cached_property
     def kept(self) -> dict[PlannedTrial, Trial]:
-        """The judged trials of earlier runs that belong to this evaluation."""
+        """The judged trials of earlier runs that belong to this evaluation. Those of an edited lane do not."""
+        current = {variant.name: variant.settings_in(self.agent.settings) for variant in self.variants}
         trials = read_trials(self.results) if self.results else []
         found = {
             PlannedTrial(trial.task, trial.variant, trial.repeat): trial
             for trial in trials
             if trial.conditions == self.conditions and trial.outcome != "unjudged"
+            if trial.variant_settings == current.get(trial.variant)
         }
         return {planned: found[planned] for planned in self._interleaved(()) if planned in found}
 
@@ -155,8 +158,9 @@ def _run_trial(plan: Plan, planned: PlannedTrial) -> Trial:
     return Trial(
         **planned._asdict(),
         conditions=plan.conditions,
+        variant_settings=Variant(planned.variant).settings_in(agent.settings),
         outcome=outcome,
-        reason=reason,
+        reason=scrub(reason, ()),  # it may quote the model, or the output of a check
         turns=monitor.turns,
         input_tokens=monitor.input_tokens,
         basis=monitor.basis,
