@@ -85,10 +85,15 @@ def print_steps(steps: Sequence[NextStep], out: Console | None = None) -> None:
     out = out or console()
     out.print("", plain("Next steps, with the tokens that each saves per request (estimated)", "bold cyan"), sep="\n")
     figures = [f"{step.tokens:,}{'+' if step.at_least else ''}" if step.tokens else "?" for step in steps]
-    left, middle = max(map(len, figures)) + 2, max(len(step.command) for step in steps)
+    left = max(map(len, figures)) + 2
+
+    def fits(step: NextStep, column: int) -> bool:
+        return len(step.command) + 2 <= column <= out.width - left - 2 - len(step.reason)
+
+    # The reasons start in one column: the one at which most of them fit beside their commands.
+    column = max(sorted(len(step.command) + 2 for step in steps), key=lambda at: sum(fits(s, at) for s in steps))
     for step, figure in zip(steps, figures, strict=True):
-        room = out.width - left - len(step.command) - len(step.reason) - 2
-        gap = " " * min(middle - len(step.command) + 2, room) if room >= 2 else "\n" + " " * (left + 4)
+        gap = " " * (column - len(step.command)) if fits(step, column) else "\n" + " " * (left + 4)
         out.print(plain(f"{figure:>{left}}  ") + plain(step.command, "bold") + plain(gap + step.reason), soft_wrap=True)
 
 
