@@ -20,10 +20,14 @@ RUN_EXAMPLE = "`tooltare run --lane coding -- claude`"
 
 def lanes_arguments(parser: ArgumentParser) -> None:
     actions = parser.add_subparsers(dest="action", metavar="ACTION", required=True)
-    listing = actions.add_parser("list", help="list the lanes in the config")
-    showing = actions.add_parser("show", help="start a lane's servers, and list and price its tools")
+
+    def add_action(name: str, summary: str) -> ArgumentParser:
+        return actions.add_parser(name, help=summary, description=f"{summary}.")
+
+    listing = add_action("list", "List the lanes in the config")
+    showing = add_action("show", "Start a lane's servers, and list and price its tools")
     showing.add_argument("name", metavar="LANE")
-    suggesting = actions.add_parser("suggest", help="derive a lane from past sessions")
+    suggesting = add_action("suggest", "Derive a lane from past sessions")
     suggesting.add_argument(
         "name", nargs="?", default="suggested", metavar="LANE", help="its name (default: suggested)"
     )

@@ -131,7 +131,6 @@ def accept_arguments(parser: ArgumentParser) -> None:
 
 
 def run_accept(args: Namespace) -> int:
-    from tooltare.cli.output import show
     from tooltare.gateway.health import accept_changes
 
     accepted = _with_gateway(args, lambda gateway: accept_changes(gateway, args.tools))
