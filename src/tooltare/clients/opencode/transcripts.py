@@ -14,7 +14,7 @@ from msgspec import Raw
 from tooltare.clients.base import Client
 from tooltare.clients.config.reader import read_config
 from tooltare.clients.content import describe
-from tooltare.clients.folders import from_variable
+from tooltare.clients.opencode.plugins import data_folder
 from tooltare.clients.opencode.prompt import BUILTINS
 from tooltare.clients.outcomes import outcome_of_call
 from tooltare.clients.rows import DAMAGED, looks_like_a_call, note_unreadable, part, size_of, text_of, unknown_type
@@ -92,7 +92,7 @@ _INNER = msgspec.json.Decoder(_Inner)
 
 
 def sessions(client: Client, since: float) -> Iterator[Session]:
-    folder = from_variable("XDG_DATA_HOME", Path.home() / ".local" / "share") / "opencode"
+    folder = data_folder()
     path = (folder / (os.environ.get("OPENCODE_DB") or "opencode.db")).absolute()
     if not path.is_file():
         if (older := folder / "storage" / "session").is_dir():
