@@ -82,13 +82,15 @@ class Finding:
 
 def total_saving(findings: Iterable[Finding]) -> int:
     """What one client's fixes save together. A part of the request that several of them cut counts once."""
-    total = 0
+    alone: list[int] = []
     claims: dict[tuple[str, str], list[int]] = defaultdict(list)
     for finding in findings:
-        total += finding.tokens
+        alone.append(finding.tokens)
         for part, tokens in finding.parts.items():
             claims[part].append(tokens)
-    return total - sum(sum(tokens) - max(tokens) for tokens in claims.values())
+    twice = sum(sum(tokens) - max(tokens) for tokens in claims.values())
+    # Parts are counted one by one, so they can add up to a little more than their whole.
+    return max([sum(alone) - twice, *alone]) if twice else sum(alone)
 
 
 def count_fixes(count: int) -> str:

@@ -37,7 +37,7 @@ class Variant:
 
     def settings_in(self, settings: Settings) -> str:
         """The table of the config that defines this variant, as JSON."""
-        table = settings.lanes[self.lane] if self.lane else settings.fit if self.name == "fit" else {}
+        table: object = settings.lanes[self.lane] if self.lane else settings.fit if self.name == "fit" else {}
         return msgspec.json.encode(table).decode()
 
 
