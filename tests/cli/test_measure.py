@@ -6,6 +6,8 @@ import pytest
 
 from tests.clients import sent
 from tooltare.cli.main import main
+from tooltare.measure.advisor import FIT_KEEPS
+from tooltare.tools.search.finder import Finder
 
 
 @pytest.fixture
@@ -149,11 +151,14 @@ def heavy_request(project, tools=120, result=""):
     return "heavy"
 
 
-def test_the_figure_of_the_fit_step_is_the_cut_that_fit_shows(measure, project):
-    (step, *_) = json.loads(measure(heavy_request(project), "--json")[1])["next_steps"]
+def test_the_fit_step_searches_no_tools_and_promises_about_the_cut_that_fit_shows(measure, project, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.delattr(Finder, "rank")
+        (step, *_) = json.loads(measure(heavy_request(project), "--json")[1])["next_steps"]
     fitted = json.loads(measure("heavy", "--fit", "--json")[1])
     assert step["command"].startswith("tooltare fit --upstream")
-    assert step["tokens"] == fitted["before"]["total_tokens"] - fitted["total_tokens"] > 15_000
+    cut = fitted["before"]["total_tokens"] - fitted["total_tokens"]
+    assert 15_000 < cut - FIT_KEEPS <= step["tokens"] <= cut == fitted["next_steps"][0]["tokens"]
 
 
 @pytest.mark.parametrize(

@@ -3,12 +3,11 @@
 import threading
 from collections.abc import Callable, Collection
 from contextlib import suppress
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from cachetools import LRUCache
 
 from tooltare.errors import TooltareError
-from tooltare.models.local_server import LocalServer
 from tooltare.models.model import model_named
 from tooltare.proxy.fit.apis import dialect_for
 from tooltare.proxy.fit.clearing import Window
@@ -20,6 +19,9 @@ from tooltare.proxy.fit.turn import Turn
 from tooltare.proxy.fit.window import TokenCounter
 from tooltare.settings import Settings
 from tooltare.tools.rules import Rules
+
+if TYPE_CHECKING:
+    from tooltare.models.local_server import LocalServer
 
 # Asks the model's server about a model, with a key.
 type AskServer = Callable[[str, str], LocalServer | None]
