@@ -52,3 +52,38 @@ async def test_jobs_are_named_when_the_script_fails_or_exits(desk, ending):
 async def test_a_script_that_can_only_read_does_not_wait_for_its_jobs(desk):
     code = "async def job():\n    await test_lab.hold()\nasyncio.create_task(job())\n'done'"
     assert "Cut off unfinished: 1 background job." in await desk.output(code, Risk.READ)
+
+
+START = "lambda *_: asyncio.create_task(crm.update(id=1))"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f"loop.call_later(0.02, {START})",
+        f"loop.call_at(loop.time() + 0.02, {START})",
+        "loop.call_later(0.02, asyncio.create_task, crm.update(id=1))",
+        f"asyncio.create_task(time.now()).add_done_callback({START})",
+    ],
+)
+async def test_a_job_that_only_a_callback_would_start_is_finished(desk, line):
+    assert await desk.output(f"loop = asyncio.get_running_loop()\n{line}\n'done'") == "done"
+    assert updated(desk) == [1]
+
+
+async def test_a_timer_that_does_not_get_to_go_off_is_named(desk):
+    line = f"asyncio.get_running_loop().call_later(3600, {START})"
+    outcome = await desk.run(f"{line}\nexit()")
+    assert f"Cut off unfinished: 1 background job. Await jobs to see them through.\n  at line 1: {line}" in (
+        outcome.result.text
+    )
+    assert updated(desk) == []
+
+
+async def test_a_timeout_and_a_cancelled_timer_are_no_jobs(desk):
+    code = f"""loop, task = asyncio.get_running_loop(), asyncio.create_task(time.now())
+loop.call_later(3600, task.cancel)
+loop.call_later(3600, {START}).cancel()
+await asyncio.wait_for(task, 3600)
+'done'"""
+    assert await desk.output(code) == "done"

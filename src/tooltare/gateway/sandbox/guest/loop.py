@@ -12,11 +12,13 @@ import marshal
 import sys
 from collections.abc import Awaitable, Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from .numbers import Number, patch_encoder
 
 type HostCallback = Callable[..., Awaitable[list[tuple[str, bool]]]]
 
+FILENAME = "<script>"
 BUSY_SECONDS = 0.01  # a script that polls with `sleep(0)` must still get its answers
 
 
@@ -94,6 +96,8 @@ def jsonable(value: Any) -> Any:
 
 
 class Loop(asyncio.BaseEventLoop):
+    """The script's event loop. It waits for tool calls and timers, and for nothing else."""
+
     def __init__(self, host: HostChannel) -> None:
         super().__init__()
         self._selector = self
@@ -103,6 +107,7 @@ class Loop(asyncio.BaseEventLoop):
         self._resumed = 0.0
         self.is_ending = False  # only background jobs are left, and one that never waits must not hold the loop
         self._pause: float | None = 0
+        self._timer_lines: WeakKeyDictionary[asyncio.TimerHandle, int] = WeakKeyDictionary()
 
     async def call(
         self, tool: str, positional: tuple[Any, ...], keywords: dict[str, Any], as_text: bool, sources: list[int]
@@ -118,6 +123,20 @@ class Loop(asyncio.BaseEventLoop):
             if self._calls.pop(number, None):
                 self._host.send("CancelRequest", number=number)
             raise
+
+    def call_at(self, when: float, callback: Callable[..., object], *args: Any, **options: Any) -> asyncio.TimerHandle:
+        """Note a timer that the script sets itself, since it may start a job. One that only cancels is a timeout."""
+        timer, caller = super().call_at(when, callback, *args, **options), sys._getframe(1)
+        if caller.f_code is Loop.call_later.__code__:
+            caller = sys._getframe(2)
+        if caller.f_code.co_filename == FILENAME and getattr(callback, "__name__", "") != "cancel":
+            self._timer_lines[timer] = caller.f_lineno
+        return timer
+
+    def timer_lines(self) -> list[int]:
+        """The line that set each of the script's own timers that has yet to go off."""
+        waiting = (timer for timer in vars(self)["_scheduled"] if not timer.cancelled())
+        return [self._timer_lines[timer] for timer in waiting if timer in self._timer_lines]
 
     def run_while_busy(self) -> None:
         outer, task = asyncio.get_running_loop(), asyncio.current_task()

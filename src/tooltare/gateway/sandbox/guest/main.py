@@ -18,10 +18,9 @@ from typing import Any
 
 from . import library, numbers, output, servers
 from .analysis import Names, tool_uses
-from .loop import HostCallback, HostChannel, Loop
+from .loop import FILENAME, HostCallback, HostChannel, Loop
 from .rewrite import ARGUMENTS, LAST_VALUE, RETURN, rewritten
 
-FILENAME = "<script>"
 SCRATCH_FOLDER = "/data"  # the engine's own, in memory
 # Scripts often use these without the import, and they are loaded anyway.
 PRELOADED = (asyncio, json, math, re)
@@ -34,7 +33,7 @@ class _Return(BaseException):
 
 
 class _BackgroundJobs:
-    """The tasks that a script starts: which are still running, and which failed without the script noticing."""
+    """The tasks and timers that a script starts: which are unfinished, and which failed without the script noticing."""
 
     def __init__(self, loop: Loop) -> None:
         self.cut_off: list[int] = []
@@ -43,16 +42,12 @@ class _BackgroundJobs:
         self._failed: list[asyncio.Task[Any]] = []
         loop.set_task_factory(self._create)
 
-    def running(self) -> list[asyncio.Task[Any]]:
-        """Leaves out a task that is just one tool call, since the gateway sees a write through by itself."""
-        tasks = [task for task in asyncio.all_tasks(self._loop) if not task.cancelling()]
+    def unfinished(self) -> list[int]:
+        """The line of the script at which each unfinished job stands, or 0 where it stands in none."""
         if not (self.mentions_tools or self._loop.call_count):  # its jobs are cancelled, as `asyncio.run` does
             return []
-        return [task for task in tasks if not _is_tool_call(task) and task.get_stack(limit=1)]
-
-    def note_cut_off(self) -> None:
-        frames = (task.get_stack(limit=1)[0] for task in self.running())
-        self.cut_off = sorted(frame.f_lineno if frame.f_code.co_filename == FILENAME else 0 for frame in frames)
+        tasks = (task for task in asyncio.all_tasks(self._loop) if not task.cancelling())
+        return sorted([*(line for task in tasks for line in _unfinished_lines(task)), *self._loop.timer_lines()])
 
     def failures(self) -> list[dict[str, Any]]:
         errors = [task.exception() for task in self._failed if task._log_traceback]  # no one has asked for those
@@ -64,8 +59,14 @@ class _BackgroundJobs:
         return task
 
 
-def _is_tool_call(task: asyncio.Task[Any]) -> bool:
-    return any(frame.f_globals is vars(servers) for frame in task.get_stack(limit=1))
+def _unfinished_lines(task: asyncio.Task[Any]) -> Iterator[int]:
+    """The gateway sees a write through by itself, so a task that is one tool call counts only for its callbacks."""
+    for frame in task.get_stack(limit=1):
+        if frame.f_globals is not vars(servers):
+            yield frame.f_lineno if frame.f_code.co_filename == FILENAME else 0
+        else:
+            codes = (getattr(callback, "__code__", None) for callback, _ in task._callbacks or ())
+            yield from (code.co_firstlineno for code in codes if code and code.co_filename == FILENAME)
 
 
 async def main(exchange: HostCallback, finish: Callable[..., Awaitable[None]]) -> None:
@@ -148,17 +149,17 @@ async def _drive(loop: Loop, script: ModuleType, task: asyncio.Task[Any], jobs: 
             await loop.wait()
             run()
         value, loop.is_ending = task.result(), True
-        while grace > 0 and jobs.running():
+        while grace > 0 and jobs.unfinished():
             began = loop.time()
             run()
-            if loop.is_stuck or not jobs.running():
+            if loop.is_stuck or not jobs.unfinished():
                 break
             for_tools = loop.has_calls
             await loop.wait(longest=grace)
             grace -= 0 if for_tools else loop.time() - began
         return value
     finally:
-        jobs.note_cut_off()
+        jobs.cut_off = jobs.unfinished()
         loop.abandon_calls()
         loop.set_exception_handler(lambda *_: None)
         if [left.cancel() for left in asyncio.all_tasks(loop)]:
