@@ -106,6 +106,9 @@ def _run(words: list[str]) -> int:
         os.getcwd()  # noqa: PTH109 (`--help` doesn't import pathlib)
     except FileNotFoundError:
         raise TooltareError("The working folder has been deleted. Change to another, and run this again.") from None
+    from tooltare.store.state import delete_expired
+
+    delete_expired()  # no gateway may have run since they expired
     if args.command is None:
         return int(_module("audit").show_overview())
     return int(getattr(_module(args.command), f"run_{args.command}")(args))

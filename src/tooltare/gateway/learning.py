@@ -18,19 +18,16 @@ from tooltare.config.variables import expand
 from tooltare.errors import StateUnavailableError
 from tooltare.gateway.log import SessionLog
 from tooltare.gateway.protocol.result import ToolResult
-from tooltare.gateway.results import shared_vault
-from tooltare.gateway.results import store as results
 from tooltare.gateway.results.parts import Parts
 from tooltare.gateway.runtime import Runtime
 from tooltare.jsondata import JsonObject
-from tooltare.store.state import LocalState, State, open_state
+from tooltare.store.state import PLACEHOLDERS, RESULTS, SHAPES, LocalState, State, open_state
 from tooltare.tools import returns
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.outline import THOROUGH_SEARCH
 from tooltare.tools.shape import Shape
 from tooltare.tools.tool import Tool
 
-BUCKET = "shapes"
 DELAY_SECONDS = 1
 # A tool that is called in a tight loop is sampled: this many of its results are read in each round.
 SAMPLE_RESULTS = 32
@@ -99,7 +96,7 @@ class Learning:
 
     def __init__(self, runtime: Runtime, owner: str) -> None:
         self._runtime, self._key = runtime, (owner,)
-        self._bucket = runtime.state.bucket(BUCKET, keep_seconds=runtime.settings.history.keep_days * 86400)
+        self._bucket = runtime.state.bucket(SHAPES, keep_seconds=runtime.settings.history.keep_days * 86400)
         self._samples: dict[Tool, _Sample] = {}
         self._saving = asyncio.Lock()
         self._shown: WeakKeyDictionary[SessionLog, Shown] = WeakKeyDictionary()
@@ -177,9 +174,9 @@ def forget_stored() -> int:
     from tooltare.config.load import load_settings
 
     def clear(state: State) -> int:
-        for name in (BUCKET, shared_vault.BUCKET):
+        for name in (SHAPES, PLACEHOLDERS):
             state.bucket(name).clear()
-        return state.bucket(results.BUCKET).clear()
+        return state.bucket(RESULTS).clear()
 
     count = clear(LocalState())  # first, since a config that can't be read must not keep anything on disk
     url = expand(load_settings().store.url or "", os.environ)

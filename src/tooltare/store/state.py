@@ -21,6 +21,9 @@ from tooltare.files import private_dir, write_atomic
 
 type Key = tuple[str, ...]
 
+# The buckets that hold what tools returned, and whose values expire.
+RESULTS, SHAPES, PLACEHOLDERS = "results", "shapes", "placeholders"
+
 SWEEP_EVERY_SECONDS = 600
 # A file that another process is still writing bears the present time, not yet its expiry.
 SWEEP_GRACE_SECONDS = 60
@@ -75,6 +78,15 @@ def open_state(url: str | None) -> State:
     from tooltare.store.redis_state import RedisState
 
     return RedisState(url)
+
+
+def delete_expired() -> None:
+    """Delete the local results and shapes that have expired. A running gateway does this for itself.
+
+    Each file bears its own expiry, so no config is read.
+    """
+    for name in (RESULTS, SHAPES):
+        LocalState().bucket(name, keep_seconds=0).sweep()
 
 
 def name_of(key: Key) -> str:

@@ -10,6 +10,7 @@ import time
 import pytest
 
 from tooltare import paths
+from tooltare.cli.main import main
 from tooltare.gateway.learning import forget_stored
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.results.results import Results
@@ -246,6 +247,14 @@ def test_stored_results_are_for_the_owner_alone():
     store(result(LOG))
     (path,) = stored_files()
     assert [stat.S_IMODE(part.stat().st_mode) for part in (path, path.parent)] == [0o600, 0o700]
+
+
+def test_any_command_deletes_the_results_that_expired_while_no_gateway_ran():
+    store(result(LOG)), store(result(LOG))
+    expired, kept = stored_files()
+    os.utime(expired, (0, time.time() - 3600))
+    assert main(["completion", "bash"]) == 0
+    assert stored_files() == [kept]
 
 
 def test_forgetting_deletes_every_stored_result():

@@ -12,9 +12,8 @@ import msgspec
 from tooltare.errors import StateUnavailableError
 from tooltare.gateway.results.scan import scan
 from tooltare.gateway.results.vault import PLACEHOLDER, Hidden, Vault
-from tooltare.store.state import State
+from tooltare.store.state import PLACEHOLDERS, State
 
-BUCKET = "placeholders"
 # Every request reads all of an owner's secrets, since one may turn up again without the name that gave it away.
 MAX_SHARED_SECRETS = 2000
 
@@ -29,7 +28,7 @@ class SharedVault:
 
     def __init__(self, vault: Vault, state: State, owner: str, keep_hours: float) -> None:
         self._vault, self._owner = vault, owner
-        self._entries = state.bucket(BUCKET, keep_seconds=keep_hours * 3600)
+        self._entries = state.bucket(PLACEHOLDERS, keep_seconds=keep_hours * 3600)
         self._keys = state.bucket("placeholder-key")
         self._has_shared_key = False
         self._stored_secrets: bytes | None = None

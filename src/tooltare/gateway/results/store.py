@@ -11,9 +11,8 @@ from tooltare.errors import StateUnavailableError, TooltareError
 from tooltare.gateway.protocol.result import Fields
 from tooltare.gateway.results.vault import Hidden
 from tooltare.settings import ResultSettings
-from tooltare.store.state import SWEEP_EVERY_SECONDS, State
+from tooltare.store.state import RESULTS, SWEEP_EVERY_SECONDS, State
 
-BUCKET = "results"
 HANDLE_BYTES = 10
 WRITE_BEHIND_BYTES = 2 * 2**20
 MAX_UNWRITTEN = 8
@@ -36,7 +35,7 @@ class ResultStore:
         self._writer = ThreadPoolExecutor(1, "results")
         self._owner, self._settings = owner, settings
         self._keep_seconds = settings.keep_hours * 3600
-        self._bucket = state.bucket(BUCKET, keep_seconds=self._keep_seconds, max_bytes=settings.max_stored_mb * 2**20)
+        self._bucket = state.bucket(RESULTS, keep_seconds=self._keep_seconds, max_bytes=settings.max_stored_mb * 2**20)
         self._next_sweep = 0.0
         self.sweep_if_due()
 

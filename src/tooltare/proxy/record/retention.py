@@ -13,6 +13,7 @@ from tooltare.jsondata import JsonObject, as_objects
 from tooltare.store.calls import forget_calls
 from tooltare.store.database import open_store, store_path
 from tooltare.store.fit_states import forget_states
+from tooltare.store.state import delete_expired
 from tooltare.store.turns import forget_turns
 
 DAY_SECONDS = 86_400
@@ -43,6 +44,7 @@ class Forgotten:
 
 def expire(keep_days: int) -> None:
     """Apply the retention limit."""
+    delete_expired()
     forget(before=time.time() - keep_days * DAY_SECONDS)
 
 
