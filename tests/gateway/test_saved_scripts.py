@@ -13,6 +13,8 @@ from tooltare.errors import TooltareError
 from tooltare.gateway.sandbox.saved import as_function, functions_in
 from tooltare.gateway.saved_tools import SavedTools
 from tooltare.gateway.scope import Scope
+from tooltare.history.calls import reliability_of
+from tooltare.history.sessions import read_sessions
 
 REPORT = """
 from typing import Literal
@@ -141,3 +143,29 @@ def test_a_file_gives_the_same_tools_however_an_editor_saved_it(encoding, newlin
     (user_folder() / "report.py").write_text(REPORT, encoding, newline=newline)
     assert plain.reload()
     assert plain.functions == expected != {}
+
+
+def test_a_name_that_two_files_of_one_folder_define_is_no_tool_and_both_are_named(connect):
+    save()
+    (user_folder() / "report_old.py").write_text("async def wipe():\n    'Old.'\n    return 1", "utf-8")
+    client = connect(set_up())
+    answer = text(client.call("saved.wipe"))
+    assert "report.py and " in answer and "report_old.py both define wipe" in answer
+    assert text(client.call("saved.count_backlog", above=98)) == '{"count": 1}'
+
+
+def test_negative_numbers_are_choices_and_defaults_like_any_other():
+    source = "async def f(step: Literal[-1, 1] = -1, colour: Literal[Colour.RED, 'blue'] = Colour.RED):\n    'Doc.'"
+    (function,) = functions_in(source, Path("a.py"), {})
+    assert function.definition["inputSchema"]["properties"] == {"step": {"enum": [-1, 1], "default": -1}, "colour": {}}
+
+
+def test_its_calls_are_logged_as_a_scripts_and_not_as_the_models_own(connect, cli):
+    save()
+    client = connect(set_up())
+    client.call("saved.escalate", title="x")
+    client.close()
+    reliability = reliability_of(read_sessions())
+    assert (reliability.calls, reliability.calls_in_scripts) == (1, 3)
+    names = [line.partition(" B  ")[2] for line in cli("log").stdout.splitlines() if " B  " in line]
+    assert names == ["saved.escalate", "  saved.count_backlog", "  desk.list_tickets", "  desk.create_ticket"]

@@ -2,6 +2,7 @@
 
 import builtins
 import logging
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -52,16 +53,26 @@ class SavedTools:
         aliases = [*self._scope.all_aliases.values(), SERVER, RESERVED_SERVER]
         servers = {"servers": "servers"} | {a: f"servers.{a}" for a in aliases if not hasattr(builtins, a)}
         self._contents, self.functions, self.problems = contents, {}, []
+        by_name: dict[str, list[SavedFunction]] = defaultdict(list)
         for path, content in contents.items():
             try:
                 if isinstance(content, str):
                     raise TooltareError(content)
                 if not (found := functions_in(decode(content, path), path, servers)):
                     raise TooltareError(f"{path} has no async function with a docstring, so it gives no tool.")
-                self.functions |= {function.name: function for function in found}
+                for function in found:
+                    by_name[function.name].append(function)
             except TooltareError as error:
                 self.problems.append(str(error))
-                logger.warning("%s", error)
+        for name, namesakes in by_name.items():
+            # The nearest folder wins. Within one folder nothing says which file is meant, and one may be an old copy.
+            nearest = namesakes[-1]
+            if rival := next((one.path for one in namesakes if _is_beside(one.path, nearest.path)), None):
+                self.problems.append(f"{rival} and {nearest.path} both define {name}, so it is no tool. Rename one.")
+            else:
+                self.functions[name] = nearest
+        for problem in self.problems:
+            logger.warning("%s", problem)
         return True
 
     def tools(self, others: Sequence[Tool]) -> list[Tool]:
@@ -130,6 +141,10 @@ def _content(path: Path, *, needs_trust: bool) -> bytes | str:
     except TooltareError as error:
         return str(error)
     return content
+
+
+def _is_beside(file: Path, other: Path) -> bool:
+    return file != other and file.parent == other.parent
 
 
 def _risk(uses: frozenset[str], catalog: Catalog) -> Risk | None:

@@ -23,7 +23,7 @@ from tooltare.gateway.results.results import Results
 from tooltare.gateway.retrieval import Retrieval
 from tooltare.gateway.runtime import Runtime
 from tooltare.jsondata import JsonObject
-from tooltare.store.calls import Call, Outcome
+from tooltare.store.calls import Call, Outcome, saved_run
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.names import RESERVED_SERVER
 from tooltare.tools.outline import QUICK_SEARCH, THOROUGH_SEARCH
@@ -119,9 +119,10 @@ class Scripts:
     async def _run_saved(self, tool: Tool, arguments: JsonObject, context: CallContext) -> ToolResult:
         """A saved script runs under its own risk class, whatever the ceiling of its caller."""
         subrequests = SubrequestCaller(context.caller)
+        script = context.script or saved_run(context.log.id, context.began)
 
         async def call(name: str, sent: JsonObject) -> ToolResult:
-            inner = CallContext(name, sent, tool.risk, Route.SCRIPT, subrequests, context.log, context.script)
+            inner = CallContext(name, sent, tool.risk, Route.SCRIPT, subrequests, context.log, script)
             return await self._gate.call(inner)
 
         code = self._registry.saved.functions[tool.name].code

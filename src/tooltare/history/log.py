@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 
 from tooltare.clients.registry import NAMES_BY_MCP_NAME
 from tooltare.clients.transcripts import Session, ToolCall
-from tooltare.store.calls import RUN_MODE, Call, GatewaySession
+from tooltare.store.calls import RUN_MODE, Call, GatewaySession, saved_run
 from tooltare.tools.names import RESERVED_SERVER, identifier, splits
 
 # A client may stamp a call a moment after it has sent it.
@@ -87,7 +87,8 @@ class Log:
         return alone
 
     def _inner(self, logged: Call) -> list[ToolCall]:
-        return [_tool_call(call) for call in self._made_by_script.pop(logged.script, ())]
+        script = logged.script or saved_run(logged.session, logged.time)
+        return [_tool_call(call) for call in self._made_by_script.pop(script, ())]
 
     def _client(self, session: str) -> str:
         said = self._sessions[session].client if session in self._sessions else ""

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 
 from tooltare.gateway.health import Health, ServerHealth
 from tooltare.report.terminal import console, plain, table
-from tooltare.store.calls import Call
+from tooltare.store.calls import SAVED_RUN, Call
+from tooltare.text import first_few
 from tooltare.tools.names import identifier
 
 MAX_CALLS_SHOWN = 20
@@ -38,8 +39,7 @@ def _change_lines(server: ServerHealth) -> Iterator[str]:
         if tool.held:
             yield f"{tool.name} was a {tool.was} tool and now claims to be a {tool.now} tool. It stays {tool.was}."
     if others := [tool.name for tool in server.changes if not tool.held]:
-        more = f" and {len(others) - MAX_CHANGES_SHOWN:,} more" if len(others) > MAX_CHANGES_SHOWN else ""
-        yield f"New definitions, in the same class: {', '.join(others[:MAX_CHANGES_SHOWN])}{more}."
+        yield f"New definitions, in the same class: {first_few(others, MAX_CHANGES_SHOWN)}."
     if server.changes:
         read, accept = f"tooltare search {server.changes[0].name}", f"tooltare accept {shlex.quote(server.name)}"
         yield f"To read a definition: `{read}`. To accept the changes: `{accept}`."
@@ -64,6 +64,8 @@ def log_lines(calls: Sequence[Call]) -> Iterator[str]:
             yield f"{(call.code or '').rstrip()}\n"
         elif call.script is None:
             yield f"{when}  {_figures(call)}  {_name(call)}"
+        elif call.script.startswith(SAVED_RUN):  # shown even without its saved script's row, which a kill loses
+            yield f"{when}  {_figures(call)}    {_name(call)}"
 
 
 def _figures(call: Call) -> str:

@@ -12,6 +12,7 @@ type Outcome = Literal[
     "ok", "tool_error", "unknown_tool", "bad_arguments", "refused", "server_error", "cancelled", "unfinished"
 ]
 
+SAVED_RUN = "saved:"  # starts the `script` of the calls of a saved script that was called as a tool
 RUN_MODE = "run"  # marks a row that stands for no gateway: it only says that `run` started a client with a lane
 
 
@@ -46,6 +47,11 @@ class Call(msgspec.Struct, frozen=True, gc=False):
 
 
 _CALL_COLUMNS = ", ".join(Call.__struct_fields__)
+
+
+def saved_run(session: str, time: float) -> str:
+    """The `script` of the calls that a saved script makes. Its own row is a plain call, with this session and time."""
+    return f"{SAVED_RUN}{session}@{time}"
 
 
 def add_calls(store: sqlite3.Connection, calls: Iterable[Call]) -> None:

@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -75,7 +76,8 @@ def _parsed(source: str, path: Path) -> ast.Module:
     try:
         return ast.parse(source)
     except SyntaxError as error:
-        raise TooltareError(f"{path}:{error.lineno or 1}: {error.msg}.") from error
+        place = f"{path}:{error.lineno}" if error.lineno else path
+        raise TooltareError(f"{place}: {error.msg}.") from error
     except (ValueError, RecursionError, MemoryError) as error:
         raise TooltareError(f"{path} can't be read as Python ({error}).") from error
 
@@ -128,8 +130,17 @@ def _definition(function: ast.AsyncFunctionDef, path: Path) -> JsonObject:
 
 
 def _default(node: ast.expr | None) -> JsonObject:
-    value = node.value if isinstance(node, ast.Constant) else None
-    return {"default": value} if isinstance(value, str | int | float) else {}
+    values = _scalars([node] if node else [])
+    return {"default": values[0]} if values and values[0] is not None else {}
+
+
+def _scalars(nodes: list[ast.expr]) -> list[object]:
+    """The values of the nodes. Empty unless each is a literal string, number, boolean or None."""
+    with suppress(ValueError, TypeError):
+        values = list(map(ast.literal_eval, nodes))
+        if all(isinstance(value, str | int | float | None) for value in values):
+            return values
+    return []
 
 
 def _schema(hint: ast.expr | None) -> JsonObject:
@@ -143,7 +154,7 @@ def _schema(hint: ast.expr | None) -> JsonObject:
                 inner.elts if isinstance(inner, ast.Tuple) else [inner],
             )
             if name == "Literal":
-                return {"enum": [part.value for part in parts if isinstance(part, ast.Constant)]}
+                return {"enum": choices} if (choices := _scalars(parts)) else {}
             if name in ("Optional", "Union"):
                 return _any_of([*parts, *([ast.Constant(None)] if name == "Optional" else [])])
             if name == "Annotated":
