@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 import os
 import sqlite3
 import time
@@ -12,6 +13,8 @@ import msgspec
 from tests.clients.homes import is_denied, put, run, served_to, server, user_file
 from tooltare import paths
 from tooltare.config.load import load_settings
+from tooltare.gateway.upstream.remote.credentials import Credentials
+from tooltare.gateway.upstream.remote.oauth import find_login
 from tooltare.history.sessions import read_sessions
 from tooltare.store.database import MIGRATIONS
 from tooltare.store.trust import is_trusted
@@ -158,6 +161,33 @@ def test_an_installs_journal_still_guards_the_gateway_and_is_uninstalled(home):
     assert [is_denied(served_to("claude"), tool) for tool in ("db.drop", "db.get_row")] == [True, False]
     assert run("uninstall", "claude", "--yes") == 0
     assert files[1].read_text() == original
+
+
+async def test_a_login_still_gives_its_token_and_its_server():
+    url, issuer = "http://127.0.0.1:44551/sse", "http://127.0.0.1:46565"
+    folder = paths.state_dir() / "logins/a486cf9f922bb3ef73df4bdb667b677b"
+    put(folder / "note.json", {"name": "tracker", "server": {"url": url, "oauth": {}}, "challenge": "Bearer scope=a"})
+    put(folder / "tokens/stamp", "12345678")
+    client = {"issuer": issuer, "client_id": "dynamic", "token_endpoint_auth_method": "none", "kind": "dynamic"}
+    tokens = {"access_token": "stored", "refresh_token": "spare", "token_type": "Bearer", "resource": url}
+    tokens |= {"issued_at": time.time(), "expires_at": time.time() + 3600, "scopes": ["read"], "client": client}
+    tokens |= {
+        "requested_scopes": ["read"],
+        "authorization_server": {"issuer": issuer, "token_endpoint": f"{issuer}/t"},
+    }
+    entry = {"version": 1, "context": {"server_url": url, "user_id": "local", "account": None}, "tokens": tokens}
+    entry |= {"authorization_id": "8053c51eba4d84e55433fe069cfc27ece46731101c1721c17c6c26ba50781d05"}
+    entry |= {"token_params_digest": "e10808d43975dc400731053386849f864f297e6c4f7519c380f3dbaf7067a840"}
+    key = "410f56ffc397313bc96deb8d6ac150e9/tokens/821c8b3006e4def128c417ff30b7748cdb92449bcbe81163e30ad008743aac52"
+    with closing(sqlite3.connect(folder / "tokens/oauth.sqlite3")) as store, store:
+        store.execute("CREATE TABLE entries (key TEXT PRIMARY KEY, value BLOB, expires_at REAL)")
+        store.execute("INSERT INTO entries VALUES (?, ?, ?)", (key, json.dumps(entry), math.inf))
+    for path in (folder, *folder.rglob("*")):
+        path.chmod(0o700 if path.is_dir() else 0o600)
+
+    login = find_login("tracker", {})  # the note alone names the server
+    assert (login.server.url, login.challenge, login.stamp) == (url, "Bearer scope=a", b"12345678")
+    assert await Credentials("tracker", login.server).token() == "stored"
 
 
 def test_a_trusted_file_is_still_trusted(project):
