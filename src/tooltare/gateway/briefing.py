@@ -18,13 +18,13 @@ from tooltare.tools.tool import Risk, Tool
 FAMILIAR_TOKENS = 350
 SIBLING_TOKENS = 150  # in one answer
 MAX_SIBLINGS = 6
-MORE_TOKENS = 450
+MORE_TOKENS = 350
 SMALL_SERVER_TOKENS = 90
 MAX_SMALL_SERVERS = 30
 MIN_TOOLS_FOR_MORE = 30  # among fewer, a search shows much of the catalog anyway
 
 _UNTYPED = " (untyped is str):"
-_JUST_TRY = "No need to look at a result first: a script's output or error shows the shapes that it received."
+_SHAPES_COME_LATER = "No need to look at a result first: a script's output or error shows the shapes that it received."
 _TOKEN = re.compile(r"[A-Z]?[a-z]{1,8}|\d{1,3}|[^\w\s]{1,2}|\n|[^\s_]")
 
 
@@ -34,6 +34,8 @@ class Briefing:
     def __init__(self, answer: SearchAnswer, catalog: Catalog, knowledge: Knowledge, shown: Shown) -> None:
         self._answer, self._catalog, self._knowledge, self._shown = answer, catalog, knowledge, shown
         self._lines: list[str] = []
+        self._used = knowledge.used(catalog, 1)
+        self._relevant_servers = {tool.module for tool in (*answer.clear, *self._used)}
 
     def lines(self, *, scripts: bool) -> list[str]:
         answer, shown, knowledge = self._answer, self._shown, self._knowledge
@@ -54,13 +56,13 @@ class Briefing:
             shown.has_more = True
             self._add("Other tools, for later tasks", self._likely_later(), MORE_TOKENS)
         if scripts and not shown.has_searched and any(knowledge.returns(tool) is None for tool in answer.clear):
-            self._lines.append(_JUST_TRY)
+            self._lines.append(_SHAPES_COME_LATER)
         shown.has_searched = True
         return self._lines
 
     def _likely_later(self) -> Iterable[Sequence[Tool]]:
         """Tools that earlier sessions used, then the rest of the servers in use, then the smallest servers whole."""
-        catalog, used = self._catalog, self._knowledge.used(self._catalog, 1)
+        catalog, used = self._catalog, self._used
         familiar = set(self._knowledge.used(catalog, FAMILIAR_SESSIONS))
         yield from ([tool] for tool in used if tool not in familiar and tool.id not in self._shown.called)
         yield from map(self._rest_of, dict.fromkeys(tool.module for tool in used))
@@ -82,17 +84,21 @@ class Briefing:
                 room -= cost
                 lines += map(self._line, tools)
                 for tool in tools:
-                    self._note(tool, with_shape=tool.risk is Risk.READ)
+                    self._note(tool, with_shape=self._shows_shape(tool))
         self._lines += [heading + _UNTYPED, *lines] if lines else []
 
     def _line(self, tool: Tool) -> str:
-        # What a write returns is seldom needed to plan a task, and a script's output shows it anyway.
-        return compact_signature(tool, self._knowledge.returns(tool) if tool.risk is Risk.READ else None)
+        return compact_signature(tool, self._knowledge.returns(tool) if self._shows_shape(tool) else None)
+
+    def _shows_shape(self, tool: Tool) -> bool:
+        """The result of a write, or of a server that nobody has used, is seldom needed. A script shows it anyway."""
+        return tool.risk is Risk.READ and tool.module in self._relevant_servers
 
     def _cost(self, tools: Iterable[Tool]) -> int:
         return sum(_tokens(self._line(tool)) for tool in tools)
 
     def _note(self, tool: Tool, *, with_shape: bool) -> None:
+        """Remember that the model has this tool's signature, and its return type if that was shown whole."""
         self._shown.tools.add(tool.id)
         shape = self._knowledge.returns(tool) if with_shape else None
         if shape and has_fields(shape) and CUT not in type_text(shape, MAX_RETURN_CHARS):
