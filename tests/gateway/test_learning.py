@@ -158,3 +158,22 @@ def test_a_search_for_a_second_task_also_brings_the_small_servers_once(connect):
     later = client.search("list the staff")
     assert "  mail.send_message(recipient) [write]" in later and "disks" not in later
     assert "mail" not in client.search("list the staff")
+
+
+def test_a_server_that_is_only_guessed_at_is_shown_without_return_types(connect):
+    many = [tool(f"scan_{n}", "Scan a disk.", READ) for n in range(40)]
+    typed = tool("now", "Tell the hour.", READ) | {"outputSchema": {"properties": {"hour": {"type": "integer"}}}}
+    client = connect(set_up(TOOLS | {"disks": many, "clock": [typed]}))
+    client.search("list support tickets")
+    client.call("desk.list_tickets")
+    assert "  clock.now()" in client.search("list the staff").splitlines()
+    assert "clock.now() -> {hour?: int}" in client.search("tell the hour")
+
+
+def test_a_large_result_shows_its_shape_when_that_is_new_and_when_its_script_fails(connect):
+    client = connect(set_up())
+    answer("list_tickets", TICKETS * 100)
+    assert "score: int|None" in script(client, "len(await desk.list_tickets())")
+    answer("list_tickets", [ticket | {"owner": "a"} for ticket in TICKETS * 100])
+    assert script(client, "len(await desk.list_tickets())") == "10000"
+    assert "owner: str" in script(client, "(await desk.list_tickets())[0]['agent']")

@@ -32,6 +32,7 @@ DELAY_SECONDS = 1
 # A tool that is called in a tight loop is sampled: this many of its results are read in each round.
 SAMPLE_RESULTS = 32
 SAMPLE_BYTES = 2**20
+LARGE_EVERY_SECONDS = 60  # for a result that is over that by itself, since reading one slows the calls beside it
 MAX_TOOLS = 2000
 FAMILIAR_SESSIONS = 3
 KEPT_SESSIONS = 10
@@ -98,6 +99,7 @@ class Learning:
         self._runtime, self._key = runtime, (owner,)
         self._bucket = runtime.state.bucket(SHAPES, keep_seconds=runtime.settings.history.keep_days * 86400)
         self._samples: dict[Tool, _Sample] = {}
+        self._next_large: WeakKeyDictionary[Tool, float] = WeakKeyDictionary()
         self._saving = asyncio.Lock()
         self._shown: WeakKeyDictionary[SessionLog, Shown] = WeakKeyDictionary()
         self._last_read: tuple[bytes | None, Knowledge] = (None, Knowledge(None))
@@ -117,6 +119,10 @@ class Learning:
         if session.id not in sample.sessions:
             sample.sessions.add(session.id)
             self.shown(session).called.add(tool.id)
+        if result.size > SAMPLE_BYTES:
+            if time.monotonic() < self._next_large.get(tool, 0):
+                return
+            self._next_large[tool] = time.monotonic() + LARGE_EVERY_SECONDS
         if len(sample.calls) < SAMPLE_RESULTS and sample.size < SAMPLE_BYTES:
             sample.calls.append((arguments, result))
             sample.size += result.size

@@ -38,6 +38,8 @@ if TYPE_CHECKING:
 MAX_HANDLES = 20
 MAX_SAMPLED_CALLS = 32
 MAX_SHAPE_CHARS = 800
+# The reply to a script that worked does not wait while more than this is read, only to see if a known shape has grown.
+MAX_REREAD_BYTES = 250_000
 
 _FAILURES: dict[str | None, Outcome] = {None: "ok", "refused": "refused", "failed": "tool_error"}
 
@@ -165,6 +167,8 @@ def _new_shapes(received: Sequence["Received"], shown: Shown, *, failed: bool) -
     lines = []
     for tool, calls in by_tool.items():
         seen = [shown.shapes[tool.id]] if tool.id in shown.shapes else []
+        if seen and not failed and sum(one.result.size for one in calls) > MAX_REREAD_BYTES:
+            continue
         sample = [(one.arguments, one.result) for one in calls[:: -(-len(calls) // MAX_SAMPLED_CALLS)]]
         shape = shape_of_calls(sample, QUICK_SEARCH if seen else THOROUGH_SEARCH)
         if tool.id in shown.results:

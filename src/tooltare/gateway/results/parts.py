@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
@@ -63,6 +64,15 @@ class Parts:
         bodies = [body for body in map(_body, self._blocks) if body is not None]
         return "\n".join(bodies) if bodies else self.structured
 
+    @property
+    def unchecked_json(self) -> bytes | None:
+        """The data in the usual case, one text block that looks like JSON. It may still turn out not to parse.
+
+        A caller that parses it anyway saves the pass in which `reading` checks that.
+        """
+        is_one_block = not self.structured and len(self._blocks) == 1
+        return text.strip().encode() if is_one_block and looks_like_json(text := self.exact_text) else None
+
     def reading(self, part: PartName | None = None) -> Reading:
         """The result's data, or that of one part alone."""
         if part == "structured":
@@ -71,11 +81,9 @@ class Parts:
 
     def shape(self, search: int = QUICK_SEARCH) -> Shape:
         """The shape of the data. `search` is how many items of a list are searched for rare nulls and fields."""
-        try:
-            if not self.structured and len(self._blocks) == 1 and looks_like_json(text := self.exact_text):
-                return infer(Raw(text.strip().encode()), search)  # the usual case, which needs no pass to validate
-        except (ValueError, RecursionError):
-            pass
+        with suppress(ValueError, RecursionError):
+            if unchecked := self.unchecked_json:
+                return infer(Raw(unchecked), search)
         reading = self.reading()
         data = as_json(reading.text) or Raw(reading.text.strip().encode()) if reading.is_json else None
         return Scalar("str") if data is None else infer(data, search)

@@ -152,22 +152,32 @@ def _for_script(result: ToolResult, *, as_text: bool) -> tuple[Any, Literal["tex
     parts = Parts(result)
     if as_text or result.is_error:
         return parts.exact_text, "value"
+    with contextlib.suppress(ValueError, RecursionError):
+        if unchecked := parts.unchecked_json:
+            return _plain_value(unchecked), "value"
     reading = parts.reading()
-    if not reading.is_json:
-        return reading.text, "text"
-    data = reading.text.encode()
-    with contextlib.suppress(ValueError):  # also NaN and cut emoji, which only the guest's slower parser reads
-        if not NEGATIVE_ZERO.search(data):
-            return _decode_plain(data), "value"
-    return reading.text, "json"
+    if reading.is_json and not parts.unchecked_json:
+        with contextlib.suppress(ValueError):
+            return _plain_value(reading.text.encode()), "value"
+    return reading.text, "json" if reading.is_json else "text"
+
+
+def _plain_value(data: bytes) -> Any:
+    """Raises ValueError for what only the guest's slower parser reads exactly, such as `3.10`, NaN or a cut emoji."""
+    if NEGATIVE_ZERO.search(data):
+        raise ValueError("-0")
+    return _decode_plain(data)
 
 
 def _plain_float(text: str) -> float:
-    if repr(number := float(text)) != text:
+    """msgspec writes a float several times faster than `repr`, and writes the same wherever `repr` has no exponent."""
+    number = float(text)
+    if (_encode(number).decode() if 1e-4 <= abs(number) < 1e15 else repr(number)) != text:
         raise ValueError(text)
     return number
 
 
+_encode = msgspec.json.Encoder().encode
 _decode_plain = msgspec.json.Decoder(float_hook=_plain_float).decode
 
 
