@@ -11,6 +11,7 @@ import json
 import marshal
 import sys
 from collections.abc import Awaitable, Callable
+from contextvars import Context
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -124,9 +125,11 @@ class Loop(asyncio.BaseEventLoop):
                 self._host.send("CancelRequest", number=number)
             raise
 
-    def call_at(self, when: float, callback: Callable[..., object], *args: Any, **options: Any) -> asyncio.TimerHandle:
+    def call_at[*Ts](
+        self, when: float, callback: Callable[[*Ts], object], *args: *Ts, context: Context | None = None
+    ) -> asyncio.TimerHandle:
         """Note a timer that the script sets itself, since it may start a job. One that only cancels is a timeout."""
-        timer, caller = super().call_at(when, callback, *args, **options), sys._getframe(1)
+        timer, caller = super().call_at(when, callback, *args, context=context), sys._getframe(1)
         if caller.f_code is Loop.call_later.__code__:
             caller = sys._getframe(2)
         if caller.f_code.co_filename == FILENAME and getattr(callback, "__name__", "") != "cancel":
