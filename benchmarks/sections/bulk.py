@@ -45,7 +45,8 @@ TOTAL = Job(
         'return sum(deal["amount"] for deal in json.loads(await call_tool("crm_list_deals", {})))',
     },
 )
-JOBS = {"Copy a transcript of 200,000 characters": COPY, "Sum 4,000 rows": TOTAL}
+SECOND_JOB = "The sum, as a second job"  # which pays, once in a session, for signatures that later tasks may need
+SESSIONS = ({"Sum 4,000 rows": TOTAL}, {"Copy a transcript of 200,000 characters": COPY, SECOND_JOB: TOTAL})
 
 
 async def run(bench: Bench) -> Figures:
@@ -67,8 +68,9 @@ async def run(bench: Bench) -> Figures:
     lost = [line for name, job in costs.items() for line in losses(name, job, labels, "tokens")]
     lost += [line for size, ms in times.items() for line in losses(f"A script over {size}", ms, list(ms), "ms")]
     peers = [label for label in labels[1:] if label != NO_GATEWAY]
+    firsts = {name: job for name, job in costs.items() if name != SECOND_JOB}
     leads = [
-        lead for name, job in costs.items() for lead in token_lead(f"Tokens: {name.lower()}", job, labels[0], peers)
+        lead for name, job in firsts.items() for lead in token_lead(f"Tokens: {name.lower()}", job, labels[0], peers)
     ]
     return Figures(tables, leads, losses=lost)
 
@@ -78,13 +80,14 @@ async def _costs(bench: Bench) -> dict[str, dict[str, float]]:
     catalog = Catalog.of(demo_catalogues(folder))
     others = {name: words for name, words in bench.replays(bench.usual).items() if name not in catalog.servers}
     through = [DEFAULTS, *subjects.peers_named(bench, FASTMCP_CODE, COMPRESSOR), DIRECT]
-    costs: dict[str, dict[str, float]] = {name: {} for name in JOBS}
-    async with subjects.started(bench, through, others | demo_servers(folder)) as gateways:
-        for name, job in JOBS.items():
-            _, expected = await _through_the_model(gateways[DIRECT.label], job)
-            for label, gateway in gateways.items():
-                steps = await _do(gateway, job, [catalog.by_id[tool] for tool in job.tools], expected)
-                costs[name][NO_GATEWAY if label == DIRECT.label else label] = tokens.added(steps, bench.model)
+    costs: dict[str, dict[str, float]] = {name: {} for jobs in SESSIONS for name in jobs}
+    for jobs in SESSIONS:
+        async with subjects.started(bench, through, others | demo_servers(folder)) as gateways:
+            for name, job in jobs.items():
+                _, expected = await _through_the_model(gateways[DIRECT.label], job)
+                for label, gateway in gateways.items():
+                    steps = await _do(gateway, job, [catalog.by_id[tool] for tool in job.tools], expected)
+                    costs[name][NO_GATEWAY if label == DIRECT.label else label] = tokens.added(steps, bench.model)
     return costs
 
 
