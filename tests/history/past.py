@@ -3,7 +3,7 @@
 import json
 import time
 
-from tooltare.history.sessions import Selection
+from tooltare.history.selection import Selection
 from tooltare.history.summary import summarise
 from tooltare.models.prompt import Usage
 from tooltare.store import calls, turns

@@ -7,7 +7,7 @@ import pytest
 from tests.history.past import MODEL, START, Session, summary
 from tests.history.transcripts import claude
 from tooltare.errors import TooltareError
-from tooltare.history.sessions import moment
+from tooltare.history.selection import moment
 from tooltare.models.prompt import Usage
 from tooltare.report.summary import page_of
 from tooltare.store.turns import FitFigures, PrefixBreak

@@ -12,6 +12,7 @@ from tooltare.clients.config.reader import read_config
 from tooltare.clients.labels import Category
 from tooltare.clients.launch.builder import PROMPT
 from tooltare.clients.registry import find_client
+from tooltare.gateway.shapes import ENDPOINTS
 from tooltare.jsondata import JsonObject, as_object
 from tooltare.launch.launcher import model_of
 from tooltare.measure.advisor import FIT_KEEPS, NextStep, Saving, Situation, next_steps
@@ -27,12 +28,7 @@ from tooltare.proxy.fit.search import ToolSearch
 from tooltare.settings import Settings
 
 # `fit` tells an API by its path, which a saved request may lack.
-_PATHS = {
-    "anthropic": "/messages",
-    "chat": "/chat/completions",
-    "responses": "/responses",
-    "gemini": ":generateContent",
-}
+_PATHS = ENDPOINTS | {"gemini": ":generateContent"}
 _NO_TASK = "..."
 
 

@@ -30,7 +30,7 @@ def report_arguments(parser: ArgumentParser) -> None:
 def run_report(args: Namespace) -> int:
     from tooltare.cli.output import show_json
     from tooltare.config.load import load_settings, user_settings
-    from tooltare.history.sessions import Selection, moment
+    from tooltare.history.selection import Selection, moment
     from tooltare.history.summary import summarise
     from tooltare.proxy.record.retention import expire
     from tooltare.report.summary import page_of
@@ -104,7 +104,7 @@ def forget_arguments(parser: ArgumentParser) -> None:
 def run_forget(args: Namespace) -> int:
     from tooltare.cli.output import confirm, progress, show
     from tooltare.gateway.learning import forget_stored
-    from tooltare.history.sessions import moment
+    from tooltare.history.selection import moment
     from tooltare.proxy.record.retention import forget
     from tooltare.text import plural
 

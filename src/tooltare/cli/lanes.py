@@ -109,7 +109,8 @@ def _suggest(args: Namespace) -> int:
 
 def _sessions(args: Namespace) -> list["Session"]:
     from tooltare.clients.registry import client_named
-    from tooltare.history.sessions import NO_LANE, read_sessions
+    from tooltare.history.selection import NO_LANE
+    from tooltare.history.sessions import read_sessions
     from tooltare.history.tally import DAY, Tally
 
     client = args.client and client_named(args.client).name

@@ -1,7 +1,8 @@
 """What a search answer adds so that the model needs no further search, or a look at a result.
 
 A call re-sends the model's whole window, so a few hundred tokens that save one call are well spent. Nothing here is
-said twice in a session.
+said twice in a session. There are three lists, each with a budget of tokens: the *familiar* tools, which several recent
+sessions called; the *siblings* of the hits, on a small server; and, once a second task begins, tools for *later* ones.
 """
 
 import re
@@ -18,10 +19,10 @@ from tooltare.tools.tool import Risk, Tool
 FAMILIAR_TOKENS = 350
 SIBLING_TOKENS = 150  # in one answer
 MAX_SIBLINGS = 6
-MORE_TOKENS = 350
+LATER_TOKENS = 350
 SMALL_SERVER_TOKENS = 90
 MAX_SMALL_SERVERS = 30
-MIN_TOOLS_FOR_MORE = 30  # among fewer, a search shows much of the catalog anyway
+MIN_TOOLS_FOR_LATER = 30  # among fewer, a search shows much of the catalog anyway
 
 _UNTYPED = " (untyped is str):"
 _SHAPES_COME_LATER = "No need to look at a result first: a script's output or error shows the shapes that it received."
@@ -48,13 +49,13 @@ class Briefing:
             familiar = knowledge.used(self._catalog, FAMILIAR_SESSIONS)
             self._add("Often used here", ([tool] for tool in familiar), FAMILIAR_TOKENS)
         if not answer.text.startswith(NO_MATCH):
-            leaders = dict.fromkeys(tool.module for tool in answer.clear)
-            self._add("The rest of these servers", map(self._rest_of, leaders), SIBLING_TOKENS)
+            servers = dict.fromkeys(tool.module for tool in answer.clear)
+            self._add("The rest of these servers", map(self._rest_of, servers), SIBLING_TOKENS)
         # A search after some work is a second task, and more will follow.
-        is_second_task = shown.has_searched and shown.called and not shown.has_more
-        if is_second_task and len(self._catalog.tools) >= MIN_TOOLS_FOR_MORE:
-            shown.has_more = True
-            self._add("Other tools, for later tasks", self._likely_later(), MORE_TOKENS)
+        is_second_task = shown.has_searched and shown.called and not shown.has_later_tools
+        if is_second_task and len(self._catalog.tools) >= MIN_TOOLS_FOR_LATER:
+            shown.has_later_tools = True
+            self._add("Other tools, for later tasks", self._likely_later(), LATER_TOKENS)
         if scripts and not shown.has_searched and any(knowledge.returns(tool) is None for tool in answer.clear):
             self._lines.append(_SHAPES_COME_LATER)
         shown.has_searched = True

@@ -69,7 +69,7 @@ class Shown:
     tools: set[str] = field(default_factory=set)  # the ids of those whose signatures were given
     called: set[str] = field(default_factory=set)  # the ids of those that it has called
     has_searched: bool = False
-    has_more: bool = False  # it has been given the tools for later tasks
+    has_later_tools: bool = False  # it has been given the tools for later tasks
 
 
 class Knowledge:

@@ -76,7 +76,7 @@ class SavedTools:
         return True
 
     def tools(self, others: Sequence[Tool]) -> list[Tool]:
-        """The tools that can run on `others` and on each other. Functions that call each other in a circle can't."""
+        """The functions that use only tools among `others`, or each other. Those that form a cycle are left out."""
         found: list[Tool] = []
         waiting = dict(self.functions)
         while waiting:

@@ -19,7 +19,7 @@ from tooltare.tools.names import RESERVED_SERVER
 
 
 class GatewayTracer:
-    """Words the gateway's work for one process's `Telemetry`."""
+    """Turns a gateway's requests and logged calls into spans and metrics."""
 
     def __init__(self, telemetry: Telemetry, *, over_http: bool) -> None:
         self._telemetry, self._over_http = telemetry, over_http

@@ -1,4 +1,4 @@
-"""What stands before an MCP server during a trial of `tooltare eval`: it logs each call, and holds back writes.
+"""The guard in front of each MCP server during a trial of `tooltare eval`. It logs each call, and holds back writes.
 
 The processes of one trial share a private folder, which `TOOLTARE_TRIAL` names. A gateway applies the guard in its
 gate, so it covers scripts too. A client's own entry gets it from `trial_filter.py`.

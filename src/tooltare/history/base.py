@@ -69,9 +69,9 @@ class Bases:
     def __init__(self, sessions: Iterable[Session], ceiling: int | None) -> None:
         self._ceiling = ceiling
         self._bills: dict[Hashable, Bill | None] = {}
-        self._newest = {_likeness(session): session for session in sessions if session.holds_request}
-        for likeness, session in sorted(self._newest.items(), key=lambda pair: -pair[1].started)[:MAX_ITEMISED]:
-            self._bills[likeness] = self._first_request(session)
+        self._newest = {_base_key(session): session for session in sessions if session.holds_request}
+        for base_key, session in sorted(self._newest.items(), key=lambda pair: -pair[1].started)[:MAX_ITEMISED]:
+            self._bills[base_key] = self._first_request(session)
 
     def carried(self, session: Session) -> Iterator[CarriedBase]:
         """Nothing for the turns whose base is not known."""
@@ -79,7 +79,7 @@ class Bases:
         for digest, count in Counter(turn.recorded.base_digest for turn in session.turns if turn.recorded).items():
             yield CarriedBase(session, recorded[digest], count)
         unrecorded = sum(not turn.recorded for turn in session.main_turns)
-        if unrecorded and session.holds_request and (bill := self._bills.get(_likeness(session))):
+        if unrecorded and session.holds_request and (bill := self._bills.get(_base_key(session))):
             yield CarriedBase(session, base_of(bill).items, unrecorded)
 
     def latest(self, sessions: Iterable[Session]) -> Latest | None:
@@ -89,12 +89,12 @@ class Bases:
             if turn and turn.recorded:
                 return Latest(session, _recorded_bill(turn.recorded, turn.base, session.client, self._ceiling))
             if session.holds_request and (first := self._first_request(session)):
-                return Latest(session, _brought_forward(first, session, last, self._ceiling))
+                return Latest(session, _last_request(first, session, last, self._ceiling))
         return None
 
     def _first_request(self, session: Session) -> Bill | None:
-        if self._newest.get(likeness := _likeness(session)) is session and likeness in self._bills:
-            return self._bills[likeness]
+        if self._newest.get(base_key := _base_key(session)) is session and base_key in self._bills:
+            return self._bills[base_key]
         try:
             requests = read_requests(session.path).requests if session.path else ()
             return bill_of(requests[0], CountOptions(ceiling=self._ceiling)) if requests else None
@@ -102,12 +102,13 @@ class Bases:
             return None
 
 
-def _likeness(session: Session) -> Hashable:
+def _base_key(session: Session) -> Hashable:
+    """Equal for sessions that are taken to have the same base."""
     offers = frozenset((kind, name) for kind, names in session.offered.items() for name in names)
     return session.client, session.project, offers
 
 
-def _brought_forward(first: Bill, session: Session, last: Turn, ceiling: int | None) -> Bill:
+def _last_request(first: Bill, session: Session, last: Turn, ceiling: int | None) -> Bill:
     """A transcript holds only its first request. The last one has that base, and the conversation since."""
     first = replace(first, model=last.model, ceiling=ceiling or ceiling_of(session.main_turns))
     sums = first.by_category()

@@ -81,17 +81,17 @@ def composition_of(session: Session) -> Composition:
     """Its subagents' requests count too, so the kinds add up to all of the session's input."""
     composition = Composition()
     for turns in stretches_of(session.turns):
-        held = _Held(session)
+        stretch = _Stretch(session)
         for turn in turns:
-            kinds = held.request(turn)
+            kinds = stretch.request(turn)
             for kind, tokens in kinds.items():
                 composition.input[kind] += tokens
             for other in turn.usage.others if turn.usage else ():
                 composition.input["other"] += other.usage.input
-            held.reply(turn)
+            stretch.reply(turn)
         if not turns[-1].subagent:
             composition.last = Counter(kinds)
-        for content in held.contents():
+        for content in stretch.contents():
             composition.add(content)
     return composition
 
@@ -107,7 +107,7 @@ def stretches_of(turns: Iterable[Turn]) -> Iterator[list[Turn]]:
     yield from current.values()
 
 
-class _Held:
+class _Stretch:
     """What one stretch of a conversation holds so far."""
 
     def __init__(self, session: Session) -> None:

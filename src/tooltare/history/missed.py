@@ -55,6 +55,7 @@ def missed_cuts(sessions: Sequence[Session], settings: Settings) -> list[MissedC
 
 
 def _of_fix(step: JournalStep, fix: FixRecord, sessions: Sequence[Session], *, unique: bool) -> MissedCut | None:
+    """`unique` says that no other fix has this subject, so that `undo` can name it by that."""
     if not fix.removed:
         return None
     # A session that was already running kept what it had.
@@ -104,6 +105,7 @@ def _sought(session: Session, removed: Sequence[RemovedName]) -> Iterator[str]:
 
 
 def _key(name: str) -> str:
+    """`plain_name`, with each run of separators as one `_`."""
     return re.sub("_+", "_", plain_name(name)).strip("_")
 
 

@@ -17,7 +17,8 @@ from tooltare.history.cost import Spend, spending
 from tooltare.history.cuts import CutSaving, cuts_of
 from tooltare.history.missed import MissedCut, missed_cuts
 from tooltare.history.savings import FitSavings, Savings, fit_savings_of, savings_of
-from tooltare.history.sessions import Selection, read_sessions
+from tooltare.history.selection import Selection
+from tooltare.history.sessions import read_sessions
 from tooltare.history.windows import Cache, Window, cache_of, window_of
 from tooltare.settings import Settings
 

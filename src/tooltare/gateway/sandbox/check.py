@@ -122,13 +122,12 @@ def _fault(use: ToolUse, catalog: Catalog, ceiling: Risk) -> str:
         return f"{tool.id} is a {tool.risk.label} tool, so send this script through {tool.risk.call_tool}."
     parameters = Parameters.of(tool)
     unknown = [keyword for keyword in use.keywords if keyword not in parameters.by_keyword]
+    given = {parameters.by_keyword[keyword].name for keyword in use.keywords if keyword not in unknown}
     if unknown and not parameters.takes_others:
-        sent = {parameters.by_keyword[word].name for word in use.keywords if word not in unknown}
-        unused = [field for field in parameters.fields if field.name not in sent]
+        unused = [field for field in parameters.fields if field.name not in given]
         right = meant_parameter(unknown[0], [f.name for f in unused], [f.name for f in unused if f.required])
         hint = f" Did you mean {right!r}?" if right else ""
         return f"{tool.id} has no parameter {unknown[0]!r}.{hint}\n{signature(tool)}"
-    given = {parameters.by_keyword[keyword].name for keyword in use.keywords if keyword not in unknown}
     given |= names_with_default(tool.input_schema) | {f.name for f in parameters.fields if f.default is not None}
     missing = [field.name for field in parameters.fields if field.required and field.name not in given]
     return f"{tool.id} needs {', '.join(map(repr, missing))}.\n{signature(tool)}" if missing and use.complete else ""

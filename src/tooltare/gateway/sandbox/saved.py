@@ -90,7 +90,7 @@ def _only_declares(statement: ast.stmt) -> bool:
 
 
 def _uses(function: ast.AsyncFunctionDef, tree: ast.Module, names: Names) -> frozenset[str]:
-    """What this misses can't do harm: a saved script runs under the ceiling that its uses give it."""
+    """The tools that a function can reach. One that this misses still can't run above the class that the rest give."""
     definitions = {node.name: node for node in tree.body if isinstance(node, _DEFINITIONS)}
     pending: list[ast.AST] = [function, *(node for node in tree.body if not isinstance(node, _DEFINITIONS))]
     uses = set()

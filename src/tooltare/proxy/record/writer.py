@@ -32,7 +32,7 @@ ERROR_BYTES = 4096
 
 @dataclasses.dataclass(frozen=True)
 class _Itemised:
-    """One exchange, read. Without `fit`, `came` and `sent` are the same."""
+    """One exchange, read. `came` bills the client's request and `sent` the model's, which differ only under `fit`."""
 
     prompt: Prompt  # as the client sent it
     came: Bill
