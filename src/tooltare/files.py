@@ -70,6 +70,11 @@ def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     return decode(read_bytes(path, limit), path)
 
 
+def owner_only(name: str, flags: int) -> int:
+    """An `opener` for `open`. A file that it creates can be read by its owner alone."""
+    return os.open(name, flags, 0o600)
+
+
 def private_dir(path: Path) -> Path:
     """Create a folder, and any missing parents, for the owner alone."""
     if not path.is_dir():
@@ -113,7 +118,7 @@ def replacement_for(target: Path, data: bytes, *, durable: bool = True) -> Itera
     """A finished file beside `target`, ready to be renamed over it. It is deleted if the block doesn't do so."""
     replacement = private_dir(target.parent) / f".{target.name}.{os.urandom(6).hex()}.tmp"
     try:
-        with open(replacement, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(replacement, "xb", opener=owner_only) as file:
             file.write(data)
             if durable:
                 file.flush()

@@ -1,7 +1,6 @@
 """Finished trials, the file that keeps them, and the comparison of variants."""
 
 import math
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,7 +11,7 @@ import msgspec
 
 from tooltare.errors import TooltareError
 from tooltare.evals.tasks import Task
-from tooltare.files import read_text
+from tooltare.files import owner_only, read_text
 from tooltare.gateway.trial import TrialCall
 from tooltare.models.model import Basis
 
@@ -62,7 +61,7 @@ def read_trials(path: Path) -> list[Trial]:
 def append_trials(path: Path, trials: Sequence[Trial]) -> None:
     """The file holds the arguments of calls, so it is made for the owner alone."""
     try:
-        with open(path, "ab", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(path, "ab", opener=owner_only) as file:
             file.write(msgspec.json.Encoder().encode_lines(trials))
     except OSError as error:
         raise TooltareError(f"Can't write {path}: {error.strerror}.") from error

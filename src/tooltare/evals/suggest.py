@@ -1,7 +1,6 @@
 """Drafting a task file from past sessions: what the user asked, and the tools that then served it."""
 
 import math
-import os
 import re
 import time
 from collections import Counter
@@ -15,6 +14,7 @@ from tooltare.clients.base import TerminalClient
 from tooltare.clients.registry import find_client
 from tooltare.clients.transcripts import Session, ToolCall
 from tooltare.errors import TooltareError
+from tooltare.files import owner_only
 from tooltare.redact import scrub
 from tooltare.text import printable
 from tooltare.tools.names import RESERVED_SERVER
@@ -86,7 +86,7 @@ def write_drafts(path: Path, drafts: Sequence[DraftTask]) -> None:
     """The file is new, and only its owner can read it."""
     text = "\n".join([_HEADING, *map(_as_toml, drafts)])
     try:
-        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+        with open(path, "xb", opener=owner_only) as file:
             file.write(text.encode())
     except FileExistsError:
         raise TooltareError(f"{path} exists already. Name a new file: `tooltare eval --suggest FILE`.") from None

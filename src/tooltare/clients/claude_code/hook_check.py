@@ -8,9 +8,7 @@ from pathlib import Path
 from typing import override
 
 from tooltare.clients.config.model import ClientConfig
-from tooltare.clients.launch.base import (
-    HookTest,
-)
+from tooltare.clients.launch.base import HookTest
 from tooltare.clients.launch.builder import DUMMY_KEY, LaunchBuilder
 from tooltare.files import write_atomic
 from tooltare.jsondata import JsonObject

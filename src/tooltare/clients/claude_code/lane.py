@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING
 
 from tooltare.clients.claude_code import DENIABLE_NAME, home
 from tooltare.clients.claude_code.plugin_skills import cut_plugin_skills
-from tooltare.clients.launch.base import (
-    ClientLaunchBuilder,
-)
+from tooltare.clients.launch.base import ClientLaunchBuilder
 from tooltare.clients.launch.lane_filter import LaneFilter, ServerCuts, kept_builtins
 from tooltare.errors import TooltareError
 from tooltare.files import read_text
