@@ -42,8 +42,6 @@ MEANINGS = {
     "First": "the tokens of the first request",
     "Peak": "the tokens of the largest request",
     "Of ceiling": "the peak as a share of the ceiling, which is the most that the model's window holds",
-    "Turns left": "until the ceiling, at the session's mean growth",
-    "Floor": "the tokens left after the last compaction, when the client replaced the conversation with a summary",
     "Largest": "the tokens of one result",
     "Basis": "counted by the model's tokenizer in a recording, or estimated at four bytes a token",
     "Paid": "its tokens times the turns that carried it",
