@@ -14,7 +14,7 @@ from tooltare.gateway.trial import HELD_TEXT, CallStatus, TrialCall
 from tooltare.jsondata import JsonObject, as_object
 from tooltare.measure.itemise import itemise
 from tooltare.models import prompt as wire
-from tooltare.models.failures import overflow_of, was_cut
+from tooltare.models.failures import Overflow, overflow_of, was_cut
 from tooltare.models.model import Basis
 from tooltare.models.prices import price
 from tooltare.models.reply import read_reply
@@ -30,6 +30,8 @@ _BUSY_STATUSES = (408, 409, 429)
 # llama.cpp answers 500 when the model has garbled a call. That is the model's doing, and no outage.
 _GARBLED_CALL = re.compile(r"(?i)failed to parse|parse error")
 MAX_ERROR_CHARS = 200
+# A client may compact and try again for ever. A trial ends when this many of its requests in a row are too long.
+MAX_TOO_LONG = 3
 # Some servers cut a prompt to their window in silence. Only a request with more than this is counted to find out.
 _SUSPECT_BYTES_PER_TOKEN = 5
 
@@ -57,6 +59,7 @@ class Monitor:
         self._bases: list[Basis] = []
         self._answered: dict[tuple[str, str, str, int], list[TrialCall]] = {}
         self._unanswered: list[TrialCall] = []
+        self._too_long: list[Body] = []  # the agent's requests that were refused as too long since its last turn
 
     @property
     def usd(self) -> float | None:
@@ -100,7 +103,7 @@ class Monitor:
             self.read_history(prompt)
         if exchange.status >= 400 or reply.error:
             if is_turn:
-                self._note_error(exchange, reply.error or data.decode(errors="replace"))
+                self._note_error(original, exchange, reply.error or data.decode(errors="replace"))
         else:
             self._note_usage(exchange, reply, prompt.model)
             if is_turn:
@@ -126,6 +129,7 @@ class Monitor:
 
     def _note_turn(self, reply: wire.Reply) -> None:
         self.turns += 1
+        self._too_long = []
         self.error, self.last_message = "", reply.text
         self._unanswered = [c for call in reply.calls for c in calls_in(call, self._markers, self._servers, "pending")]
         if self.turns > self._max_turns:
@@ -145,16 +149,26 @@ class Monitor:
             self._bases.append(bill.basis)
             self._costs.append(None)
 
-    def _note_error(self, exchange: CapturedExchange, message: str) -> None:
+    def _note_error(self, original: Body, exchange: CapturedExchange, message: str) -> None:
         status = exchange.status
         said = summary(scrub(message, exchange.keys), MAX_ERROR_CHARS)
         self.error = "the provider gave no whole reply" if status == 502 else f"the provider answered {status}: {said}"
-        if status not in _BUSY_STATUSES and overflow_of(message):
-            self.overflows += 1
+        if status not in _BUSY_STATUSES and (overflow := overflow_of(message)):
+            self._note_overflow(original, overflow)
         elif status in _SETUP_STATUSES:
             self.setup_error = self.error
         elif (status in _BUSY_STATUSES or not 400 <= status < 500) and not _GARBLED_CALL.search(message):
             self.outage = self.error
+
+    def _note_overflow(self, original: Body, overflow: Overflow) -> None:
+        self.overflows += 1
+        size = f" ({overflow.tokens:,} tokens)" if overflow.tokens else ""
+        window = f"the window of {overflow.window:,}" if overflow.window else "the model's window"
+        self.error = f"its {'next' if self.turns else 'first'} request{size} does not fit {window}"
+        if not any(original is earlier for earlier in self._too_long):  # `fit` may send one request several times
+            self._too_long.append(original)
+        if len(self._too_long) == MAX_TOO_LONG:
+            self.end(self.error)
 
 
 def out_of_turns(limit: int) -> str:

@@ -46,6 +46,7 @@ def evaluation_page(evaluation: Evaluation) -> Page:
     broken = [_broken_task(variant.name, task) for variant, found in compared for task in found.broken]
     verdicts = [_verdict(variant.name, baseline.name, found) for variant, found in compared]
     basis = weakest_basis([variant.basis for variant in evaluation.variants])
+    counted = "as the model's server reported them" if basis == "reported" else f"{basis} by tooltare"
     writes = "Writes were made." if evaluation.live else "MCP calls that are not read-only were judged but not made."
     tasks = plural(len(evaluation.tasks), "task")
     return Page(
@@ -55,7 +56,7 @@ def evaluation_page(evaluation: Evaluation) -> Page:
         sections=(table, *broken),
         closing=(*verdicts, *_advice(evaluation)),
         steps=tuple(_next_steps(evaluation))[:MAX_STEPS],
-        notes=(f"Totals of the judged trials. Tokens are {basis}, and costs are list prices. {writes}",),
+        notes=(f"Totals of the judged trials. Tokens are {counted}, and costs are list prices. {writes}",),
         warnings=tuple(_warnings(evaluation)),
     )
 
@@ -112,15 +113,20 @@ def _advice(evaluation: Evaluation) -> Iterator[str]:
 
 
 def _next_steps(evaluation: Evaluation) -> Iterator[NextStep]:
-    """The cuts that passed a task, broke none and took fewer tokens in all, on the same tasks as the baseline."""
+    """The cuts that passed a task and broke none of the baseline's, if they also saved tokens or fixed a task."""
     baseline, *others = evaluation.variants
     for variant in sorted(others, key=lambda variant: variant.input_tokens):
         found, saved = variant.comparison, baseline.input_tokens - variant.input_tokens
-        if found and variant.passed and not found.broken and variant.total == baseline.total and saved > 0:
-            lane = Variant(variant.name).lane
-            command = f"tooltare run --lane {shlex.quote(lane)} -- CLIENT" if lane else _COMMANDS.get(variant.name)
-            reason = f"broke none of {plural(found.tasks, 'task')}, on {saved / baseline.input_tokens:.0%} fewer tokens"
-            yield from [NextStep(command, saved // baseline.turns, reason)] if command else ()
+        lane = Variant(variant.name).lane
+        command = f"tooltare run --lane {shlex.quote(lane)} -- CLIENT" if lane else _COMMANDS.get(variant.name)
+        if not (command and found and variant.passed) or found.broken or variant.total != baseline.total:
+            continue
+        unharmed = f"broke none of {plural(found.tasks, 'task')}"
+        if saved > 0 and baseline.turns:  # a baseline whose requests were all refused has no turn
+            share = saved / baseline.input_tokens
+            yield NextStep(command, saved // baseline.turns, f"{unharmed}, on {share:.0%} fewer tokens")
+        elif found.fixed:
+            yield NextStep(command, 0, f"{unharmed}, and fixed {len(found.fixed)}")
 
 
 def _warnings(evaluation: Evaluation) -> Iterator[str]:
