@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tooltare.cli.options import add_yes
-from tooltare.cli.output import agreed, probed, progress, show
+from tooltare.cli.output import agreed, confirmed, probed, progress, show, show_changes
 from tooltare.clients.base import TerminalClient
 from tooltare.clients.registry import TERMINAL_NAMES, all_clients, client_named
 from tooltare.errors import TooltareError
@@ -15,8 +15,11 @@ from tooltare.paths import find_program
 from tooltare.text import plural
 
 if TYPE_CHECKING:
+    from tooltare.edits.change import Change
     from tooltare.install.plan import InstallInputs, InstallPlan
     from tooltare.measure.client_costs import ClientCosts
+
+SCREEN_LINES = 32
 
 
 def install_arguments(parser: ArgumentParser) -> None:
@@ -169,6 +172,7 @@ def run_uninstall(args: Namespace) -> int:
 
 def undo_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--fix", metavar="NAME", help="undo only the doctor's fix that has this subject or number")
+    parser.add_argument("--diff", action="store_true", help="show the diff even if it is long")
     add_yes(parser)
 
 
@@ -185,9 +189,23 @@ def run_undo(args: Namespace) -> int:
     one = f"the fix for {step.fix.subject} in " if args.fix and step.fix else ""
     what = f"{one}`{step.label}` of {time.strftime('%Y-%m-%d %H:%M', time.localtime(step.time))}"
     changes, _ = reversal(*steps)
-    if not agreed(changes, f"Undo {what}?", args.yes or not sys.stdin.isatty()):
+    _show_reversal(changes, whole=args.diff)
+    if not confirmed(f"Undo {what}?", args.yes or not sys.stdin.isatty()):
         return 1
     for note in revert(*steps):
         show(note)
     show(f"Undid {what}.")
     return 0
+
+
+def _show_reversal(changes: list["Change"], *, whole: bool) -> None:
+    """The diff, or a line for each file if that would not fit a screen."""
+    from tooltare.edits.change import diff_lines
+
+    if whole or sum(len(diff_lines(change)) for change in changes) <= SCREEN_LINES:
+        show_changes(changes)
+        return
+    for change in changes[:SCREEN_LINES]:
+        show(f"{'Delete' if change.after is None else 'Restore'} {change.path}")
+    more = f"And {len(changes) - SCREEN_LINES} more. " if len(changes) > SCREEN_LINES else ""
+    show(f"{more}--diff shows every line.")
