@@ -131,7 +131,7 @@ def test_a_reported_total_is_not_compared_with_a_count(measure, project):
 
 def test_the_words_around_a_list_are_named_as_such(measure):
     out = measure("full", "--all")[1]
-    assert ("words around the list" in out, "(listing)" in out) == (True, False)
+    assert ("text that introduces the list" in out, "(listing)" in out) == (True, False)
 
 
 def heavy_request(project, tools=120, result=""):
@@ -173,3 +173,4 @@ def test_a_request_over_its_ceiling_is_called_that_and_fit_is_offered(measure, p
     )
     assert "= -" not in out and "tooltare fit --ceiling 8000 --upstream" in out and "then it fits" in out
     assert json.loads(measure(*words, "--fit", "--json")[1])["over_ceiling"] == 0
+    assert f"{document['over_ceiling']:,} tokens over the ceiling of 8,000. Now it fits." in measure(*words, "--fit")[1]

@@ -105,3 +105,18 @@ def test_whoever_could_read_a_file_can_read_its_parts(project, doctor):
     doctor(*SPLIT)
     part = project / ".agents/docs/service-0.md"
     assert [path.stat().st_mode & 0o777 for path in (part, *part.parents[:2])] == [0o644, 0o755, 0o755]
+
+
+def test_the_preview_gives_each_parts_length_and_undo_names_the_files_unless_asked_for_the_diff(
+    project, doctor, capsys
+):
+    write(project / "CLAUDE.md", LONG)
+    preview = doctor(*SPLIT)["stderr"]
+    part = project / ".agents/docs/service-3.md"
+    assert f"service-3 {len(part.read_text('utf-8').splitlines())} lines" in " ".join(preview.split())
+    assert main(["undo", "--yes"]) == 0
+    printed = capsys.readouterr().out
+    assert (f"Delete {part}" in printed, "setting number" in printed) == (True, False)
+    doctor(*SPLIT)
+    assert main(["undo", "--yes", "--diff"]) == 0
+    assert "setting number" in capsys.readouterr().out

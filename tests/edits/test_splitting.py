@@ -25,7 +25,8 @@ def written(text):
 
 def test_reference_text_moves_and_leaves_a_pointer_under_its_heading():
     made = parts_of(f"# Shop\n\nA web shop.\n\n## Billing\n\n{facts('billing')}\n### Refunds\n\n{facts('refund')}")
-    assert made.core == "# Shop\n\nA web shop.\n\n## Billing\n\nBefore work on this (Refunds), read `billing.md`.\n"
+    pointer = "Before working on this, read `billing.md`. It also covers: Refunds."
+    assert made.core == f"# Shop\n\nA web shop.\n\n## Billing\n\n{pointer}\n"
     (part,) = made.parts
     assert part.text == f"## Billing\n\n{facts('billing')}\n### Refunds\n\n{facts('refund')}"
 

@@ -65,7 +65,8 @@ def judge(context: ServerCheckContext, removal: Removal) -> Iterator[Finding]:
                 f" But {plural(unread, 'transcript')} could not be fully read." if unread else f" {removal.trivial}"
             )
     elif optional:
-        reason = f"Named in {named_in}." if named_in else removal.names or removal.about
+        warning = f"May be needed: its name appears in {named_in}. " if named_in else ""
+        reason = f"{warning}{removal.names or removal.about}".strip()
     else:
         return
     mechanical = proven and not unread and not removal.trivial

@@ -119,9 +119,8 @@ def _overflows(situations: Sequence[Situation]) -> list[Text]:
         if one.client and one.excess:
             size = f"{'at least ' if one.partial else ''}{sum(item.tokens for item in one.items):,}"
             room = f"{one.ceiling:,}" + (f", with {one.reserved:,} kept for the reply" if one.reserved else "")
-            lines.append(
-                plain(f"{one.client.title} sends {size} tokens: {one.excess:,} over its ceiling of {room}.", "bold red")
-            )
+            sent = f"{one.client.title} sends {size} tokens in all"
+            lines.append(plain(f"{sent}: {one.excess:,} over its ceiling of {room}.", "bold red"))
     return lines
 
 
@@ -224,7 +223,7 @@ def print_fix_reports(run: DoctorRun, reports: Sequence["FixReport"], *, interru
             out.print(plain(f"  {note}"))
     if any(outcome.applied for outcome in outcomes):
         out.print("`tooltare undo` takes all of it back, and `tooltare undo --fix NAME` one fix.")
-        out.print("To check that the agent still does its job, run `tooltare eval` on tasks of yours.")
+        out.print("To check that the agent still does its job, run `tooltare eval` with and without these edits.")
     else:
         out.print("Nothing was changed.")
 

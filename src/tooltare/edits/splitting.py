@@ -44,7 +44,7 @@ _STANDING_HEADING = re.compile(
 )
 # A tag such as `</guidelines>` that opens or closes a stretch of the file.
 _LONE_TAG = re.compile(r"(?m)^</?(?!details|summary|div|p\b|br|table|t[rdh]\b)[a-z][\w-]*>\s*$")
-_POINTER = re.compile(r"(?m)^Before work on this.*, (?:read `|load the skill `)")
+_POINTER = re.compile(r"(?m)^Before working on this, (?:read `|load the skill `)")
 
 
 @dataclass
@@ -67,9 +67,8 @@ class _Section:
 class Part:
     name: str  # for its file or its skill; unique among the parts
     title: str
-    topics: str  # what it covers, from its headings
+    topics: tuple[str, ...]  # what it covers, from its headings
     text: str
-    moved_lines: int
 
 
 @dataclass(frozen=True)
@@ -126,11 +125,10 @@ def split(text: str, where: Callable[[str], str], is_taken: Callable[[str], bool
         name = _unique(slug(first.title) or "part", lambda n: is_taken(n) or n in (part.name for part in parts))
         topics = _topics(group, headings)
         content = _only(lines, leaving | set(headings))
-        parts.append(Part(name, _words(first), topics, content, sum(len(block.lines) for block in moved)))
+        parts.append(Part(name, _words(first), topics, content))
         gone |= {line for block in leaving for line in block.lines if lines[line].strip()} - excerpts
-        pointers[first.end - 1] = (
-            f"{newline}Before work on this{topics.removeprefix(_words(first))}, {where(name)}.{newline}"
-        )
+        more = f" It also covers: {'; '.join(topics[1:])}." if topics[1:] else ""
+        pointers[first.end - 1] = f"{newline}Before working on this, {where(name)}.{more}{newline}"
     for at, pointer in pointers.items():
         follows = newline if at + 1 < len(lines) and lines[at + 1].strip() else ""
         lines[at] += pointer + follows
@@ -236,15 +234,13 @@ def _words(heading: Block) -> str:
     return re.sub(r"^[\W\d_]+(?=\w)|[`*@]|:$", "", heading.title).strip()
 
 
-def _topics(group: Sequence[_Section], headings: Sequence[Block]) -> str:
+def _topics(group: Sequence[_Section], headings: Sequence[Block]) -> tuple[str, ...]:
     """Every section of the part by name, then as many of the subheadings as fit."""
-    main = " or ".join(dict.fromkeys(_words(section.heading) for section in group if section.heading))
-    details: list[str] = []
+    topics = list(dict.fromkeys(_words(section.heading) for section in group if section.heading))
     for heading in sorted(headings, key=lambda heading: heading.level):
-        fits = len(main) + len(", ".join([*details, _words(heading)])) <= MAX_TOPIC_CHARS
-        if fits and _words(heading) not in (*details, *main.split(" or ")):
-            details.append(_words(heading))
-    return f"{main} ({', '.join(details)})" if details else main
+        if _words(heading) not in topics and len("; ".join([*topics, _words(heading)])) <= MAX_TOPIC_CHARS:
+            topics.append(_words(heading))
+    return tuple(topics)
 
 
 def _only(lines: Sequence[str], blocks: set[Block]) -> str:

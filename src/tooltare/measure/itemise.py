@@ -77,9 +77,10 @@ def _doubts(rendering: Rendering) -> tuple[str, ...]:
     media = any(isinstance(b, Media) or (isinstance(b, ToolResult) and b.media) for b in prompt.blocks)
     reasoning = any(isinstance(block, Reasoning) and rendering.keeps(block) for block in prompt.blocks)
     remedy = "; --tokenizer takes its own" if model.is_open else ""
+    assumed = model.own_vocabulary and not rendering.checked
     notes = {
         f"The tokenizer {model.vocabulary.name} stands in for this model's{remedy}.": not model.own_vocabulary,
-        "How this model is shown its tools and messages is assumed.": model.own_vocabulary and not rendering.checked,
+        "The exact text that this model gets for tools and messages is unknown, so a usual one is assumed.": assumed,
         "The provider holds earlier turns or cached content, which are not in this request.": prompt.stored,
         f"The provider adds its own text for these tools: {hosted}.": hosted,
         f"The provider changes its own text for these settings: {', '.join(prompt.unmodelled)}.": prompt.unmodelled,

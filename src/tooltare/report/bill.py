@@ -37,6 +37,8 @@ def bill_page(bill: Bill, *, before: Bill | None = None, origin: str = "") -> Pa
     excess, notes = bill.budget.excess(bill.total_tokens), []
     if bill.ceiling is not None and not bill.reserved:
         notes.append("Nothing is reserved for the reply: --reserve N sets that.")
+    if before and bill.base_tokens != bill.total_tokens:
+        notes.append("The base is the request without its messages.")
     if bill.basis == "reported":
         notes.append(f"Only the total is reported. The items and the base are {bill.item_basis}.")
     page = Page(
@@ -62,10 +64,19 @@ def bill_page(bill: Bill, *, before: Bill | None = None, origin: str = "") -> Pa
     return replace(
         page,
         lines=(verdict(before, bill),),
+        closing=(*_overflow_before(before, bill), *page.closing),
         figures=(*page.figures, change),
         stacks=(stack("Before", before, in_window=False), stack("After", bill, in_window=False)),
         sections=(_category_changes(before, bill), change_table(before, bill), replace(page.sections[1], limit=0)),
     )
+
+
+def _overflow_before(before: Bill, after: Bill) -> list[str]:
+    if not (excess := before.budget.excess(before.total_tokens)):
+        return []
+    now = "" if after.budget.excess(after.total_tokens) else " Now it fits."
+    subject = "the request and the reserve were" if before.reserved else "the request was"
+    return [f"Before, {subject} {excess:,} tokens over the ceiling of {before.ceiling:,}.{now}"]
 
 
 def verdict(before: Bill, after: Bill) -> str:
@@ -82,7 +93,7 @@ def item_name(item: Item | ItemChange, client: str) -> str:
     if item.category == "unattributed":
         return "gap to the reported total"
     if _is_own(item, client):
-        return "words around the list" if item.name == LISTING else item.name
+        return "text that introduces the list" if item.name == LISTING else item.name
     if item.category in ("instructions", "mcp_instructions") or item.name == LISTING:
         return homeless(item.source)
     return f"{item.source}: {item.name}"

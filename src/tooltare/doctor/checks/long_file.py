@@ -56,11 +56,15 @@ def split_finding(context: CheckContext, file: Instructions, evidence: str) -> F
     if (saved := context.count(file.text) - core - plan.listing) < LEAST_SAVING:
         return None
     width = max(len(part.name) for part in parts)
+    lengths = [len(lines_of(text)) for path, text in plan.files.items() if path.suffix == ".md"]
     preview = (
         f"{display_path(file.path)} keeps {len(lines_of(plan.split.core)):,} lines ({core:,} tokens): its opening, "
         f"{plural(plan.split.rules, 'rule')}, and a line that says when to load each part.",
         f"These parts move, word for word, to {display_path(plan.folder)}/:",
-        *(f"  {part.name:<{width}}  {plural(part.moved_lines, 'line'):>9}  {part.topics}" for part in parts),
+        *(
+            f"  {part.name:<{width}}  {plural(length, 'line'):>9}  {'; '.join(part.topics)}"
+            for part, length in zip(parts, lengths, strict=True)
+        ),
     )
     fix = Fix(partial(rewrite, file, plan.split.core, plan.files), False, preview, rewrites=file.path)
     advice = f"Split it into a core with its rules, and parts in {display_path(plan.folder)}/ that load on demand."
