@@ -107,3 +107,16 @@ def test_the_example_agent_finishes_a_task(project, monkeypatch):
         )
     assert printed == "There are many.\n"
     assert len(model.requests[1]["messages"][-1]["content"]) < 60_000  # of some 300,000 characters
+
+
+@pytest.mark.parametrize("second", ["call", "text", "error"])
+def test_an_open_model_is_reminded_and_its_first_reply_stands_unless_it_then_makes_the_call(second):
+    first = {"choices": [{"message": {"role": "assistant", "content": "I can't access invoices."}}]}
+    made = {"id": "a", "type": "function", "function": {"name": "get_invoice", "arguments": "{}"}}
+    message = {"tool_calls": [made]} if second == "call" else {"content": "No."}
+    replies = [first, {"choices": [{"message": message}]}][: 1 if second == "error" else 2]
+    left = iter(replies)
+    with Fit("openai") as fit:
+        reply = fit.call(lambda **_: next(left), model="qwen3:4b", tools=TOOLS, messages=[ASK])
+    assert reply is replies[second == "call"]
+    assert next(left, None) is None

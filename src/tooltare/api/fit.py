@@ -59,31 +59,37 @@ class Fit:
         self._fitter.close()
 
     def call[Reply](self, create: Callable[..., Reply], /, **request: Any) -> Reply:
-        """Call `create(**request)` with the request fitted, and again for each search that the model makes."""
+        """Call `create(**request)` with the request fitted, and again for a search of the model or a reminder."""
         if not (turn := self._begin(request)):
             return create(**request)
+        replies: list[Reply] = []
         while True:
             try:
-                reply = create(**_arguments(turn, request))
+                replies.append(create(**_arguments(turn, request)))
             except Exception as error:
+                if turn.reminding:
+                    return replies[-1]
                 if not _may_retry(turn, error):
                     raise
             else:
-                if (final := _final(turn, reply)) is not None:
+                if (final := _final(turn, replies)) is not None:
                     return final
 
     async def acall[Reply](self, create: Callable[..., Awaitable[Reply]], /, **request: Any) -> Reply:
         """`call`, for an async function. Searching and counting are done off the event loop."""
         if not (turn := await asyncio.to_thread(self._begin, request)):
             return await create(**request)
+        replies: list[Reply] = []
         while True:
             try:
-                reply = await create(**_arguments(turn, request))
+                replies.append(await create(**_arguments(turn, request)))
             except Exception as error:
+                if turn.reminding:
+                    return replies[-1]
                 if not await asyncio.to_thread(_may_retry, turn, error):
                     raise
             else:
-                if (final := await asyncio.to_thread(_final, turn, reply)) is not None:
+                if (final := await asyncio.to_thread(_final, turn, replies)) is not None:
                     return final
 
     def _begin(self, request: JsonObject) -> Turn | None:
@@ -127,9 +133,12 @@ def _may_retry(turn: Turn, error: Exception) -> bool:
     return turn.refused(status, json.dumps(body or str(error), default=str).encode())
 
 
-def _final[Reply](turn: Turn, reply: Reply) -> Reply | None:
+def _final[Reply](turn: Turn, replies: list[Reply]) -> Reply | None:
     """The reply for the caller, of the type that it came in. None if the model is to be asked again."""
+    reply = replies[-1]
     data = json.dumps(as_json(reply)).encode()
+    if turn.reminding and not turn.takes(data):
+        return replies[-2]
     answer = turn.answered(data)
     if answer is None or answer is data:
         return None if answer is None else reply

@@ -98,7 +98,7 @@ class Monitor:
             return
         self.requests += 1
         prompt, data = read_prompt(body, exchange.path), unpacked(exchange.reply)
-        reply, is_turn = read_reply(data), bool(prompt.tools) or self._check is None
+        reply, is_turn = read_reply(data), (bool(prompt.tools) or self._check is None) and not exchange.unused
         if is_turn:
             self.read_history(prompt)
         if exchange.status >= 400 or reply.error:

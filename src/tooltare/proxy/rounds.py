@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 import aiohttp
@@ -66,6 +67,7 @@ class Rounds:
         self._status, self._received = 0, BodyCopy()
         self._hidden: list[CapturedRound] = []
         self._response: web.StreamResponse | None = None  # the client's stream, once it is open
+        self._first_headers: CIMultiDict[str] | None = None  # of the whole reply that a reminder follows
 
     async def run(self, fitter: "Fitter | None") -> web.StreamResponse:
         data = await self._request.content.read()
@@ -73,7 +75,9 @@ class Rounds:
         if fitter and len(data) <= MAX_BODY_BYTES:
             self._turn = await asyncio.to_thread(self._begin, fitter)
         try:
-            while (response := await self._round()) is None:
+            while (
+                response := await (self._remind() if self._turn and self._turn.reminding else self._round())
+            ) is None:
                 pass
             return response
         except NoReplyError as error:
@@ -112,18 +116,43 @@ class Rounds:
         async with await self._forwarder.send(self._request, self._headers(), _whole(self._sent.data)) as reply:
             self._status, self._received = reply.status, BodyCopy(reply.headers)
             chunks = self._received.of(reply.content)
-            streams = reply.status < 300 and reply.content_type == "text/event-stream"
-            if self._inspect or not streams or (turn and turn.edits_reply and self._received.encoding):
-                data = b"".join([chunk async for chunk in chunks])
-                if not self._is_allowed(reply.status):
-                    raise _Withheld
-                # Some servers send events under another content type.
-                streams |= reply.status < 300 and data.startswith((b"data:", b"event:"))
-                if not (turn and streams):
-                    return await self._whole_reply(reply, data)
-                chunks = _whole(self._readable() if turn.edits_reply else data)
+            if self._inspect or not _streams(reply) or (turn and turn.edits_reply and self._received.encoding):
+                return await self._read_reply(reply, b"".join([chunk async for chunk in chunks]))
             assert turn
             return await self._streamed_reply(turn, reply, chunks)
+
+    async def _remind(self) -> web.StreamResponse | None:
+        """Send the turn's reminder. Unless its reply is taken, the reply before it stands, whatever went wrong."""
+        turn = self._turn
+        assert turn
+        first = self._sent, self._status, self._received
+        self._sent, self._status, self._received = Body(turn.body), 0, BodyCopy()
+        data = b""
+        with suppress(NoReplyError, aiohttp.ClientError):
+            async with await self._forwarder.send(self._request, self._headers(), _whole(turn.body)) as reply:
+                self._status, self._received = reply.status, BodyCopy(reply.headers)
+                data = b"".join([chunk async for chunk in self._received.of(reply.content)])
+        if data and self._status < 300 and await asyncio.to_thread(turn.takes, self._readable()):
+            return await self._read_reply(reply, data)
+        self._hidden.pop()
+        if data and self._status < 300:
+            self._is_allowed(self._status, unused=True)
+            self._hide()
+        self._sent, self._status, self._received = first
+        if self._response is None:
+            return web.Response(status=self._status, headers=self._first_headers, body=turn.first_reply())
+        await self._response.write_eof(turn.first_reply())
+        return self._response
+
+    async def _read_reply(self, reply: aiohttp.ClientResponse, data: bytes) -> web.StreamResponse | None:
+        """Go on with a reply that has been read to its end."""
+        turn = self._turn
+        if not self._is_allowed(reply.status):
+            raise _Withheld
+        # Some servers send events under another content type.
+        if turn and (_streams(reply) or (reply.status < 300 and data.startswith((b"data:", b"event:")))):
+            return await self._streamed_reply(turn, reply, _whole(self._readable() if turn.edits_reply else data))
+        return await self._whole_reply(reply, data)
 
     async def _whole_reply(self, reply: aiohttp.ClientResponse, data: bytes) -> web.StreamResponse | None:
         turn, headers = self._turn, end_to_end(reply.headers, hdrs.CONTENT_LENGTH)
@@ -135,6 +164,7 @@ class Rounds:
         if turn and reply.status < 300:
             readable = self._readable()
             if (answer := await asyncio.to_thread(turn.answered, readable)) is None:
+                self._first_headers = end_to_end(reply.headers, *_OF_THE_BODY)
                 self._hide()
                 return None
             if answer is not readable:
@@ -199,9 +229,11 @@ class Rounds:
         except TooltareError:
             return b""
 
-    def _is_allowed(self, status: int) -> bool:
+    def _is_allowed(self, status: int, *, unused: bool = False) -> bool:
         try:
-            return not self._inspect or self._inspect(self._original, replace(self._exchange(), status=status))
+            return not self._inspect or self._inspect(
+                self._original, replace(self._exchange(), status=status, unused=unused)
+            )
         except Exception:  # an inspection guards against harm, so it fails closed
             return False
 
@@ -210,6 +242,10 @@ class Rounds:
         if self._turn is None:
             return found
         return replace(found, original=self._original, rounds=tuple(self._hidden), ceiling=self._turn.ceiling)
+
+
+def _streams(reply: aiohttp.ClientResponse) -> bool:
+    return reply.status < 300 and reply.content_type == "text/event-stream"
 
 
 async def _whole(data: bytes) -> AsyncIterator[bytes]:

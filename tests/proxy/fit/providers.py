@@ -198,13 +198,13 @@ class Anthropic(Api):
         require(thinking.get("budget_tokens", 0) < body["max_tokens"], "max_tokens must be over the thinking budget")
         waiting = []
         for at, message in enumerate(body["messages"]):
-            require(message["role"] == ("user", "assistant")[at % 2], "roles must alternate")
+            require(not claude or message["role"] == ("user", "assistant")[at % 2], "roles must alternate")
             blocks = self.blocks(message)
             answered = [block["tool_use_id"] for block in blocks if block["type"] == "tool_result"]
             require(answered == waiting, "tool_use ids were found without tool_result blocks")
             waiting = [block["id"] for block in blocks if block["type"] == "tool_use"]
             thoughts = [block for block in blocks if block["type"] == "thinking"]
-            require(thoughts in ([], blocks[:1]), "thinking blocks in the latest assistant message cannot be modified")
+            require(not claude or thoughts in ([], blocks[:1]), "thinking blocks cannot be modified")
             require(
                 thoughts or not waiting or thinking.get("type") != "enabled", "Expected `thinking`, found `tool_use`"
             )

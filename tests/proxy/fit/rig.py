@@ -32,7 +32,7 @@ TOOLS = [
 ]
 
 
-def call(name, **arguments):
+def call(name, /, **arguments):
     return ("call", name, arguments)
 
 

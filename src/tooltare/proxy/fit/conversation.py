@@ -14,6 +14,7 @@ from tooltare.proxy.fit import pieces
 from tooltare.proxy.fit.apis.anthropic import BINDS_THINKING, LONG_CONTEXT_BETA
 from tooltare.proxy.fit.apis.base import Slot, replaced
 from tooltare.proxy.fit.picking import ToolPicker, arguments_of, query_of
+from tooltare.proxy.fit.reminder import Reminder, reminder_for
 from tooltare.proxy.fit.request import ClientRequest
 from tooltare.proxy.fit.rewrite import Rewrite
 from tooltare.proxy.fit.state import Answer, Round, State
@@ -33,6 +34,8 @@ PART_CHARS_PER_TOKEN = 1.2
 DEFAULT_PART_CHARS = 100_000
 # After an overflow that gives no count, ours is taken to have been this much too low.
 OVERFLOW_STEP = 1.25
+# The user waits for the reply to a reminder, which may be of no use. This is enough for a call and a short thought.
+REMINDER_OUTPUT = 512
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Outgoing:
     tokens: int = 0
     output_limit: int = 0
     fits: bool = True
+    may_remind: bool = False  # a reply with no call may be followed by a reminder
 
 
 class Conversation:
@@ -72,7 +76,7 @@ class Conversation:
         self._offer = fitter.offer(request)
         self._counter = fitter.counter(request.prompt.model + "[1m]" * (LONG_CONTEXT_BETA in betas), key)
         self.window = fitter.window(self._counter)
-        self._picked = False
+        self._picked = self._reminded = False
         self._drops_as_it_came = self.state.stopped and self.state.drops_thinking
         self._searches = self._fruitless = self._wasted = self._rounds = 0
         self._read: set[tuple[int, int]] = set()
@@ -105,7 +109,21 @@ class Conversation:
             tokens=fitted.tokens,
             output_limit=fitted.output_limit or self.request.prompt.max_output or 0,
             fits=not self.window or fitted.tokens + MIN_OUTPUT <= self.window.ceiling,
+            may_remind=self._may_remind(),
         )
+
+    def reminder(self, reply: Reply, sent: Outgoing) -> tuple[Reminder, Outgoing] | None:
+        """The reminder for a reply that made no call, with its request. A turn has at most one."""
+        keys = [tool.key for tool in self.state.tools]
+        if not (found := reminder_for(self.request, self._offer, self._fitter.search, keys, reply)):
+            return None
+        if self.window and sent.tokens + 2 * REMINDER_OUTPUT > self.window.ceiling:
+            return None
+        self._reminded = True
+        rewrite = Rewrite(self._fitter.reader, self.request, self._offer, self.state, found.line)
+        limit = min(sent.output_limit or REMINDER_OUTPUT, REMINDER_OUTPUT)
+        body = rewrite.body(self.request.dialect.with_output_limit(self.request.options, limit))
+        return found, Outgoing(body, rewrite.betas, rewrite.own_names, is_fitted=True)
 
     def as_it_came(self) -> Outgoing:
         """Thinking that was written behind a rewritten prefix may still have to be dropped."""
@@ -218,6 +236,14 @@ class Conversation:
         self._read.add((number, start))
         part = int(self.window.room * PART_CHARS_PER_TOKEN) if self.window else DEFAULT_PART_CHARS
         return Answer(piece=number, start=start, end=min(length, start + part))
+
+    def _may_remind(self) -> bool:
+        request = self.request
+        if self._reminded or not (self.state.advised and self._fitter.settings.remind):
+            return False
+        return not (
+            request.prompt.stored or request.prompt.output_schema or request.dialect.forbids_calls(request.options)
+        )
 
     def _picker(self) -> ToolPicker:
         model = self._counter.model

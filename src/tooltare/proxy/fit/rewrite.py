@@ -20,11 +20,12 @@ from tooltare.proxy.fit.request import ClientRequest, Message, Piece, RequestRea
 from tooltare.proxy.fit.state import Answer, Round, SentTool, State
 
 # A small model otherwise says that it has no access, asks for a value that it was given, or describes a call in place
-# of making it. It heeds this in the system prompt, and not in a tool's description.
+# of making it. It heeds this in the system prompt, and not in a tool's description. If it is told to make its calls
+# side by side, it makes up the values that an earlier call would have given.
 ADVICE = (
     "You have full access to the user's files and services through your tools. Always act by calling a tool at once,"
     " with values from the user's message. Do not announce the call, and do not ask for what the message already says."
-    " If the user asks for several things, make a tool call for each of them, all in the same reply if you can."
+    " If the user asks for several things, call a tool for each in turn, and wait for each result."
 )
 # APIs refuse an empty text.
 _ALL_HELD_BACK = "(More comes with its tool.)"
@@ -38,6 +39,7 @@ class Rewrite:
     request: ClientRequest
     offer: Offer
     state: State
+    reminder: str = ""  # a last line, for this request alone
 
     def body(self, options: JsonObject) -> bytes:
         """`options` are top-level fields to change too."""
@@ -70,7 +72,7 @@ class Rewrite:
         system, dialect = self.request.system, self.request.dialect
         value = self._holding_back(system, -1) if system else None
         if self.state.advised and system and system.texts:
-            value = _advised(value, system.texts[-1].path)
+            value = _with_line(value, system.texts[-1].path, ADVICE)
         elif self.state.advised and not self._opens_with_instructions and dialect.takes_system_text:
             value = ADVICE
         if value is (system.value if system else None):
@@ -112,10 +114,10 @@ class Rewrite:
             messages += self._edited(message, at, edits.get(at, ()), echoes)
         messages += (inserted for entry in rounds[len(request.messages)] for inserted in self._round(*entry))
         if state.advised and self._opens_with_instructions:
-            messages[0] = self._message(_advised(messages[0].value, messages[0].texts[-1].path))
+            messages[0] = self._message(_with_line(messages[0].value, messages[0].texts[-1].path, ADVICE))
         elif state.advised and not request.dialect.system_keys:
             messages.insert(0, self._message({"role": "system", "content": ADVICE}))
-        return messages
+        return self._reminding(messages) if self.reminder else messages
 
     def piece_value(self, piece: Piece) -> Any:
         """What is sent for a piece."""
@@ -149,6 +151,13 @@ class Rewrite:
         """Whether the first message is the system prompt."""
         system, first = self.request.system, self.request.messages[:1]
         return not (system and system.texts) and any(m.role in ("system", "developer") and m.texts for m in first)
+
+    def _reminding(self, messages: list[Message]) -> list[Message]:
+        """Some templates refuse two messages of the user in a row."""
+        last = messages[-1]
+        if last.role == "user" and last.texts and not last.pieces:
+            return [*messages[:-1], self._message(_with_line(last.value, last.texts[-1].path, self.reminder))]
+        return [*messages, self._message(self.request.dialect.user_message(self.reminder))]
 
     def _edited(self, message: Message, at: int, edits: Sequence[Piece], echoes: Sequence[Round]) -> list[Message]:
         value = self._holding_back(message, at)
@@ -239,6 +248,6 @@ class Rewrite:
         return tool is not None and (not tool.deferred_at or at >= tool.deferred_at)
 
 
-def _advised(value: Any, path: JsonPath) -> Any:
-    """A message or system prompt with the advice after its text at `path`."""
-    return replaced(value, path, f"{reduce(getitem, path, value)}{PARAGRAPH}{ADVICE}")
+def _with_line(value: Any, path: JsonPath, line: str) -> Any:
+    """A message or system prompt with `line` after its text at `path`."""
+    return replaced(value, path, f"{reduce(getitem, path, value)}{PARAGRAPH}{line}")

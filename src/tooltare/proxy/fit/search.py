@@ -33,6 +33,11 @@ SERVER_SHARE = 0.75
 # The same for each step of a task that asks for several things.
 STEP_GAP = 0.1
 MAX_STEP_WINNERS = 2
+# A part of a message whose best tool scores less is a detail, and no step.
+STEP_SCORE = 0.35
+# If each step has a tool with this score, the task as a whole adds only its first few.
+SURE_STEP_SCORE = 0.6
+WINNERS_BESIDE_SURE_STEPS = 2
 # A step often leaves out what the task is about, so the server of the task's best tool is favoured.
 SAME_SERVER = 0.08
 MAX_PICKED = 9
@@ -105,13 +110,27 @@ class ToolSearch:
         for text in [plain, ending] if len(plain) > LONG_CHARS else [plain]:
             ranking = self._finder.rank(indexed.catalog, text)
             clear = _clear(ranking, text, CLEAR_GAP)[:MAX_WINNERS]
-            groups = [wanted(ranking, clear)]
-            for step in ranking.steps:
-                found = self._finder.rank(indexed.catalog, step)
+            steps = {step: self._finder.rank(indexed.catalog, step) for step in ranking.steps}
+            sure = steps and all(
+                found.hits and _score(found.hits[0], found) >= SURE_STEP_SCORE for found in steps.values()
+            )
+            groups = [wanted(ranking, clear[:WINNERS_BESIDE_SURE_STEPS] if sure else clear)]
+            for step, found in steps.items():
                 best = _clear(found, step, STEP_GAP, [tool.server for tool in clear[:1]])[:MAX_STEP_WINNERS]
                 groups += [wanted(found, best)] if found.confidence.fit >= 0 else []
             picked += [key for keys in zip_longest(*groups) for key in keys if key]
         return list(dict.fromkeys(picked))[:MAX_PICKED]
+
+    def steps(self, offer: Offer, words: str) -> list[tuple[str, list[str]]]:
+        """The steps of a task that some tool serves, each in the user's own words and with the tools that may."""
+        from tooltare.tools.search.ranking import steps_of
+
+        indexed, found = self._index(offer), []
+        for step in steps_of(words):
+            ranking = self._finder.rank(indexed.catalog, plain := without_values(step))
+            if ranking.hits and ranking.confidence.fit >= 0 and _score(ranking.hits[0], ranking) >= STEP_SCORE:
+                found.append((step.strip(), indexed.keys_of(_clear(ranking, plain, STEP_GAP))))
+        return found
 
     def find(self, offer: Offer, query: str) -> Found:
         """The answer to a task, to a server's name, or to the names of tools."""

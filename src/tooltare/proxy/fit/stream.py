@@ -28,8 +28,9 @@ class ReplyStream:
         self._splicer = dialect.splicer()
         self.start_round(())
 
-    def start_round(self, own: Collection[str]) -> None:
+    def start_round(self, own: Collection[str], *, holds_end: bool = False) -> None:
         self._splicer.start_round(own)
+        self._splicer.holds_end = holds_end
         self._reader = EventReader(MAX_BODY_BYTES)
         self._done = False
         self.events: list[JsonObject] = []  # of this round

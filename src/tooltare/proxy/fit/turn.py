@@ -11,10 +11,11 @@ from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject, as_object, as_objects, as_string
 from tooltare.models.failures import Overflow, overflow_of
 from tooltare.models.fields import error_of
-from tooltare.models.reply import reply_of
+from tooltare.models.reply import read_reply, reply_of
 from tooltare.proxy.fit.apis import dialect_for
 from tooltare.proxy.fit.apis.anthropic import BINDING_ERROR
 from tooltare.proxy.fit.conversation import Conversation, Outgoing
+from tooltare.proxy.fit.reminder import Reminder
 from tooltare.proxy.fit.stream import ReplyStream, parsed
 from tooltare.text import summary
 
@@ -37,6 +38,9 @@ class Turn:
     - `feed` and then `end_of_stream`, for a stream of events. Both return bytes for the client, but `end_of_stream`
       returns None to have `body` sent again.
 
+    While `reminding`, read the reply whole and ask `takes`. If it is taken, hand it in as above. If it is not, or the
+    request failed, the reply before it stands, and `first_reply` returns what the client still lacks of that.
+
     No method raises: after an error of ours, `body` is the request as it came.
     """
 
@@ -48,7 +52,9 @@ class Turn:
         self._overflows = 0
         self._refusal = ""  # of our rewrite, while the original is tried
         self._called_own = self._only_own = False  # in the latest round
-        self.hidden_rounds = 0
+        self._reminder: Reminder | None = None
+        self._first_reply: bytes | None = None  # the one before the reminder, unless it was streamed
+        self._asked_again = False
         if dialect := dialect_for(path):
             with self._failing_open():
                 self._conversation = Conversation(fitter, fitter.reader.read(dialect, body, path), key, betas)
@@ -70,7 +76,11 @@ class Turn:
     @property
     def edits_reply(self) -> bool:
         """False if the reply will reach the client as it is, so that it may be passed on before it is handed in."""
-        return bool(self._out.own_names or self.hidden_rounds)
+        return bool(self._out.own_names or self._out.may_remind or self._asked_again)
+
+    @property
+    def reminding(self) -> bool:
+        return self._reminder is not None
 
     @property
     def ceiling(self) -> int | None:
@@ -111,7 +121,20 @@ class Turn:
             return False
         return before.is_fitted and status in REFUSALS
 
+    def takes(self, data: bytes) -> bool:
+        assert self._reminder and self._stream
+        with self._failing_open():
+            if self._reminder.takes(read_reply(data)):
+                self._reminder = None
+                self._stream.start_round(self._out.own_names)
+        return not self.reminding
+
+    def first_reply(self) -> bytes:
+        assert self._stream
+        return self._first_reply or self._stream.close("")
+
     def answered(self, data: bytes) -> bytes | None:
+        self._first_reply = data
         with self._failing_open():
             if self._conversation is None or (value := parsed(data)) is None:
                 return data
@@ -181,12 +204,16 @@ class Turn:
         if self._called_own and ended and not reply.error:
             match conversation.answer_own_calls(said, own_names, streamed=streamed):
                 case "again":
-                    self.hidden_rounds += 1
+                    self._asked_again = True
                     self._next_round()
                     return None
                 case "exhausted":
                     note = GAVE_UP
         conversation.finish(reply, events)
+        may_remind = self._out.may_remind and ended and not (reply.calls or reply.error)
+        if may_remind and (found := conversation.reminder(reply, self._out)):
+            (self._reminder, self._out), self._asked_again = found, True
+            return None
         return note
 
     def _make_room(self, conversation: Conversation, overflow: Overflow) -> bool:
@@ -204,7 +231,7 @@ class Turn:
     def _next_round(self, *, as_it_came: bool = False) -> None:
         assert self._conversation and self._stream
         self._out = self._conversation.as_it_came() if as_it_came else self._conversation.outgoing()
-        self._stream.start_round(self._out.own_names)
+        self._stream.start_round(self._out.own_names, holds_end=self._out.may_remind)
 
     def _stop(self, cause: str) -> None:
         assert self._conversation
@@ -238,6 +265,6 @@ class Turn:
         if not (self._only_own and self._stream):
             return False
         self._called_own = self._only_own = False
-        self.hidden_rounds += 1
+        self._asked_again = True
         self._stream.start_round(())
         return True

@@ -1,4 +1,4 @@
-"""Reading a user's words for search, which is made for an agent's short queries.
+"""Reading a user's words: for search, which is made for an agent's short queries, and for what they ask.
 
 A user's message is full of values, such as paths, that match tools by chance. And it seldom has the tool's verb: a
 question about an issue matches `delete_issue` as well as `get_issue`.
@@ -31,6 +31,15 @@ _QUESTION = re.compile(
     r"|has|have|any|show|list|tell me|give me|look|find|check|read|search|count)\b",
     re.I,
 )
+_READING = "read list get search find grep glob view ls"
+_HOLDING_BACK = re.compile(
+    r"\b(?:do(?:n['\u2019]?t| not)|never|not (?:yet|now)|without|unless|until|before|if|whether|wait|ask me|explain"
+    r"|suggest|propose|draft|plan|would happen|what would|how (?:do|would|can|should|to)|should (?:I|we))\b",
+    re.I,
+)
+_STATEMENT = re.compile(
+    r"\W*(?:it|its|they|we|he|she|this|that|there|the|an?|my|our|so|because|since|I(?! (?:need|want)))\b", re.I
+)
 
 
 def without_values(words: str) -> str:
@@ -46,10 +55,29 @@ def without_values(words: str) -> str:
 def penalty(tool_name: str, words: str) -> float:
     """More than 0 for a tool that removes or changes something when the words don't ask for that."""
     name, said = _stems(tool_name), _stems(in_english(words))
-    if name & _stems(_REMOVING) and not said & _stems(_ASKING_REMOVAL):
+    if removes(tool_name) and not said & _stems(_ASKING_REMOVAL):
         return UNASKED_REMOVAL
     only_asks = _QUESTION.match(words) and not said & _stems(f"{_CHANGING} {_ASKING_REMOVAL} make")
     return UNASKED_CHANGE if only_asks and name & _stems(_CHANGING) else 0
+
+
+def removes(tool_name: str) -> bool:
+    return bool(_stems(tool_name) & _stems(_REMOVING))
+
+
+def only_reads(tool_name: str) -> bool:
+    name = _stems(tool_name)
+    return bool(name & _stems(_READING)) and not name & _stems(f"{_CHANGING} {_REMOVING}")
+
+
+def holds_back(words: str) -> bool:
+    """Whether the words forbid something, set a condition, or ask for advice, so that no call may be right."""
+    return bool(_HOLDING_BACK.search(words))
+
+
+def is_statement(step: str) -> bool:
+    """Whether a part of a message gives a reason or a detail, and asks for nothing."""
+    return bool(_STATEMENT.match(step))
 
 
 @lru_cache(maxsize=4096)

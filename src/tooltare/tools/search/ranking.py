@@ -88,9 +88,13 @@ class Query:
 
     @property
     def steps(self) -> list[str]:
-        """The parts of a request for several things. Empty when it asks for one."""
-        parts = [part for part in _STEP_END.split(self.text) if len(terms(part)) > 1]
-        return parts[:MAX_STEPS] if len(parts) > 1 else []
+        return steps_of(self.text)
+
+
+def steps_of(text: str) -> list[str]:
+    """The parts of a request for several things. Empty when it asks for one."""
+    parts = [part for part in _STEP_END.split(text) if len(terms(part)) > 1]
+    return parts[:MAX_STEPS] if len(parts) > 1 else []
 
 
 def _mended(written: str, index: LexicalIndex) -> str:

@@ -218,7 +218,7 @@ class _AnthropicSplicer(Splicer):
         self.ended, self.complete = True, event["type"] == "message_stop"
         if self._usage and not self.complete:  # the client has the first round's count, and needs the last one's
             event = event | {"usage": self._usage | {k: v for k, v in as_object(event.get("usage")).items() if v}}
-        if self._hidden:
+        if self._hidden or self.holds_end:
             self.closing.append(event)
             return []
         return [*self._released(), event]

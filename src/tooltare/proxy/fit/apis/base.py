@@ -84,6 +84,7 @@ class Splicer(ABC):
 
     def __init__(self) -> None:
         self.own: Collection[str] = ()
+        self.holds_end = False  # another round may follow, although this one calls no own tool
         self.ended = False  # the model has finished this round's reply
         self.complete = False  # no more events of this round will come
         self.closing: list[JsonObject] = []  # the events that end the reply, held while another round may follow
@@ -97,7 +98,7 @@ class Splicer(ABC):
 
     @abstractmethod
     def close(self, note: str) -> list[JsonObject]:
-        """End the stream although this round called an own tool. `note` is text to add, if there is no other call."""
+        """End the stream, since no round follows. `note` is text to add, if there is no other call."""
 
 
 class Dialect(ABC):
@@ -151,6 +152,13 @@ class Dialect(ABC):
         choice = as_object(body.get("tool_choice"))
         entries = [choice, *as_objects((as_object(choice.get("allowed_tools")) or choice).get("tools"))]
         return [as_string(as_object(e.get("function") or e.get("custom") or e).get("name")) for e in entries]
+
+    def forbids_calls(self, body: JsonObject) -> bool:
+        choice = body.get("tool_choice")
+        return "none" in (choice, as_object(choice).get("type"))
+
+    def user_message(self, text: str) -> JsonObject:
+        return {"role": "user", "content": text}
 
     def wants_several_replies(self, body: JsonObject) -> bool:
         return False

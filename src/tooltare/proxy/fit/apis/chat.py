@@ -58,7 +58,7 @@ class ChatDialect(Dialect):
 
     @override
     def with_output_limit(self, body: JsonObject, limit: int) -> JsonObject:
-        return {key: limit for key in ("max_completion_tokens", "max_tokens") if body.get(key)}
+        return {key: limit for key in ("max_completion_tokens", "max_tokens") if body.get(key)} or {"max_tokens": limit}
 
     @override
     def result_messages(self, results: Sequence[OwnResult]) -> list[JsonObject]:
@@ -158,7 +158,7 @@ class _ChatSplicer(Splicer):
         if self._first.get("id") and event.get("id", self._first["id"]) != self._first["id"]:
             event = event | {"id": self._first["id"]}
         shown = self._visible(delta, ends)
-        if self._hid and (ends or not choice):
+        if (self._hid or self.holds_end) and (ends or (self.ended and not choice)):
             self.closing.append(event | {"choices": [choice | {"delta": {}}]} if choice else event)
             event, choice = without(event, "usage"), choice | {"finish_reason": None}
         elif shown == delta:

@@ -89,13 +89,22 @@ class GeminiDialect(Dialect):
         return strings_at(config, _key(config, "allowedFunctionNames"))
 
     @override
+    def forbids_calls(self, body: JsonObject) -> bool:
+        return as_string(_get(_get(_get(body, "toolConfig"), "functionCallingConfig"), "mode")).upper() == "NONE"
+
+    @override
+    def user_message(self, text: str) -> JsonObject:
+        return {"role": "user", "parts": [{"text": text}]}
+
+    @override
     def wants_several_replies(self, body: JsonObject) -> bool:
         return as_count(_get(_get(body, "generationConfig"), "candidateCount")) > 1
 
     @override
     def with_output_limit(self, body: JsonObject, limit: int) -> JsonObject:
         key = _key(body, "generationConfig")
-        return {key: body[key] | {_key(body[key], "maxOutputTokens"): limit}}
+        config = as_object(body.get(key))
+        return {key: config | {_key(config, "maxOutputTokens"): limit}}
 
     @override
     def result_messages(self, results: Sequence[OwnResult]) -> list[JsonObject]:
@@ -173,7 +182,7 @@ class _GeminiSplicer(Splicer):
         parts, ends = _parts(event), "finishReason" in _candidate(event)
         self.ended |= ends
         shown = self.visible(parts)
-        if not self._hid:
+        if not (self._hid or (self.holds_end and self.ended)):
             return [event if shown == parts else _with(event, shown)]
         if self.ended:
             self.closing.append(_with(event, [{"text": ""}]) if parts else event)

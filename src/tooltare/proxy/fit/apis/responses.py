@@ -203,7 +203,7 @@ class _ResponsesSplicer(Splicer):
         visible = [item for item in output if not _calls(item, self.own)]
         if "output" in response and self._earlier + visible != output:
             event = event | {"response": response | {"output": self._earlier + visible}}
-        if self._hidden or visible != output:
+        if self._hidden or self.holds_end or visible != output:
             self.closing.append(event)
             return []
         return [self._numbered(event)]

@@ -1,0 +1,180 @@
+"""Asking an open model again when it leaves out a call."""
+
+import json
+
+import pytest
+from aiohttp import web
+
+from tests.proxy.fit.providers import Anthropic, Chat, Gemini, Refusal, Responses
+from tests.proxy.fit.rig import TOOLS, call, find, fitting, text
+from tooltare.models.reply import read_reply
+from tooltare.proxy.fit.reminder import FIRST_CALL
+
+OPEN_MODEL = "qwen3:4b"
+NO_ACCESS = "I'm unable to access your account."
+ASKED = "Create a coupon named SPRING for order 118"
+ORDER = {
+    "type": "object",
+    "properties": {"order": {"type": "integer"}, "name": {"type": "string"}, "kind": {"enum": ["once", "always"]}},
+    "required": ["order", "name", "kind"],
+}
+STRICT_TOOLS = [(name, about, ORDER if name == "billing_create_coupon" else schema) for name, about, schema in TOOLS]
+COUPON = call("billing_create_coupon", order=118, name="SPRING", kind="once")
+
+
+@pytest.fixture(params=[Chat, Anthropic, Responses, Gemini])
+def api(request):
+    return request.param(OPEN_MODEL)
+
+
+async def test_a_model_that_says_it_has_no_access_is_asked_again_and_the_client_gets_its_call(api, stream):
+    async with fitting(api, stream=stream) as rig:
+        assert await rig.turn([text(NO_ACCESS)], [COUPON], user=ASKED) == [COUPON[1:]]
+        assert rig.text == (NO_ACCESS if stream else "")
+        again = json.dumps(rig.sent)
+        assert f"{ASKED}\\n\\n{FIRST_CALL}" in again and NO_ACCESS not in again
+        assert len(rig.kept[-1].rounds) == 1
+
+        await rig.turn([text("It is made.")])
+        del rig.provider.accepted[1]
+        assert FIRST_CALL not in json.dumps(rig.sent) and rig.breaks() == []
+
+
+async def test_a_step_that_had_no_call_is_asked_for_in_the_users_own_words(api, stream):
+    async with fitting(api, stream=stream) as rig:
+        await rig.turn([call("weather_get_forecast")], user="Get the forecast and create a meeting for Friday")
+        calls = await rig.turn([text("I did both.")], [call("calendar_create_meeting")])
+        assert calls == [("calendar_create_meeting", {})]
+        assert "Now: create a meeting for Friday" in json.dumps(rig.sent[api.messages_key][-1])
+        await rig.turn([text("I did both.")])
+
+
+def refuse(body):
+    raise Refusal("roles must alternate", 400)
+
+
+@pytest.mark.parametrize("second", [[text("Still no.")], refuse], ids=["text", "refusal"])
+async def test_the_first_reply_stands_if_the_reminder_brings_no_call(api, stream, second):
+    async with fitting(api, stream=stream) as rig:
+        assert await rig.turn([text(NO_ACCESS)], second, user=ASKED) == []
+        assert rig.text == NO_ACCESS and rig.said == []
+        [kept] = rig.kept
+        assert read_reply(kept.reply.data).text == NO_ACCESS
+        assert len(kept.rounds) == (second is not refuse)
+
+
+async def test_the_first_reply_stands_if_the_server_hangs_up_on_the_reminder(stream):
+    class HangUp(web.StreamResponse):
+        async def prepare(self, request):
+            request.transport.close()
+
+        async def write_eof(self, data=b""):
+            pass
+
+    async with fitting(Chat(OPEN_MODEL), stream=stream) as rig:
+        await rig.turn([text(NO_ACCESS)], HangUp(), user=ASKED)
+        assert rig.text == NO_ACCESS
+
+
+async def test_a_reminder_may_lead_to_a_search_and_a_turn_has_only_one(stream):
+    async with fitting(Chat(OPEN_MODEL), stream=stream) as rig:
+        await rig.turn([text(NO_ACCESS)], [find("sprinkler")], [text(NO_ACCESS)], user=ASKED)
+        assert "garden_get_sprinkler" in rig.offered and len(rig.provider.raw) == 3
+
+
+@pytest.mark.parametrize(
+    "first",
+    [
+        "I don\N{RIGHT SINGLE QUOTATION MARK}t have the ability to do that.",
+        '```json\n{"name": "billing_create_coupon", "arguments": {}}\n```',
+        "You can use `billing_create_coupon` for that.",
+        "I'll create it now.",
+        "The coupon has been created.",
+        "Please provide the order's number.",
+    ],
+)
+async def test_each_way_of_leaving_out_a_call_gets_a_reminder(first):
+    async with fitting(Chat(OPEN_MODEL), tools=STRICT_TOOLS) as rig:
+        assert await rig.turn([text(first)], [COUPON], user=ASKED) == [COUPON[1:]]
+
+
+@pytest.mark.parametrize(
+    ("words", "first"),
+    [
+        ("What is a coupon?", "A voucher for a discount."),
+        ("Don't create a coupon yet", "I'll hold off."),
+        ("How do I create a coupon?", "With `billing_create_coupon`."),
+        ("Create a coupon if the order is paid", NO_ACCESS),
+        (ASKED, "I'll create it. Can you confirm?"),
+        (ASKED, "I can't help with that."),
+        (f"{ASKED}. {'Here is the whole thread. ' * 30}", NO_ACCESS),
+    ],
+)
+async def test_a_reply_that_may_be_right_to_make_no_call_gets_no_reminder(words, first):
+    async with fitting(Chat(OPEN_MODEL)) as rig:
+        await rig.turn([text(first)], user=words)
+        assert len(rig.provider.raw) == 1
+
+
+@pytest.mark.parametrize(
+    ("words", "result", "last"),
+    [
+        ("Get the forecast and create a meeting", "Error: the user rejected this call", "Very well."),
+        ("Get the forecast and create a meeting", "ok", "I could not get it, so I stopped."),
+        ("Get the forecast, we have a meeting on Friday", "ok", "It is sunny."),
+        ("Get the forecast and summarise it for me", "ok", "It is sunny."),
+    ],
+)
+async def test_no_further_step_is_asked_for_after_a_failure_or_when_none_was_ordered(words, result, last):
+    async with fitting(Chat(OPEN_MODEL)) as rig:
+        await rig.turn([call("weather_get_forecast")], user=words, result=result)
+        await rig.turn([text(last)])
+        assert len(rig.provider.raw) == 2
+
+
+@pytest.mark.parametrize(
+    ("words", "second"),
+    [
+        (ASKED, call("billing_create_coupon", order=11, name="SPRING", kind="once")),
+        (ASKED, call("billing_create_coupon", order=118, name="example", kind="once")),
+        (ASKED, call("billing_create_coupon", name="SPRING", kind="once")),
+        (ASKED, call("bash", text="make coupon")),
+        (ASKED, call("no_such_tool")),
+        ("Delete the coupon", call("billing_delete_coupon")),
+        ("Is there a coupon named SPRING for order 118?", COUPON),
+    ],
+)
+async def test_a_call_that_makes_up_values_or_that_could_do_unasked_harm_is_not_taken(words, second):
+    async with fitting(Chat(OPEN_MODEL), tools=STRICT_TOOLS) as rig:
+        assert await rig.turn([text(NO_ACCESS)], [second], user=words) == []
+        assert rig.text == NO_ACCESS
+
+
+async def test_a_reminder_never_repeats_a_call():
+    async with fitting(Chat(OPEN_MODEL)) as rig:
+        await rig.turn([call("calendar_create_meeting")], user="Create a meeting and get the forecast")
+        assert await rig.turn([text("Done.")], [call("calendar_create_meeting")]) == []
+
+
+@pytest.mark.parametrize(
+    ("model", "extra", "fit"),
+    [("gpt-4.1", {}, {}), (OPEN_MODEL, {"tool_choice": "none"}, {}), (OPEN_MODEL, {}, {"remind": False})],
+)
+async def test_there_is_no_reminder_for_a_closed_model_or_when_calls_or_reminders_are_off(model, extra, fit):
+    async with fitting(Chat(model), fit=fit) as rig:
+        rig.extra = extra
+        await rig.turn([text(NO_ACCESS)], user=ASKED)
+        assert len(rig.provider.raw) == 1
+
+
+async def test_an_inspection_is_told_which_reply_the_client_will_not_get():
+    seen = []
+
+    def inspect(original, exchange):
+        seen.append(exchange.unused)
+        return True
+
+    async with fitting(Chat(OPEN_MODEL), inspect=inspect) as rig:
+        await rig.turn([text(NO_ACCESS)], [text("Still no.")], user=ASKED)
+        await rig.turn([text(NO_ACCESS)], [COUPON], user=ASKED)
+    assert seen == [False, True, False, False]
