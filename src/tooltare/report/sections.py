@@ -168,7 +168,7 @@ def _fit_saving(saved: FitSavings | None) -> Section | None:
     rows: tuple[tuple[Cell, ...], ...] = (
         ("The requests as the client sent them", saved.came_tokens),
         ("As the model got them", -saved.sent_tokens),
-        (f"{plural(saved.hidden_rounds, 'extra round')} to find tools or fetch results", -saved.hidden_tokens),
+        (f"{plural(saved.hidden_rounds, 'extra round')} that fit added", -saved.hidden_tokens),
         ("Read again, because fit changed the cached prefix", -saved.lost_cache_tokens),
     )
     return Section("Net saving from fit", (line,), ("Part", ">Tokens"), rows, brief=line, sortable=False)
