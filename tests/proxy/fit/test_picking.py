@@ -12,7 +12,8 @@ DONE = [text("Done.")]
 async def test_the_shell_the_winners_and_find_tools_are_sent_and_the_index_names_the_rest(api):
     async with fitting(api) as rig:
         await rig.turn(DONE, user="Create a coupon")
-        assert rig.offered[:3] == ["bash", "find_tools", "billing_create_coupon"] and len(rig.offered) <= 5
+        assert rig.offered[:2] == ["bash", "find_tools"] and len(rig.offered) <= 5
+        assert rig.offered[-1] == "billing_create_coupon"
         assert "weather, calendar, billing, garden, library" in json.dumps(rig.sent["tools"])
         assert rig.sent[api.messages_key] == json.loads(rig.posted)[api.messages_key]
 
@@ -30,6 +31,15 @@ async def test_only_an_open_model_gets_a_line_of_advice_at_the_end_of_its_system
             await rig.post(DONE, body=body)
             before = "You are an agent.\\n\\n" if has_system_prompt else '"'
             assert json.dumps(rig.sent).count(before + ADVICE) == lines
+
+
+async def test_only_an_open_model_is_shown_how_a_repositorys_name_is_split():
+    fork = ("fork_repository", "Fork a repository.", {"type": "object", "properties": {"owner": {}, "repo": {}}})
+    for api, is_shown in ((Chat("qwen3:4b"), True), (Chat(), False)):
+        async with fitting(api, tools=[*TOOLS, fork]) as rig:
+            await rig.turn(DONE, user="Fork the repository acme/shop")
+            shown = [tool["function"]["name"] for tool in rig.sent["tools"] if "octo" in json.dumps(tool)]
+            assert shown == ["fork_repository"] * is_shown
 
 
 async def test_each_step_of_a_task_gets_its_tool():

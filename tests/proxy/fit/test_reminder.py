@@ -96,6 +96,7 @@ async def test_a_reminder_may_lead_to_a_search_and_a_turn_has_only_one(stream):
 async def test_each_way_of_leaving_out_a_call_gets_a_reminder(first):
     async with fitting(Chat(OPEN_MODEL), tools=STRICT_TOOLS) as rig:
         assert await rig.turn([text(first)], [COUPON], user=ASKED) == [COUPON[1:]]
+        assert ("billing_create_coupon" in rig.sent["messages"][-1]["content"]) == ("billing_create_coupon" in first)
 
 
 @pytest.mark.parametrize(

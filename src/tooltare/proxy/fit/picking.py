@@ -107,7 +107,8 @@ class ToolPicker:
         # A conversation that is met in the middle is searched for its task, and for what was asked last.
         for text in dict.fromkeys([*words[:1], *words[-2:]]):
             winners = self.search.winners(self.offer, text, {*sent, *wanted}, opening=opening and not state.seen)
-            wanted += self._within_budget([key for key in winners if key not in sent])
+            # The best goes last: of two tools that are alike, a small model tends to take the one that it read last.
+            wanted += reversed(self._within_budget([key for key in winners if key not in sent]))
         return [key for key in dict.fromkeys(wanted) if key not in sent and key in self.offer.optional]
 
     def _extend_searches(self, state: State) -> State:

@@ -23,6 +23,7 @@ from tooltare.tools.search.names import code_like
 from tooltare.tools.search.words import folded, runs
 
 FIRST_CALL = "Reply with a tool call only."
+NAMED_CALL = "Reply with a tool call only, to {tool}."
 NEXT_STEP = "Now: {step}"
 # A longer reply that has the words of an announcement is more likely an answer.
 SHORT_REPLY_CHARS = 400
@@ -96,17 +97,19 @@ def reminder_for(
     if called:
         line = _next_step(search.steps(offer, words), called, sent)
     else:
-        line = FIRST_CALL if _missed_a_call(replace(reply, text=said), offer, sent) else None
+        line = _first_call(replace(reply, text=said), offer, sent)
     return Reminder(line, request, offer, words, called) if line else None
 
 
-def _missed_a_call(reply: Reply, offer: Offer, sent: Collection[str]) -> bool:
+def _first_call(reply: Reply, offer: Offer, sent: Collection[str]) -> str | None:
     tools = tuple(offer.tools[key].definition for key in sent if key in offer.tools)
-    if _NO_ACCESS.search(reply.text) or call_left_as_text(reply, Prompt("chat", "", tools)):
-        return True
-    if any(code_like(tool.name) and tool.name in reply.text for tool in tools):
-        return True
-    return len(reply.text) <= SHORT_REPLY_CHARS and bool(_TALK_OF_A_CALL.search(reply.text))
+    words = set(re.findall(r"[\w-]+", reply.text))
+    named = [tool.name for tool in tools if code_like(tool.name) and tool.name in words]
+    if len(named) == 1:
+        return NAMED_CALL.format(tool=named[0])
+    only_talks = len(reply.text) <= SHORT_REPLY_CHARS and _TALK_OF_A_CALL.search(reply.text)
+    missed = named or only_talks or _NO_ACCESS.search(reply.text) or call_left_as_text(reply, Prompt("chat", "", tools))
+    return FIRST_CALL if missed else None
 
 
 def _next_step(steps: list[tuple[str, list[str]]], called: frozenset[str], sent: Collection[str]) -> str | None:

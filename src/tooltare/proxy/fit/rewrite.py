@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Raw
 
 from tooltare.clients.labels import Span
-from tooltare.jsondata import JsonObject
+from tooltare.jsondata import JsonObject, as_object, object_at
 from tooltare.proxy.fit import pieces
 from tooltare.proxy.fit.apis.anthropic import BINDING_BETA, DEFERRAL_BETA, dropping_stale_thinking
 from tooltare.proxy.fit.apis.base import PARAGRAPH, JsonPath, OwnResult, WireTool, replaced
@@ -27,6 +27,8 @@ ADVICE = (
     " with values from the user's message. Do not announce the call, and do not ask for what the message already says."
     " If the user asks for several things, call a tool for each in turn, and wait for each result."
 )
+# It also passes a repository's whole name as its owner. That it heeds only in the tool's description.
+REPOSITORY_ADVICE = 'For the repository octo/hello, owner is "octo" and repo is "hello".'
 # APIs refuse an empty text.
 _ALL_HELD_BACK = "(More comes with its tool.)"
 
@@ -195,6 +197,9 @@ class Rewrite:
         wire = offer.tools[sent.key].wire
         if sent.key == offer.search and self.state.holding:
             return dialect.described(wire, f"It also loads these, which are not in that list: {offer.index}.")
+        parameters = object_at(as_object(offer.tools[sent.key].definition.schema), "properties")
+        if self.state.advised and parameters.keys() >= {"owner", "repo"}:
+            wire = dialect.described(wire, REPOSITORY_ADVICE)
         if not sent.deferred_at:
             return wire
         if text := self._carried_text(sent):

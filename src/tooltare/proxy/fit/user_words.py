@@ -28,7 +28,7 @@ _CHANGING = (
 )
 _QUESTION = re.compile(
     r"\W*(?:please )?(?:what|which|who|when|where|why|how (?:many|much|long|far|big|old)|is|are|was|were|do|does|did"
-    r"|has|have|any|show|list|tell me|give me|look|find|check|read|search|count)\b",
+    r"|has|have|any|show|get|list|tell me|give me|look|find|check|read|search|count)\b",
     re.I,
 )
 _READING = "read list get search find grep glob view ls"
