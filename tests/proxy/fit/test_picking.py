@@ -42,6 +42,25 @@ async def test_only_an_open_model_is_shown_how_a_repositorys_name_is_split():
             assert shown == ["fork_repository"] * is_shown
 
 
+@pytest.mark.parametrize(
+    ("model", "words", "line"),
+    [
+        ("qwen3:4b", "Get the forecast, and then create a meeting about it", "First: Get the forecast."),
+        ("gpt-4.1", "Get the forecast, and then create a meeting about it", None),
+        ("qwen3:4b", "Get the forecast and get the invoice", None),
+        ("qwen3:4b", "Create a coupon and create a meeting", None),
+        ("qwen3:4b", "Get the forecast and run a shell command", None),
+    ],
+)
+async def test_an_open_model_is_told_to_make_a_look_up_before_the_action_that_may_need_it(model, words, line):
+    async with fitting(Chat(model)) as rig:
+        await rig.turn([call("bash")], user=words)
+        await rig.restart()
+        await rig.turn([call("bash")])
+        assert rig.sent["messages"][1]["content"] == (f"{words}\n\n{line} Wait for the result." if line else words)
+        assert rig.breaks() == []
+
+
 async def test_each_step_of_a_task_gets_its_tool():
     async with fitting(Chat()) as rig:
         await rig.turn(DONE, user="Get the rainfall forecast for the weather, then create a meeting about it.")

@@ -17,7 +17,9 @@ from tooltare.proxy.fit.picking import ToolPicker, arguments_of, query_of
 from tooltare.proxy.fit.reminder import Reminder, reminder_for
 from tooltare.proxy.fit.request import ClientRequest
 from tooltare.proxy.fit.rewrite import Rewrite
+from tooltare.proxy.fit.search import LONG_CHARS
 from tooltare.proxy.fit.state import Answer, Round, State
+from tooltare.proxy.fit.user_words import split_at_action
 from tooltare.proxy.fit.window import BELIEVED_SCALES, MIN_OUTPUT, believed_scale, fit_window
 
 if TYPE_CHECKING:
@@ -86,10 +88,12 @@ class Conversation:
         if self.state.stopped:
             return self.as_it_came()
         if not self._picked:
-            is_new, model = not self.state.tools, self._counter.model
+            is_new, seen, model = not self.state.tools, self.state.seen, self._counter.model
             self.state, self._picked = self._picker().update(self.state), True
             if is_new and self.state.holding and model.is_open and (model.server or model.own_vocabulary):
                 self.state = replace(self.state, advised=True)
+            if self.state.advised and seen < len(self.request.messages) and self._acts_on_a_look_up():
+                self.state = replace(self.state, stepwise=self.state.stepwise | {len(self.request.messages) - 1})
         rewrite = Rewrite(self._fitter.reader, self.request, self._offer, self.state)
         may_clear = self._fitter.settings.clear_results and not self.request.prompt.stored
         fitted = fit_window(rewrite, self._picker(), self._counter, may_clear=may_clear)
@@ -237,6 +241,12 @@ class Conversation:
         part = int(self.window.room * PART_CHARS_PER_TOKEN) if self.window else DEFAULT_PART_CHARS
         return Answer(piece=number, start=start, end=min(length, start + part))
 
+    def _acts_on_a_look_up(self) -> bool:
+        """Whether the last message asks for a look-up, and then for an action by a tool that is not always sent."""
+        words = self.request.speaker.words(self.request.messages[-1])
+        parts = split_at_action(words) if len(words) <= LONG_CHARS else None
+        return bool(parts and self._fitter.search.best_for(self._offer, parts[1]) & self._offer.optional.keys())
+
     def _may_remind(self) -> bool:
         request = self.request
         if self._reminded or not (self.state.advised and self._fitter.settings.remind):
@@ -265,7 +275,9 @@ class Conversation:
             return state
         # The provider has the earlier messages, hidden rounds included, so only the tools carry over.
         stored = self._fitter.states.find([[self._seed + previous.encode()]]) if previous else None
-        return replace(stored, seen=0, rounds=(), searches={}, cleared=frozenset(), cuts={}) if stored else None
+        if stored is None:
+            return None
+        return replace(stored, seen=0, rounds=(), searches={}, stepwise=frozenset(), cleared=frozenset(), cuts={})
 
     def _makes_thinking_stale(self, rewrite: Rewrite) -> bool:
         """Whether this request changes what came before thinking that the model binds to its prefix."""

@@ -20,7 +20,7 @@ from tooltare.proxy.fit.request import ClientRequest
 from tooltare.proxy.fit.search import LONG_CHARS, ToolSearch
 from tooltare.proxy.fit.user_words import holds_back, is_statement, only_reads, penalty, removes
 from tooltare.tools.search.names import code_like
-from tooltare.tools.search.words import folded, runs
+from tooltare.tools.search.words import folded, runs, steps_of
 
 FIRST_CALL = "Reply with a tool call only."
 NAMED_CALL = "Reply with a tool call only, to {tool}."
@@ -95,7 +95,8 @@ def reminder_for(
         return None
     called = frozenset(slot.tool for message in since for slot in message.pieces if slot.kind == "call")
     if called:
-        line = _next_step(search.steps(offer, words), called, sent)
+        steps = {step: search.best_for(offer, step) for step in steps_of(words) if not is_statement(step)}
+        line = _next_step(words, steps, called, sent)
     else:
         line = _first_call(replace(reply, text=said), offer, sent)
     return Reminder(line, request, offer, words, called) if line else None
@@ -112,14 +113,16 @@ def _first_call(reply: Reply, offer: Offer, sent: Collection[str]) -> str | None
     return FIRST_CALL if missed else None
 
 
-def _next_step(steps: list[tuple[str, list[str]]], called: frozenset[str], sent: Collection[str]) -> str | None:
+def _next_step(words: str, steps: dict[str, set[str]], called: frozenset[str], sent: Collection[str]) -> str | None:
     """Search may have the wrong tool for a step, so as many tools as there are steps count as all of them done."""
-    asked = [(step, keys) for step, keys in steps if not is_statement(step)]
-    left = [step for step, keys in asked if called.isdisjoint(keys) and any(key in sent for key in keys)]
+    asked = [step for step, keys in steps.items() if keys]
+    left = [step for step in asked if called.isdisjoint(steps[step]) and not steps[step].isdisjoint(sent)]
     if not left or len(called) >= len(asked):
         return None
     # If no step has had one of its tools, the calls were for the first steps.
-    return NEXT_STEP.format(step=left[len(called) if len(left) == len(asked) else 0])
+    step = left[len(called) if len(left) == len(asked) else 0]
+    # What follows the last step is its details.
+    return NEXT_STEP.format(step=(words[words.rindex(step) :] if step == asked[-1] else step).strip())
 
 
 def _is_given(value: object, known: str) -> bool:

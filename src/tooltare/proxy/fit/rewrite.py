@@ -18,10 +18,10 @@ from tooltare.proxy.fit.apis.base import PARAGRAPH, JsonPath, OwnResult, WireToo
 from tooltare.proxy.fit.offer import Offer, Subject
 from tooltare.proxy.fit.request import ClientRequest, Message, Piece, RequestReader, ToolList
 from tooltare.proxy.fit.state import Answer, Round, SentTool, State
+from tooltare.proxy.fit.user_words import split_at_action
 
 # A small model otherwise says that it has no access, asks for a value that it was given, or describes a call in place
-# of making it. It heeds this in the system prompt, and not in a tool's description. If it is told to make its calls
-# side by side, it makes up the values that an earlier call would have given.
+# of making it. It heeds this in the system prompt, and not in a tool's description.
 ADVICE = (
     "You have full access to the user's files and services through your tools. Always act by calling a tool at once,"
     " with values from the user's message. Do not announce the call, and do not ask for what the message already says."
@@ -29,6 +29,9 @@ ADVICE = (
 )
 # It also passes a repository's whole name as its owner. That it heeds only in the tool's description.
 REPOSITORY_ADVICE = 'For the repository octo/hello, owner is "octo" and repo is "hello".'
+# Asked to look something up and act on it, it makes both calls at once and invents the value. It heeds this only at the
+# end of that message.
+STEP_ADVICE = "First: {look_up}. Wait for the result."
 # APIs refuse an empty text.
 _ALL_HELD_BACK = "(More comes with its tool.)"
 
@@ -163,6 +166,8 @@ class Rewrite:
 
     def _edited(self, message: Message, at: int, edits: Sequence[Piece], echoes: Sequence[Round]) -> list[Message]:
         value = self._holding_back(message, at)
+        if at in self.state.stepwise and (parts := split_at_action(self.request.speaker.words(message))):
+            value = _with_line(value, message.texts[-1].path, STEP_ADVICE.format(look_up=parts[0]))
         for piece in edits:
             value = replaced(value, piece.slot.path, self.piece_value(piece))
         for hidden in echoes:

@@ -121,16 +121,13 @@ class ToolSearch:
             picked += [key for keys in zip_longest(*groups) for key in keys if key]
         return list(dict.fromkeys(picked))[:MAX_PICKED]
 
-    def steps(self, offer: Offer, words: str) -> list[tuple[str, list[str]]]:
-        """The steps of a task that some tool serves, each in the user's own words and with the tools that may."""
-        from tooltare.tools.search.ranking import steps_of
-
-        indexed, found = self._index(offer), []
-        for step in steps_of(words):
-            ranking = self._finder.rank(indexed.catalog, plain := without_values(step))
-            if ranking.hits and ranking.confidence.fit >= 0 and _score(ranking.hits[0], ranking) >= STEP_SCORE:
-                found.append((step.strip(), indexed.keys_of(_clear(ranking, plain, STEP_GAP))))
-        return found
+    def best_for(self, offer: Offer, step: str) -> set[str]:
+        """The tools that may serve one step of a task. There are none if it is only a detail."""
+        indexed, plain = self._index(offer), without_values(step)
+        ranking = self._finder.rank(indexed.catalog, plain)
+        if not ranking.hits or ranking.confidence.fit < 0 or _score(ranking.hits[0], ranking) < STEP_SCORE:
+            return set()
+        return set(indexed.keys_of(_clear(ranking, plain, STEP_GAP)))
 
     def find(self, offer: Offer, query: str) -> Found:
         """The answer to a task, to a server's name, or to the names of tools."""

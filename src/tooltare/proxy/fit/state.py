@@ -61,6 +61,7 @@ class State(msgspec.Struct, frozen=True, omit_defaults=True):
     seen: int = 0  # how many messages have been searched for tools
     holding: bool = False  # some tools are held back
     advised: bool = False  # the system prompt ends with a line of advice for a small model
+    stepwise: frozenset[int] = frozenset()  # the messages that end with advice to make their look-up first
     tools: tuple[SentTool, ...] = ()  # in the order in which they are sent
     pending: tuple[str, ...] = ()  # found in the last reply, and to be added with the next request
     searches: dict[int, tuple[str, ...]] = {}  # the tools added to each result of the client's own tool search

@@ -7,7 +7,7 @@ question about an issue matches `delete_issue` as well as `get_issue`.
 import re
 from functools import lru_cache
 
-from tooltare.tools.search.words import in_english, spaced, stem
+from tooltare.tools.search.words import in_english, spaced, stem, steps_of
 
 # What is taken from a tool's score if the words don't ask for what it does.
 UNASKED_REMOVAL = 0.25
@@ -37,6 +37,7 @@ _HOLDING_BACK = re.compile(
     r"|suggest|propose|draft|plan|would happen|what would|how (?:do|would|can|should|to)|should (?:I|we))\b",
     re.I,
 )
+_JOINING_END = re.compile(r"(?:[\s,;.?!]|\b(?:and|then)\b)+$")
 _STATEMENT = re.compile(
     r"\W*(?:it|its|they|we|he|she|this|that|there|the|an?|my|our|so|because|since|I(?! (?:need|want)))\b", re.I
 )
@@ -78,6 +79,17 @@ def holds_back(words: str) -> bool:
 def is_statement(step: str) -> bool:
     """Whether a part of a message gives a reason or a detail, and asks for nothing."""
     return bool(_STATEMENT.match(step))
+
+
+def split_at_action(words: str) -> tuple[str, str] | None:
+    """A message that asks for a look-up and then for an action, as those two parts."""
+    steps = steps_of(words)
+    look_up = next((at for at, step in enumerate(steps) if _QUESTION.match(step)), len(steps))
+    action = next((s for s in steps[look_up + 1 :] if not (_QUESTION.match(s) or is_statement(s))), None)
+    if action is None or holds_back(words):
+        return None
+    before, _, after = words.rpartition(action)
+    return _JOINING_END.sub("", before), action + after
 
 
 @lru_cache(maxsize=4096)

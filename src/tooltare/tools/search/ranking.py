@@ -14,7 +14,7 @@ import numpy as np
 from tooltare.tools.search import words as language
 from tooltare.tools.search.lexical import Floats, LexicalIndex, Lexicon
 from tooltare.tools.search.names import NameIndex
-from tooltare.tools.search.words import spaced, stem, synonyms, terms
+from tooltare.tools.search.words import spaced, stem, steps_of, synonyms, terms
 from tooltare.tools.tool import Tool
 
 # A word counts as wholly known once some tool has it this strongly, as in its name or first sentence.
@@ -50,14 +50,12 @@ class Confidence:
         return f"fit {self.fit:+.2f} ({likeness}, {self.unknown:.0%} unknown{missing}; below 0 is no good match)"
 
 
-MAX_STEPS = 4  # that count towards the score
 MAX_LISTED_STEPS = 8  # that each get their best tool
 # The more words there are, the less one slip matters, and the likelier that a rare word is taken for one.
 MAX_WORDS_TO_MEND = 10
 _MENDABLE = re.compile(r"(?<![\w/.@])[A-Za-z]{4,20}(?![\w/@])")
 _CODE_NAME = re.compile(r"(?<!\S)[A-Za-z][A-Za-z0-9]*(?:_+[A-Za-z0-9]+)+(?!\S)")
 _LISTED_STEP_END = re.compile(r"[.?!,]\s+|[;\n]|->|\b(?:and then|then|and)\b")
-_STEP_END = re.compile(r"[.?!;,]\s+|\b(?:and then|then|and)\b")
 
 
 @dataclass(frozen=True)
@@ -89,12 +87,6 @@ class Query:
     @property
     def steps(self) -> list[str]:
         return steps_of(self.text)
-
-
-def steps_of(text: str) -> list[str]:
-    """The parts of a request for several things. Empty when it asks for one."""
-    parts = [part for part in _STEP_END.split(text) if len(terms(part)) > 1]
-    return parts[:MAX_STEPS] if len(parts) > 1 else []
 
 
 def _mended(written: str, index: LexicalIndex) -> str:

@@ -12,6 +12,8 @@ _CJK = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020
 _RUN = re.compile(rf"[{_CJK}]+|(?:[^\W_{_CJK}]|[\u0900-\u0dff])+")
 UNSPACED = re.compile(f"[{_CJK}]")
 # The `{2}` keeps plurals such as `IDs` whole.
+MAX_STEPS = 4
+_STEP_END = re.compile(r"[.?!;,]\s+|\b(?:and then|then|and)\b")
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _STOP_WORDS = """
@@ -65,6 +67,12 @@ def stem(word: str) -> str:
 
         _local.stemmer = Stemmer.Stemmer("english", 0)
     return str(_local.stemmer.stemWord(word))
+
+
+def steps_of(text: str) -> list[str]:
+    """The parts of a request for several things. Empty when it asks for one."""
+    parts = [part for part in _STEP_END.split(text) if len(terms(part)) > 1]
+    return parts[:MAX_STEPS] if len(parts) > 1 else []
 
 
 def slips(word: str) -> Iterator[str]:
