@@ -127,18 +127,22 @@ class Rounds:
         assert turn
         first = self._sent, self._status, self._received
         self._sent, self._status, self._received = Body(turn.body), 0, BodyCopy()
-        data = b""
-        with suppress(NoReplyError, aiohttp.ClientError):
-            async with await self._forwarder.send(self._request, self._headers(), _whole(turn.body)) as reply:
-                self._status, self._received = reply.status, BodyCopy(reply.headers)
-                data = b"".join([chunk async for chunk in self._received.of(reply.content)])
-        if data and self._status < 300 and await asyncio.to_thread(turn.takes, self._readable()):
+        try:
+            with suppress(NoReplyError, aiohttp.ClientError):
+                async with await self._forwarder.send(self._request, self._headers(), _whole(turn.body)) as reply:
+                    self._status, self._received = reply.status, BodyCopy(reply.headers)
+                    data = b"".join([chunk async for chunk in self._received.of(reply.content)])
+                if reply.status < 300:
+                    await asyncio.to_thread(turn.takes, self._readable())
+        finally:
+            if turn.reminding:  # also when the client has hung up, so that the turn is recorded as it stands
+                self._hidden.pop()
+                if 200 <= self._status < 300:
+                    self._is_allowed(self._status, unused=True)
+                    self._hide()
+                self._sent, self._status, self._received = first
+        if not turn.reminding:
             return await self._read_reply(reply, data)
-        self._hidden.pop()
-        if data and self._status < 300:
-            self._is_allowed(self._status, unused=True)
-            self._hide()
-        self._sent, self._status, self._received = first
         if self._response is None:
             return web.Response(status=self._status, headers=self._first_headers, body=turn.first_reply())
         await self._response.write_eof(turn.first_reply())

@@ -1,5 +1,6 @@
 """Asking an open model again when it leaves out a call."""
 
+import asyncio
 import json
 
 import pytest
@@ -76,10 +77,72 @@ async def test_the_first_reply_stands_if_the_server_hangs_up_on_the_reminder(str
         assert rig.text == NO_ACCESS
 
 
-async def test_a_reminder_may_lead_to_a_search_and_a_turn_has_only_one(stream):
-    async with fitting(Chat(OPEN_MODEL), stream=stream) as rig:
-        await rig.turn([text(NO_ACCESS)], [find("sprinkler")], [text(NO_ACCESS)], user=ASKED)
-        assert "garden_get_sprinkler" in rig.offered and len(rig.provider.raw) == 3
+async def test_a_reply_to_a_reminder_that_is_cut_off_is_not_taken():
+    async with fitting(Chat(OPEN_MODEL)) as rig:
+        assert await rig.turn([text(NO_ACCESS)], [("call", "billing_create_coupon", '{"te')], user=ASKED) == []
+    async with fitting(api := Anthropic(OPEN_MODEL), stream=True) as rig:
+
+        def unfinished(body):
+            events = api.reply(body, [COUPON], 1, True)[:-2]
+            return web.Response(body=b"".join(events), content_type="text/event-stream")
+
+        assert await rig.turn([text(NO_ACCESS)], unfinished, user=ASKED) == []
+
+
+@pytest.mark.parametrize("second", [[COUPON], [text("Still no.")]], ids=["taken", "not taken"])
+async def test_a_last_event_with_no_blank_line_after_it_reaches_the_client(second):
+    async with fitting(api := Gemini(OPEN_MODEL), stream=True) as rig:
+
+        def unended(body):
+            events = b"".join(api.reply(body, [text(NO_ACCESS)], 1, True))
+            return web.Response(body=events.rstrip(), content_type="text/event-stream")
+
+        await rig.turn(unended, second, user=ASKED)
+        assert rig.text == NO_ACCESS
+
+
+async def test_the_first_reply_is_recorded_if_the_client_hangs_up_during_the_reminder():
+    async with fitting(Chat(OPEN_MODEL), stream=True) as rig:
+        kept = asyncio.Event()
+
+        class Slow(web.StreamResponse):
+            async def prepare(self, request):
+                response.close()
+                await kept.wait()
+                return await super().prepare(request)
+
+        rig.history, rig.provider.replies = rig.api.user(ASKED), [[text(NO_ACCESS)], Slow()]
+        response = await rig.client.post(rig.api.path(True), json=rig.body())
+        async with asyncio.timeout(20):
+            while not rig.kept:
+                await asyncio.sleep(0.01)
+        kept.set()
+        assert read_reply(rig.kept[0].reply.data).text == NO_ACCESS
+
+
+@pytest.mark.parametrize("words", ["Thanks", "No, leave it", "Great, the coupon works"])
+async def test_a_change_that_was_made_or_denied_earlier_is_not_made_after_a_reminder(words):
+    async with fitting(Chat(OPEN_MODEL)) as rig:
+        await rig.turn([COUPON], user=ASKED)
+        await rig.turn([text("Fine.")])
+        rig.history += rig.api.user(words)
+        _, reply = await rig.post([text("The coupon has been created.")], [COUPON])
+        assert not read_reply(reply).calls
+
+
+async def test_a_step_is_not_asked_for_again_after_a_shell_may_have_done_it():
+    async with fitting(Chat(OPEN_MODEL)) as rig:
+        await rig.turn([call("bash")], user="Get the forecast and create a meeting")
+        await rig.turn([text("I did both.")])
+        assert len(rig.provider.raw) == 2
+
+
+async def test_there_is_no_reminder_in_plan_mode():
+    async with fitting(Chat(OPEN_MODEL)) as rig:
+        await rig.turn(
+            [text("I'll create it.")], user=f"{ASKED}\n<system-reminder>Plan mode is active.</system-reminder>"
+        )
+        assert len(rig.provider.raw) == 1
 
 
 @pytest.mark.parametrize(
@@ -107,6 +170,7 @@ async def test_each_way_of_leaving_out_a_call_gets_a_reminder(first):
         ("How do I create a coupon?", "With `billing_create_coupon`."),
         ("Create a coupon if the order is paid", NO_ACCESS),
         (ASKED, "I'll create it. Can you confirm?"),
+        (ASKED, "I'll create it. Would you like me to go ahead?"),
         (ASKED, "I can't help with that."),
         (f"{ASKED}. {'Here is the whole thread. ' * 30}", NO_ACCESS),
     ],
@@ -121,6 +185,7 @@ async def test_a_reply_that_may_be_right_to_make_no_call_gets_no_reminder(words,
     ("words", "result", "last"),
     [
         ("Get the forecast and create a meeting", "Error: the user rejected this call", "Very well."),
+        ("Get the forecast and create a meeting", "aborted by user", "Very well."),
         ("Get the forecast and create a meeting", "ok", "I could not get it, so I stopped."),
         ("Get the forecast, we have a meeting on Friday", "ok", "It is sunny."),
         ("Get the forecast and summarise it for me", "ok", "It is sunny."),
@@ -139,10 +204,14 @@ async def test_no_further_step_is_asked_for_after_a_failure_or_when_none_was_ord
         (ASKED, call("billing_create_coupon", order=11, name="SPRING", kind="once")),
         (ASKED, call("billing_create_coupon", order=118, name="example", kind="once")),
         (ASKED, call("billing_create_coupon", name="SPRING", kind="once")),
+        (ASKED, call("billing_create_coupon", order=118, name="Jane Roe", kind="once")),
+        (ASKED, call("billing_create_coupon", order=118, name="*", kind="once")),
+        (ASKED, call("calendar_create_meeting")),
+        (ASKED, find("sprinkler")),
         (ASKED, call("bash", text="make coupon")),
         (ASKED, call("no_such_tool")),
         ("Delete the coupon", call("billing_delete_coupon")),
-        ("Is there a coupon named SPRING for order 118?", COUPON),
+        ("Get the coupon SPRING, order 118", COUPON),
     ],
 )
 async def test_a_call_that_makes_up_values_or_that_could_do_unasked_harm_is_not_taken(words, second):

@@ -3,16 +3,11 @@
 import json
 from collections.abc import Iterator
 
-from tooltare.doctor.checks.similar_text import words_of
 from tooltare.doctor.context import ServerCheckContext
 from tooltare.doctor.finding import Finding
 from tooltare.jsondata import object_at
 from tooltare.tools.rules import Rules
-from tooltare.tools.tool import Tool
-
-READING = {"get", "list", "search", "read", "find", "describe", "show", "view", "lookup"}
-CHANGING = {"create", "update", "delete", "set", "add", "remove", "write", "mark", "replace", "run", "send"}
-JOINING = {"and", "or"}  # the name has a second verb
+from tooltare.tools.search.words import sounds_read_only
 
 
 def find(context: ServerCheckContext) -> Iterator[Finding]:
@@ -22,7 +17,7 @@ def find(context: ServerCheckContext) -> Iterator[Finding]:
         hints = {hint for tool in server.tools for hint in object_at(tool.definition, "annotations")}
         reviewed = any(rules.matches(tool.server, tool.name, tool.id) for rules in ruled for tool in server.tools)
         if server.tools and not hints & {"readOnlyHint", "destructiveHint"} and not reviewed:
-            reading = [tool.id for tool in server.tools if _sounds_harmless(tool)]
+            reading = [tool.id for tool in server.tools if sounds_read_only(tool.name)]
             line = f"read = {json.dumps(reading)}" if reading else f"destructive = {json.dumps([f'{server.name}.*'])}"
             yield Finding(
                 server.name,
@@ -30,8 +25,3 @@ def find(context: ServerCheckContext) -> Iterator[Finding]:
                 "No tool of it says whether it only reads, so the gateway treats each as destructive.",
                 f"Check this guess from the names, then add it to tooltare.toml:\n[risk]\n{line}",
             )
-
-
-def _sounds_harmless(tool: Tool) -> bool:
-    words = set(words_of(tool.name))
-    return bool(words & READING) and not words & (CHANGING | JOINING)

@@ -126,7 +126,11 @@ class Offer:
     def is_costly(self, key: str) -> bool:
         """Whether a weak match is no reason to send a tool: it brings a long listing, or it wins only because the
         client defers the tools that would have."""
-        return key in self.optional and (key in (self.skill_tool, self._agent_tool) or bool(self.search))
+        return key in self.optional and (self.is_delegating(key) or bool(self.search))
+
+    def is_delegating(self, key: str) -> bool:
+        """Whether a tool starts a skill or a subagent."""
+        return key in (self.skill_tool, self._agent_tool)
 
     def subjects_of(self, key: str) -> list[Subject]:
         return [("tool", key), *([("server", self.owners[key][0])] if key in self.owners else [])]

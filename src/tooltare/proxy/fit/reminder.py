@@ -8,19 +8,21 @@ when to remind and for which calls to take. They know English alone, and in anot
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from tooltare.jsondata import as_object, strings_at
+from tooltare.clients.outcomes import outcome_of
+from tooltare.jsondata import JsonObject, as_object, strings_at
 from tooltare.models.failures import call_left_as_text
 from tooltare.models.prompt import Prompt, Reply, Text, ToolCall, ToolResult
 from tooltare.proxy.fit.apis.base import tool_key
 from tooltare.proxy.fit.offer import Offer
-from tooltare.proxy.fit.request import ClientRequest
-from tooltare.proxy.fit.search import LONG_CHARS, ToolSearch
-from tooltare.proxy.fit.user_words import holds_back, is_statement, only_reads, penalty, removes
+from tooltare.proxy.fit.request import ClientRequest, Message
+from tooltare.proxy.fit.search import CLEAR_GAP, LONG_CHARS, ToolSearch
+from tooltare.proxy.fit.stream import parsed
+from tooltare.proxy.fit.user_words import holds_back, is_risky, is_statement, penalty
 from tooltare.tools.search.names import code_like
-from tooltare.tools.search.words import folded, runs, steps_of
+from tooltare.tools.search.words import runs, sounds_read_only, steps_of
 
 FIRST_CALL = "Reply with a tool call only."
 NAMED_CALL = "Reply with a tool call only, to {tool}."
@@ -42,6 +44,9 @@ _GOOD_REASON = re.compile(
     r"|won't|will not|failed|could(?:n't| not)|not found|does(?:n't| not) exist)\b",
     re.I,
 )
+# It asks for leave, unless it has just said that it has no access.
+_OFFER = re.compile(r"\b(?:would you like|want me to|go ahead\?|is (?:that|this) (?:ok|okay|right|correct))", re.I)
+_PLAN_MODE = re.compile(r"plan mode", re.I)
 
 
 @dataclass(frozen=True)
@@ -50,34 +55,19 @@ class Reminder:
 
     line: str
     request: ClientRequest
-    offer: Offer
-    words: str  # what the user said last
-    called: frozenset[str]  # the tools that were called since
+    allowed: frozenset[str]  # the tools that the reply may call
 
     def takes(self, reply: Reply) -> bool:
         return bool(reply.calls) and not reply.error and all(map(self._takes_call, reply.calls))
 
     def _takes_call(self, call: ToolCall) -> bool:
-        key, offer = tool_key(call.name, call.namespace), self.offer
-        if key in (offer.find_tools, offer.search):
-            return True
-        if key not in offer.tools or key in self.called or removes(call.name) or penalty(call.name, self.words):
+        key, arguments = tool_key(call.name, call.namespace), parsed(call.arguments.encode(errors="replace") or b"{}")
+        if key not in self.allowed or not isinstance(arguments, dict):  # the output limit may have cut them off
             return False
-        # A shell or an editor takes any text, so its arguments say nothing of whether the call was asked for.
-        if key not in offer.optional and not only_reads(call.name):
-            return False
-        schema, [arguments, *_] = (
-            as_object(offer.tools[key].definition.schema),
-            offer.speaker.markers.arguments_of(call),
-        )
-        known, properties = " ".join(self._known_texts()), as_object(schema.get("properties"))
-        named = (name for name in strings_at(schema, "required") if "enum" not in as_object(properties.get(name)))
-        return all(_is_given(arguments.get(name), known) for name in named)
-
-    def _known_texts(self) -> Iterator[str]:
-        for message in filter(None, [self.request.system, *self.request.messages]):
-            if message.role != "assistant":
-                yield from (block.text for block in message.blocks if isinstance(block, Text | ToolResult))
+        schema = as_object(self.request.offered.tools[key].definition.schema)
+        blocks = (block for m in self.request.messages if m.role in ("user", "tool") for block in m.blocks)
+        known = {run for block in blocks if isinstance(block, Text | ToolResult) for run in runs(block.text.casefold())}
+        return all(_is_given(arguments.get(name), known) for name in _free_parameters(schema))
 
 
 def reminder_for(
@@ -85,21 +75,64 @@ def reminder_for(
 ) -> Reminder | None:
     """The reminder for a reply that made no call, if it needs one. `sent` are the tools that the model had."""
     spoken = [(at, words) for at, words in enumerate(map(request.speaker.words, request.messages)) if words]
-    said = reply.text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
-    if not spoken or request.messages[-1].role == "assistant" or _GOOD_REASON.search(said):
+    reply = replace(reply, text=reply.text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
+    if not spoken or request.messages[-1].role == "assistant" or _stopped_on_purpose(reply.text):
         return None
     at, words = spoken[-1]
     since = request.messages[at + 1 :]
-    results = (block for message in since for block in message.blocks if isinstance(block, ToolResult))
-    if len(words) > LONG_CHARS or holds_back(words) or any(map(request.speaker.markers.failed, results)):
+    if len(words) > LONG_CHARS or holds_back(words) or _is_planning(request) or _was_held_up(since, offer):
         return None
-    called = frozenset(slot.tool for message in since for slot in message.pieces if slot.kind == "call")
-    if called:
-        steps = {step: search.best_for(offer, step) for step in steps_of(words) if not is_statement(step)}
-        line = _next_step(words, steps, called, sent)
+    steps = [step for step in steps_of(words) if not is_statement(step)]
+    if not (called := _called(since)):
+        line = _first_call(reply, offer, sent)
+    elif any(_is_off_limits(key, offer) for key in called):
+        return None  # one such call may have done every step
     else:
-        line = _first_call(replace(reply, text=said), offer, sent)
-    return Reminder(line, request, offer, words, called) if line else None
+        line = _next_step(words, {step: search.best_for(offer, step) for step in steps}, called, sent)
+    if line is None:
+        return None
+    earlier = _called(request.messages)
+    allowed = frozenset(
+        key
+        for text in (words, *steps)
+        for key in search.best_for(offer, text, CLEAR_GAP) - called
+        if not (_is_off_limits(key, offer) or penalty(key, words))
+        # A change that was asked for before may have been made already, or denied.
+        if key not in earlier or sounds_read_only(key)
+    )
+    return None if allowed.isdisjoint(sent) else Reminder(line, request, allowed)
+
+
+def _stopped_on_purpose(said: str) -> bool:
+    return bool(_GOOD_REASON.search(said) or (_OFFER.search(said) and not _NO_ACCESS.search(said)))
+
+
+def _is_planning(request: ClientRequest) -> bool:
+    """Clients say so in the system prompt, or in a notice beside the user's words."""
+    messages = filter(None, [request.system, *request.messages])
+    return any(_PLAN_MODE.search(slot.value) for message in messages for slot in message.texts)
+
+
+def _was_held_up(since: Sequence[Message], offer: Offer) -> bool:
+    """Whether a call failed or was denied, or the user may have said something that is not among their words."""
+    results = [block for message in since for block in message.blocks if isinstance(block, ToolResult)]
+    # Not every client marks a denial as a failure.
+    if any(outcome_of(result.text, failed=True) in ("refused", "cancelled") for result in results):
+        return True
+    if any(map(offer.speaker.markers.failed, results)) or any(m.texts and m.role != "assistant" for m in since):
+        return True
+    return any(key.lower() in offer.never_cleared for key in _called(since))
+
+
+def _called(messages: Sequence[Message]) -> frozenset[str]:
+    return frozenset(slot.tool for message in messages for slot in message.pieces if slot.kind == "call")
+
+
+def _is_off_limits(key: str, offer: Offer) -> bool:
+    """A removal is final, and a shell, an editor or a subagent takes any text."""
+    if key not in offer.optional:
+        return not sounds_read_only(key)
+    return is_risky(key) or offer.is_delegating(key)
 
 
 def _first_call(reply: Reply, offer: Offer, sent: Collection[str]) -> str | None:
@@ -125,13 +158,22 @@ def _next_step(words: str, steps: dict[str, set[str]], called: frozenset[str], s
     return NEXT_STEP.format(step=(words[words.rindex(step) :] if step == asked[-1] else step).strip())
 
 
-def _is_given(value: object, known: str) -> bool:
-    """Whether an argument is there and was not made up. Only a number or a name can be checked, and not a sentence."""
+def _free_parameters(schema: JsonObject) -> list[str]:
+    """The required parameters whose values the schema does not list."""
+    properties = as_object(schema.get("properties"))
+    return [name for name in strings_at(schema, "required") if "enum" not in as_object(properties.get(name))]
+
+
+def _is_given(value: object, known: Collection[str]) -> bool:
+    """Whether an argument comes from the conversation, whose words are `known`. A sentence may be half new."""
     if isinstance(value, list):
         return all(_is_given(entry, known) for entry in value)
-    if isinstance(value, bool | dict):
-        return True
-    if isinstance(value, int | float):
-        return set(runs(str(value))) <= set(runs(known))
+    if value is None or isinstance(value, bool | dict):
+        return value is not None
+    text = str(value).casefold()
+    if " " in text:
+        found = [run in known for run in runs(text)]
+        return 2 * sum(found) >= len(found) > 0
     # The end of a path, or of a name such as `Asia/Tokyo`, is the part that a user says.
-    return isinstance(value, str) and (" " in value or folded(value.rstrip("/").rpartition("/")[2]) in folded(known))
+    name = runs(text.rstrip("/").rpartition("/")[2])
+    return bool(name) and all(run in known for run in name)

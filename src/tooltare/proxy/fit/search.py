@@ -121,13 +121,13 @@ class ToolSearch:
             picked += [key for keys in zip_longest(*groups) for key in keys if key]
         return list(dict.fromkeys(picked))[:MAX_PICKED]
 
-    def best_for(self, offer: Offer, step: str) -> set[str]:
-        """The tools that may serve one step of a task. There are none if it is only a detail."""
+    def best_for(self, offer: Offer, step: str, gap: float = STEP_GAP) -> set[str]:
+        """The tools that may serve a task, or one of its steps. There are none for a detail or for small talk."""
         indexed, plain = self._index(offer), without_values(step)
         ranking = self._finder.rank(indexed.catalog, plain)
         if not ranking.hits or ranking.confidence.fit < 0 or _score(ranking.hits[0], ranking) < STEP_SCORE:
             return set()
-        return set(indexed.keys_of(_clear(ranking, plain, STEP_GAP)))
+        return set(indexed.keys_of(_clear(ranking, plain, gap)))
 
     def find(self, offer: Offer, query: str) -> Found:
         """The answer to a task, to a server's name, or to the names of tools."""

@@ -55,6 +55,7 @@ class Turn:
         self._reminder: Reminder | None = None
         self._first_reply: bytes | None = None  # the one before the reminder, unless it was streamed
         self._asked_again = False
+        self._unsent = b""  # a round's last event, if no blank line followed it
         if dialect := dialect_for(path):
             with self._failing_open():
                 self._conversation = Conversation(fitter, fitter.reader.read(dialect, body, path), key, betas)
@@ -124,14 +125,16 @@ class Turn:
     def takes(self, data: bytes) -> bool:
         assert self._reminder and self._stream
         with self._failing_open():
-            if self._reminder.takes(read_reply(data)):
+            trial = ReplyStream(self._stream.dialect)
+            trial.feed(data + b"\n\n")
+            if (trial.ended or not trial.events) and self._reminder.takes(read_reply(data)):
                 self._reminder = None
                 self._stream.start_round(self._out.own_names)
         return not self.reminding
 
     def first_reply(self) -> bytes:
         assert self._stream
-        return self._first_reply or self._stream.close("")
+        return self._first_reply or self._unsent + self._stream.close("")
 
     def answered(self, data: bytes) -> bytes | None:
         self._first_reply = data
@@ -151,7 +154,7 @@ class Turn:
         if self._stream is None:
             return chunk
         try:
-            forward = self._stream.feed(chunk)  # without the lock, for which a stream must not wait
+            forward, self._unsent = self._unsent + self._stream.feed(chunk), b""  # a stream must not wait for the lock
         except Exception as error:
             with self._fitter.lock:
                 self._fail_open(error)
@@ -167,6 +170,7 @@ class Turn:
             rest = stream.feed(b"\n\n")
             note = self._end_round(stream.events, streamed=True, ended=stream.ended)
             if note is None:
+                self._unsent = rest
                 return None
             return rest + stream.close(note) if edits else b""
         if self._ask_as_it_came():

@@ -7,7 +7,7 @@ question about an issue matches `delete_issue` as well as `get_issue`.
 import re
 from functools import lru_cache
 
-from tooltare.tools.search.words import in_english, spaced, stem, steps_of
+from tooltare.tools.search.words import in_english, sounds_read_only, spaced, stem, steps_of
 
 # What is taken from a tool's score if the words don't ask for what it does.
 UNASKED_REMOVAL = 0.25
@@ -31,10 +31,11 @@ _QUESTION = re.compile(
     r"|has|have|any|show|get|list|tell me|give me|look|find|check|read|search|count)\b",
     re.I,
 )
-_READING = "read list get search find grep glob view ls"
+_OPEN_ENDED = "run exec execute evaluate shell bash terminal command process script agent write edit"
 _HOLDING_BACK = re.compile(
-    r"\b(?:do(?:n['\u2019]?t| not)|never|not (?:yet|now)|without|unless|until|before|if|whether|wait|ask me|explain"
-    r"|suggest|propose|draft|plan|would happen|what would|how (?:do|would|can|should|to)|should (?:I|we))\b",
+    r"^\W*no\b|\b(?:do(?:n['\u2019]?t| not)|never|not (?:yet|now)|without|unless|until|before|if|whether|wait"
+    r"|ask me|explain|suggest|propose|draft|plan|would happen|what would"
+    r"|how (?:do|would|can|should|to)|should (?:I|we))\b",
     re.I,
 )
 _JOINING_END = re.compile(r"(?:[\s,;.?!]|\b(?:and|then)\b)+$")
@@ -56,19 +57,15 @@ def without_values(words: str) -> str:
 def penalty(tool_name: str, words: str) -> float:
     """More than 0 for a tool that removes or changes something when the words don't ask for that."""
     name, said = _stems(tool_name), _stems(in_english(words))
-    if removes(tool_name) and not said & _stems(_ASKING_REMOVAL):
+    if name & _stems(_REMOVING) and not said & _stems(_ASKING_REMOVAL):
         return UNASKED_REMOVAL
     only_asks = _QUESTION.match(words) and not said & _stems(f"{_CHANGING} {_ASKING_REMOVAL} make")
     return UNASKED_CHANGE if only_asks and name & _stems(_CHANGING) else 0
 
 
-def removes(tool_name: str) -> bool:
-    return bool(_stems(tool_name) & _stems(_REMOVING))
-
-
-def only_reads(tool_name: str) -> bool:
-    name = _stems(tool_name)
-    return bool(name & _stems(_READING)) and not name & _stems(f"{_CHANGING} {_REMOVING}")
+def is_risky(tool_name: str) -> bool:
+    """Whether a tool's name says that it removes something, or that it runs or writes whatever text it is given."""
+    return not sounds_read_only(tool_name) and bool(_stems(tool_name) & _stems(f"{_ASKING_REMOVAL} {_OPEN_ENDED}"))
 
 
 def holds_back(words: str) -> bool:

@@ -11,9 +11,13 @@ from string import ascii_lowercase
 _CJK = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0002fa1f"
 _RUN = re.compile(rf"[{_CJK}]+|(?:[^\W_{_CJK}]|[\u0900-\u0dff])+")
 UNSPACED = re.compile(f"[{_CJK}]")
-# The `{2}` keeps plurals such as `IDs` whole.
 MAX_STEPS = 4
 _STEP_END = re.compile(r"[.?!;,]\s+|\b(?:and then|then|and)\b")
+_READING = {"get", "list", "search", "read", "find", "describe", "show", "view", "lookup", "grep", "glob", "ls"}
+# With `and` or `or`, a name has a second verb.
+_NOT_ONLY_READING = {"create", "update", "delete", "set", "add", "remove", "write", "mark", "replace", "run", "send"}
+_NOT_ONLY_READING |= {"and", "or"}
+# The `{2}` keeps plurals such as `IDs` whole.
 _HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _STOP_WORDS = """
@@ -33,6 +37,12 @@ def runs(text: str) -> list[str]:
 def spaced(name: str) -> str:
     """`getHTTPStatus` or `get_http_status` as `get http status`."""
     return _HUMP.sub(" ", " ".join(runs(name))).lower()
+
+
+def sounds_read_only(tool_name: str) -> bool:
+    """A guess, for a tool that has no annotations."""
+    words = set(spaced(tool_name).split())
+    return bool(words & _READING) and not words & _NOT_ONLY_READING
 
 
 def folded(name: str) -> str:
