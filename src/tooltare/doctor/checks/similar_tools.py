@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cache
 
 from tooltare.doctor.checks.similar_text import alike, overlap, words_of
 from tooltare.doctor.context import ServerCheckContext
@@ -17,11 +18,11 @@ def find(context: ServerCheckContext) -> Iterator[Finding]:
     servers = {server.name: server for server in context.servers}
     tools = [tool for server in context.servers for tool in server.tools]
     pairs: dict[tuple[str, str], dict[Tool, Tool]] = defaultdict(dict)
+    # The same server under two names is the finding of another check.
+    are_twins = cache(lambda one, other: one != other and servers[one].duplicates(servers[other]))
     for first, second in alike([tool.description[:600] for tool in tools]):
         one, other = tools[first], tools[second]
-        # The same server under two names is the finding of another check.
-        twins = one.server != other.server and servers[one.server].duplicates(servers[other.server])
-        if not twins and _interchangeable(one, other):
+        if not are_twins(one.server, other.server) and _interchangeable(one, other):
             pairs[one.server, other.server].setdefault(other, one)
     for (first_server, second_server), found in pairs.items():
         yield Finding(
