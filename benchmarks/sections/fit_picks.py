@@ -7,7 +7,7 @@ from benchmarks.kit.catalogues import count
 from benchmarks.kit.figures import Figures, Table, Target
 from benchmarks.kit.processes import Failure
 from benchmarks.kit.searches import Labelled, read_sets
-from tooltare.gateway.shapes import definition
+from tooltare.gateway.api_formats import definition
 from tooltare.proxy.fit.fitter import Fitter
 from tooltare.settings import Settings
 from tooltare.tools.catalog import Catalog

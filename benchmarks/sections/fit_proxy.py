@@ -25,7 +25,7 @@ from benchmarks.kit.processes import LOOPBACK, TOOLTARE, Failure, free_port
 from benchmarks.kit.timing import percentile_ms
 from benchmarks.programs.scripted_model import anthropic, event_stream
 from benchmarks.programs.server import rows
-from tooltare.gateway.shapes import definition
+from tooltare.gateway.api_formats import definition
 from tooltare.jsondata import JsonObject
 from tooltare.measure.itemise import itemise
 

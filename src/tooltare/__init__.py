@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from tooltare.api.gateway import Gateway
     from tooltare.clients.labels import Item
     from tooltare.errors import TooltareError
-    from tooltare.gateway.shapes import Result
+    from tooltare.gateway.api_formats import Result
     from tooltare.measure.bill import Bill, Budget
 
 __version__ = VERSION
@@ -24,7 +24,7 @@ _MODULES = {
     "api.counting": ("ToolCount", "count_tools", "itemise"),
     "api.fit": ("Fit",),
     "api.gateway": ("Gateway",),
-    "gateway.shapes": ("Result",),
+    "gateway.api_formats": ("Result",),
     "clients.labels": ("Item",),
     "errors": ("TooltareError",),
     "measure.bill": ("Bill", "Budget"),

@@ -61,9 +61,9 @@ def test_a_corrupt_cache_or_an_unusable_state_folder_stops_no_call(connect, proj
     (paths.state_dir() / "store.db").write_bytes(b"not a database" * 100)
     assert data(connect(config).call("a.echo"))
     (project / "file").touch()
-    homeless = connect(config, env={"TOOLTARE_HOME": str(project / "file" / "home")})
-    assert len(text(homeless.call("a.pad", mark="x", size=100_000))) == 100_001
-    eventually(lambda: "unlogged" in homeless.stderr)
+    unwritable = connect(config, env={"TOOLTARE_HOME": str(project / "file" / "home")})
+    assert len(text(unwritable.call("a.pad", mark="x", size=100_000))) == 100_001
+    eventually(lambda: "unlogged" in unwritable.stderr)
 
 
 def test_servers_that_hang_or_exit_at_start_affect_no_other(connect):

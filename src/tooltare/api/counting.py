@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from tooltare.errors import TooltareError
-from tooltare.gateway.shapes import as_json
+from tooltare.gateway.api_formats import as_json
 from tooltare.jsondata import as_object
 from tooltare.measure import itemise as itemiser
 from tooltare.measure.bill import Bill

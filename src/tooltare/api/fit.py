@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from tooltare.config.load import load_settings, switched_off
 from tooltare.errors import TooltareError
-from tooltare.gateway.shapes import ENDPOINTS, api_named, as_json
+from tooltare.gateway.api_formats import ENDPOINTS, api_named, as_json
 from tooltare.jsondata import JsonObject, as_object
 from tooltare.models.failures import overflow_of
 from tooltare.proxy.fit.fitter import Fitter

@@ -6,13 +6,13 @@ from typing import Any, Literal, Self
 
 from tooltare.config.load import load_settings
 from tooltare.errors import RpcError, TooltareError
+from tooltare.gateway import api_formats
 from tooltare.gateway import gateway as core
-from tooltare.gateway import shapes
+from tooltare.gateway.api_formats import ModelCall, Result, as_json
 from tooltare.gateway.arguments import read_arguments
 from tooltare.gateway.listing import RETRIEVE
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.scope import Scope
-from tooltare.gateway.shapes import ModelCall, Result, as_json
 from tooltare.settings import Mode
 from tooltare.tools.search.answer import NO_MATCH
 
@@ -67,7 +67,7 @@ class Gateway:
     async def tools(self, api: Literal["anthropic", "openai", "openai-responses"]) -> list[Any]:
         """The value for a request's `tools`. "openai" is Chat Completions."""
         self._check_open()
-        shape = shapes.api_named(api)
+        shape = api_formats.api_named(api)
         if self._deferred and api != "anthropic":
             raise TooltareError("defer_loading is for the Anthropic API. Leave it off for the others.")
         listed = await self._gateway.list_tools()
@@ -76,8 +76,8 @@ class Gateway:
             [tool for tool in await self._deferred.list_tools() if tool["name"] not in loaded] if self._deferred else []
         )
         self._gateway.log_list(listed, self._visit)
-        deferred = [shapes.definition(tool, shape) | {"defer_loading": True} for tool in others]
-        return [as_json(tool) for tool in (*(shapes.definition(tool, shape) for tool in listed), *deferred)]
+        deferred = [api_formats.definition(tool, shape) | {"defer_loading": True} for tool in others]
+        return [as_json(tool) for tool in (*(api_formats.definition(tool, shape) for tool in listed), *deferred)]
 
     async def dispatch(self, call: object) -> Any:
         """Run one of the model's calls, given as a dict or as its SDK's object, and answer in that API's shape."""
@@ -91,12 +91,12 @@ class Gateway:
             answer = wanted.answer(Result.of(ToolResult.saying(text)))
             return answer | {"content": references} if references else answer
         if not isinstance(wanted.arguments, str):  # a string was parsed just now, and its numbers keep their digits
-            arguments = shapes.sendable(arguments)
+            arguments = api_formats.sendable(arguments)
         return wanted.answer(await self._call(wanted.name, arguments, for_model=True))
 
     async def call(self, name: str, arguments: dict[str, Any] | None = None) -> Result:
         """Run one of the listed tools, as the model would. A refusal is a `Result` with `is_error`."""
-        return await self._call(name, shapes.sendable(arguments or {}), for_model=False)
+        return await self._call(name, api_formats.sendable(arguments or {}), for_model=False)
 
     async def _call(self, name: str, arguments: dict[str, Any], *, for_model: bool) -> Result:
         self._check_open()

@@ -12,7 +12,7 @@ from tooltare.clients.config.reader import read_config
 from tooltare.clients.labels import Category
 from tooltare.clients.launch.builder import PROMPT
 from tooltare.clients.registry import find_client
-from tooltare.gateway.shapes import ENDPOINTS
+from tooltare.gateway.api_formats import ENDPOINTS
 from tooltare.jsondata import JsonObject, as_object
 from tooltare.launch.launcher import model_of
 from tooltare.measure.advisor import FIT_KEEPS, NextStep, Saving, Situation, next_steps

@@ -14,9 +14,9 @@ from tooltare.audit.inventory import inventory_of
 from tooltare.config.load import load_settings
 from tooltare.demo.fit import show_fit
 from tooltare.errors import TooltareError, UpstreamError
+from tooltare.gateway.api_formats import definition
 from tooltare.gateway.protocol.connection import NOBODY
 from tooltare.gateway.protocol.result import ToolResult
-from tooltare.gateway.shapes import definition
 from tooltare.gateway.upstream.client_context import ClientContext
 from tooltare.gateway.upstream.probe import probe
 from tooltare.gateway.upstream.upstream import Upstream

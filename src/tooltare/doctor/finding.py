@@ -15,7 +15,7 @@ from tooltare.edits.steps import RemovedName
 from tooltare.errors import TooltareError
 from tooltare.jsondata import value_at
 from tooltare.markdown import Block, without
-from tooltare.report.view import homeless
+from tooltare.report.view import with_tilde
 from tooltare.text import first_few
 
 # The tokens that a fix takes from each part of a request, by the part's category and name.
@@ -100,7 +100,9 @@ def count_fixes(count: int) -> str:
 def display_path(path: Path) -> str:
     here = Path.cwd().resolve()
     return (
-        path.relative_to(here).as_posix() if path.is_relative_to(here) and here != Path.home() else homeless(str(path))
+        path.relative_to(here).as_posix()
+        if path.is_relative_to(here) and here != Path.home()
+        else with_tilde(str(path))
     )
 
 

@@ -15,7 +15,7 @@ from tooltare.errors import RpcError, TooltareError
 from tooltare.evals.agent import Agent, AgentRun, TrialOptions, Variant
 from tooltare.evals.monitor import Monitor, out_of_turns
 from tooltare.evals.tasks import Task
-from tooltare.gateway import shapes
+from tooltare.gateway import api_formats
 from tooltare.gateway.arguments import read_arguments
 from tooltare.gateway.gateway import Gateway
 from tooltare.gateway.protocol.result import ToolResult
@@ -47,9 +47,9 @@ class ModelOptions:
 def api_at(url: str, name: str | None) -> Api:
     """The API that the user named, or else the one that the URL shows. Most servers speak Chat Completions."""
     if name:
-        return shapes.api_named(name)
+        return api_formats.api_named(name)
     address = ModelServer.parse(url).url
-    shown = (api for api, ending in shapes.ENDPOINTS.items() if address.path.rstrip("/").endswith(ending))
+    shown = (api for api, ending in api_formats.ENDPOINTS.items() if address.path.rstrip("/").endswith(ending))
     return next(shown, "anthropic" if address.host == "api.anthropic.com" else "chat")
 
 
@@ -59,7 +59,7 @@ class Conversation:
     def __init__(self, model: ModelOptions, prompt: str, tools: list[JsonObject]) -> None:
         self._api = model.api
         self._messages: list[JsonObject] = [{"role": "user", "content": prompt}]
-        fields: JsonObject = {"model": model.name, "tools": [shapes.definition(tool, model.api) for tool in tools]}
+        fields: JsonObject = {"model": model.name, "tools": [api_formats.definition(tool, model.api) for tool in tools]}
         if model.api == "responses":
             fields |= {"instructions": model.system, "max_output_tokens": model.max_output, "input": self._messages}
         elif model.api == "anthropic":
@@ -116,10 +116,10 @@ class LoopAgent(Agent):
 
     def __init__(self, url: str, model: ModelOptions, settings: Settings, options: TrialOptions) -> None:
         # The user may give the server, its base URL or the whole endpoint.
-        upstream = ModelServer.parse(url.strip().rstrip("/").removesuffix(shapes.ENDPOINTS[model.api]), typed=True)
+        upstream = ModelServer.parse(url.strip().rstrip("/").removesuffix(api_formats.ENDPOINTS[model.api]), typed=True)
         super().__init__(upstream, settings, options)
         has_version = bool(upstream.url.path.strip("/")) and (model.api != "anthropic" or upstream.url.name == "v1")
-        self._path = ("" if has_version else "/v1") + shapes.ENDPOINTS[model.api]
+        self._path = ("" if has_version else "/v1") + api_formats.ENDPOINTS[model.api]
         self._model = model
         self.title, self.identity = model.name, model
 
@@ -183,11 +183,13 @@ class LoopAgent(Agent):
 
     async def _answer(self, gateway: Gateway, call: ToolCall) -> JsonObject:
         try:
-            arguments = shapes.sendable(read_arguments(call.arguments))
+            arguments = api_formats.sendable(read_arguments(call.arguments))
             result = await gateway.call_tool(call.name, arguments, gateway.session_log("eval"))
         except (TooltareError, RpcError) as error:
             result = ToolResult.saying(str(error), is_error=True)
-        return shapes.ModelCall(self._model.api, call.id, call.name, call.arguments).answer(shapes.Result.of(result))
+        return api_formats.ModelCall(self._model.api, call.id, call.name, call.arguments).answer(
+            api_formats.Result.of(result)
+        )
 
     def _headers(self) -> dict[str, str]:
         """The key is in the variable that the provider's own SDK reads."""

@@ -8,7 +8,7 @@ from tooltare.clients.labels import LISTING, Item
 from tooltare.clients.registry import title_of
 from tooltare.measure.advisor import over_ceiling
 from tooltare.measure.bill import CATEGORIES, Bill, Budget, ItemChange, changes
-from tooltare.report.view import Bar, Clipped, Figure, Node, Page, Section, Stack, homeless, percent, signed
+from tooltare.report.view import Bar, Clipped, Figure, Node, Page, Section, Stack, percent, signed, with_tilde
 from tooltare.text import plural
 
 type Descriptions = Mapping[tuple[str, str], str]  # by server and tool
@@ -95,7 +95,7 @@ def item_name(item: Item | ItemChange, client: str) -> str:
     if _is_own(item, client):
         return "text that introduces the list" if item.name == LISTING else item.name
     if item.category in ("instructions", "mcp_instructions") or item.name == LISTING:
-        return homeless(item.source)
+        return with_tilde(item.source)
     return f"{item.source}: {item.name}"
 
 

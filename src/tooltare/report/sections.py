@@ -10,7 +10,7 @@ from tooltare.history.calls import Reliability, Weight
 from tooltare.history.savings import FitSavings, Savings
 from tooltare.history.summary import NotUnderstood, Summary, Totals
 from tooltare.report.bill import TITLES, category_table, item_table
-from tooltare.report.view import Cell, Clipped, Section, dollars, homeless, percent, signed
+from tooltare.report.view import Cell, Clipped, Section, dollars, percent, signed, with_tilde
 from tooltare.text import plural
 
 ERROR_TITLES = {
@@ -79,7 +79,7 @@ def _unused(summary: Summary) -> Section | None:
 
 
 def _source(category: str, source: str) -> str:
-    return source if category == "mcp_tools" else homeless(title_of(source))
+    return source if category == "mcp_tools" else with_tilde(title_of(source))
 
 
 def _results(weights: Sequence[Weight]) -> Section:
@@ -225,7 +225,7 @@ def not_understood(unread: Sequence[NotUnderstood]) -> Section:
     skipped = sum(entry.rows for entry in unread)
     counts = " and ".join(plural(n, noun) for n, noun in ((len(files), "file"), (skipped, "row")) if n)
     rows = tuple(
-        (Clipped(homeless(entry.file)), entry.reason, entry.rows or None, entry.line or None) for entry in unread
+        (Clipped(with_tilde(entry.file)), entry.reason, entry.rows or None, entry.line or None) for entry in unread
     )
     line = (
         f"The figures here leave out {counts}. The doctor does not take such history for proof that a tool is unused."

@@ -25,9 +25,9 @@ from tooltare.report.view import (
     Page,
     Section,
     dollars,
-    homeless,
     percent,
     signed,
+    with_tilde,
     words,
 )
 from tooltare.text import plural
@@ -60,7 +60,7 @@ _NAME_CHARS = 60
 
 def page_of(summary: Summary, filters: Mapping[str, str]) -> Page:
     totals = summary.totals
-    chosen = ", ".join(f"{name} {homeless(value)}" for name, value in filters.items())
+    chosen = ", ".join(f"{name} {with_tilde(value)}" for name, value in filters.items())
     if not totals.sessions:
         advice = "There are no sessions yet. `tooltare record -- CLIENT` records one."
         unread = (sections.not_understood(summary.unread),) if summary.unread else ()
@@ -227,7 +227,7 @@ def _content_row(content: Content) -> tuple[Cell, ...]:
 
 def _name(content: Content) -> str:
     """The end of a long path says most."""
-    name = homeless(content.name)
+    name = with_tilde(content.name)
     return name if len(name) <= _NAME_CHARS else "…/" + name[-_NAME_CHARS:].split("/", 1)[-1]
 
 

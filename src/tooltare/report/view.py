@@ -158,7 +158,7 @@ def dollars(amount: float | None) -> Amount:
     return Amount(f"${amount:,.{4 if 0 < amount < 0.1 else 2}f}", amount)
 
 
-def homeless(source: str) -> str:
+def with_tilde(source: str) -> str:
     """A path without the user's own name in it, since pages are passed on."""
     home = os.path.expanduser("~")  # noqa: PTH111 - a report calls this for thousands of names, and `Path` is slow
     inside = source.startswith((f"{home}/", f"{home}{os.sep}")) or source == home

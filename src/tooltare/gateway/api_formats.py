@@ -1,4 +1,4 @@
-"""MCP tool definitions, calls and results in the shapes of the model APIs, for an agent in this process."""
+"""MCP tool definitions, calls and results in the formats of the model APIs, for an agent in this process."""
 
 import json
 from dataclasses import dataclass
