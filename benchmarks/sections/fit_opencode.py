@@ -17,8 +17,8 @@ from tooltare.store.turns import RecordedTurn, read_turns
 
 CEILING = 16_384
 CODE_WORD = "marmalade"
-# Two cores take five minutes to read OpenCode's prompt. Without `fit` it is refused unread.
-SECONDS = {"record": 60, "fit": 600}
+# Two cores take up to ten minutes to read OpenCode's prompt. Without `fit` it is refused unread.
+SECONDS = {"record": 60, "fit": 900}
 # llama.cpp answers 503 while it loads its model.
 _BESIDE_MODEL = f"""
 sh -c "$1" >/dev/null 2>&1 &

@@ -69,12 +69,14 @@ def _figures(tasks: dict[str, Task], trials: list[Trial], caption: str) -> Figur
     columns = ["Variant", "Against the lane", "Against `fit`", "Passed", "Two tools", "Turns a task"]
     table = Table(caption, [*columns, "Input tokens a task", "Tool errors"], rows, labels=3)
     lane, fit, _ = whole
-    if min(lane.total, fit.total) < len(tasks):  # a part of the tasks meets no target
+    if fit.total < len(tasks) or not lane.total:  # a part of the tasks meets no target
         return Figures([table])
+    lanes_best = lane.passed + len(tasks) - lane.total  # a task that the lane has not run counts in its favour
+    tokens = (fit.input_tokens / fit.total) / (lane.input_tokens / lane.total)
     targets = [
         Target("Tasks that a small model gets right with `fit`", 100 * fit.passed / fit.total, 80, True, "%"),
-        Target("Tasks right with `fit`, beyond a hand-made lane's", fit.passed - lane.passed, 0, True, ""),
-        Target("Input tokens of those tasks, against the lane", fit.input_tokens / lane.input_tokens, 0.5),
+        Target("Tasks right with `fit`, beyond a hand-made lane's", fit.passed - lanes_best, 0, True, ""),
+        Target("Input tokens of such a task, against the lane", tokens, 0.5),
     ]
     lost = f"Tasks right on a small model: {fit.passed} with `fit`, against {lane.passed} (a hand-made lane)."
     return Figures([table], targets, losses=[lost] * (fit.passed < lane.passed))
