@@ -1,5 +1,4 @@
 import json
-from types import SimpleNamespace
 
 from benchmarks.programs.scripted_model import chat
 from tooltare.clients.markers import Markers
@@ -7,7 +6,7 @@ from tooltare.evals.monitor import MAX_TOO_LONG, Monitor
 from tooltare.evals.page import evaluation_page
 from tooltare.evals.results import Evaluation, Trial, variant_results
 from tooltare.evals.tasks import Task, by_key
-from tooltare.proxy.record.exchange import Body
+from tooltare.proxy.record.exchange import Body, CapturedExchange
 
 TOO_LONG = {"error": {"message": "request (68491 tokens) exceeds the available context size (32768 tokens)"}}
 ANSWER = chat("a", None, "Python.", {"input": 900, "cached": 0, "output": 5}).whole
@@ -20,7 +19,7 @@ def request(*, with_tools=True):
 
 def goes_on(monitor, sent, reply):
     facts = {"path": "/v1/chat/completions", "status": 400 if "error" in reply else 200, "time": 0, "keys": ()}
-    return monitor.inspect(sent, SimpleNamespace(request=sent, reply=Body(json.dumps(reply).encode()), **facts))
+    return monitor.inspect(sent, CapturedExchange(request=sent, reply=Body(json.dumps(reply).encode()), **facts))
 
 
 def test_a_client_that_compacts_and_overflows_in_a_loop_is_stopped_with_the_sizes():

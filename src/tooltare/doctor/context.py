@@ -163,9 +163,9 @@ class CheckContext(ServerCheckContext):
         return whole or self.count(file.text) - self.count(rest)
 
     def text_parts(self, file: Instructions, blocks: Iterable[Block]) -> PartSavings:
-        """Each block's share of its file's tokens. Counting a long file again, block by block, takes seconds."""
-        path, per_char = file.path.resolve(), self.count(file.text) / max(1, len(file.text))
-        return {("instructions", f"{path}:{block.start}"): round(per_char * len(block.text)) for block in blocks}
+        """Blocks are counted one by one, since a directory tree has far more tokens for its length than prose."""
+        path = file.path.resolve()
+        return {("instructions", f"{path}:{block.start}"): self.count(block.text) for block in blocks}
 
     def listed_parts(self, items: Iterable[SkillOrAgent]) -> PartSavings:
         return {(f"{item.kind}s", item.name): self.price(item) for item in items}
