@@ -41,9 +41,8 @@ async def run(bench: Bench) -> Figures:
         rows.append([f"`tooltare {command}`", outcome, *(f"{figure:,}" for figure in figures)])
     caption = f"{bench.upstream_model} in {CEILING:,} tokens, with {count(bench.usual)} MCP tools."
     columns = ["Through", "The task", "Requests", "Refused as too long", "Tokens of the first", "Seconds"]
-    target = Target(
-        "Tasks that OpenCode finishes in 16,384 tokens only with `fit`", passed["fit"] > passed["record"], 1, True, ""
-    )
+    only_with_fit = passed["fit"] and not passed["record"]
+    target = Target("Tasks that OpenCode finishes in 16,384 tokens only with `fit`", int(only_with_fit), 1, True, "")
     return Figures([Table(caption, columns, rows, labels=2)], [target])
 
 

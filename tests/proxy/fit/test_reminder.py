@@ -248,3 +248,25 @@ async def test_an_inspection_is_told_which_reply_the_client_will_not_get():
         await rig.turn([text(NO_ACCESS)], [text("Still no.")], user=ASKED)
         await rig.turn([text(NO_ACCESS)], [COUPON], user=ASKED)
     assert seen == [False, True, False, False]
+
+
+READ = ("read", "Read a file.", {"type": "object", "properties": {"path": {"type": "string"}}})
+
+
+def written(name):
+    return text(f'<tools>\n{{"name": "{name}", "arguments": {{"path": "a.txt"}}}}\n</tool_call>')
+
+
+async def test_a_read_that_the_server_left_as_text_becomes_a_call_but_its_echo_does_not(stream):
+    async with fitting(Chat(OPEN_MODEL), stream=stream, tools=[READ, *TOOLS]) as rig:
+        assert await rig.turn([written("read")], user="Read a.txt") == [("read", {"path": "a.txt"})]
+        assert await rig.turn([written("read")]) == []
+        assert rig.breaks() == [] and rig.said == []
+
+
+@pytest.mark.parametrize("name", ["bash", "billing_get_coupon", "no_such_tool"])
+async def test_no_other_call_is_made_out_of_text(name):
+    async with fitting(Chat(OPEN_MODEL), tools=[READ, *TOOLS]) as rig:
+        rig.history = rig.api.user("Read a.txt")
+        _, reply = await rig.post([written(name)], [text("No.")])
+        assert read_reply(reply).text == written(name)[1] and not read_reply(reply).calls

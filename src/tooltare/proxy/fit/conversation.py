@@ -9,12 +9,12 @@ from msgspec.structs import replace
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject, as_object, as_string, as_text
 from tooltare.models.failures import Overflow
-from tooltare.models.prompt import Reasoning, Reply
+from tooltare.models.prompt import Reasoning, Reply, ToolCall
 from tooltare.proxy.fit import pieces
 from tooltare.proxy.fit.apis.anthropic import BINDS_THINKING, LONG_CONTEXT_BETA
 from tooltare.proxy.fit.apis.base import Slot, replaced
 from tooltare.proxy.fit.picking import ToolPicker, arguments_of, query_of
-from tooltare.proxy.fit.reminder import Reminder, reminder_for
+from tooltare.proxy.fit.reminder import Reminder, reminder_for, written_call
 from tooltare.proxy.fit.request import ClientRequest
 from tooltare.proxy.fit.rewrite import Rewrite
 from tooltare.proxy.fit.search import LONG_CHARS
@@ -128,6 +128,10 @@ class Conversation:
         limit = min(sent.output_limit or REMINDER_OUTPUT, REMINDER_OUTPUT)
         body = rewrite.body(self.request.dialect.with_output_limit(self.request.options, limit))
         return found, Outgoing(body, rewrite.betas, rewrite.own_names, is_fitted=True)
+
+    def written_call(self, reply: Reply) -> ToolCall | None:
+        """The call to make for a reply that has it only as text."""
+        return written_call(reply, self.request, self._offer) if self.request.dialect.adds_calls else None
 
     def as_it_came(self) -> Outgoing:
         """Thinking that was written behind a rewritten prefix may still have to be dropped."""

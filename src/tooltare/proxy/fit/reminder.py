@@ -12,15 +12,17 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from tooltare.clients.outcomes import outcome_of
-from tooltare.jsondata import JsonObject, as_object, strings_at
+from tooltare.jsondata import JsonObject, as_object, as_string, strings_at
 from tooltare.models.failures import call_left_as_text
 from tooltare.models.prompt import Prompt, Reply, Text, ToolCall, ToolResult
 from tooltare.proxy.fit.apis.base import tool_key
 from tooltare.proxy.fit.offer import Offer
+from tooltare.proxy.fit.picking import arguments_of
 from tooltare.proxy.fit.request import ClientRequest, Message
 from tooltare.proxy.fit.search import CLEAR_GAP, LONG_CHARS, ToolSearch
 from tooltare.proxy.fit.stream import parsed
 from tooltare.proxy.fit.user_words import holds_back, is_risky, is_statement, penalty
+from tooltare.text import compact_json
 from tooltare.tools.search.names import code_like
 from tooltare.tools.search.words import runs, sounds_read_only, steps_of
 
@@ -46,6 +48,8 @@ _GOOD_REASON = re.compile(
 )
 # It asks for leave, unless it has just said that it has no access.
 _OFFER = re.compile(r"\b(?:would you like|want me to|go ahead\?|is (?:that|this) (?:ok|okay|right|correct))", re.I)
+# One JSON object, with only tags around it. In a code fence it may be an example.
+_WRITTEN_CALL = re.compile(r"(?:\s*<[\w|]+>){0,2}\s*(\{.*\})(?:\s*</?[\w|]+>){1,2}\s*", re.S)
 _PLAN_MODE = re.compile(r"plan mode", re.I)
 
 
@@ -100,7 +104,25 @@ def reminder_for(
         # A change that was asked for before may have been made already, or denied.
         if key not in earlier or sounds_read_only(key)
     )
+    if call_left_as_text(reply, Prompt("chat", "", tuple(tool.definition for tool in offer.tools.values()))):
+        allowed |= {key for key in offer.always_sent if sounds_read_only(key)} - called
     return None if allowed.isdisjoint(sent) else Reminder(line, request, allowed)
+
+
+def written_call(reply: Reply, request: ClientRequest, offer: Offer) -> ToolCall | None:
+    """The call that a reply holds as its whole text, because the model got a tag wrong and the server did not parse it.
+
+    Only a new call to one of the client's own tools for reading is made out of text, since that can do no harm.
+    """
+    found = _WRITTEN_CALL.fullmatch(reply.text)
+    written = as_object(parsed(found[1].encode(errors="replace"))) if found else {}
+    name, arguments = as_string(written.get("name")), written.get("arguments")
+    if name not in offer.always_sent or name in offer.owners or not sounds_read_only(name):
+        return None
+    earlier = (piece.slot for piece in request.pieces if piece.slot.kind == "call" and piece.slot.tool == name)
+    if not isinstance(arguments, dict) or arguments in map(arguments_of, earlier):  # a model may echo its last call
+        return None
+    return ToolCall(f"call{len(request.pieces):05}", name, arguments=compact_json(arguments))
 
 
 def _stopped_on_purpose(said: str) -> bool:

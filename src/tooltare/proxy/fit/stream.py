@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from tooltare.jsondata import JsonObject, as_string
+from tooltare.models.prompt import ToolCall
 from tooltare.proxy.fit.apis.base import Dialect
 from tooltare.proxy.record.exchange import MAX_BODY_BYTES
 from tooltare.sse import Event, EventReader
@@ -48,6 +49,9 @@ class ReplyStream:
         forward = b"".join(map(self._forward, self._reader.feed(chunk)))
         # Routers send comments to keep a slow reply's connection open.
         return forward or (b":\n\n" if chunk.startswith(b":") and chunk.endswith(b"\n\n") else b"")
+
+    def add_call(self, call: ToolCall) -> None:
+        self._splicer.add_call(call)
 
     def close(self, note: str) -> bytes:
         """What is left to send when no round follows."""

@@ -11,6 +11,7 @@ from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject, as_object, as_objects, as_string
 from tooltare.models.failures import Overflow, overflow_of
 from tooltare.models.fields import error_of
+from tooltare.models.prompt import ToolCall
 from tooltare.models.reply import read_reply, reply_of
 from tooltare.proxy.fit.apis import dialect_for
 from tooltare.proxy.fit.apis.anthropic import BINDING_ERROR
@@ -54,6 +55,7 @@ class Turn:
         self._called_own = self._only_own = False  # in the latest round
         self._reminder: Reminder | None = None
         self._first_reply: bytes | None = None  # the one before the reminder, unless it was streamed
+        self._written: ToolCall | None = None  # the call that the last reply has only as text
         self._asked_again = False
         self._unsent = b""  # a round's last event, if no blank line followed it
         if dialect := dialect_for(path):
@@ -147,6 +149,8 @@ class Turn:
             note = self._end_round([value], streamed=False, ended=True)
             if note is None:
                 return None
+            if self._written:
+                return msgspec.json.encode(dialect.with_call(value, self._written))
             return msgspec.json.encode(dialect.without_own_calls(value, own, note)) if self._called_own else data
         return None if self._ask_as_it_came() else data
 
@@ -172,6 +176,8 @@ class Turn:
             if note is None:
                 self._unsent = rest
                 return None
+            if self._written:
+                stream.add_call(self._written)
             return rest + stream.close(note) if edits else b""
         if self._ask_as_it_came():
             return None
@@ -215,7 +221,8 @@ class Turn:
                     note = GAVE_UP
         conversation.finish(reply, events)
         may_remind = self._out.may_remind and ended and not (reply.calls or reply.error)
-        if may_remind and (found := conversation.reminder(reply, self._out)):
+        self._written = conversation.written_call(reply) if may_remind else None
+        if may_remind and not self._written and (found := conversation.reminder(reply, self._out)):
             (self._reminder, self._out), self._asked_again = found, True
             return None
         return note

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 from tooltare.jsondata import JsonObject, as_object, as_objects, as_string
 from tooltare.models.fields import content
 from tooltare.models.model import Model
-from tooltare.models.prompt import Api, Role
+from tooltare.models.prompt import Api, Role, ToolCall
 
 type JsonPath = tuple[str | int, ...]
 
@@ -96,6 +96,10 @@ class Splicer(ABC):
     def feed(self, event: JsonObject) -> list[JsonObject]:
         """The events to forward now. One that needs no change is returned itself."""
 
+    def add_call(self, call: ToolCall) -> None:
+        """Have the reply, whose end is held, end with this call. For a dialect that `adds_calls`."""
+        raise NotImplementedError
+
     @abstractmethod
     def close(self, note: str) -> list[JsonObject]:
         """End the stream, since no round follows. `note` is text to add, if there is no other call."""
@@ -110,6 +114,7 @@ class Dialect(ABC):
     system_keys: ClassVar[tuple[str, ...]] = ()
     takes_system_text: ClassVar[bool] = False  # a plain string will do under its first system key
     names_events: ClassVar[bool] = False  # each event of a stream has an `event:` line
+    adds_calls: ClassVar[bool] = False  # a call that the model wrote as text can be added to its reply
     lists_loaded_tools: ClassVar[bool] = True  # a tool that is loaded late stands in `tools`, and not in a message
 
     @abstractmethod
@@ -193,6 +198,10 @@ class Dialect(ABC):
     @abstractmethod
     def without_own_calls(self, reply: JsonObject, own: Collection[str], note: str) -> JsonObject:
         """A whole reply for the client. `note` is text to add, if there is no other call."""
+
+    def with_call(self, reply: JsonObject, call: ToolCall) -> JsonObject:
+        """A whole reply with this call in place of its text. For a dialect that `adds_calls`."""
+        raise NotImplementedError
 
     @abstractmethod
     def splicer(self) -> Splicer: ...

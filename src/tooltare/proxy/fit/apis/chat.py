@@ -6,7 +6,7 @@ from typing import override
 
 from tooltare.jsondata import JsonObject, as_count, as_object, as_objects, as_string, as_text, object_at
 from tooltare.models import openai
-from tooltare.models.prompt import Role
+from tooltare.models.prompt import Role, ToolCall
 from tooltare.proxy.fit.apis.base import PARAGRAPH, Dialect, OwnResult, Slot, Splicer, WireTool, text_slots, without
 
 # Models that think between calls want this text back.
@@ -16,6 +16,7 @@ _REASONING = ("reasoning_content", "reasoning")
 class ChatDialect(Dialect):
     api = "chat"
     paths = ("/chat/completions",)
+    adds_calls = True
 
     @override
     def role(self, message: JsonObject) -> Role:
@@ -90,12 +91,22 @@ class ChatDialect(Dialect):
         return reply | {"choices": [choice | {"message": message, "finish_reason": "stop"}]}
 
     @override
+    def with_call(self, reply: JsonObject, call: ToolCall) -> JsonObject:
+        choice = _choice(reply)
+        message = choice["message"] | {"content": "", "tool_calls": [_spelled(call)]}
+        return reply | {"choices": [choice | {"message": message, "finish_reason": "tool_calls"}]}
+
+    @override
     def splicer(self) -> Splicer:
         return _ChatSplicer()
 
 
 def _choice(event: JsonObject) -> JsonObject:
     return next(iter(as_objects(event.get("choices"))), {})
+
+
+def _spelled(call: ToolCall) -> JsonObject:
+    return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
 
 
 def _name(call: JsonObject) -> str:
@@ -189,6 +200,13 @@ class _ChatSplicer(Splicer):
         if call not in self._shown:
             self._shown.append(call)
         return [piece | {"index": self._shown.index(call)} for piece in waiting] if self._hid else waiting
+
+    @override
+    def add_call(self, call: ToolCall) -> None:
+        choice = {"index": 0, "delta": {"tool_calls": [_spelled(call) | {"index": 0}]}, "finish_reason": None}
+        last = choice | {"delta": {}, "finish_reason": "tool_calls"}
+        ends = [event | {"choices": [last]} if _choice(event) else event for event in self.closing]
+        self.closing = [without(self._first, "usage") | {"choices": [choice]}, *ends]
 
     @override
     def close(self, note: str) -> list[JsonObject]:
