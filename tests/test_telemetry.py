@@ -26,8 +26,8 @@ for body in json.loads(sys.argv[1]):
     asked.add_header("traceparent", sys.argv[2])
     try:
         urllib.request.urlopen(asked).read()
-    except urllib.error.HTTPError:
-        pass
+    except urllib.error.HTTPError as refusal:
+        refusal.read()  # hanging up before the reason has come would end the request at the model too
 """
 
 

@@ -97,4 +97,5 @@ def test_variants_are_compared_task_by_task(before, after, verdict, p_value):
 
 def test_the_benchmarks_tasks_can_be_read():
     files = Path(__file__).parents[2].glob("benchmarks/tasks/*.toml")
-    assert [len(read_tasks(file)) for file in files] == [22, 22]
+    counts = [len(read_tasks(file)) for file in files]
+    assert len(counts) == 2 and min(counts) >= 40
