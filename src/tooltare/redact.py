@@ -255,6 +255,19 @@ def scrub(text: str, values: Iterable[str]) -> str:
     return text
 
 
+def scrub_json(value: Any, name: str = "") -> Any:
+    """A JSON value, found under the key `name`, with each string scrubbed and each secret field hidden."""
+    if isinstance(value, dict):
+        # In `{"name": "DB_PASSWORD", "value": ...}` the name comes as a value.
+        names = {"value": str(value.get("name") or value.get("key"))}
+        return {scrub(key, ()): scrub_json(item, names.get(key.lower(), key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [scrub_json(item, name) for item in value]
+    if is_secret_field(name, str(value)):
+        return HIDDEN
+    return scrub(value, ()) if isinstance(value, str) else value
+
+
 def find_known_formats(text: str, scan: Scan = re.finditer) -> Iterator[Span]:
     """Where `text` holds a private key, or a token of a well-known service."""
     for pattern in (_PRIVATE_KEY, _KNOWN_TOKENS):

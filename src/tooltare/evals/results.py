@@ -42,7 +42,7 @@ class Trial(msgspec.Struct, frozen=True, kw_only=True):
     overflows: int
     seconds: float
     usd: float | None  # None for a model without a price
-    calls: tuple[TrialCall, ...]  # as the model wrote them
+    calls: tuple[TrialCall, ...]  # as the model wrote them, but for the secrets in their arguments
 
 
 def read_trials(path: Path) -> list[Trial]:

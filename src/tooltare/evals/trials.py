@@ -10,6 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from tooltare.clients.launch.builder import UNLOGGED, Launch
 from tooltare.config.load import switched_off
 from tooltare.errors import TooltareError
@@ -17,11 +19,12 @@ from tooltare.evals.agent import Agent, AgentRun, Variant
 from tooltare.evals.project_copy import check_copyable, copy_project
 from tooltare.evals.results import Evaluation, Trial, TrialOutcome, append_trials, read_trials, variant_results
 from tooltare.evals.tasks import Task, by_key
-from tooltare.gateway.trial import TRIAL_VARIABLE, TrialGuard
+from tooltare.gateway.trial import TRIAL_VARIABLE, TrialCall, TrialGuard
 from tooltare.git import project_root
+from tooltare.jsondata import too_deep
 from tooltare.launch.process import run_headless, stopping_on_signals
 from tooltare.processes.scratch import scratch_folder
-from tooltare.redact import scrub
+from tooltare.redact import scrub, scrub_json
 from tooltare.text import plural, summary
 
 # After this many trials in a row without an answer from the model, it is taken to be down.
@@ -135,7 +138,7 @@ def evaluate(plan: Plan, say: Callable[[str], None]) -> Evaluation:
     except KeyboardInterrupt:
         stopped, interrupted = "It was interrupted.", True
     except TooltareError as error:
-        stopped = str(error)
+        stopped = scrub(str(error), ())  # it may quote the client's output
     results = variant_results(plan.keyed, [variant.name for variant in plan.variants], trials)
     live = plan.agent.options.live
     return Evaluation(plan.agent.title, live, plan.keyed, results, tuple(trials), stopped, interrupted)
@@ -169,8 +172,13 @@ def _run_trial(plan: Plan, planned: PlannedTrial) -> Trial:
         overflows=monitor.overflows,
         seconds=round(run.seconds, 2),
         usd=monitor.usd,
-        calls=tuple(monitor.calls),
+        calls=tuple(map(_scrubbed, monitor.calls)),
     )
+
+
+def _scrubbed(call: TrialCall) -> TrialCall:
+    """A call as it may be printed and kept. A trial is judged before this, by the real arguments."""
+    return replace(call, arguments={} if too_deep(call.arguments) else scrub_json(call.arguments))
 
 
 def _judged(plan: Plan, task: Task, run: AgentRun, guard: TrialGuard, folder: Path) -> tuple[TrialOutcome, str]:
