@@ -251,3 +251,41 @@ def test_a_secret_that_a_failed_trial_quotes_is_not_printed_or_kept(user, tmp_pa
     (trial,) = user.trials("--results", tmp_path / "trials.jsonl")
     assert "The token is" in trial["reason"]
     assert token not in user.out + user.err + (tmp_path / "trials.jsonl").read_text()
+
+
+def test_a_secret_in_a_calls_arguments_is_judged_but_not_printed_or_kept(user, tmp_path):
+    token, password = "ghp_" + "a1B2" * 9, "correct horse"
+    settings = [
+        {"password": password},
+        {"name": "DB_PASSWORD", "value": password},
+        {token: 7, "page_token": "abcd1234"},
+    ]
+    arguments = {"title": f"Revoke {token}", "settings": settings}
+    user.add(["tracker.create_issue", arguments], calls=[{"tool": "*.create_issue", "matches": {"title": token}}])
+    kept = tmp_path / "trials.jsonl"
+    (trial,) = user.trials("--results", kept)
+    assert [secret for secret in (token, password) if secret in user.out + user.err + kept.read_text()] == []
+    assert (trial["outcome"], trial["calls"][0]["arguments"]["title"]) == ("passed", "Revoke <hidden>")
+    assert trial["calls"][0]["arguments"]["settings"][2] == {"<hidden>": 7, "page_token": "abcd1234"}
+    asked = len(user.model.requests)
+    assert user.trials("--results", kept) == [trial]
+    assert len(user.model.requests) == asked
+
+
+@pytest.mark.parametrize("options", [["--try", "none"], ["--try", "none,lane:good"], ["--json"]])
+def test_a_run_in_which_most_tasks_could_not_be_judged_is_no_pass(user, options):
+    user.add("done", answer="done")
+    for _ in range(2):
+        user.add(GET, [429, "Slow down."], answer="done")
+    user.run(*options)
+    assert user.code == 2
+    assert "2 of 3 tasks could not be judged" in user.err.splitlines()[-1]
+    assert "429" in user.err.splitlines()[-1]
+
+
+def test_a_few_tasks_that_were_not_judged_or_not_run_do_not_fail_the_run(user):
+    user.add(GET, [429, "Slow down."], answer="done")
+    for _ in range(6):
+        user.add("done", answer="done")
+    user.run("--try", "none", "--only", "1-3")
+    assert user.code == 0

@@ -90,6 +90,8 @@ def run_eval(args: Namespace) -> int:
         print_page(page)
     if args.html:
         write_page(args.html, page)
+    if evaluation.mostly_unjudged:
+        progress(f"tooltare: {evaluation.mostly_unjudged}")
     return INTERRUPTED if evaluation.interrupted else evaluation.exit_code
 
 

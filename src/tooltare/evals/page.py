@@ -132,6 +132,6 @@ def _next_steps(evaluation: Evaluation) -> Iterator[NextStep]:
 def _warnings(evaluation: Evaluation) -> Iterator[str]:
     reasons = Counter(trial.reason for trial in evaluation.trials if trial.outcome == "unjudged")
     for reason, count in reasons.most_common(3):
-        yield f"{plural(count, 'trial')} could not be judged: {reason}."
+        yield f"{plural(count, 'trial')} could not be judged: {reason.rstrip('.')}."
     if evaluation.stopped:
         yield f"These are the trials that finished. {evaluation.stopped}"

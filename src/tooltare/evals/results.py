@@ -1,6 +1,7 @@
 """Finished trials, the file that keeps them, and the comparison of variants."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +15,7 @@ from tooltare.evals.tasks import Task
 from tooltare.files import owner_only, read_text
 from tooltare.gateway.trial import TrialCall
 from tooltare.models.model import Basis
+from tooltare.text import plural
 
 # A verdict needs a one-sided sign test to reach this, which takes five tasks that all change the same way.
 SIGNIFICANCE = 0.05
@@ -124,13 +126,28 @@ class Evaluation:
     interrupted: bool  # the user stopped it
 
     @property
+    def mostly_unjudged(self) -> str:
+        """A message with the commonest cause, if most tasks that were run have no judged trial under some variant."""
+        judged = {(trial.task, trial.variant) for trial in self.trials if trial.outcome != "unjudged"}
+        lost = [trial for trial in self.trials if (trial.task, trial.variant) not in judged]
+        unjudged, run = (len({trial.task for trial in trials}) for trials in (lost, self.trials))
+        if 2 * unjudged <= run:
+            return ""
+        ((cause, _),) = Counter(trial.reason for trial in lost).most_common(1)
+        return (
+            f"This run is no pass, since {unjudged} of {plural(run, 'task')} could not be judged: {cause.rstrip('.')}."
+        )
+
+    @property
     def exit_code(self) -> int:
-        """0 only if each variant was compared with the baseline, and broke no more tasks than it fixed."""
+        """0 only if most tasks were judged, and each variant broke no more tasks than it fixed."""
         comparisons = [variant.comparison for variant in self.variants if variant.comparison]
         if any(comparison.verdict == "worse" for comparison in comparisons):
             return WORSE
+        if self.stopped or self.mostly_unjudged or not self.variants[0].total:
+            return NOT_COMPARED
         # Tasks that fail with and without a cut say nothing about it.
-        if self.stopped or not self.variants[0].total or not all(comparison.passed for comparison in comparisons):
+        if not all(comparison.passed for comparison in comparisons):
             return NOT_COMPARED
         return MAY_BE_WORSE if any(comparison.may_be_worse for comparison in comparisons) else 0
 
