@@ -18,6 +18,27 @@ async def test_the_shell_the_winners_and_find_tools_are_sent_and_the_index_names
         assert rig.sent[api.messages_key] == json.loads(rig.posted)[api.messages_key]
 
 
+@pytest.mark.parametrize(("answer", "is_offered"), [("Yes, go ahead", True), ("No, leave it", False)])
+async def test_a_change_that_the_user_only_talks_about_is_offered_after_a_go_ahead(answer, is_offered):
+    async with fitting(Chat()) as rig:
+        await rig.turn([call("bash")], user="Should I delete the coupon?")
+        await rig.turn(DONE)
+        assert "billing_delete_coupon" not in rig.offered
+        await rig.restart()
+        await rig.turn(DONE, user=answer)
+        assert ("billing_delete_coupon" in rig.offered) == is_offered
+
+
+@pytest.mark.parametrize(("model", "is_found"), [("gpt-4.1", True), ("qwen3:4b", False)])
+async def test_an_open_models_own_search_does_not_load_a_change_that_was_ruled_out(model, is_found):
+    async with fitting(Chat(model)) as rig:
+        await rig.turn([find("delete invoice")], [find("delete atlas"), call("bash")], user="How do I tidy up?")
+        await rig.turn(DONE)
+        assert [name in rig.offered for name in ("billing_delete_invoice", "library_delete_atlas")] == [is_found] * 2
+        await rig.turn(DONE, user="Go ahead")
+        assert "billing_delete_invoice" in rig.offered
+
+
 @pytest.mark.parametrize("has_system_prompt", [True, False])
 @pytest.mark.parametrize("kind", [Chat, Anthropic, Responses])
 async def test_only_an_open_model_gets_a_line_of_advice_at_the_end_of_its_system_prompt(kind, has_system_prompt):

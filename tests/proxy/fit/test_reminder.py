@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from tests.proxy.fit.providers import Anthropic, Chat, Gemini, Refusal, Responses
-from tests.proxy.fit.rig import TOOLS, call, find, fitting, text
+from tests.proxy.fit.rig import TOOLS, call, find, fitting, prose, text
 from tooltare.models.reply import read_reply
 from tooltare.proxy.fit.reminder import FIRST_CALL
 
@@ -48,6 +48,22 @@ async def test_a_step_that_had_no_call_is_asked_for_in_the_users_own_words(api, 
         assert calls == [("calendar_create_meeting", {})]
         assert "Now: create a meeting for Friday" in json.dumps(rig.sent[api.messages_key][-1])
         await rig.turn([text("I did both.")])
+
+
+async def test_thirty_turns_with_reminders_clearing_and_restarts_are_accepted(api, stream):
+    things = {0: "billing_get_coupon", 10: "garden_get_sprinkler", 20: "library_get_atlas"}
+    async with fitting(api, stream=stream, window=16_000, ceiling=16_000) as rig:
+        for number in range(30):
+            if number in (1, 10, 25):
+                await rig.restart()
+            if tool := things.get(number):
+                user = f"Get the {tool.rpartition('_')[2]}"
+                assert await rig.turn([text(NO_ACCESS)], [call(tool)], user=user) == [(tool, {})]
+            else:
+                step = text("That is all.") if number % 10 == 9 else call("bash", text=f"step {number}")
+                await rig.turn([step], result=prose(f"result {number}", 700))
+        assert (rig.provider.refused, rig.said) == ([], [])
+        assert "leared to save" in json.dumps(rig.sent) and FIRST_CALL not in json.dumps(rig.sent)
 
 
 def refuse(body):

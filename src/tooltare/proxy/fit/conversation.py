@@ -78,7 +78,7 @@ class Conversation:
         self._offer = fitter.offer(request)
         self._counter = fitter.counter(request.prompt.model + "[1m]" * (LONG_CONTEXT_BETA in betas), key)
         self.window = fitter.window(self._counter)
-        self._picked = self._reminded = False
+        self._picked = False
         self._drops_as_it_came = self.state.stopped and self.state.drops_thinking
         self._searches = self._fruitless = self._wasted = self._rounds = 0
         self._read: set[tuple[int, int]] = set()
@@ -117,13 +117,12 @@ class Conversation:
         )
 
     def reminder(self, reply: Reply, sent: Outgoing) -> tuple[Reminder, Outgoing] | None:
-        """The reminder for a reply that made no call, with its request. A turn has at most one."""
+        """The reminder for a reply that made no call, with its request, which gets no further reminder."""
+        if self.window and sent.tokens + 2 * REMINDER_OUTPUT > self.window.ceiling:
+            return None
         keys = [tool.key for tool in self.state.tools]
         if not (found := reminder_for(self.request, self._offer, self._fitter.search, keys, reply)):
             return None
-        if self.window and sent.tokens + 2 * REMINDER_OUTPUT > self.window.ceiling:
-            return None
-        self._reminded = True
         rewrite = Rewrite(self._fitter.reader, self.request, self._offer, self.state, found.line)
         limit = min(sent.output_limit or REMINDER_OUTPUT, REMINDER_OUTPUT)
         body = rewrite.body(self.request.dialect.with_output_limit(self.request.options, limit))
@@ -253,7 +252,7 @@ class Conversation:
 
     def _may_remind(self) -> bool:
         request = self.request
-        if self._reminded or not (self.state.advised and self._fitter.settings.remind):
+        if not (self.state.advised and self._fitter.settings.remind):
             return False
         return not (
             request.prompt.stored or request.prompt.output_schema or request.dialect.forbids_calls(request.options)

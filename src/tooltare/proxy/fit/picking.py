@@ -1,6 +1,6 @@
 """Which tools a conversation is sent. The set only grows, and new tools go at its end."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -11,8 +11,9 @@ from tooltare.proxy.fit.apis.base import Slot
 from tooltare.proxy.fit.clearing import Window
 from tooltare.proxy.fit.offer import Offer
 from tooltare.proxy.fit.request import ClientRequest
-from tooltare.proxy.fit.search import ToolSearch
+from tooltare.proxy.fit.search import MAX_READ_CHARS, ToolSearch
 from tooltare.proxy.fit.state import Answer, Round, SentTool, State
+from tooltare.proxy.fit.user_words import agrees_to, rules_out
 
 # Holding back less than this saves too little to be worth a hidden round, or a break of the prefix.
 LIGHT_BYTES = 8000
@@ -20,6 +21,8 @@ LIGHT_TOOLS = 30
 # Beyond the best, the tools of one search take no more than this share of the room.
 ADDED_SHARE = 0.15
 BYTES_PER_TOKEN = 4
+
+NOT_ASKED = "The user has not asked you to make that change. Answer in words, and ask whether to go ahead."
 
 
 def arguments_of(call: Slot) -> dict[str, object]:
@@ -62,7 +65,7 @@ class ToolPicker:
         words = list(filter(None, map(self.request.speaker.words, self.request.messages[state.seen :])))
         if words:
             state = replace(state, search_withdrawn=False)
-        wanted = self._wanted(state, words, opening=opening)
+        state, wanted = self._wanted(state, words, opening=opening)
         if opening or not self._can_load():
             state = _adding(state, map(SentTool, wanted))
         else:
@@ -75,7 +78,9 @@ class ToolPicker:
         if not any(map(str.isalnum, query)):
             return state, Answer(f"Give a query that says what the tool should do. There are: {self.offer.index}.")
         found = self.search.find(self.offer, query)
-        keys = self._within_budget(found.keys)
+        keys = self._within_budget(self._not_ruled_out(state, found.keys))
+        if found.keys and found.keys[0] not in keys:
+            return replace(state, ruled_out=(*state.ruled_out, found.keys[0])), Answer(NOT_ASKED)
         if self.defers:
             state, loads = self._load(state, keys)
         else:
@@ -98,18 +103,34 @@ class ToolPicker:
         loading = Round(len(self.request.messages), (Answer(loads=loads),))
         return replace(state, rounds=(*state.rounds, loading)) if loads else state
 
-    def _wanted(self, state: State, words: list[str], *, opening: bool) -> list[str]:
-        """The held-back tools that the new messages called, and the winners for the user's new words."""
+    def _wanted(self, state: State, words: list[str], *, opening: bool) -> tuple[State, list[str]]:
+        """The held-back tools that the new messages called, and the winners for the user's new words.
+
+        A small model calls a tool that matches the words even if they say not to. So a winner whose change they rule
+        out waits for the user's go-ahead.
+        """
         new = [piece.slot for piece in self.request.pieces if piece.message >= state.seen]
         wanted = [slot.tool for slot in new if slot.kind == "call" and slot.tool in self.offer.optional]
-        wanted += self._within_budget([key for key in state.pending if key in self.offer.optional])
+        wanted += self._within_budget(
+            [key for key in self._not_ruled_out(state, state.pending) if key in self.offer.optional]
+        )
         sent = {tool.key for tool in state.tools} - self.offer.own_names
         # A conversation that is met in the middle is searched for its task, and for what was asked last.
         for text in dict.fromkeys([*words[:1], *words[-2:]]):
             winners = self.search.winners(self.offer, text, {*sent, *wanted}, opening=opening and not state.seen)
+            start = text[:MAX_READ_CHARS]
+            agreed = [key for key in state.ruled_out if agrees_to(start, key)]
+            state = replace(state, ruled_out=tuple(key for key in winners if rules_out(start, key)))
+            new_keys = [key for key in dict.fromkeys([*agreed, *winners]) if key not in {*sent, *state.ruled_out}]
             # The best goes last: of two tools that are alike, a small model tends to take the one that it read last.
-            wanted += reversed(self._within_budget([key for key in winners if key not in sent]))
-        return [key for key in dict.fromkeys(wanted) if key not in sent and key in self.offer.optional]
+            wanted += reversed(self._within_budget([key for key in new_keys if key in self.offer.tools]))
+        return state, [key for key in dict.fromkeys(wanted) if key not in sent and key in self.offer.optional]
+
+    def _not_ruled_out(self, state: State, keys: Sequence[str]) -> list[str]:
+        """What the model's own search may load. Only a small model is kept from a change that the user ruled out."""
+        messages = reversed(self.request.messages if keys and state.advised else ())
+        words = next(filter(None, map(self.request.speaker.words, messages)), "")[:MAX_READ_CHARS]
+        return [key for key in keys if not rules_out(words, key)]
 
     def _extend_searches(self, state: State) -> State:
         """Let each new result of the client's own tool search reach the tools that are held back."""
@@ -119,6 +140,7 @@ class ToolPicker:
                 continue
             sent = {tool.key for tool in state.tools}
             found = self.search.find(self.offer, query_of(call)).keys if query_of(call).strip() else []
+            found = self._not_ruled_out(state, found)
             keys = self._within_budget([key for key in found if key in self.offer.optional and key not in sent])
             if keys:
                 state = self._load(state, keys)[0] if self.defers else _adding(state, map(SentTool, keys))

@@ -62,15 +62,15 @@ class Reminder:
     allowed: frozenset[str]  # the tools that the reply may call
 
     def takes(self, reply: Reply) -> bool:
-        return bool(reply.calls) and not reply.error and all(map(self._takes_call, reply.calls))
+        blocks = (block for m in self.request.messages if m.role in ("user", "tool") for block in m.blocks)
+        known = {run for block in blocks if isinstance(block, Text | ToolResult) for run in runs(block.text.casefold())}
+        return bool(reply.calls) and not reply.error and all(self._takes_call(call, known) for call in reply.calls)
 
-    def _takes_call(self, call: ToolCall) -> bool:
+    def _takes_call(self, call: ToolCall, known: Collection[str]) -> bool:
         key, arguments = tool_key(call.name, call.namespace), parsed(call.arguments.encode(errors="replace") or b"{}")
         if key not in self.allowed or not isinstance(arguments, dict):  # the output limit may have cut them off
             return False
         schema = as_object(self.request.offered.tools[key].definition.schema)
-        blocks = (block for m in self.request.messages if m.role in ("user", "tool") for block in m.blocks)
-        known = {run for block in blocks if isinstance(block, Text | ToolResult) for run in runs(block.text.casefold())}
         return all(_is_given(arguments.get(name), known) for name in _free_parameters(schema))
 
 
@@ -87,8 +87,9 @@ def reminder_for(
     if len(words) > LONG_CHARS or holds_back(words) or _is_planning(request) or _was_held_up(since, offer):
         return None
     steps = [step for step in steps_of(words) if not is_statement(step)]
+    as_text = call_left_as_text(reply, Prompt("chat", "", tuple(tool.definition for tool in offer.tools.values())))
     if not (called := _called(since)):
-        line = _first_call(reply, offer, sent)
+        line = _first_call(reply, offer, sent) or (FIRST_CALL if as_text else None)
     elif any(_is_off_limits(key, offer) for key in called):
         return None  # one such call may have done every step
     else:
@@ -104,7 +105,7 @@ def reminder_for(
         # A change that was asked for before may have been made already, or denied.
         if key not in earlier or sounds_read_only(key)
     )
-    if call_left_as_text(reply, Prompt("chat", "", tuple(tool.definition for tool in offer.tools.values()))):
+    if as_text:
         allowed |= {key for key in offer.always_sent if sounds_read_only(key)} - called
     return None if allowed.isdisjoint(sent) else Reminder(line, request, allowed)
 
@@ -164,8 +165,7 @@ def _first_call(reply: Reply, offer: Offer, sent: Collection[str]) -> str | None
     if len(named) == 1:
         return NAMED_CALL.format(tool=named[0])
     only_talks = len(reply.text) <= SHORT_REPLY_CHARS and _TALK_OF_A_CALL.search(reply.text)
-    missed = named or only_talks or _NO_ACCESS.search(reply.text) or call_left_as_text(reply, Prompt("chat", "", tools))
-    return FIRST_CALL if missed else None
+    return FIRST_CALL if named or only_talks or _NO_ACCESS.search(reply.text) else None
 
 
 def _next_step(words: str, steps: dict[str, set[str]], called: frozenset[str], sent: Collection[str]) -> str | None:

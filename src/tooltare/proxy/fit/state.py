@@ -64,6 +64,7 @@ class State(msgspec.Struct, frozen=True, omit_defaults=True):
     stepwise: frozenset[int] = frozenset()  # the messages that end with advice to make their look-up first
     tools: tuple[SentTool, ...] = ()  # in the order in which they are sent
     pending: tuple[str, ...] = ()  # found in the last reply, and to be added with the next request
+    ruled_out: tuple[str, ...] = ()  # found for the user's last message, which did not want their change made
     searches: dict[int, tuple[str, ...]] = {}  # the tools added to each result of the client's own tool search
     search_withdrawn: bool = False  # the model looped on `find_tools`
     rounds: tuple[Round, ...] = ()

@@ -7,7 +7,7 @@ question about an issue matches `delete_issue` as well as `get_issue`.
 import re
 from functools import lru_cache
 
-from tooltare.tools.search.words import in_english, sounds_read_only, spaced, stem, steps_of
+from tooltare.tools.search.words import in_english, sounds_read_only, spaced, stem, steps_of, synonyms, terms
 
 # What is taken from a tool's score if the words don't ask for what it does.
 UNASKED_REMOVAL = 0.25
@@ -24,19 +24,38 @@ _REMOVING = "delete remove drop erase destroy clear purge uninstall"
 _ASKING_REMOVAL = f"{_REMOVING} rid wipe forget clean cancel discard trash kill tear prune unassign revoke rm"
 _CHANGING = (
     "create add insert update edit modify patch set write post send reply publish push merge move rename share apply"
-    " install upload assign fork scale close"
+    " install upload assign fork scale close reset"
 )
 _QUESTION = re.compile(
     r"\W*(?:please )?(?:what|which|who|when|where|why|how (?:many|much|long|far|big|old)|is|are|was|were|do|does|did"
     r"|has|have|any|show|get|list|tell me|give me|look|find|check|read|search|count)\b",
     re.I,
 )
+# These words are nouns or adjectives elsewhere.
+_FURTHER_ORDER = re.compile(r"\b(?:and|then) (?:file|open|log|put|note|start|save|book) (?:an?|it|that|this)\b", re.I)
 _OPEN_ENDED = "run exec execute evaluate shell bash terminal command process script agent write edit"
 _HOLDING_BACK = re.compile(
     r"^\W*no\b|\b(?:do(?:n['\u2019]?t| not)|never|not (?:yet|now)|without|unless|until|before|if|whether|wait"
     r"|ask me|explain|suggest|propose|draft|plan|would happen|what would"
     r"|how (?:do|would|can|should|to)|should (?:I|we))\b",
     re.I,
+)
+_CLAUSE_END = re.compile(r"[.?!;,:](?:\s+|$)|\n|\b(?:and then|then|and|but)\b", re.I)
+_FORBIDDING = r"\W*(?:please |just )?(?:do(?:n['\u2019]?t| not)|never|no need to) (?!forget|hesitate|worry|ask|wait)"
+# With any other object, as in "don't change its title", the same tool may be needed for something else.
+_FORBIDDEN_VERB = re.compile(
+    rf"{_FORBIDDING}(?:actually )?(\w+) (?:it|them|this|that|anything)(?: yet| now)?\W*$", re.I
+)
+_ONLY_TALKING = re.compile(
+    rf"{_FORBIDDING}|\W*(?:please |just |can you |could you )?(?:should (?:I|we)|what (?:if|happens|w(?:ould|ill))"
+    r"|how (?:to|(?:do|would|can|could|should) (?:I|we|you|one))|(?:is it|would it be) (?:safe|ok|okay|wise)"
+    r"|explain|suggest|propose|plan (?:how|out)|(?:tell|show) me how to|walk me through"
+    r"|(?:ask|check with) me (?:before|first)"
+    r"|(?:I|we)(?:\Wm|\Wre| am| are| was| were) (?:thinking|considering|wondering))\b",
+    re.I,
+)
+_AGREEING = re.compile(
+    r"\W*(?:yes|yeah|yep|sure|ok|okay|go ahead|go on|go for it|(?:please )?do (?:it|so|that))\b", re.I
 )
 _JOINING_END = re.compile(r"(?:[\s,;.?!]|\b(?:and|then)\b)+$")
 _STATEMENT = re.compile(
@@ -59,8 +78,30 @@ def penalty(tool_name: str, words: str) -> float:
     name, said = _stems(tool_name), _stems(in_english(words))
     if name & _stems(_REMOVING) and not said & _stems(_ASKING_REMOVAL):
         return UNASKED_REMOVAL
-    only_asks = _QUESTION.match(words) and not said & _stems(f"{_CHANGING} {_ASKING_REMOVAL} make")
-    return UNASKED_CHANGE if only_asks and name & _stems(_CHANGING) else 0
+    orders = said & _stems(f"{_CHANGING} {_ASKING_REMOVAL} make") or _FURTHER_ORDER.search(words)
+    only_asks = _QUESTION.match(words) and not orders
+    return UNASKED_CHANGE if only_asks and _changes_in(tool_name) else 0
+
+
+def rules_out(words: str, tool_name: str) -> bool:
+    """Whether the words forbid the change that a tool makes, or only talk about a change and ask for none."""
+    changes, clauses = _changes_in(tool_name), _CLAUSE_END.split(words)
+    others = [clause for clause in clauses if not _ONLY_TALKING.match(clause)]
+    if not changes or len(others) == len(clauses):
+        return False
+    if not (requests := list(filter(_asks_to_act, others))):
+        return True
+    forbidden = " ".join(found[1] for found in map(_FORBIDDEN_VERB.match, clauses) if found)
+    return bool(changes & (_with_synonyms(forbidden) - _with_synonyms(" ".join(requests))))
+
+
+def agrees_to(words: str, tool_name: str) -> bool:
+    """Whether the words give the go-ahead for a change that the message before them ruled out."""
+    clauses = _CLAUSE_END.split(words)
+    asked = _with_synonyms(" ".join(filter(_asks_to_act, clauses)))
+    return not rules_out(words, tool_name) and bool(
+        any(map(_AGREEING.match, clauses)) or _changes_in(tool_name) & asked
+    )
 
 
 def is_risky(tool_name: str) -> bool:
@@ -70,7 +111,7 @@ def is_risky(tool_name: str) -> bool:
 
 def holds_back(words: str) -> bool:
     """Whether the words forbid something, set a condition, or ask for advice, so that no call may be right."""
-    return bool(_HOLDING_BACK.search(words))
+    return bool(_HOLDING_BACK.search(words)) or any(map(_ONLY_TALKING.match, _CLAUSE_END.split(words)))
 
 
 def is_statement(step: str) -> bool:
@@ -87,6 +128,23 @@ def split_at_action(words: str) -> tuple[str, str] | None:
         return None
     before, _, after = words.rpartition(action)
     return _JOINING_END.sub("", before), action + after
+
+
+def _changes_in(tool_name: str) -> frozenset[str]:
+    """The verbs in a tool's name that change something. In a name such as `post_search`, "post" is no such verb."""
+    return frozenset() if sounds_read_only(tool_name) else _stems(tool_name) & _stems(f"{_CHANGING} {_REMOVING}")
+
+
+def _asks_to_act(clause: str) -> bool:
+    if _AGREEING.match(clause):
+        return True
+    if _QUESTION.match(clause) or is_statement(clause):
+        return False
+    return len(terms(clause)) > 1 or bool(_stems(clause) & _stems(f"{_CHANGING} {_ASKING_REMOVAL}"))
+
+
+def _with_synonyms(text: str) -> set[str]:
+    return {term for word in _stems(text) for term in (word, *synonyms(word))}
 
 
 @lru_cache(maxsize=4096)
