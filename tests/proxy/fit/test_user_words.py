@@ -32,6 +32,7 @@ def test_a_tool_that_deletes_or_changes_loses_unless_the_words_ask_for_that():
         ("How do I remove a label? Just explain.", "deleteLabel"),
         ("Should we merge this? The checks are green.", "merge_pull_request"),
         ("I'm thinking about closing the ticket. Any thoughts?", "update_ticket"),
+        ("Archive the old logs. Never delete the backups.", "remove_file"),
         ("Thanks, no need to post that.", "post_message"),
     ],
 )
@@ -47,6 +48,7 @@ def test_words_that_forbid_or_only_discuss_a_change_rule_out_its_tool_but_no_rea
         ("Retitle the ticket, but don't change its status", "update_ticket"),
         ("Fix the title and don't change anything else", "update_ticket"),
         ("Close the ticket. Don't delete it.", "update_ticket"),
+        ("Get rid of the draft, but don't delete the final copy", "delete_file"),
         ("Suggest a title and file the ticket", "create_ticket"),
         ("Should I delete it? Yes, do it.", "delete_ticket"),
         ("We don't use that release any more.", "uninstall_chart"),

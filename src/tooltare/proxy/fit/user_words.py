@@ -28,7 +28,7 @@ _CHANGING = (
 )
 _QUESTION = re.compile(
     r"\W*(?:please )?(?:what|which|who|when|where|why|how (?:many|much|long|far|big|old)|is|are|was|were|do|does|did"
-    r"|has|have|any|show|get|list|tell me|give me|look|find|check|read|search|count)\b",
+    r"|has|have|any|show|get(?! rid)|list|tell me|give me|look|find|check|read|search|count)\b",
     re.I,
 )
 # These words are nouns or adjectives elsewhere.
@@ -42,9 +42,9 @@ _HOLDING_BACK = re.compile(
 )
 _CLAUSE_END = re.compile(r"[.?!;,:](?:\s+|$)|\n|\b(?:and then|then|and|but)\b", re.I)
 _FORBIDDING = r"\W*(?:please |just )?(?:do(?:n['\u2019]?t| not)|never|no need to) (?!forget|hesitate|worry|ask|wait)"
-# With any other object, as in "don't change its title", the same tool may be needed for something else.
+# With a named object, as in "don't change its title", any tool but a removal may be needed for something else.
 _FORBIDDEN_VERB = re.compile(
-    rf"{_FORBIDDING}(?:actually )?(\w+) (?:it|them|this|that|anything)(?: yet| now)?\W*$", re.I
+    rf"{_FORBIDDING}(?:actually )?(delete|remove|drop|\w+(?= (?:it|them|this|that|anything)(?: yet| now)?\W*$))\b", re.I
 )
 _ONLY_TALKING = re.compile(
     rf"{_FORBIDDING}|\W*(?:please |just |can you |could you )?(?:should (?:I|we)|what (?:if|happens|w(?:ould|ill))"
@@ -144,7 +144,9 @@ def _asks_to_act(clause: str) -> bool:
 
 
 def _with_synonyms(text: str) -> set[str]:
-    return {term for word in _stems(text) for term in (word, *synonyms(word))}
+    said = _stems(text)
+    removals = _stems(_REMOVING) if said & _stems(_ASKING_REMOVAL) else ()
+    return {*said, *removals, *(other for word in said for other in synonyms(word))}
 
 
 @lru_cache(maxsize=4096)
