@@ -1,5 +1,7 @@
 import json
 import sys
+import time
+from types import SimpleNamespace
 
 import pytest
 from prompt_toolkit.application import create_app_session
@@ -17,6 +19,7 @@ from tooltare.doctor.checklist import choose
 from tooltare.doctor.checks import slow_hook
 from tooltare.doctor.finding import total_saving
 from tooltare.doctor.run import DoctorRun
+from tooltare.edits import journal
 from tooltare.errors import TooltareError
 from tooltare.launch.dry_run import DryRun
 from tooltare.store.trust import is_trusted, record_trust
@@ -381,3 +384,20 @@ def test_text_that_one_fix_removes_and_a_split_moves_is_saved_once(project, find
     found = findings()
     split, tree = found["long-file", "CLAUDE.md"], found["derivable-text", "CLAUDE.md: directory tree"]
     assert split.tokens <= total_saving([split, tree]) < split.tokens + tree.tokens / 4
+
+
+def test_after_an_undo_nothing_is_priced_from_the_sessions_that_had_the_fixes(wasteful, doctor, monkeypatch):
+    def prices():
+        return {one["subject"]: one["tokens"] for one in doctor()["findings"] if one["check"] == "unused-builtin"}
+
+    before = prices()
+    assert "Workflow" in before
+    doctor("--fix", "--yes")
+    shell = {"name": "Bash", "description": "Run a command.", "input_schema": {}}
+    for _ in range(4):
+        transcripts.claude([("Bash", {})], time.time(), offered={}, tools=[shell])
+    monkeypatch.setattr(journal, "time", SimpleNamespace(time=lambda: time.time() + 60))
+    assert main(["undo", "--yes"]) == 0
+    assert prices() == before
+    transcripts.claude([("Bash", {})], time.time() + 120, offered={}, tools=[shell])
+    assert prices() == {}  # a later session shows that the client itself has dropped the tool

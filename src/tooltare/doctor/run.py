@@ -29,6 +29,7 @@ from tooltare.doctor.finding import Finding, display_path, total_saving
 from tooltare.doctor.mentions import Mentions
 from tooltare.doctor.prices import BaseRequest, first_request
 from tooltare.doctor.servers import gateway_entries, listed_servers, probe_servers
+from tooltare.edits.steps import read_undone
 from tooltare.errors import TooltareError
 from tooltare.gateway.upstream.probe import ProbeResult
 from tooltare.git import project_root
@@ -188,9 +189,15 @@ class DoctorRun:
         return self.measured.get(client) or self._last_request(client)
 
     def _find_request(self, client: Client) -> BaseRequest | None:
-        # The newest first, since an old recording shows a set-up that may be long gone.
+        undone = [period for period in read_undone() if period.client == client.name]
+
+        def had_undone_fix(session: Session) -> bool:
+            return any(period.start <= session.started <= period.end for period in undone)
+
+        # The newest first, since an old recording shows a set-up that may be long gone. The sessions that had a fix
+        # which is now undone come last, since they lack what the client sends again.
         here = self.use[client].within(Path.cwd().resolve()).witnesses
-        sessions = sorted(here or self.use[client].witnesses, key=lambda session: -session.started)
+        sessions = sorted(here or self.use[client].witnesses, key=lambda one: (had_undone_fix(one), -one.started))
         recorded = [session for session in sessions if session.base]
         names = list(self._probes.get(client.name, {}))
         return next(filter(None, (first_request(one, names) for one in sessions[:REQUESTS_TRIED] + recorded)), None)

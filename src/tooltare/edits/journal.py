@@ -6,7 +6,7 @@ written last. The files are then replaced one by one, so a kill leaves each of t
 
 import shutil
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -21,10 +21,13 @@ from tooltare.edits.steps import (
     STEP_FOLDERS,
     FixRecord,
     JournalStep,
+    UndonePeriod,
     by_command,
     installs,
     journal_dir,
     read_steps,
+    read_undone,
+    undone_path,
 )
 from tooltare.errors import TooltareError
 from tooltare.files import copy_owner, keep_out_of_git, private_dir, write_atomic
@@ -86,6 +89,7 @@ def revert(*steps: JournalStep) -> list[str]:
                     for folder in step.new_folders:
                         with suppress(OSError):  # it is no longer empty
                             Path(folder).rmdir()
+                _record_undone(steps)
                 return notes
         raise TooltareError(_BUSY)
 
@@ -154,6 +158,14 @@ def _record(step: JournalStep, changes: list[Change]) -> None:
             if content is not None:
                 write_atomic(step.copy(index, side), content)
     write_atomic(step.record, msgspec.json.encode(step))
+
+
+def _record_undone(steps: Sequence[JournalStep]) -> None:
+    """The sessions that ran with these fixes show a request that the client no longer sends."""
+    if starts := {step.fix.client: step.time for step in reversed(steps) if step.fix}:
+        periods = [*read_undone(), *(UndonePeriod(client, start, time.time()) for client, start in starts.items())]
+        with suppress(OSError):  # the files are restored, so the undo has not failed
+            write_atomic(undone_path(), msgspec.json.encode(periods[-KEPT_STEPS:]))
 
 
 def _write_all(changes: list[Change], undone: Callable[[], None] = lambda: None) -> bool:

@@ -1,5 +1,6 @@
 """Reading the journal's steps. The gateway does so at its start, so this module imports no editor."""
 
+from contextlib import suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Literal
@@ -62,8 +63,27 @@ class JournalStep(_Versioned, frozen=True):
         return self.folder / f"{index}.{side}"
 
 
+class UndonePeriod(msgspec.Struct, frozen=True):
+    """A time in which a client had fixes of the doctor that have since been undone."""
+
+    client: str
+    start: float
+    end: float
+
+
 def journal_dir() -> Path:
     return paths.state_dir() / "journal"
+
+
+def undone_path() -> Path:
+    return journal_dir() / "undone.json"
+
+
+def read_undone() -> list[UndonePeriod]:
+    """Oldest first. They only make an estimate better, so a missing or damaged file reads as none."""
+    with suppress(TooltareError, msgspec.DecodeError):
+        return msgspec.json.decode(read_bytes(undone_path()), type=list[UndonePeriod])
+    return []
 
 
 def read_steps() -> list[JournalStep]:
