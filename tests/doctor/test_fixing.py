@@ -4,6 +4,7 @@ import time
 from types import SimpleNamespace
 
 import pytest
+import questionary
 from prompt_toolkit.application import create_app_session
 from prompt_toolkit.input import create_pipe_input
 from prompt_toolkit.output import DummyOutput
@@ -14,6 +15,7 @@ from tests.doctor.test_long_files import LONG
 from tests.history import transcripts
 from tests.history.transcripts import ago
 from tooltare.cli.main import main
+from tooltare.clients.launch.builder import PROMPT
 from tooltare.doctor import fixing
 from tooltare.doctor.checklist import choose
 from tooltare.doctor.checks import slow_hook
@@ -401,3 +403,40 @@ def test_after_an_undo_nothing_is_priced_from_the_sessions_that_had_the_fixes(wa
     assert prices() == before
     transcripts.claude([("Bash", {})], time.time() + 120, offered={}, tools=[shell])
     assert prices() == {}  # a later session shows that the client itself has dropped the tool
+
+
+def test_the_checklist_lists_the_heaviest_choices_and_the_others_on_request(home, monkeypatch):
+    for number in range(30):
+        write(home / f".claude/skills/s{number}/SKILL.md", headed(f"s{number}", "Helps a lot. " * (40 - number)))
+    run, lists, checkbox = DoctorRun(90), [], questionary.checkbox
+
+    def watched(message, rows, **options):
+        lists.append([row.title for row in rows if not row.disabled])
+        return checkbox(message, rows, **options)
+
+    monkeypatch.setattr(questionary, "checkbox", watched)
+    offers = [finding for finding in run.findings(with_optional=True) if finding.fix]
+    up, enter = "\x1b[A", "\r"
+    with create_pipe_input() as keys, create_app_session(keys, DummyOutput()):
+        keys.send_text(f" {up} {enter}{up} {enter}{enter}")
+        chosen = choose(offers, [], run.title, print, diffs_first=False)
+    assert [finding.subject for finding in chosen] == ["s0", "s29"]
+    assert [len(rows) for rows in lists] == [11, 30]
+    assert "20 more" in lists[0][-1]
+
+
+def test_doctor_and_measure_give_one_figure_for_fit(duplicated, doctor, monkeypatch, capsys):
+    tools = [
+        {"name": f"mcp__shop__t{n}", "description": "It does things. " * 40, "input_schema": {}} for n in range(30)
+    ]
+    body = {"model": "claude-sonnet-4-6", "max_tokens": 9, "tools": tools}
+    sent = DryRun(body | {"messages": [{"role": "user", "content": PROMPT}]}, "/v1/messages", None, ("shop",), ())
+    monkeypatch.setattr(fixing, "find_program", lambda name: name)
+    monkeypatch.setattr(fixing, "dry_run", lambda _: sent)
+    monkeypatch.setattr("tooltare.launch.dry_run.dry_run", lambda *_, **__: sent)
+    reports = [doctor("--fix", answers="n\n")]
+    for words in ([], ["--fit"]):
+        assert main(["measure", "--json", *words, "--", "claude"]) == 0
+        reports.append(json.loads(capsys.readouterr().out))
+    figures = [step["tokens"] for one in reports for step in one["next_steps"] if "tooltare fit" in step["command"]]
+    assert figures == [figures[0]] * 3

@@ -185,3 +185,28 @@ def test_a_fix_that_two_checks_lead_to_can_be_named_by_either(weeks, home, docto
     write(home / ".claude.json", {"mcpServers": {"first": entry, "wiki": entry}})
     (report,) = doctor("--fix", "--yes", "--only", "duplicate-server", "unused-server")["treatments"]
     assert [fix["subject"] for fix in report["fixes"]] == ["wiki"]
+
+
+@pytest.mark.parametrize(
+    ("text", "warned"),
+    [
+        ("Save time. The `time` field of a tool's result is in UTC.", ""),
+        ("Ask the time server for the date.", "time"),
+        ("Call mcp__time__now first.", "time"),
+        ("Call convert_zone first.", "convert_zone"),
+    ],
+)
+def test_the_user_is_warned_of_a_clear_reference_but_not_of_an_everyday_word(home, project, doctor, text, warned):
+    write(home / ".claude.json", {"mcpServers": {"time": server(home, "time", [tool("now"), tool("convert_zone")])}})
+    write(home / ".claude/settings.json", {"env": {"CLAUDE_CODE_DISABLE_EXPERIMENTAL_BETAS": "1"}})
+    write(project / "CLAUDE.md", text)
+    write(home / ".claude/skills/api/SKILL.md", headed("api", "See examples.md."))
+    write(home / ".claude/skills/api/examples.md", "For example, connect the time server.")
+    (evidence,) = (one["evidence"] for one in doctor()["optional"] if one["subject"] == "time")
+    assert evidence == "2 tools" + f". Turning it off may break CLAUDE.md, which refers to `{warned}`." * bool(warned)
+
+
+def test_an_unused_skill_that_an_everyday_word_keeps_says_so(weeks, project, doctor):
+    write(project / "CLAUDE.md", "Shuffle the deck before each test.")
+    (evidence,) = (one["evidence"] for one in doctor()["optional"] if one["subject"] == "deck")
+    assert evidence == "Unused, but a word in CLAUDE.md may mean it. Make slides."

@@ -40,14 +40,21 @@ class _NoSearch(ToolSearch):
         return []
 
 
+def has_task(selection: RequestSelection) -> bool:
+    """False for a dry run that was given no prompt of the user's."""
+    return PROMPT not in json.dumps(selection.request.body)
+
+
 def with_fit(selection: RequestSelection, config: Path | None) -> RequestSelection:
     """The request as `fit` would send it."""
     text, notes = json.dumps(selection.request.body), list(selection.request.notes)
     with _fitter(selection.options, readable_settings(config), notes.append) as fitter:
         # A dry run's own prompt is no task, so no tool must be picked for its words.
         body = _fitted_body(fitter, text.replace(PROMPT, _NO_TASK), selection.request)
-    if PROMPT in text:
-        notes.append("No task was given, so fit picked no tool. A task adds the few that it needs.")
+    if not has_task(selection):
+        notes.append(
+            f"No task was given, so fit picked no tool. Next steps allow {FIT_KEEPS:,} tokens for a task's tools."
+        )
     fitted = replace(selection.request, body=body, reported=None, notes=tuple(notes))
     bill = bill_of(fitted, selection.options)
     return replace(selection, bill=bill, title=f"{selection.title}, through fit", request=fitted)

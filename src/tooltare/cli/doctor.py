@@ -62,7 +62,7 @@ def run_doctor(args: Namespace) -> int:
             report["treatments"] = reports = list(fixer.reports.values())
             view.print_fix_reports(run, reports, interrupted=interrupted)
             view.print_undecided(left)
-            situations = [] if interrupted else run.situations(left, fixer.bills)
+            situations = [] if interrupted else run.situations(left, fixer.requests)
             view.print_overflows(situations)
         else:
             report["optional"] = [finding.to_json() for finding in findings if finding.optional]
@@ -93,7 +93,7 @@ def _fix(args: Namespace, run: "DoctorRun", fixer: "Fixer", findings: list["Find
     elif not args.yes and sys.stdin.isatty() and sys.stdout.isatty():
         from tooltare.doctor.checklist import choose
 
-        chosen = choose(offers, chosen, run.title, _show_diffs, diffs_first=args.diff)
+        chosen = choose(offers, chosen, run.title, _show_diffs, diffs_first=args.diff, everything=args.all)
     elif chosen:
         print_choice(chosen, everything=args.all)
         if args.diff:
@@ -108,7 +108,7 @@ def _fix(args: Namespace, run: "DoctorRun", fixer: "Fixer", findings: list["Find
 
 def _show_diffs(findings: Sequence["Finding"]) -> None:
     for finding in findings:
-        show(f"{finding.subject} ({finding.check}): {finding.evidence}")
+        show(f"{finding.subject} ({finding.check}): {finding.full_evidence}")
         try:
             show_changes(finding.fix.changes() if finding.fix else [])
         except TooltareError as error:

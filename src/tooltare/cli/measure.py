@@ -35,7 +35,7 @@ def measure_arguments(parser: ArgumentParser) -> None:
 
 
 def run_measure(args: Namespace) -> int:
-    from tooltare.audit.request_advice import fit_saving, quick_fit_saving, steps_for_request, with_fit
+    from tooltare.audit.request_advice import fit_saving, has_task, quick_fit_saving, steps_for_request, with_fit
     from tooltare.measure.choose import CountOptions
 
     _check(args)
@@ -46,7 +46,8 @@ def run_measure(args: Namespace) -> int:
     first, last = selections[0], selections[-1]
     shown = with_fit(last, args.config) if args.fit else last
     now = first if args.lane else last  # the steps are for a user who does not use the lane yet
-    fit = fit_saving(now.bill, shown.bill) if args.fit and not args.lane else quick_fit_saving(now, args.config)
+    is_exact = args.fit and not args.lane and has_task(now)
+    fit = fit_saving(now.bill, shown.bill) if is_exact else quick_fit_saving(now, args.config)
     laned = (args.lane, last.bill) if args.lane else None
     steps = steps_for_request(now.bill, fit, laned, args.client_command, args.config)
     _show(args, shown, None if shown is first else first, steps)

@@ -80,6 +80,7 @@ class Builtin:
     tools: tuple[str, ...]  # a call to any of these is a use
     typical: int = 0  # its tokens in a version that was measured, for when no request has been seen; 0 if it varies
     also: tuple[tuple[Category, str], ...] = ()  # what leaves the prompt with it: a category and a glob of names
+    about: str = ""  # what it does, for a user who must decide whether to keep it
 
     @property
     def parts(self) -> tuple[tuple[Category, str], ...]:

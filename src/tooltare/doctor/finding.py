@@ -52,6 +52,7 @@ class Finding:
     per: str = "request"
     estimated: bool = False  # even where the model's own tokenizer is at hand
     optional: bool = False  # nothing shows that it is waste, so only the checklist lists it
+    caution: str = ""  # a sentence on what the fix may break
     parts: PartSavings = field(default_factory=dict, compare=False)  # those of `tokens` that another fix could save too
     check: str = ""  # this and the rest are filled in from the table of checks
     clients: tuple[str, ...] = ()
@@ -64,12 +65,16 @@ class Finding:
     def safe(self) -> bool:
         return bool(self.fix and self.fix.safe)
 
+    @property
+    def full_evidence(self) -> str:
+        return ". ".join(filter(None, (self.evidence.rstrip("."), self.caution))) if self.caution else self.evidence
+
     def to_json(self) -> dict[str, object]:
         return {
             "check": self.check,
             "subject": self.subject,
             "tokens": self.tokens,
-            "evidence": self.evidence,
+            "evidence": self.full_evidence,
             "fix": self.advice,
             "per": self.per,
             "basis": "estimated" if self.estimated else "counted",

@@ -20,8 +20,10 @@ from tooltare.edits import journal
 from tooltare.edits.steps import FixRecord, JournalStep
 from tooltare.errors import TooltareError
 from tooltare.launch.dry_run import dry_run
+from tooltare.launch.launcher import model_of
 from tooltare.measure.bill import BASE_CATEGORIES, Bill
-from tooltare.measure.itemise import itemise
+from tooltare.measure.choose import CountOptions, RequestSelection, choose
+from tooltare.models.saved import SavedRequest
 from tooltare.paths import find_program
 from tooltare.text import did_you_mean
 
@@ -91,7 +93,7 @@ class Fixer:
 
     def __init__(self, run: DoctorRun, say: Callable[[str], None]) -> None:
         self.reports: dict[str, FixReport] = {}
-        self.bills: dict[str, Bill] = {}  # each measured client's request, with the fixes that were kept
+        self.requests: dict[str, RequestSelection] = {}  # of each measured client, with the fixes that were kept
         self._run, self._say = run, say
         self._id = secrets.token_hex(6)
         self._clients = {client.name: client for client in run.clients}
@@ -111,8 +113,8 @@ class Fixer:
                 self._say(f"Starting {client.title} to measure it. Your hooks and servers will run.")
                 report = self._report(name)
                 try:
-                    self._keep(report, bill := self._measure(client))
-                    report.before = report.after
+                    self._keep(report, request := self._measure(client))
+                    report.before, bill = report.after, request.bill
                     self._run.measured[client] = BaseRequest(bill.model, bill.items, time.time())
                 except TooltareError as error:
                     report.notes.append(f"The dry run failed, so nothing of {client.title} was changed. {error}")
@@ -197,11 +199,11 @@ class Fixer:
             client = self._clients[report.client]
             self._say(f"Measuring {client.title} with {count_fixes(len(made))}.")
             try:
-                saved = report.after - _base(bill := self._measure(client))
+                saved = report.after - _base((request := self._measure(client)).bill)
                 expected = EXPECTED_SHARE * (predicted - report.predicted) if len(made) > 1 else 0
                 problem = "The request did not shrink." if measurable and (saved <= 0 or saved < expected) else ""
                 if not problem:
-                    self._keep(report, bill)
+                    self._keep(report, request)
             except TooltareError as error:
                 problem = str(error)
         alone = saved if len(made) == 1 and measurable else None
@@ -223,16 +225,17 @@ class Fixer:
             except TooltareError as error:
                 report.notes.append(str(error))
 
-    def _measure(self, client: Client) -> Bill:
+    def _measure(self, client: Client) -> RequestSelection:
         sources, report = self._run.sources(client), self._report(client.name)
-        run = dry_run([sources.command, *sources.flags])
-        bill = itemise(run.body, path=run.path, servers=run.servers)
-        report.basis = bill.basis
+        run = dry_run(command := [sources.command, *sources.flags])
+        options = CountOptions(ceiling=model_of(command).ceiling, servers=run.servers)
+        request = choose([SavedRequest(run.body, run.path)], options)
+        report.basis = request.bill.basis
         report.notes += [note for note in run.notes if note not in report.notes]
-        return bill
+        return request
 
-    def _keep(self, report: FixReport, bill: Bill) -> None:
-        report.after, self.bills[report.client] = _base(bill), bill
+    def _keep(self, report: FixReport, request: RequestSelection) -> None:
+        report.after, self.requests[report.client] = _base(request.bill), request
 
     def _is_installed(self, client: Client) -> bool:
         command = self._run.sources(client).command

@@ -4,6 +4,9 @@ Whatever such text names is in use, even if no session has called it yet. A name
 stands. A name like `time` is also an ordinary word, so it needs a sign that it is meant as a name: backticks, a leading
 slash, or a word such as "server" beside it. In an instruction file, which is short and is the user's own, any use of
 the name of something that the user added counts.
+
+That rule errs towards keeping things, so it is too loose to warn a user with. A *clear* reference is one that can't be
+an ordinary word: `db-migration`, `/time`, `mcp__time__now` or "the time server".
 """
 
 import json
@@ -92,6 +95,9 @@ class Mentions:
             self._found[key] = [text.path for text in self.texts if any(_names(text, kind, n, bundled) for n in names)]
         return [path for path in self._found[key] if not (outside and path.is_relative_to(outside))]
 
+    def clearly_names(self, file: Path, kind: NameKind, name: str) -> bool:
+        return any(_names_clearly(text, kind, name) for text in self.texts if text.path == file)
+
     def asking_for_subagents(self) -> list[Path]:
         return [text.path for text in self.texts if "subagent" in text.folded or "sub_agent" in text.folded]
 
@@ -145,6 +151,16 @@ def _names(text: Text, kind: NameKind, name: str, bundled: bool) -> bool:
         ):
             return True
     return False
+
+
+def _names_clearly(text: Text, kind: NameKind, name: str) -> bool:
+    content, wanted = (text.content, name) if kind == "builtin" else (text.folded, _fold(name))
+    if wanted not in content:
+        return False
+    word = re.escape(wanted)
+    forms = [rf"(?<!\w){word}[`*]*[ _](?:{_KIND_WORDS[kind]})\b", rf"(?<![^\s`(])[/@]{word}(?![\w/])"]
+    forms += [rf"(?<![^\W_]){word}(?![^\W_])"] * is_distinctive(name) + [rf"\bmcp__?{word}_"] * (kind == "server")
+    return bool(re.search("|".join(forms), content))
 
 
 def _in_tool_name(before: str, after: str) -> bool:

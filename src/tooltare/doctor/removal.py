@@ -56,8 +56,8 @@ def judge(context: ServerCheckContext, removal: Removal) -> Iterator[Finding]:
     if not enough and not optional:
         return
     leaving = {file: context.leaving_with(file) for file in removal.named_in()}
-    named_in = next((_place(file) for file, owner in leaving.items() if not owner), "")
-    proven = enough and not named_in
+    named_in = [file for file, owner in leaving.items() if not owner]
+    proven, caution = enough and not named_in, ""
     if proven:
         reason = f"{removal.unused} in {removal.evidence}{f': {removal.names}' if removal.names else ''}."
         if unread or removal.trivial:
@@ -65,8 +65,9 @@ def judge(context: ServerCheckContext, removal: Removal) -> Iterator[Finding]:
                 f" But {plural(unread, 'transcript')} could not be fully read." if unread else f" {removal.trivial}"
             )
     elif optional:
-        warning = f"May be needed: its name appears in {named_in}. " if named_in else ""
-        reason = f"{warning}{removal.names or removal.about}".strip()
+        reason, caution = removal.names or removal.about, _caution(context, removal, named_in)
+        if enough and not caution:
+            reason = f"Unused, but a word in {_place(named_in[0])} may mean it. {reason}".strip()
     else:
         return
     mechanical = proven and not unread and not removal.trivial
@@ -75,9 +76,24 @@ def judge(context: ServerCheckContext, removal: Removal) -> Iterator[Finding]:
     )
     needed_by = tuple(dict.fromkeys(leaving.values())) if proven else ()
     fix = finding.fix and replace(finding.fix, removes=removal.removed, needed_by=needed_by)
-    yield replace(finding, optional=not proven, fix=fix, parts=removal.parts)
+    yield replace(finding, optional=not proven, caution=caution, fix=fix, parts=removal.parts)
+
+
+def _caution(context: ServerCheckContext, removal: Removal, named_in: Sequence[Path]) -> str:
+    """A warning about the first of these files that clearly refers to something that would go."""
+    names = [(one.kind, one.name.partition(".")[2] if one.kind == "tool" else one.name) for one in removal.removed]
+    for file in dict.fromkeys(named_in):
+        if _skill_of(file) and file.name != "SKILL.md":  # a skill's reference pages name many things as examples
+            continue
+        for kind, name in names:
+            if context.mentions().clearly_names(file, kind, name):
+                return f"Turning it off may break {_place(file)}, which refers to `{name}`."
+    return ""
+
+
+def _skill_of(file: Path) -> str:
+    return next((folder.name for folder in file.parents if folder.parent.name == "skills"), "")
 
 
 def _place(file: Path) -> str:
-    skill = next((folder.name for folder in file.parents if folder.parent.name == "skills"), "")
-    return f"the skill {skill}" if skill else display_path(file)
+    return f"the skill {skill}" if (skill := _skill_of(file)) else display_path(file)

@@ -36,7 +36,7 @@ from tooltare.git import project_root
 from tooltare.history.sessions import read_sessions
 from tooltare.history.tally import DAY, Evidence, Tally
 from tooltare.measure.advisor import Saving, Situation
-from tooltare.measure.bill import Bill
+from tooltare.measure.choose import RequestSelection
 from tooltare.settings import Settings
 from tooltare.tools.names import RESERVED_SERVER
 
@@ -121,17 +121,21 @@ class DoctorRun:
             self.safe_fixes[name] = list({(one.subject, one.advice): one for one in own if one.safe}.values())
         return merged(finding for own in found.values() for finding in own)
 
-    def situations(self, findings: Sequence[Finding], bills: Mapping[str, Bill]) -> list[Situation]:
-        """What the advisor is told of each client. `bills` are real requests, and `findings` are still to be fixed."""
+    def situations(self, findings: Sequence[Finding], requests: Mapping[str, RequestSelection]) -> list[Situation]:
+        """What the advisor is told of each client. `requests` are real ones, and `findings` are still to fix."""
         found = []
         server_bills = {}
         with suppress(TooltareError):  # a broken tooltare.toml, of which the user has been told
             server_bills = {bill.name: bill for bill in self._client_bills()}
         for client in self.clients:
             situation = situation_of_client(self.sources(client), server_bills.get(client.name), None)
-            if bill := bills.get(client.name):
+            if request := requests.get(client.name):
+                from tooltare.audit.request_advice import quick_fit_saving  # it loads all of `fit`
+
+                bill, fit = request.bill, quick_fit_saving(request, self._config)
                 ceiling = situation.ceiling or bill.ceiling
                 situation = replace(situation, items=bill.items, ceiling=ceiling, reserved=bill.reserved, partial=False)
+                situation = replace(situation, savings=(*situation.savings, fit))
             fixes = {(one.subject, one.advice): one for one in findings if one.fix and client.name in one.clients}
             # A fix that two clients share is listed at its highest price, which is the other client's.
             own = {(one.subject, one.advice): one for one in self.safe_fixes[client.name]}

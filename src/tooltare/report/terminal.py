@@ -83,7 +83,8 @@ def print_steps(steps: Sequence[NextStep], out: Console | None = None) -> None:
     if not steps:
         return
     out = out or console()
-    out.print("", plain("Next steps, with the tokens that each saves per request (estimated)", "bold cyan"), sep="\n")
+    basis = "estimated; + means at least" if any(step.at_least for step in steps) else "estimated"
+    out.print("", plain(f"Next steps, with the tokens that each saves per request ({basis})", "bold cyan"), sep="\n")
     figures = [f"{step.tokens:,}{'+' if step.at_least else ''}" if step.tokens else "?" for step in steps]
     left = max(map(len, figures)) + 2
 

@@ -24,7 +24,7 @@ from tooltare.models.prompt import Prompt, Role, ToolResult
 DESCRIPTION_CUT = 1536
 _DENY = ("permissions", "deny")
 _DEFERRED_TOOLS = ("CronCreate", "CronDelete", "CronList", "EnterWorktree", "ExitWorktree", "Monitor", "NotebookEdit")
-_WORKFLOW = Builtin("Workflow", ("Workflow",))
+_WORKFLOW = Builtin("Workflow", ("Workflow",), about="Runs scripts that direct many subagents")
 # What a plugin can bring that works without being called.
 _UNSEEN = (".lsp.json", "output-styles", "bin", "monitors", "settings.json")
 # Each variable that turns deferral off, with the values that do, and whether that is all it does.
@@ -40,9 +40,12 @@ class ClaudeCodeSources(PromptSources):
     model = "opus"
     builtins = (
         _WORKFLOW,
-        Builtin("Agent", ("Agent", "Task", "Workflow"), also=(("agents", "*"),)),
-        Builtin("ListAgents", ("ListAgents", "SendMessage")),
-        *(Builtin(name, (name,)) for name in ("ScheduleWakeup", "ReportFindings", "TodoWrite", *_DEFERRED_TOOLS)),
+        Builtin("Agent", ("Agent", "Task", "Workflow"), also=(("agents", "*"),), about="Starts every subagent"),
+        Builtin("ListAgents", ("ListAgents", "SendMessage"), about="Lists the agents and sessions to message"),
+        Builtin("ScheduleWakeup", ("ScheduleWakeup",), about="Paces a /loop that has no interval"),
+        Builtin("ReportFindings", ("ReportFindings",), about="Reports a code review's findings"),
+        Builtin("TodoWrite", ("TodoWrite",), about="Keeps the model's to-do list"),
+        *(Builtin(name, (name,)) for name in _DEFERRED_TOOLS),
     )
     deferrable = (*_DEFERRED_TOOLS, "SendMessage", "TaskStop", "WebFetch", "WebSearch", "EnterPlanMode", "ExitPlanMode")
     search_tokens = 700

@@ -21,6 +21,7 @@ _FEATURES = {
         "agents",
         Codex.agent_tools,
         also=(("builtin_tools", "collaboration.*"), ("builtin_tools", "multi_agent_v1.*"), ("agents", "*")),
+        about="Starts every subagent",
     ): ("agents", "enabled"),
     Builtin("goals", ("create_goal", "get_goal", "update_goal"), also=(("builtin_tools", "goals.*"),)): (
         "features",

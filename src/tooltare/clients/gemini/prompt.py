@@ -29,7 +29,7 @@ class GeminiCLISources(PromptSources):
 
     flags = ("--yolo",)  # or it hides each tool that would ask. The endpoint of a dry run calls none
     model = "gemini"
-    builtins = (Builtin("google_web_search", ("google_web_search",), 140),)
+    builtins = (Builtin("google_web_search", ("google_web_search",), 140, about="Searches the web"),)
     repeats_skill_names = True
     reads_ignored_files = False
     last_skill_tokens = 100

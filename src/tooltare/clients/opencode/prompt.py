@@ -29,9 +29,9 @@ class OpenCodeSources(PromptSources):
 
     model = "unknown"
     builtins = (
-        Builtin("task", ("task",), 860, also=(("agents", "*"),)),
-        Builtin("todowrite", ("todowrite", "todoread"), 650),
-        Builtin("webfetch", ("webfetch",), 320),
+        Builtin("task", ("task",), 860, also=(("agents", "*"),), about="Starts every subagent"),
+        Builtin("todowrite", ("todowrite", "todoread"), 650, about="Keeps the model's to-do list"),
+        Builtin("webfetch", ("webfetch",), 320, about="Fetches web pages"),
     )
     last_skill_tokens = -30
     skills_folder = ".agents/skills"

@@ -40,7 +40,7 @@ def _tools(context: CheckContext) -> Iterator[Finding]:
             next((one for one in evidence if not one.enough), evidence[0]),
             tuple(RemovedName("builtin", name) for name in dict.fromkeys((builtin.name, *builtin.tools))),
             context.sources.builtin_off(builtin),
-            about="starts every agent" if _starts_agents(builtin) else "",
+            about=builtin.about,
             named_in=partial(_named_in, context, builtin, agents),
             parts=context.prices.seen_parts(builtin.parts),
         )
