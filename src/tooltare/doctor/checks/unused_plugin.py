@@ -41,7 +41,7 @@ def find(context: CheckContext) -> Iterator[Finding]:
                 tuple(removed),
                 context.sources.plugin_off(plugin),
                 "Disable it in the client.",
-                names=first_few([one.name for one in removed]),
+                names=first_few([one.name.rpartition(":")[2] for one in removed]),
                 named_in=partial(_named_in, context, plugin, known, servers),
                 trivial="" if listed else trivial_for_tools(context, servers[0], tools, tokens),
                 parts=parts,
