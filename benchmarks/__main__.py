@@ -20,7 +20,7 @@ from benchmarks.kit.page import PAGE, Conditions, publish
 from benchmarks.kit.peers import Peers
 from benchmarks.kit.processes import Failure
 from tooltare.errors import TooltareError
-from tooltare.gateway.runtime import run_loop
+from tooltare.gateway.own_process import run_loop
 from tooltare.models.model import DEFAULT_MODEL, model_named
 from tooltare.tools.search.model import find_model
 

@@ -53,7 +53,7 @@ def run_audit(args: Namespace) -> int:
 def show_overview() -> int:
     from tooltare.audit.situations import situations_at_a_glance
     from tooltare.measure.advisor import next_steps
-    from tooltare.report.audit import overview_page
+    from tooltare.report.overview import overview_page
     from tooltare.report.terminal import print_page
 
     situations = situations_at_a_glance()

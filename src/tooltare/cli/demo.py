@@ -17,7 +17,7 @@ def demo_arguments(parser: ArgumentParser) -> None:
 
 def run_demo(args: Namespace) -> int:
     from tooltare.demo.tour import Tour, write_config
-    from tooltare.gateway.runtime import run_loop
+    from tooltare.gateway.own_process import run_loop
 
     with tempfile.TemporaryDirectory(prefix="tooltare-demo-", ignore_cleanup_errors=True) as scratch:
         # The demo leaves nothing in the user's own state, and the user's switches don't reach it.

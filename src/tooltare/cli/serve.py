@@ -27,7 +27,7 @@ def serve_arguments(parser: ArgumentParser) -> None:
 
 
 def run_serve(args: Namespace) -> int:
-    from tooltare.gateway.runtime import run_loop
+    from tooltare.gateway.own_process import run_loop
 
     if args.no_auth and not args.http:
         raise TooltareError("--no-auth goes with --http HOST:PORT.")

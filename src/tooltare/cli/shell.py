@@ -154,7 +154,7 @@ def _add_max_risk(parser: ArgumentParser) -> None:
 def _with_gateway[T](args: Namespace, work: Callable[["Gateway"], Awaitable[T]]) -> T:
     from tooltare.config.load import load_settings
     from tooltare.gateway.gateway import Gateway
-    from tooltare.gateway.runtime import run_loop
+    from tooltare.gateway.own_process import run_loop
     from tooltare.gateway.scope import Scope
 
     scope = Scope.chosen(load_settings(args.config), args.lane)

@@ -13,6 +13,7 @@ from tooltare.gateway.builtins import Builtins
 from tooltare.gateway.gate import CallContext, Gate, Route
 from tooltare.gateway.learning import Learning
 from tooltare.gateway.log import SessionLog, ToolList
+from tooltare.gateway.own_process import release_free_memory
 from tooltare.gateway.protocol import eras
 from tooltare.gateway.protocol.connection import NOBODY
 from tooltare.gateway.protocol.exchange import Caller, no_open_question
@@ -23,7 +24,7 @@ from tooltare.gateway.resources import ResourcesAndPrompts
 from tooltare.gateway.results.results import Results
 from tooltare.gateway.results.shared_vault import SharedVault
 from tooltare.gateway.retrieval import Retrieval
-from tooltare.gateway.runtime import Runtime, release_free_memory
+from tooltare.gateway.runtime import Runtime
 from tooltare.gateway.scope import Scope
 from tooltare.gateway.scripts import Scripts
 from tooltare.gateway.upstream.manifest import LISTS, NEW_MANIFEST

@@ -23,9 +23,10 @@ from tooltare.config.variables import expand
 from tooltare.errors import RequestRejectedError, StateUnavailableError, TooltareError
 from tooltare.files import private_dir, read_text, write_atomic
 from tooltare.gateway.gateway import Gateway
+from tooltare.gateway.own_process import on_stop_signal
 from tooltare.gateway.protocol.http import HttpEndpoint, json_response, rejection
 from tooltare.gateway.protocol.messages import MAX_CLIENT_BYTES
-from tooltare.gateway.runtime import Runtime, on_stop_signal
+from tooltare.gateway.runtime import Runtime
 from tooltare.gateway.scope import Scope
 from tooltare.gateway.service import GatewayService
 from tooltare.network import is_loopback, listen_address, url_of

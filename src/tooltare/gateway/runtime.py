@@ -1,15 +1,12 @@
-"""What all the gateways of a process share: the event loop, and the parts that are started on first use."""
+"""What all the gateways of a process share: servers, the log, and the parts that are started on first use."""
 
 import asyncio
 import os
-import signal
-import sys
-from collections.abc import Awaitable, Callable, Collection, Coroutine
+from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -27,10 +24,6 @@ if TYPE_CHECKING:
     from tooltare.gateway.sandbox.sandbox import Sandbox
     from tooltare.gateway.tracing import GatewayTracer
     from tooltare.tools.search.finder import Finder
-# Threads mostly wait here, for a disk or for a server to end, so the count is not tied to the cores.
-THREADS = 64
-# A server takes three descriptors and an HTTP client one. macOS starts a process with 256, and allows it this many.
-DESCRIPTORS = 10240
 
 
 class Runtime:
@@ -102,42 +95,3 @@ class Runtime:
 
 def _uri(root: str) -> str:
     return root if "://" in root else Path(root).absolute().as_uri()
-
-
-def release_free_memory() -> None:
-    """glibc keeps the memory that large results took, long after they are gone, unless it is asked to give it back."""
-    if sys.platform == "linux":
-        import ctypes
-
-        with suppress(AttributeError, OSError):  # another C library
-            ctypes.CDLL(None).malloc_trim(0)
-
-
-def run_loop[T](work: Coroutine[Any, Any, T]) -> T:
-    """Run `work` on the fastest event loop at hand."""
-
-    async def main() -> T:
-        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(THREADS))
-        return await work
-
-    if sys.platform == "win32":
-        return asyncio.run(main())
-    import resource
-
-    import uvloop
-
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= soft < DESCRIPTORS:
-        with suppress(ValueError, OSError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, DESCRIPTORS) if hard > 0 else DESCRIPTORS, hard))
-    return asyncio.run(main(), loop_factory=uvloop.new_event_loop)
-
-
-def on_stop_signal(callback: Callable[[], None]) -> None:
-    loop = asyncio.get_running_loop()
-    if sys.platform == "win32":
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK):
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(callback))
-    else:
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            loop.add_signal_handler(number, callback)

@@ -11,6 +11,7 @@ from tooltare.gateway import compat
 from tooltare.gateway.gate import masked, masked_error
 from tooltare.gateway.gateway import Gateway
 from tooltare.gateway.listing import CALL_TOOLS, RETRIEVE
+from tooltare.gateway.own_process import on_stop_signal
 from tooltare.gateway.protocol.exchange import Caller, SuspendedExchanges
 from tooltare.gateway.protocol.messages import INVALID_PARAMS, parsed
 from tooltare.gateway.protocol.result import Fields
@@ -19,7 +20,6 @@ from tooltare.gateway.protocol.stdio import Stdio
 from tooltare.gateway.registry import LIST_WAIT_SECONDS
 from tooltare.gateway.resources import ResourcesAndPrompts
 from tooltare.gateway.results.shared_vault import SharedVault
-from tooltare.gateway.runtime import on_stop_signal
 from tooltare.gateway.upstream.manifest import LISTS
 from tooltare.gateway.upstream.upstream import Upstream
 from tooltare.jsondata import JsonObject

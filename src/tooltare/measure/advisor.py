@@ -31,6 +31,7 @@ from tooltare.text import plural
 type Cut = Literal["fit", "lane", "doctor", "gateway", "bulk"]
 
 MAX_STEPS = 3
+MAX_OVERFLOWS = 3
 LEAST_TOKENS = 500  # a smaller saving is not worth a change of habit
 FIT_KEEPS = 1000  # the tools that `fit` picks for a usual task, and its own `find_tools`
 FIT_LEAVES_ALONE = 1800  # it holds nothing back from tools that weigh less
@@ -157,6 +158,16 @@ def over_ceiling(budget: Budget, total: int) -> str:
     subject = "The base alone is" if budget.excess(budget.base) else "This request is"
     cause = f"{subject} {budget.excess(budget.base) or excess:,} tokens over the ceiling"
     return f"{cause}. To fit, it needs {excess:,} fewer, or {' or '.join(ways)}."
+
+
+def overflow_lines(situations: Sequence[Situation]) -> list[str]:
+    """A sentence for each client whose files and tool lists alone are over its ceiling."""
+    return [
+        f"{s.client.title if s.client else 'That'} is at least {s.excess:,} tokens over its ceiling of {s.ceiling:,}"
+        " before it reads a task."
+        for s in situations
+        if s.excess
+    ][:MAX_OVERFLOWS]
 
 
 def _steps(situation: Situation) -> Iterator[_Ranked]:

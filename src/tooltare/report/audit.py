@@ -1,15 +1,13 @@
-"""The page of an audit, and the overview that a bare `tooltare` prints."""
+"""The page of an audit."""
 
 from collections.abc import Sequence
 
 from tooltare.audit.audit import Audit, ClientBill, ServerBill
 from tooltare.clients.labels import Item
-from tooltare.clients.registry import TERMINAL_NAMES
-from tooltare.measure.advisor import Situation
+from tooltare.measure.advisor import Situation, overflow_lines
 from tooltare.report.bill import TITLES, tree
 from tooltare.report.view import TERMINAL_ROWS, Bar, Clipped, Figure, Node, Page, Section, Stack, percent
 from tooltare.text import plural, summary
-from tooltare.version import VERSION
 
 TITLE = "What the MCP servers weigh"
 NOTHING = "No MCP server was found. Add one to a client or to tooltare.toml, or name a file with --config."
@@ -49,7 +47,7 @@ def audit_page(audit: Audit, situations: Sequence[Situation] = (), *, everything
         ),
         tree=boxes and boxes.children[0],
         sections=tuple(section for section in (_servers(audit), by_tool, _clients(audit)) if section.rows),
-        closing=(*_savings(audit), *_overflows(situations)),
+        closing=(*_savings(audit), *overflow_lines(situations)),
         notes=notes,
         warnings=errors,
     )
@@ -103,15 +101,6 @@ def _client_saving(client: ClientBill) -> str:
     return f"The gateway would save {client.title} {f'{saved:,} tokens in each request' if saved > 0 else 'nothing'}."
 
 
-def _overflows(situations: Sequence[Situation]) -> list[str]:
-    return [
-        f"{s.client.title if s.client else 'That'} is at least {s.excess:,} tokens over its ceiling of {s.ceiling:,}"
-        " before it reads a task."
-        for s in situations
-        if s.excess
-    ][:FEW_ROWS]
-
-
 def _share(label: str, tokens: int, ceiling: int | None) -> Stack:
     remark = f"{tokens / ceiling:.2%} of a window of {ceiling:,}" if ceiling else "the window is not known"
     segments = (Node(TITLES["mcp_tools"], tokens, "mcp_tools"), Node("Free", (ceiling or 0) - tokens, "left"))
@@ -136,43 +125,3 @@ def _clients(audit: Audit) -> Section:
     )
     headers = ("Client", "Model", ">Servers", ">Tools", ">Sent now", ">In full", ">With the gateway")
     return Section("Clients", (), headers, rows)
-
-
-def overview_page(situations: Sequence[Situation]) -> Page:
-    """What each client carries, as far as its files show."""
-    title = (f"tooltare {VERSION}: weigh what your agent carries, cut it, and weigh again.",)
-    commands = "`tooltare --help` lists the commands."
-    if not situations:
-        found = (
-            "No client was found here. `tooltare measure FILE` weighs a saved request; `tooltare demo` shows the rest."
-        )
-        return Page(TITLE, title, notes=(found, commands))
-
-    def tokens(situation: Situation, *categories: str) -> int:
-        return sum(item.tokens for item in situation.items if item.category in categories)
-
-    rows = tuple(
-        (
-            s.client.title if s.client else "",
-            Clipped(s.model),
-            tokens(s, "instructions"),
-            tokens(s, "skills", "agents"),
-            f"{plural(s.unlisted, 'server')} not weighed"
-            if s.unlisted
-            else tokens(s, "mcp_tools", "deferred_listing", "mcp_instructions"),
-        )
-        for s in situations
-    )
-    headers = ("Client", "Model", ">Instructions", ">Skills, agents", ">MCP")
-    name = next((s.client.name for s in situations if s.client and s.client.name in TERMINAL_NAMES), None)
-    exact = f"`tooltare measure -- {name}` weighs a real request" if name else "`tooltare audit` weighs the servers"
-    return Page(
-        TITLE,
-        title,
-        sections=(Section("Clients", (), headers, rows, limit=None),),
-        closing=tuple(_overflows(situations)),
-        notes=(
-            "These are tokens in each request, estimated from your files. Nothing was started.",
-            f"{exact}. {commands}",
-        ),
-    )

@@ -15,7 +15,8 @@ from tooltare import files, paths
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.sandbox.calls import CallTool
 from tooltare.gateway.sandbox.messages import RunScript
-from tooltare.gateway.sandbox.run import ScriptOutcome, ScriptRun, WorkerProcess
+from tooltare.gateway.sandbox.run import ScriptOutcome, ScriptRun
+from tooltare.gateway.sandbox.worker_process import WorkerProcess
 from tooltare.settings import ScriptSettings
 from tooltare.tasks import Tasks
 from tooltare.tools.catalog import Catalog
