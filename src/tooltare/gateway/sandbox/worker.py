@@ -30,6 +30,7 @@ from tooltare.settings import ScriptSettings
 MARSHAL_VERSION = 4  # one that the interpreter inside reads, whichever Python runs out here
 PIECE_BYTES = 3 * 2**20  # the engine makes several copies of whatever crosses at once
 CLOCK_TICK_SECONDS = 0.05
+SHUTDOWN_SECONDS = 1  # an interpreter takes a few milliseconds to shut down
 
 type Piece = tuple[str, bool]  # base64, and whether it ends a value
 
@@ -37,7 +38,13 @@ type Piece = tuple[str, bool]  # base64, and whether it ends a value
 class Interpreter:
     """Runs one script in a thread of its own. The interpreter is started before the script arrives."""
 
-    def __init__(self, engine: Engine, settings: ScriptSettings, outgoing: BinaryIO) -> None:
+    def __init__(
+        self, engine: Engine, settings: ScriptSettings, outgoing: BinaryIO, replaces: threading.Thread | None = None
+    ) -> None:
+        """`replaces` is the thread of a finished interpreter, whose memory this one waits for and reuses.
+
+        The engine never gives memory back: it keeps enough for the most interpreters that it has had at one time.
+        """
         self._settings = settings
         self._outgoing = outgoing
         self._lock = threading.Condition()
@@ -47,7 +54,8 @@ class Interpreter:
         self._waiting_for_tools = False
         self._printed: tuple[list[str], list[str]] = ([], [])
         self._printed_chars = 0
-        threading.Thread(target=self._run, args=[engine], daemon=True).start()
+        self.thread = threading.Thread(target=self._run, args=[engine, replaces], daemon=True)
+        self.thread.start()
 
     def begin(self, job: RunScript) -> None:
         self.give(job)
@@ -60,7 +68,9 @@ class Interpreter:
             piece = binascii.b2a_base64(data[start : start + PIECE_BYTES], newline=False).decode()
             self._pieces.put((piece, start + PIECE_BYTES >= len(data)))
 
-    def _run(self, engine: Engine) -> None:
+    def _run(self, engine: Engine, replaces: threading.Thread | None) -> None:
+        if replaces:
+            replaces.join(SHUTDOWN_SECONDS)
         try:
             engine.run(self._exchange, self._finish, partial(self._print, 0), partial(self._print, 1))
         except EngineError as error:
@@ -123,9 +133,10 @@ def _serve(engine: Engine, settings: ScriptSettings, incoming: BinaryIO, outgoin
     current = spare = Interpreter(engine, settings, outgoing)
     for message in workers.read_frames(incoming, WorkerInput):
         if isinstance(message, RunScript):
+            finished = None if current is spare else current.thread
             current = spare
             current.begin(message)
-            spare = Interpreter(engine, settings, outgoing)
+            spare = Interpreter(engine, settings, outgoing, replaces=finished)
         else:
             current.give(message)
 
