@@ -58,6 +58,17 @@ def test_text_from_a_preview_or_a_selection_finds_the_same_records(needle):
     assert [line.partition(":")[0] for line in whole(handle, search=needle).splitlines()] == ["[1]", "[401]", "[801]"]
 
 
+@pytest.mark.parametrize(
+    ("written", "needle"),
+    [("Closed WON", "cLOSED won"), ("É ß Won", "WON"), ("İstanbul", "istanbul"), ("5 \u212a", "5 k"), ("ZOË", "zoë")],
+)
+def test_a_search_ignores_case_and_names_the_right_record(written, needle):
+    rows = [{"name": "Éé😀" * 20}] * 450 + [{"name": written}] * 450
+    handle = store(result(json.dumps(rows, ensure_ascii=False, indent=1)))
+    expected = [f'[{at}]: {{"name":"{written}"}}' for at in range(450, 900)]
+    assert whole(handle, search=needle).splitlines() == expected
+
+
 def test_the_key_of_a_large_value_is_found():
     assert page(store(result(json.dumps({"outer": {"rare_key": [PAD]}}))), search="rare_key")[1].startswith(
         "outer.rare_key: "

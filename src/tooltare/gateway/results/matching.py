@@ -7,7 +7,9 @@ import bisect
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from contextlib import suppress
+
+import msgspec
 
 from tooltare.gateway.results.scan import REACH, scan
 from tooltare.gateway.results.selection import Place
@@ -17,12 +19,13 @@ CONTEXT_CHARS = 150
 
 type _Range = tuple[int, int]
 
+_MATCH_ASCII_LETTERS = "\u0130\u0131\u017f\u212a"  # where case is ignored, these match i, s and k
 _BETWEEN = re.compile(r"[\s,:]*")
 _skip = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
+_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 
-@dataclass(frozen=True)
-class Found:
+class Found(msgspec.Struct, frozen=True):
     """A value that holds a match, or else an excerpt of the text around one."""
 
     place: Place
@@ -47,10 +50,10 @@ def find_in_json(text: str, word: str) -> Iterator[Found]:
     # A selection is written without spaces, so text that was copied from one may differ from the original in those.
     ranges = list(_ranges(text, word)) or list(_ranges(text, word, any_spacing=True))
     if ranges:
-        yield from _within(text, len(text) - len(text.lstrip()), ranges, word, ())
+        yield from _within(text, len(text) - len(text.lstrip()), len(text), ranges, word, ())
 
 
-def _within(text: str, start: int, ranges: list[_Range], word: str, place: Place) -> Iterator[Found]:
+def _within(text: str, start: int, stop: int, ranges: list[_Range], word: str, place: Place) -> Iterator[Found]:
     """Divide the matches among the children of the value at `start`. A match belongs to the child that it starts in."""
     if text[start] not in "[{":
         value, _ = _skip(text, start)
@@ -58,7 +61,7 @@ def _within(text: str, start: int, ranges: list[_Range], word: str, place: Place
         yield from lines or (_excerpt(text, match, place) for match in ranges)
         return
     done = 0
-    for key, first, end in _children(text, start):
+    for key, first, end in _children(text, start, stop):
         if ranges[done][0] >= end:
             continue
         own = ranges[done : bisect.bisect_left(ranges, (end, 0), done)]
@@ -69,23 +72,30 @@ def _within(text: str, start: int, ranges: list[_Range], word: str, place: Place
             yield Found((*place, key), text[first:end], is_json=True)
         else:
             yield from (_excerpt(text, match, (*place, key)) for match in own[:1] if match[0] < first)
-            yield from _within(text, first, in_value, word, (*place, key)) if in_value else ()
+            yield from _within(text, first, end, in_value, word, (*place, key)) if in_value else ()
         if done == len(ranges):
             return
     yield _excerpt(text, ranges[done], place)
 
 
-def _children(text: str, start: int) -> Iterator[tuple[str | int, int, int]]:
+def _children(text: str, start: int, stop: int) -> Iterator[tuple[str | int, int, int]]:
     """The key or index of each child of an object or array, and where its value starts and ends."""
     at, index = _after_gap(text, start + 1), 0
+    lengths = _item_lengths(text[start:stop]) if text[start] == "[" else iter(())
     while text[at] not in "]}":
         key: str | int = index
         if text[start] == "{":
             key, at = _skip(text, at)
             at = _after_gap(text, at)
-        end = _skip(text, at)[1]
+        end = at + length if (length := next(lengths, 0)) else _skip(text, at)[1]
         yield key, at, end
         at, index = _after_gap(text, end), index + 1
+
+
+def _item_lengths(array: str) -> Iterator[int]:
+    """Several times faster than skipping each item, which builds its value. Gives none for lax JSON, such as NaN."""
+    with suppress(ValueError, RecursionError):
+        yield from (len(str(item, "utf-8")) for item in _items(array))
 
 
 def _after_gap(text: str, at: int) -> int:
@@ -101,7 +111,11 @@ def _ranges(text: str, word: str, *, any_spacing: bool = False) -> Iterator[_Ran
     """Where `word` is. Each character may also be a JSON escape, as in JSON Lines or JSON inside a string."""
     if len(word) > REACH // 10:
         return (match.span() for match in re.finditer(re.escape(word), text, re.IGNORECASE))
-    has_escapes = "\\" in text
+    has_escapes, flags = "\\" in text, re.IGNORECASE
+    if word.isascii() and not any(letter in text for letter in _MATCH_ASCII_LETTERS):
+        # An exact search is several times faster. Lowering bytes changes only ASCII letters, so nothing moves.
+        text = text.encode(errors="surrogatepass").lower().decode(errors="surrogatepass")
+        word, flags = word.lower(), re.NOFLAG
 
     def either(letter: str) -> str:
         forms = {json.dumps(form)[1:-1] for form in (letter, letter.swapcase())} if has_escapes else set()
@@ -117,4 +131,4 @@ def _ranges(text: str, word: str, *, any_spacing: bool = False) -> Iterator[_Ran
             return iter(())
         word = re.sub(r"\s*([,:\[\]{}])\s*", r"\1", word)
     source = "".join(map(either, word)).replace(r"\s{0,200}\s{0,200}", r"\s{0,200}").removeprefix(r"\s{0,200}")
-    return (match.span() for match in scan(re.compile(source, re.IGNORECASE), text))
+    return (match.span() for match in scan(re.compile(source, flags), text))

@@ -1,9 +1,9 @@
 """The built-in tool that reads a stored result back, by page, path, fields or search."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from itertools import chain
+from itertools import batched, chain
 from operator import getitem
 from typing import Annotated, Any
 
@@ -22,6 +22,7 @@ from tooltare.tools.outline import as_json
 NAME = f"{RESERVED_SERVER}.read_result"
 PAGE_CHARS = 10_000
 HEADING_CHARS = 120  # besides any notes
+PARSED_TOGETHER = 200  # matches; parsing each alone takes twice as long, and parsing all at once holds up other threads
 
 READ_RESULT: dict[str, Any] = {
     "name": "read_result",
@@ -173,7 +174,7 @@ class _Search:
     def lines(self) -> list[str]:
         if self._request.fields and self._in_data:
             return [f"{path_of(place, self._request.path)}: {written(item)}" for place, item in self._records().items()]
-        return [f"{self._label(found)}: {self._shown(found)}" for found in self._found]
+        return [line for some in batched(self._found, PARSED_TOGETHER) for line in self._lines(some)]
 
     def values(self) -> list[Any]:
         return list(self._records().values()) if self._in_data else [found.text for found in self._found]
@@ -182,12 +183,15 @@ class _Search:
         path = path_of(found.place, self._request.path)
         return path or "$" if found.offset is None else f"{path} offset {found.offset}".lstrip()
 
-    def _shown(self, found: Found) -> str:
+    def _lines(self, matches: Sequence[Found]) -> Iterator[str]:
+        texts = ",".join(found.text for found in matches if found.is_json)
+        values = iter(_parsed(Reading(f"[{texts}]", is_json=True)))
+        for found in matches:
+            yield f"{self._label(found)}: {self._shown(found, next(values)) if found.is_json else found.text}"
+
+    def _shown(self, found: Found, value: Any) -> str:
         """On one line with its escapes decoded, unless the match is in the spacing or in an escape itself."""
-        if not found.is_json:
-            return found.text
-        compact = written(_parsed(Reading(f"[{found.text}]", is_json=True))[0])
-        word = self._request.search.lower()
+        compact, word = written(value), self._request.search.lower()
         if word in compact.lower() or word not in found.text.lower():
             return compact
         return " ".join(map(str.strip, found.text.splitlines()))
