@@ -69,10 +69,9 @@ class Masker:
     def _json(self, text: str) -> str:
         key = last = ""
         done: dict[tuple[str, str], str] = {}
-
-        def replace(match: re.Match[str]) -> str:
-            nonlocal key, last
-            token, colon = match[1] or match[0], match[2] or ""
+        pieces, position = [], 0
+        for match in _JSON_TOKEN.finditer(text):
+            token, colon = match[1] or match[0], match[2]
             if colon:
                 # In `{"name": "DB_PASSWORD", "value": ...}` the name comes as a value.
                 key = last if token.lower() == '"value"' and " " not in last else token
@@ -81,9 +80,10 @@ class Masker:
             field = ("" if colon else key, token)
             if field not in done:
                 done[field] = self._token(*field)
-            return done[field] + colon
-
-        return _JSON_TOKEN.sub(replace, text)
+            if done[field] != token:
+                pieces += [text[position : match.start()], done[field]]
+                position = match.start() + len(token)
+        return "".join([*pieces, text[position:]])
 
     def _token(self, key: str, token: str) -> str:
         value = json.loads(token) if "\\" in token else token.strip('"')

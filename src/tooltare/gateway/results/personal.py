@@ -30,7 +30,7 @@ _PHONE = re.compile(
     re.VERBOSE | re.ASCII,
 )
 _DIGITS = re.compile(r"\+?\(?\d(?:[ \u00a0.()/-]{0,2}\d){6,14}(?!\d)")
-_PHONE_WORD = r"(?:phone|mobile|(?<![a-z])(?:tel|cell|fax)|msisdn|whatsapp)(?:[ _-]?(?:number|no|num))?s?"
+_PHONE_WORD = r"(?=[pmtcfw])(?:phone|mobile|(?<![a-z])(?:tel|cell|fax)|msisdn|whatsapp)(?:[ _-]?(?:number|no|num))?s?"
 _PHONE_LABEL = re.compile(rf"{_PHONE_WORD}\\*[\"']?[.:= ]{{1,4}}\\*[\"']?(?!\d{{4}}-\d\d-\d\d)", re.IGNORECASE)
 _PHONE_KEY = re.compile(rf"{_PHONE_WORD}$", re.IGNORECASE)
 

@@ -23,7 +23,9 @@ DIGITS = 10
 KEY_BYTES = 32
 SHORTEST_VALUE = 4
 # Models sometimes take the brackets for punctuation and leave them out.
-PLACEHOLDER = re.compile(r"(\[)?\b(?P<name>(?:EMAIL|PHONE|CARD|IBAN|SECRET)_[0-9a-f]{10,})\b(?(1)\])", re.ASCII)
+PLACEHOLDER = re.compile(
+    r"(?=[\[EPCIS])(\[)?\b(?P<name>(?:EMAIL|PHONE|CARD|IBAN|SECRET)_[0-9a-f]{10,})\b(?(1)\])", re.ASCII
+)
 
 
 class Hidden(msgspec.Struct, frozen=True, array_like=True):
