@@ -226,6 +226,16 @@ def test_a_result_that_is_written_behind_the_reply_is_readable_at_once_and_even_
     assert quick.shorten(original := result(LOG)) is original
 
 
+@pytest.mark.parametrize("megabytes", [1, 4])
+def test_the_size_cap_also_holds_for_results_that_are_written_behind_the_reply(megabytes):
+    quick = Results(ResultSettings(max_stored_mb=megabytes), PrivacySettings(), state=LocalState())
+    quick.shorten(result(LOG))
+    assert quick.shorten(original := result("x" * megabytes * 2**20)) is original
+    handle = quick.shorten(result(text := "x" * megabytes * 700_000)).text[7:31]
+    quick.flush()
+    assert results().read({"handle": handle}, whole=True).text == text
+
+
 def test_a_damaged_file_is_an_error_and_not_a_part_of_the_result():
     handle = store(result(LOG))
     (path,) = stored_files()

@@ -11,7 +11,7 @@ from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.results import reading
 from tooltare.gateway.results.parts import PartName, Parts
 from tooltare.gateway.results.reading import NAME
-from tooltare.gateway.results.store import WRITE_BEHIND_BYTES, ResultStore, StoredResult
+from tooltare.gateway.results.store import ResultStore, StoredResult
 from tooltare.gateway.results.vault import Vault, restored
 from tooltare.settings import PrivacySettings, ResultSettings
 from tooltare.store.state import LocalState, State
@@ -27,6 +27,7 @@ PREVIEW_CHARS = 1200
 ERROR_PREVIEW_CHARS = 4000  # the model has to act on an error at once
 SUMMARY_CHARS = 500
 KEPT_VIEWS = 4
+QUICK_BYTES = 2 * 2**20  # a result of this size is shortened in a few milliseconds
 
 
 def notice(handle: str, parts: Parts, max_chars: int, *, is_error: bool, scripts: bool) -> str:
@@ -146,7 +147,7 @@ class Results:
 
     def is_quick(self, result: ToolResult) -> bool:
         """Whether shortening this result would wait for nothing, and take no more than a few milliseconds."""
-        return self._store.is_quick and result.size <= WRITE_BEHIND_BYTES
+        return self._store.is_quick and result.size <= QUICK_BYTES
 
     def flush(self) -> None:
         self._store.flush()

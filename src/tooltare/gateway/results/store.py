@@ -14,14 +14,18 @@ from tooltare.settings import ResultSettings
 from tooltare.store.state import RESULTS, SWEEP_EVERY_SECONDS, State
 
 HANDLE_BYTES = 10
-WRITE_BEHIND_BYTES = 2 * 2**20
 MAX_UNWRITTEN = 8
+MAX_UNWRITTEN_BYTES = 16 * 2**20
 WRITE_DELAY_SECONDS = 0.0005  # so that the reply goes out first
 
 
 class StoredResult(msgspec.Struct, frozen=True):
     fields: Fields  # the result with its real values
     hidden: dict[str, Hidden]  # what masking hid in it, which a restarted gateway may not recognise by itself
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.fields.values()))
 
 
 class ResultStore:
@@ -35,15 +39,17 @@ class ResultStore:
         self._writer = ThreadPoolExecutor(1, "results")
         self._owner, self._settings = owner, settings
         self._keep_seconds = settings.keep_hours * 3600
-        self._bucket = state.bucket(RESULTS, keep_seconds=self._keep_seconds, max_bytes=settings.max_stored_mb * 2**20)
+        max_bytes = settings.max_stored_mb * 2**20
+        self._max_unwritten_bytes = min(MAX_UNWRITTEN_BYTES, max_bytes)
+        self._bucket = state.bucket(RESULTS, keep_seconds=self._keep_seconds, max_bytes=max_bytes)
         self._next_sweep = 0.0
         self.sweep_if_due()
 
     def put(self, stored: StoredResult) -> str:
         """The new handle. Raises StateUnavailableError when the result could not be kept."""
         handle = f"res_{os.urandom(HANDLE_BYTES).hex()}"
-        size = sum(map(len, stored.fields.values()))
-        if self.is_quick and size <= WRITE_BEHIND_BYTES and len(self._unwritten) < MAX_UNWRITTEN:
+        sizes = [one.size for one in (*self._unwritten.copy().values(), stored)]
+        if self.is_quick and len(sizes) <= MAX_UNWRITTEN and sum(sizes) <= self._max_unwritten_bytes:
             self._unwritten[handle] = stored
             self._writer.submit(self._write_later, handle)
         else:
