@@ -1,7 +1,13 @@
+import ctok
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
 from tooltare.models import vocabulary
-from tooltare.models.vocabulary import CountCache
+from tooltare.models.vocabulary import CountCache, claude_vocabulary
 
 LONG = "word " * 100
+FRAGMENTS = [*"aZst \n\t\"'_.,:()\\-1/=é文İ😀\u0301\u0338\x00\x07\u00a0\u2019", "  ", "'ll", "the", "HTTP", "Word"]
 
 
 def spy(seen):
@@ -42,3 +48,19 @@ def test_a_damaged_or_unwritable_cache_changes_no_count(tmp_path):
         count = CountCache(len, file)
         assert count(LONG) == 500
         count.save()
+
+
+@pytest.mark.parametrize("generation", ["3.0", "4.7"])
+def test_no_token_of_claudes_reaches_past_the_end_of_a_word(generation):
+    pieces = ctok.pieces(generation)
+    assert "⟨bow⟩the⟨eow⟩" in pieces
+    assert [piece for piece in pieces if "⟨eow⟩" in piece.removesuffix("⟨eow⟩")] == []
+
+
+@pytest.mark.parametrize("generation", ["3.0", "4.7"])
+@settings(deadline=None)
+@given(text=st.lists(st.sampled_from(FRAGMENTS), min_size=1, max_size=60).map("".join))
+def test_counting_word_by_word_gives_the_count_of_the_whole_text(generation, text):
+    frame = ctok.token_count("a", generation) - 1
+    whole = ctok.token_count(text, generation) - frame + text.endswith("\n")
+    assert claude_vocabulary(generation).count(text) == max(1, whole)

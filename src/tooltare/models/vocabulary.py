@@ -5,9 +5,10 @@ import contextlib
 import gc
 import hashlib
 import itertools
+import re
 import struct
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 
 from tooltare import paths
@@ -64,6 +65,11 @@ def _read(file: Path) -> dict[bytes, int]:
 
 # ctok takes a hundred bytes of memory for each character, so a longer text is counted in pieces.
 CTOK_CHARS = 2**19
+# No token of Claude's reaches past the end of a word, so a text can be cut there and each stretch counted only once.
+# Digits, `+` and `/` end words too, but cutting at them would shred base64 into stretches that never come again.
+_WORD_END = re.compile(r"""(?<=[A-Za-z])(?=[ \n"_.,:()\\-])""")
+KEPT_STRETCHES = 30_000
+MAX_KEPT_STRETCH_CHARS = 64
 # The vocabularies that local models have most often. Each takes a moment to load, so the likeliest come first.
 _COMMONEST = ("qwen3", "llama3", "o200k_base", "gemma3", "mistral_v3", "glm4", "deepseek_v3", "phi4", "kimi_k2")
 # Vocabularies that grew from the same one differ in digits, white space and other scripts.
@@ -97,9 +103,18 @@ def claude_vocabulary(generation: str) -> Vocabulary:
         frame = ctok.token_count("a", generation) - 1
         gc.collect()  # its vocabulary is so many objects that a later turn would pause for their first collection
 
+        def after_a_word(stretch: str) -> int:
+            return int(ctok.token_count("a" + stretch, generation) - frame - 1)
+
+        kept = lru_cache(KEPT_STRETCHES)(after_a_word)
+
+        def count_piece(piece: str) -> int:
+            first, *rest = _WORD_END.split(piece)
+            tokens: int = ctok.token_count(first, generation) - frame + piece.endswith("\n")
+            return tokens + sum(kept(s) if len(s) <= MAX_KEPT_STRETCH_CHARS else after_a_word(s) for s in rest)
+
         def count(text: str) -> int:
-            pieces = (text[at : at + CTOK_CHARS] for at in range(0, len(text), CTOK_CHARS))
-            return sum(max(1, ctok.token_count(piece, generation) - frame + piece.endswith("\n")) for piece in pieces)
+            return sum(max(1, count_piece(text[at : at + CTOK_CHARS])) for at in range(0, len(text), CTOK_CHARS))
 
         return count
 
