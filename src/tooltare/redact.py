@@ -260,7 +260,7 @@ def scrub_json(value: Any, name: str = "") -> Any:
     if isinstance(value, dict):
         # In `{"name": "DB_PASSWORD", "value": ...}` the name comes as a value.
         names = {"value": str(value.get("name") or value.get("key"))}
-        return {scrub(key, ()): scrub_json(item, names.get(key.lower(), key)) for key, item in value.items()}
+        return {scrub(key, ()): scrub_json(item, names.get(key.lower(), str(key))) for key, item in value.items()}
     if isinstance(value, list):
         return [scrub_json(item, name) for item in value]
     if is_secret_field(name, str(value)):

@@ -1,6 +1,7 @@
 """`tooltare report`, `log` and `forget`: show or delete what was recorded."""
 
 import math
+import os
 from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from pathlib import Path
@@ -103,7 +104,6 @@ def forget_arguments(parser: ArgumentParser) -> None:
 
 def run_forget(args: Namespace) -> int:
     from tooltare.cli.output import confirm, progress, show
-    from tooltare.gateway.learning import forget_stored
     from tooltare.history.selection import moment
     from tooltare.proxy.record.retention import forget
     from tooltare.text import plural
@@ -118,6 +118,17 @@ def run_forget(args: Namespace) -> int:
     gone = forget(before=before)
     counts = [plural(gone.turns, "turn"), plural(gone.bodies, "body file"), plural(gone.calls, "logged call")]
     if not args.before:
-        counts.append(plural(forget_stored(), "stored result"))
+        counts.append(plural(_forget_stored(), "stored result"))
     show(f"Deleted {', '.join(counts)}. The clients' own transcripts are untouched.")
     return 0
+
+
+def _forget_stored() -> int:
+    """Delete what gateways have stored, here and in Redis. Counts the results."""
+    from tooltare.config.load import load_settings
+    from tooltare.config.variables import expand
+    from tooltare.store.state import LocalState, delete_stored, open_state
+
+    count = delete_stored(LocalState())  # first, since a config that can't be read must not keep anything on disk
+    url = expand(load_settings().store.url or "", os.environ)
+    return count + (delete_stored(open_state(url)) if url else 0)

@@ -4,7 +4,6 @@ No value of any result or argument is kept. Learning happens in a thread, a mome
 """
 
 import asyncio
-import os
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -14,14 +13,13 @@ from weakref import WeakKeyDictionary
 
 import msgspec
 
-from tooltare.config.variables import expand
 from tooltare.errors import StateUnavailableError
 from tooltare.gateway.log import SessionLog
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.results.parts import Parts
 from tooltare.gateway.runtime import Runtime
 from tooltare.jsondata import JsonObject
-from tooltare.store.state import PLACEHOLDERS, RESULTS, SHAPES, LocalState, State, open_state
+from tooltare.store.state import SHAPES
 from tooltare.tools import returns
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.outline import THOROUGH_SEARCH
@@ -173,20 +171,6 @@ def shape_of_calls(calls: Iterable[tuple[JsonObject, ToolResult]], search: int =
         with suppress(ValueError, RecursionError):  # JSON that is nested too deeply to be read
             shapes.append(returns.without_data(Parts(result).shape(search), {v for v in values if isinstance(v, str)}))
     return returns.merge(shapes)
-
-
-def forget_stored() -> int:
-    """Delete every owner's results, placeholders and learned shapes, here and in Redis. Counts the results."""
-    from tooltare.config.load import load_settings
-
-    def clear(state: State) -> int:
-        for name in (SHAPES, PLACEHOLDERS):
-            state.bucket(name).clear()
-        return state.bucket(RESULTS).clear()
-
-    count = clear(LocalState())  # first, since a config that can't be read must not keep anything on disk
-    url = expand(load_settings().store.url or "", os.environ)
-    return count + (clear(open_state(url)) if url else 0)
 
 
 def _decoded(stored: bytes | None) -> _Stored:

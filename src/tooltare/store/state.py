@@ -89,6 +89,13 @@ def delete_expired() -> None:
         LocalState().bucket(name, keep_seconds=0).sweep()
 
 
+def delete_stored(state: State) -> int:
+    """Delete every owner's results, placeholders and learned shapes. Counts the results."""
+    for name in (SHAPES, PLACEHOLDERS):
+        state.bucket(name).clear()
+    return state.bucket(RESULTS).clear()
+
+
 def name_of(key: Key) -> str:
     return hashlib.sha256(ascii(key).encode()).hexdigest()[:32]
 

@@ -11,7 +11,6 @@ import pytest
 
 from tooltare import paths
 from tooltare.cli.main import main
-from tooltare.gateway.learning import forget_stored
 from tooltare.gateway.protocol.result import ToolResult
 from tooltare.gateway.results.results import Results
 from tooltare.settings import PrivacySettings, ResultSettings
@@ -267,9 +266,10 @@ def test_any_command_deletes_the_results_that_expired_while_no_gateway_ran():
     assert stored_files() == [kept]
 
 
-def test_forgetting_deletes_every_stored_result():
+def test_forgetting_deletes_every_stored_result(capsys):
     store(result(LOG)), store(result(LOG), owner="ann")
-    assert (forget_stored(), stored_files()) == (2, [])
+    assert (main(["forget", "--yes"]), stored_files()) == (0, [])
+    assert "2 stored results" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
