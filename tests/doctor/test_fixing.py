@@ -332,7 +332,7 @@ def test_the_next_steps_name_the_fix_with_its_figure_until_it_is_made(project, d
     assert steps["tooltare doctor --fix"] == report["findings"][0]["tokens"]
     after = doctor("--fix", answers="y\n")
     assert "tooltare doctor --fix" not in [step["command"] for step in after["next_steps"]]
-    assert "`tooltare eval`" in after["stderr"]
+    assert "`tooltare eval tasks.toml --try none -- claude`" in after["stderr"]
 
 
 def test_a_base_over_the_clients_ceiling_is_called_that(home, project, capsys):

@@ -1,12 +1,15 @@
 import json
+import re
 
 from benchmarks.programs.scripted_model import chat
 from tooltare.clients.markers import Markers
+from tooltare.clients.registry import client_named
 from tooltare.evals.monitor import MAX_TOO_LONG, Monitor
 from tooltare.evals.page import evaluation_page
 from tooltare.evals.results import Evaluation, Trial, variant_results
 from tooltare.evals.tasks import Task, by_key
 from tooltare.proxy.record.exchange import Body, CapturedExchange
+from tooltare.report.terminal import print_page
 
 TOO_LONG = {"error": {"message": "request (68491 tokens) exceeds the available context size (32768 tokens)"}}
 ANSWER = chat("a", None, "Python.", {"input": 900, "cached": 0, "output": 5}).whole
@@ -37,7 +40,7 @@ def test_overflows_that_fit_or_the_client_recovers_from_end_no_trial():
         assert all(goes_on(monitor, sent, reply) for reply in (*[TOO_LONG] * MAX_TOO_LONG, ANSWER))
 
 
-def test_a_cut_is_recommended_over_a_baseline_that_spent_tokens_and_never_had_a_turn():
+def test_a_cut_is_recommended_over_a_baseline_that_spent_tokens_and_never_had_a_turn(capsys):
     tasks = by_key([Task("Which language?", answer="Python")])
     same = dict.fromkeys(("tool_errors", "overflows", "seconds", "usd"), 0) | {"calls": (), "basis": "reported"}
     same |= {"task": next(iter(tasks)), "repeat": 1, "conditions": "", "reason": ""}
@@ -46,6 +49,11 @@ def test_a_cut_is_recommended_over_a_baseline_that_spent_tokens_and_never_had_a_
         Trial(variant="fit", outcome="passed", turns=1, input_tokens=14_000, **same),
     )
     results = variant_results(tasks, ["none", "fit"], trials)
-    evaluation = Evaluation("OpenCode", False, tasks, results, trials, "", False)
-    (step,) = evaluation_page(evaluation).steps
-    assert (step.command, step.tokens, evaluation.exit_code) == ("tooltare fit -- CLIENT", 0, 0)
+    evaluation = Evaluation("OpenCode", False, tasks, results, trials, "", False, client_named("opencode"))
+    print_page(evaluation_page(evaluation))
+    printed = capsys.readouterr().out
+    assert evaluation.exit_code == 0
+    assert re.search(r"Next steps\n +tooltare fit -- opencode +broke none of 1 task, and fixed 1", printed)
+    assert re.search(r"none +0/1 +0 +- ", printed)
+    assert "50,000" not in printed
+    assert "Under none the model never answered in 1 trial" in printed

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from rich.padding import Padding
 from rich.text import Text
 
+from tooltare.clients.registry import TERMINAL_NAMES
 from tooltare.doctor.checks import EVERY_CHECK
 from tooltare.doctor.finding import Finding, count_fixes, total_saving
 from tooltare.doctor.run import DoctorRun
@@ -223,7 +224,10 @@ def print_fix_reports(run: DoctorRun, reports: Sequence["FixReport"], *, interru
             out.print(plain(f"  {note}"))
     if any(outcome.applied for outcome in outcomes):
         out.print("`tooltare undo` takes all of it back, and `tooltare undo --fix NAME` one fix.")
-        out.print("To check that the agent still does its job, run `tooltare eval` with and without these edits.")
+        client = next(report.client for report in reports if any(outcome.applied for outcome in report.fixes))
+        check = f"tooltare eval tasks.toml --try none -- {client if client in TERMINAL_NAMES else 'CLIENT'}"
+        out.print(f"To check the agent's work, run `{check}`.")
+        out.print("Compare its passes with a run from before these edits, or after `tooltare undo`.")
     else:
         out.print("Nothing was changed.")
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from tooltare.clients.base import Client
 from tooltare.errors import TooltareError
 from tooltare.evals.monitor import Monitor
 from tooltare.evals.tasks import Task
@@ -90,6 +91,7 @@ class Agent(ABC):
     """Runs trials against one model server, through the proxy."""
 
     title: str
+    client: Client | None = None  # None for our own loop
     identity: object  # what must be the same for kept trials to be compared with new ones
     uses_project: bool  # it can read or change the working folder without `--live`
 

@@ -53,7 +53,7 @@ class ClientAgent(Agent):
         super().__init__(ModelServer.parse(url or upstream_of(command), typed=bool(url)), settings, options)
         # The client starts in another folder, where a relative path would not lead to it.
         self._command = (program_path(command[0]), *command[1:])
-        self._markers, self._config = client.markers, config
+        self.client, self._markers, self._config = client, client.markers, config
         self._unwrapped_tools = Catalog(())
         self.title, self.identity = client.title, (client.name, *command[1:])
 

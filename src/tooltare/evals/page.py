@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
+from tooltare.clients.base import Client
 from tooltare.evals.agent import Variant
 from tooltare.evals.results import Comparison, Evaluation, TaskChange, VariantResult, weakest_basis
 from tooltare.gateway.trial import TrialCall
 from tooltare.jsondata import JsonObject
-from tooltare.measure.advisor import MAX_STEPS, NextStep
+from tooltare.measure.advisor import MAX_STEPS, NextStep, Situation, command_for
 from tooltare.redact import scrub
 from tooltare.report.view import Amount, Cell, Figure, Page, Section, dollars
 from tooltare.text import CUT, compact_json, plural
@@ -18,7 +19,6 @@ from tooltare.text import CUT, compact_json, plural
 MAX_LINE_CHARS = 200
 MAX_CALLS = 8
 _HEADERS = ("Variant", ">Passed", ">Turns", ">Input\ntokens", ">Tool\nerrors", ">Overflows", ">Time", ">Cost")
-_COMMANDS = {"fit": "tooltare fit -- CLIENT", "gateway": "tooltare install CLIENT"}
 _STATUS_WORDS = {"ok": "", "held": " (not made)", "failed": " (failed)", "pending": " (no result)"}
 
 
@@ -63,7 +63,13 @@ def evaluation_page(evaluation: Evaluation) -> Page:
 
 def _row(variant: VariantResult) -> tuple[Cell, ...]:
     passed = Amount(f"{variant.passed}/{variant.total}", variant.passed)
-    counts = (variant.turns, variant.input_tokens, variant.tool_errors, variant.overflows)
+    # Without a turn, its tokens are only those of side requests, and would make every other variant look costly.
+    counts = (
+        variant.turns,
+        variant.input_tokens if variant.turns else Amount("-"),
+        variant.tool_errors,
+        variant.overflows,
+    )
     return variant.name, passed, *counts, Amount(f"{variant.seconds:,.1f} s", variant.seconds), dollars(variant.usd)
 
 
@@ -105,6 +111,8 @@ def _verdict(name: str, baseline: str, found: Comparison) -> str:
 
 def _advice(evaluation: Evaluation) -> Iterator[str]:
     failures = [trial for trial in evaluation.trials if trial.outcome == "failed"]
+    for name, count in Counter(trial.variant for trial in failures if not trial.turns).items():
+        yield f"Under {name} the model never answered in {plural(count, 'trial')}, so its totals don't compare."
     if failures and not any(variant.passed for variant in evaluation.variants):
         yield f"No trial passed. In the first, {failures[0].reason}."
         yield "Check the tasks, and that your own rules let their tools run without asking."
@@ -117,8 +125,7 @@ def _next_steps(evaluation: Evaluation) -> Iterator[NextStep]:
     baseline, *others = evaluation.variants
     for variant in sorted(others, key=lambda variant: variant.input_tokens):
         found, saved = variant.comparison, baseline.input_tokens - variant.input_tokens
-        lane = Variant(variant.name).lane
-        command = f"tooltare run --lane {shlex.quote(lane)} -- CLIENT" if lane else _COMMANDS.get(variant.name)
+        command = _command(Variant(variant.name), evaluation.client)
         if not (command and found and variant.passed) or found.broken or variant.total != baseline.total:
             continue
         unharmed = f"broke none of {plural(found.tasks, 'task')}"
@@ -127,6 +134,16 @@ def _next_steps(evaluation: Evaluation) -> Iterator[NextStep]:
             yield NextStep(command, saved // baseline.turns, f"{unharmed}, on {share:.0%} fewer tokens")
         elif found.fixed:
             yield NextStep(command, 0, f"{unharmed}, and fixed {len(found.fixed)}")
+
+
+def _command(variant: Variant, client: Client | None) -> str:
+    """What the user types to work under a variant. It is empty for `none`."""
+    if variant.lane:
+        lane = ["--lane", variant.lane]
+        return shlex.join(["tooltare", "run", *lane, "--", client.name] if client else ["tooltare", "serve", *lane])
+    if variant.name == "none":
+        return ""
+    return command_for("fit" if variant.name == "fit" else "gateway", Situation(client, ""))
 
 
 def _warnings(evaluation: Evaluation) -> Iterator[str]:

@@ -10,6 +10,7 @@ from typing import Literal
 
 import msgspec
 
+from tooltare.clients.base import Client
 from tooltare.errors import TooltareError
 from tooltare.evals.tasks import Task
 from tooltare.files import owner_only, read_text
@@ -124,6 +125,7 @@ class Evaluation:
     trials: tuple[Trial, ...]
     stopped: str  # why it ended before its last trial, or empty
     interrupted: bool  # the user stopped it
+    client: Client | None  # the agent, unless that is our own loop
 
     @property
     def mostly_unjudged(self) -> str:

@@ -140,8 +140,8 @@ def evaluate(plan: Plan, say: Callable[[str], None]) -> Evaluation:
     except TooltareError as error:
         stopped = scrub(str(error), ())  # it may quote the client's output
     results = variant_results(plan.keyed, [variant.name for variant in plan.variants], trials)
-    live = plan.agent.options.live
-    return Evaluation(plan.agent.title, live, plan.keyed, results, tuple(trials), stopped, interrupted)
+    agent, live = plan.agent, plan.agent.options.live
+    return Evaluation(agent.title, live, plan.keyed, results, tuple(trials), stopped, interrupted, agent.client)
 
 
 def _run_trial(plan: Plan, planned: PlannedTrial) -> Trial:

@@ -202,11 +202,12 @@ def _steps(situation: Situation) -> Iterator[_Ranked]:
             reason = f"sends only the tools needed; {plural(situation.unlisted, 'server')} not counted yet"
         if 0 < excess <= saving.tokens and not situation.partial:
             reason += "; then it fits"
-        command = saving.command or _command(saving.cut, situation)
+        command = saving.command or command_for(saving.cut, situation)
         yield _Ranked(urgent, NextStep(command, saving.tokens, reason, is_fit and situation.partial))
 
 
-def _command(cut: Cut, situation: Situation) -> str:
+def command_for(cut: Cut, situation: Situation) -> str:
+    """What the user types to make a cut."""
     name = situation.client.name if situation.client else ""
     if cut == "fit":
         command = situation.command or ([name] if isinstance(situation.client, TerminalClient) else [])

@@ -84,8 +84,9 @@ def print_steps(steps: Sequence[NextStep], out: Console | None = None) -> None:
         return
     out = out or console()
     basis = "estimated; + means at least" if any(step.at_least for step in steps) else "estimated"
-    out.print("", plain(f"Next steps, with the tokens that each saves per request ({basis})", "bold cyan"), sep="\n")
-    figures = [f"{step.tokens:,}{'+' if step.at_least else ''}" if step.tokens else "?" for step in steps]
+    legend = f", with the tokens that each saves per request ({basis})" if any(step.tokens for step in steps) else ""
+    out.print("", plain(f"Next steps{legend}", "bold cyan"), sep="\n")
+    figures = [f"{step.tokens:,}{'+' if step.at_least else ''}" if step.tokens else "" for step in steps]
     left = max(map(len, figures)) + 2
 
     def fits(step: NextStep, column: int) -> bool:
