@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from tooltare.clients.launch.builder import UNLOGGED, Launch
 from tooltare.config.load import switched_off
+from tooltare.edits.steps import read_steps
 from tooltare.errors import TooltareError
 from tooltare.evals.agent import Agent, AgentRun, Variant
 from tooltare.evals.project_copy import check_copyable, copy_project
@@ -55,8 +56,9 @@ class Plan:
 
     @cached_property
     def conditions(self) -> str:
-        """A digest of what must be the same for two trials to be compared."""
-        return hashlib.sha256(repr((self.agent.identity, self.agent.options)).encode()).hexdigest()[:16]
+        """A digest of what must be the same for two trials to be compared. The doctor's fixes change a client."""
+        fixes = [step.time for step in read_steps() if step.fix] if self.agent.client else []
+        return hashlib.sha256(repr((self.agent.identity, self.agent.options, *fixes)).encode()).hexdigest()[:16]
 
     @cached_property
     def kept(self) -> dict[PlannedTrial, Trial]:
