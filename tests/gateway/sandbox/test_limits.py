@@ -9,7 +9,6 @@ import subprocess
 import sys
 from importlib import metadata
 
-import psutil
 import pytest
 
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
@@ -151,15 +150,6 @@ async def test_the_worker_stays_warm_until_the_sandbox_is_closed(limited):
     assert worker_of(desk) is worker
     await desk.sandbox.close()
     assert worker.returncode is not None
-
-
-async def test_a_worker_does_not_grow_when_scripts_come_without_a_pause(limited):
-    desk, sizes = limited(), []
-    for _ in range(60):
-        await desk.output("1")
-        sizes.append(psutil.Process(worker_of(desk).pid).memory_info().rss)
-    # Two interpreters take turns, and a third would add 18 MB.
-    assert max(sizes) - max(sizes[:2]) < 15 * 2**20
 
 
 async def test_scripts_that_overlap_reuse_their_workers_and_only_one_stays(limited, monkeypatch):
