@@ -9,7 +9,7 @@ from aiohttp import web
 from tests.proxy.fit.providers import Anthropic, Chat, Gemini, Refusal, Responses
 from tests.proxy.fit.rig import TOOLS, call, find, fitting, prose, text
 from tooltare.models.reply import read_reply
-from tooltare.proxy.fit.reminder import FIRST_CALL
+from tooltare.proxy.fit.reminder import FIRST_CALL, NAMED_CALL
 
 OPEN_MODEL = "qwen3:4b"
 NO_ACCESS = "I'm unable to access your account."
@@ -63,7 +63,7 @@ async def test_thirty_turns_with_reminders_clearing_and_restarts_are_accepted(ap
                 step = text("That is all.") if number % 10 == 9 else call("bash", text=f"step {number}")
                 await rig.turn([step], result=prose(f"result {number}", 700))
         assert (rig.provider.refused, rig.said) == ([], [])
-        assert "leared to save" in json.dumps(rig.sent) and FIRST_CALL not in json.dumps(rig.sent)
+        assert "leared to save" in json.dumps(rig.sent) and "Reply with a tool call" not in json.dumps(rig.sent)
 
 
 def refuse(body):
@@ -234,6 +234,28 @@ async def test_a_call_that_makes_up_values_or_that_could_do_unasked_harm_is_not_
     async with fitting(Chat(OPEN_MODEL), tools=STRICT_TOOLS) as rig:
         assert await rig.turn([text(NO_ACCESS)], [second], user=words) == []
         assert rig.text == NO_ACCESS
+
+
+async def test_a_reminder_names_the_one_read_that_search_finds():
+    async with fitting(Chat(OPEN_MODEL)) as rig:
+        await rig.turn([text(NO_ACCESS)], [call("garden_get_sprinkler")], user="Get the sprinkler")
+        assert rig.sent["messages"][-1]["content"].endswith(NAMED_CALL.format(tool="garden_get_sprinkler"))
+
+
+async def test_a_sentence_may_have_other_forms_of_the_users_words():
+    made = call("billing_create_coupon", order=118, name="returning customers", kind="once")
+    async with fitting(Chat(OPEN_MODEL), tools=STRICT_TOOLS) as rig:
+        words = "Create a coupon for order 118, as the customer has returned"
+        assert await rig.turn([text(NO_ACCESS)], [made], user=words) == [made[1:]]
+
+
+@pytest.mark.parametrize(("last", "requests"), [("Now call `calendar_create_meeting`.", 4), ("I did both.", 3)])
+async def test_after_as_many_calls_as_steps_only_a_step_whose_tool_the_model_names_is_asked_for(last, requests):
+    async with fitting(Chat(OPEN_MODEL)) as rig:
+        await rig.turn([call("weather_get_forecast")], user="Get the forecast and create a meeting")
+        await rig.turn([call("library_get_atlas")])
+        await rig.post([text(last)], [call("calendar_create_meeting")])
+        assert len(rig.provider.raw) == requests
 
 
 async def test_a_reminder_never_repeats_a_call():

@@ -1,20 +1,25 @@
 import pytest
 
-from tooltare.proxy.fit.user_words import agrees_to, penalty, rules_out, split_at_action, without_values
+from tooltare.proxy.fit.user_words import agrees_to, penalty, rules_out, split_at_action, with_tool_verbs
 
 
 @pytest.mark.parametrize(
     ("words", "searched"),
     [
-        ("What does /etc/app/config.yaml say?", "What does file say?"),
-        ("Summarise ~/papers/one.pdf, then tidy ./out.", "Summarise pdf file, then tidy folder."),
-        (r"Open C:\notes\a.txt", "Open file"),
-        ("Review https://www.github.com/a/b/pull/1 now", "Review github URL now"),
-        ("Is acme/shop read and/or written?", "Is acme/shop read and/or written?"),
+        ("Pull up the invoice, then get rid of it", "show the invoice, then delete it"),
+        ("File an urgent bug about the login", "create an urgent bug about the login"),
+        ("Tell the team that it works", "post a message to the team that it works"),
+        ("Let the team know", "post a message to the team"),
+        ("Can you tell whether it works?", "Can you tell whether it works?"),
+        ("Has anyone mentioned it?", "Has anyone mentioned search it?"),
+        (
+            "Tell me the time, and let me know which file is open",
+            "Tell me the time, and let me know which file is open",
+        ),
     ],
 )
-def test_paths_and_urls_are_searched_as_what_they_are(words, searched):
-    assert without_values(words) == searched
+def test_everyday_wording_is_searched_with_the_verb_that_tools_have(words, searched):
+    assert with_tool_verbs(words) == searched
 
 
 def test_a_tool_that_deletes_or_changes_loses_unless_the_words_ask_for_that():
@@ -69,7 +74,10 @@ def test_a_go_ahead_is_a_yes_or_an_order_for_that_change():
     [
         ("In /srv/api, check the status, then make a branch.", ("In /srv/api, check the status", "make a branch.")),
         ("What does issue 5 say? Post that in sales", ("What does issue 5 say", "Post that in sales")),
+        ("Find the ticket and close it, I don't know its id", ("Find the ticket", "close it, I don't know its id")),
         ("Show the log, it failed last night", None),
+        ("How big is the events table? Postgres, database shop.", None),
+        ("What is in the log? And what time is it?", None),
         ("Check the status and commit if it is clean", None),
     ],
 )

@@ -24,11 +24,11 @@ from tooltare.proxy.fit.stream import parsed
 from tooltare.proxy.fit.user_words import holds_back, is_risky, is_statement, penalty
 from tooltare.text import compact_json
 from tooltare.tools.search.names import code_like
-from tooltare.tools.search.words import runs, sounds_read_only, steps_of
+from tooltare.tools.search.words import runs, sounds_read_only, stem, steps_of
 
 FIRST_CALL = "Reply with a tool call only."
 NAMED_CALL = "Reply with a tool call only, to {tool}."
-NEXT_STEP = "Now: {step}"
+NEXT_STEP = f"Now: {{step}}\n\n{FIRST_CALL}"
 # A longer reply that has the words of an announcement is more likely an answer.
 SHORT_REPLY_CHARS = 400
 
@@ -88,12 +88,14 @@ def reminder_for(
         return None
     steps = [step for step in steps_of(words) if not is_statement(step)]
     as_text = call_left_as_text(reply, Prompt("chat", "", tuple(tool.definition for tool in offer.tools.values())))
+    named = _named_tools(reply.text, offer, sent)
     if not (called := _called(since)):
-        line = _first_call(reply, offer, sent) or (FIRST_CALL if as_text else None)
+        is_left_out = named or as_text or _talks_of_a_call(reply.text)
+        line = _first_call(offer, named, search.best_for(offer, words).intersection(sent)) if is_left_out else None
     elif any(_is_off_limits(key, offer) for key in called):
         return None  # one such call may have done every step
     else:
-        line = _next_step(words, {step: search.best_for(offer, step) for step in steps}, called, sent)
+        line = _next_step(words, {step: search.best_for(offer, step) for step in steps}, called, sent, named)
     if line is None:
         return None
     earlier = _called(request.messages)
@@ -158,24 +160,43 @@ def _is_off_limits(key: str, offer: Offer) -> bool:
     return is_risky(key) or offer.is_delegating(key)
 
 
-def _first_call(reply: Reply, offer: Offer, sent: Collection[str]) -> str | None:
-    tools = tuple(offer.tools[key].definition for key in sent if key in offer.tools)
-    words = set(re.findall(r"[\w-]+", reply.text))
-    named = [tool.name for tool in tools if code_like(tool.name) and tool.name in words]
-    if len(named) == 1:
-        return NAMED_CALL.format(tool=named[0])
-    only_talks = len(reply.text) <= SHORT_REPLY_CHARS and _TALK_OF_A_CALL.search(reply.text)
-    return FIRST_CALL if named or only_talks or _NO_ACCESS.search(reply.text) else None
+def _named_tools(said: str, offer: Offer, sent: Collection[str]) -> set[str]:
+    words = set(filter(code_like, re.findall(r"[\w-]+", said)))
+    return {key for key in sent if key in offer.tools and offer.tools[key].definition.name in words}
 
 
-def _next_step(words: str, steps: dict[str, set[str]], called: frozenset[str], sent: Collection[str]) -> str | None:
-    """Search may have the wrong tool for a step, so as many tools as there are steps count as all of them done."""
+def _talks_of_a_call(said: str) -> bool:
+    return bool(_NO_ACCESS.search(said) or (len(said) <= SHORT_REPLY_CHARS and _TALK_OF_A_CALL.search(said)))
+
+
+def _first_call(offer: Offer, named: set[str], found: set[str]) -> str:
+    """A model that is not told which tool often writes its call as text.
+
+    So the line names the one tool that the model spoke of, or else the one that search found, if that only reads.
+    """
+    names = [offer.tools[key].definition.name for key in named or found]
+    if len(names) == 1 and (named or sounds_read_only(names[0])):
+        return NAMED_CALL.format(tool=names[0])
+    return FIRST_CALL
+
+
+def _next_step(
+    words: str, steps: dict[str, set[str]], called: frozenset[str], sent: Collection[str], named: set[str]
+) -> str | None:
+    """The line for a step that had no call. `named` are the tools that the model's reply speaks of.
+
+    Search may have the wrong tool for a step, so as many tools as there are steps count as all of them done, unless
+    the model itself names the tool of a step that is left.
+    """
     asked = [step for step, keys in steps.items() if keys]
     left = [step for step in asked if called.isdisjoint(steps[step]) and not steps[step].isdisjoint(sent)]
-    if not left or len(called) >= len(asked):
+    if meant := [step for step in left if steps[step] & named]:
+        step = meant[0]
+    elif left and len(called) < len(asked):
+        # If no step has had one of its tools, the calls were for the first steps.
+        step = left[len(called) if len(left) == len(asked) else 0]
+    else:
         return None
-    # If no step has had one of its tools, the calls were for the first steps.
-    step = left[len(called) if len(left) == len(asked) else 0]
     # What follows the last step is its details.
     return NEXT_STEP.format(step=(words[words.rindex(step) :] if step == asked[-1] else step).strip())
 
@@ -194,7 +215,8 @@ def _is_given(value: object, known: Collection[str]) -> bool:
         return value is not None
     text = str(value).casefold()
     if " " in text:
-        found = [run in known for run in runs(text)]
+        stems = set(map(stem, known))  # a model may write "code generator" for "generating codes"
+        found = [stem(run) in stems for run in runs(text)]
         return 2 * sum(found) >= len(found) > 0
     # The end of a path, or of a name such as `Asia/Tokyo`, is the part that a user says.
     name = runs(text.rstrip("/").rpartition("/")[2])

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Raw
 
 from tooltare.clients.labels import Span
-from tooltare.jsondata import JsonObject, as_object, object_at
+from tooltare.jsondata import JsonObject
 from tooltare.proxy.fit import pieces
 from tooltare.proxy.fit.apis.anthropic import BINDING_BETA, DEFERRAL_BETA, dropping_stale_thinking
 from tooltare.proxy.fit.apis.base import PARAGRAPH, JsonPath, OwnResult, WireTool, replaced
@@ -19,6 +19,7 @@ from tooltare.proxy.fit.offer import Offer, Subject
 from tooltare.proxy.fit.request import ClientRequest, Message, Piece, RequestReader, ToolList
 from tooltare.proxy.fit.state import Answer, Round, SentTool, State
 from tooltare.proxy.fit.user_words import split_at_action
+from tooltare.proxy.fit.values import takes_repository
 
 # A small model otherwise says that it has no access, asks for a value that it was given, or describes a call in place
 # of making it. It heeds this in the system prompt, and not in a tool's description.
@@ -202,8 +203,7 @@ class Rewrite:
         wire = offer.tools[sent.key].wire
         if sent.key == offer.search and self.state.holding:
             return dialect.described(wire, f"It also loads these, which are not in that list: {offer.index}.")
-        parameters = object_at(as_object(offer.tools[sent.key].definition.schema), "properties")
-        if self.state.advised and parameters.keys() >= {"owner", "repo"}:
+        if self.state.advised and takes_repository(offer.tools[sent.key].definition.schema):
             wire = dialect.described(wire, REPOSITORY_ADVICE)
         if not sent.deferred_at:
             return wire

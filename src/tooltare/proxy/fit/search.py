@@ -12,7 +12,8 @@ from cachetools import LRUCache
 from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject
 from tooltare.proxy.fit.offer import Offer
-from tooltare.proxy.fit.user_words import penalty, without_values
+from tooltare.proxy.fit.user_words import penalty, with_tool_verbs
+from tooltare.proxy.fit.values import evidence_for, without_values
 from tooltare.settings import SearchSettings
 from tooltare.tools.catalog import Catalog
 from tooltare.tools.search.finder import Finder
@@ -30,9 +31,10 @@ CLEAR_GAP = 0.24
 MAX_WINNERS = 8
 # And its server must have a tool with this share of the best score.
 SERVER_SHARE = 0.75
-# The same for each step of a task that asks for several things.
-STEP_GAP = 0.1
+# For each step of a task that asks for several things.
 MAX_STEP_WINNERS = 2
+# A tool within this of a step's best is taken to serve that step.
+STEP_GAP = 0.1
 # A part of a message whose best tool scores less is a detail, and no step.
 STEP_SCORE = 0.35
 # If each step has a tool with this score, the task as a whole adds only its first few.
@@ -93,7 +95,7 @@ class ToolSearch:
 
     def winners(self, offer: Offer, words: str, sent: Collection[str], *, opening: bool) -> list[str]:
         """The tools to offer unasked, best first. They cost little at the `opening`, and the prompt cache later."""
-        indexed, plain = self._index(offer), without_values(words[:MAX_READ_CHARS])
+        indexed, plain = self._index(offer), _as_query(words[:MAX_READ_CHARS])
 
         def wanted(ranking: "Ranking", tools: list[Tool]) -> list[str]:
             sure = {hit.tool for hit in ranking.hits[:1] if hit.named or _score(hit, ranking) >= COSTLY_SCORE}
@@ -106,7 +108,7 @@ class ToolSearch:
             return keys if opening or _is_needed(ranking, tools[0], has_shell=offer.is_known) else []
 
         picked = self._named(offer, words[:MAX_READ_CHARS])
-        ending = without_values(words.rpartition("\n\n")[2][-LONG_CHARS:])
+        ending = _as_query(words.rpartition("\n\n")[2][-LONG_CHARS:])
         for text in [plain, ending] if len(plain) > LONG_CHARS else [plain]:
             ranking = self._finder.rank(indexed.catalog, text)
             clear = _clear(ranking, text, CLEAR_GAP)[:MAX_WINNERS]
@@ -116,18 +118,16 @@ class ToolSearch:
             )
             groups = [wanted(ranking, clear[:WINNERS_BESIDE_SURE_STEPS] if sure else clear)]
             for step, found in steps.items():
-                best = _clear(found, step, STEP_GAP, [tool.server for tool in clear[:1]])[:MAX_STEP_WINNERS]
-                groups += [wanted(found, best)] if found.confidence.fit >= 0 else []
+                best = _clear(found, step, CLEAR_GAP, [tool.server for tool in clear[:1]])[:MAX_STEP_WINNERS]
+                groups += [wanted(found, best)] if _asks_for_a_tool(found) else []
             picked += [key for keys in zip_longest(*groups) for key in keys if key]
         return list(dict.fromkeys(picked))[:MAX_PICKED]
 
     def best_for(self, offer: Offer, step: str, gap: float = STEP_GAP) -> set[str]:
         """The tools that may serve a task, or one of its steps. There are none for a detail or for small talk."""
-        indexed, plain = self._index(offer), without_values(step)
+        indexed, plain = self._index(offer), _as_query(step)
         ranking = self._finder.rank(indexed.catalog, plain)
-        if not ranking.hits or ranking.confidence.fit < 0 or _score(ranking.hits[0], ranking) < STEP_SCORE:
-            return set()
-        return set(indexed.keys_of(_clear(ranking, plain, gap)))
+        return set(indexed.keys_of(_clear(ranking, plain, gap))) if _asks_for_a_tool(ranking) else set()
 
     def find(self, offer: Offer, query: str) -> Found:
         """The answer to a task, to a server's name, or to the names of tools."""
@@ -192,21 +192,32 @@ def _indexed(offer: Offer) -> _Indexed:
     return _Indexed(catalog, {tool: keys[tool.server, tool.name] for tool in catalog.tools})
 
 
+def _as_query(words: str) -> str:
+    """Search is made for an agent's short queries, which have a tool's verb and no values."""
+    return with_tool_verbs(without_values(words))
+
+
 def _score(hit: "Hit", ranking: "Ranking") -> float:
     return hit.score * (LEXICAL_SCALE if ranking.confidence.cosine is None else 1)
 
 
 def _clear(ranking: "Ranking", words: str, gap: float, servers: Collection[str] = ()) -> list[Tool]:
     """The hits that are named, or within `gap` of the best score. Those of `servers` are favoured."""
-    scores = {
-        hit.tool: _score(hit, ranking) - penalty(hit.tool.name, words) + SAME_SERVER * (hit.tool.server in servers)
-        for hit in ranking.hits
-    }
+
+    def leaning(tool: Tool) -> float:
+        return evidence_for(tool, words) - penalty(tool.name, words) + SAME_SERVER * (tool.server in servers)
+
+    scores = {hit.tool: _score(hit, ranking) + leaning(hit.tool) for hit in ranking.hits}
     best = max(scores.values(), default=0)
     likely = {tool.server for tool, score in scores.items() if score >= SERVER_SHARE * best}
     clear = [tool for tool, score in scores.items() if score >= best - gap and tool.server in likely]
     clear.sort(key=lambda tool: -scores[tool])
     return list(dict.fromkeys([*(hit.tool for hit in ranking.hits if hit.named), *clear]))
+
+
+def _asks_for_a_tool(ranking: "Ranking") -> bool:
+    """False for a detail, or for small talk."""
+    return bool(ranking.hits) and ranking.confidence.fit >= 0 and _score(ranking.hits[0], ranking) >= STEP_SCORE
 
 
 def _is_needed(ranking: "Ranking", best: Tool, *, has_shell: bool) -> bool:

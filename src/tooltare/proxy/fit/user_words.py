@@ -1,25 +1,26 @@
-"""Reading a user's words: for search, which is made for an agent's short queries, and for what they ask.
+"""What a user's words ask for: a look-up, a change, several steps, or nothing yet.
 
-A user's message is full of values, such as paths, that match tools by chance. And it seldom has the tool's verb: a
-question about an issue matches `delete_issue` as well as `get_issue`.
+A message seldom has the tool's verb, so a question about an issue matches `delete_issue` as well as `get_issue`.
 """
 
 import re
 from functools import lru_cache
 
-from tooltare.tools.search.words import in_english, sounds_read_only, spaced, stem, steps_of, synonyms, terms
+from tooltare.tools.search.words import in_english, sounds_read_only, spaced, stem, synonyms, terms
 
 # What is taken from a tool's score if the words don't ask for what it does.
 UNASKED_REMOVAL = 0.25
 UNASKED_CHANGE = 0.15
 
-_CODE_BLOCK = re.compile(r"```.*?```", re.S)
-_URL = re.compile(r"\bhttps?://(?:[\w-]+\.)*?([\w-]+)(?:\.[a-z]{2,})?(?=[:/\s]|[.,]?$)\S*")
-_PATH = re.compile(
-    r"(?<![\w/])(?:~?/|\.{1,2}/|[A-Z]:\\)[\w./\\-]*?(?:\.([A-Za-z]\w{0,4}))?(?=[.,;:?!]?(?:[\s'\"`)]|$))"
+# Everyday ways to ask for what tools call by another verb.
+_IDIOMS = (
+    (re.compile(r"\b(?:pull|bring) up\b", re.I), "show"),
+    (re.compile(r"\bget rid of\b", re.I), "delete"),
+    (re.compile(r"\b(?:report|file|log|raise|open) (?=an? (?:\w+ )?(?:bug|issue|ticket)\b)", re.I), "create "),
+    (re.compile(r"\btell (?!(?:me|us|if|whether|what|which|who|how|why|when|where)\b)", re.I), "post a message to "),
+    (re.compile(r"\blet (?!me\b|us\b)(.{1,60}?) know\b", re.I), r"post a message to \1"),
+    (re.compile(r"\b(?:mention(?:s|ed)?|brought up|anything|(?:is|are) there (?:an?|any))\b", re.I), r"\g<0> search"),
 )
-# Any tool for files takes these, so they say nothing of the tool.
-_PLAIN_TEXT = frozenset({"txt", "md", "json", "yaml", "yml", "toml", "ini", "cfg", "conf", "log", "py", "js", "ts"})
 _REMOVING = "delete remove drop erase destroy clear purge uninstall"
 _ASKING_REMOVAL = f"{_REMOVING} rid wipe forget clean cancel discard trash kill tear prune unassign revoke rm"
 _CHANGING = (
@@ -27,16 +28,18 @@ _CHANGING = (
     " install upload assign fork scale close reset"
 )
 _QUESTION = re.compile(
-    r"\W*(?:please )?(?:what|which|who|when|where|why|how (?:many|much|long|far|big|old)|is|are|was|were|do|does|did"
-    r"|has|have|any|show|get(?! rid)|list|tell me|give me|look|find|check|read|search|count)\b",
+    r"\W*(?:(?:and|also|please) )?(?:what|which|who|when|where|why|how (?:many|much|long|far|big|old)|is|are|was|were"
+    r"|do|does|did|has|have|any|show|get(?! rid)|list|tell me|give me|look|find|check|read|search|count)\b",
     re.I,
 )
 # These words are nouns or adjectives elsewhere.
-_FURTHER_ORDER = re.compile(r"\b(?:and|then) (?:file|open|log|put|note|start|save|book) (?:an?|it|that|this)\b", re.I)
+_FURTHER_ORDER = re.compile(
+    r"\b(?:and|then) (?:file|open|log|put|note|start|save|book|mark|leave|commit) (?:an?|it|that|this)\b", re.I
+)
 _OPEN_ENDED = "run exec execute evaluate shell bash terminal command process script agent write edit"
 _HOLDING_BACK = re.compile(
-    r"^\W*no\b|\b(?:do(?:n['\u2019]?t| not)|never|not (?:yet|now)|without|unless|until|before|if|whether|wait"
-    r"|ask me|explain|suggest|propose|draft|plan|would happen|what would"
+    r"^\W*no\b|\b(?:do(?:n['\u2019]?t| not)(?! know| remember| recall)|never|not (?:yet|now)|without|unless|until"
+    r"|before|if|whether|wait|ask me|explain|suggest|propose|draft|plan|would happen|what would"
     r"|how (?:do|would|can|should|to)|should (?:I|we))\b",
     re.I,
 )
@@ -63,23 +66,18 @@ _STATEMENT = re.compile(
 )
 
 
-def without_values(words: str) -> str:
-    """The words with each path and URL replaced by what kind of thing it is."""
-
-    def path(found: re.Match[str]) -> str:
-        extension = (found[1] or "").lower()
-        return "folder" if not extension else "file" if extension in _PLAIN_TEXT else f"{extension} file"
-
-    return _PATH.sub(path, _URL.sub(r"\1 URL", _CODE_BLOCK.sub("code", words)))
+def with_tool_verbs(words: str) -> str:
+    """The words as search should read them, such as "delete it" for "get rid of it"."""
+    for idiom, verb in _IDIOMS:
+        words = idiom.sub(verb, words)
+    return words
 
 
 def penalty(tool_name: str, words: str) -> float:
     """More than 0 for a tool that removes or changes something when the words don't ask for that."""
-    name, said = _stems(tool_name), _stems(in_english(words))
-    if name & _stems(_REMOVING) and not said & _stems(_ASKING_REMOVAL):
+    if _stems(tool_name) & _stems(_REMOVING) and not _stems(in_english(words)) & _stems(_ASKING_REMOVAL):
         return UNASKED_REMOVAL
-    orders = said & _stems(f"{_CHANGING} {_ASKING_REMOVAL} make") or _FURTHER_ORDER.search(words)
-    only_asks = _QUESTION.match(words) and not orders
+    only_asks = _QUESTION.match(words) and not _has_order(words)
     return UNASKED_CHANGE if only_asks and _changes_in(tool_name) else 0
 
 
@@ -121,9 +119,10 @@ def is_statement(step: str) -> bool:
 
 def split_at_action(words: str) -> tuple[str, str] | None:
     """A message that asks for a look-up and then for an action, as those two parts."""
-    steps = steps_of(words)
-    look_up = next((at for at, step in enumerate(steps) if _QUESTION.match(step)), len(steps))
-    action = next((s for s in steps[look_up + 1 :] if not (_QUESTION.match(s) or is_statement(s))), None)
+    clauses = _CLAUSE_END.split(words)
+    look_up = next((at for at, clause in enumerate(clauses) if _QUESTION.match(clause)), len(clauses))
+    later = filter(_asks_to_act, clauses[look_up + 1 :])
+    action = next((clause for clause in later if _has_order(f"and {with_tool_verbs(clause.strip())}")), None)
     if action is None or holds_back(words):
         return None
     before, _, after = words.rpartition(action)
@@ -133,6 +132,12 @@ def split_at_action(words: str) -> tuple[str, str] | None:
 def _changes_in(tool_name: str) -> frozenset[str]:
     """The verbs in a tool's name that change something. In a name such as `post_search`, "post" is no such verb."""
     return frozenset() if sounds_read_only(tool_name) else _stems(tool_name) & _stems(f"{_CHANGING} {_REMOVING}")
+
+
+def _has_order(words: str) -> bool:
+    """Whether the words have a verb that asks for a change."""
+    said = _stems(in_english(words))
+    return bool(said & _stems(f"{_CHANGING} {_ASKING_REMOVAL} make") or _FURTHER_ORDER.search(words))
 
 
 def _asks_to_act(clause: str) -> bool:
