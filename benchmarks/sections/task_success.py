@@ -1,6 +1,8 @@
 """How many tasks a real model gets right with a hand-made lane, with `fit` and through the gateway.
 
-Each variant is one run of `tooltare eval`, since a local server caches only the last prompt. The trials are kept in a
+`lane:hand` has the tools of all the tasks. `lane:exact` has only those of the task at hand, as a perfect search would.
+
+The variants run one after another, since a local server caches only the last prompt. The trials are kept in a
 file for each variant, so a slow model can be run in slices with `--run`, and the table joins all that there are.
 """
 
@@ -17,7 +19,7 @@ from tooltare.evals.tasks import Task, by_key, read_tasks
 HELD_OUT = Path(__file__).parents[1] / "tasks" / "held_out.toml"
 REPLAYED = (*REFERENCE_SET, "git")
 # The seconds that a trial may take. The lane's first trial has to read every tool of the lane.
-VARIANTS = {"lane:hand": 1200, "fit": 300, "gateway": 300}
+VARIANTS = {"lane:hand": 1200, "fit": 300, "gateway": 300, "lane:exact": 300}
 LIMITS = ("--max-turns=4", "--max-output=160", "--stop-early")
 
 
@@ -29,22 +31,33 @@ async def run(bench: Bench) -> Figures:
         raise Skipped(f"it needs --catalogs FOLDER with {', '.join(missing)}")
     task_file = bench.material.get("tasks") or HELD_OUT
     tasks = by_key(read_tasks(task_file))
-    lane = {"mode": "direct", "tools": sorted({call.tool for task in tasks.values() for call in task.calls})}
-    config = bench.config(bench.replays(catalogues) | demo_servers(bench.folder()), {"lanes": {"hand": lane}})
+    servers = bench.replays(catalogues) | demo_servers(bench.folder())
     folder = bench.material.get("trials") or bench.folder()
-    files = {name: folder / f"{name.partition(':')[0]}.jsonl" for name in VARIANTS}
+    files = {name: folder / f"{name.replace(':', '-')}.jsonl" for name in VARIANTS}
     for name, _, only in (wanted.partition("=") for wanted in bench.slices or VARIANTS):
         if name not in VARIANTS:
             raise Failure(f"--run: there is no variant {name!r}. Choose from {', '.join(VARIANTS)}.")
         options = [f"--try={name}", f"--timeout={VARIANTS[name]}", f"--results={files[name]}", *LIMITS]
-        options += [f"--upstream={bench.upstream}", f"--model={bench.upstream_model}", f"--config={config}"]
-        command = [*TOOLTARE, "eval", str(task_file), *options, *([f"--only={only}"] if only else [])]
-        if code := subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL).returncode:
-            raise Failure(f"`tooltare eval` exited with {code} under {name}.")
+        options += [f"--upstream={bench.upstream}", f"--model={bench.upstream_model}"]
+        for numbers, served in _runs(name, only, list(tasks.values())):
+            lane = {"mode": "direct", "tools": sorted({call.tool for task in served for call in task.calls})}
+            config = bench.config(servers, {"lanes": {"hand": lane, "exact": lane}})
+            command = [*TOOLTARE, "eval", str(task_file), *options, f"--config={config}", f"--only={numbers}"]
+            if code := subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL).returncode:
+                raise Failure(f"`tooltare eval` exited with {code} under {name}.")
     latest = {(trial.task, trial.variant): trial for file in files.values() for trial in read_trials(file)}
     trials = [trial for trial in latest.values() if trial.task in tasks]
     tools = count(catalogues) + count(demo_catalogues(bench.folder()))
     return _figures(tasks, trials, f"{bench.upstream_model}, {tools} tools.")
+
+
+def _runs(variant: str, only: str, tasks: list[Task]) -> list[tuple[str, list[Task]]]:
+    """For each run of `eval`, the numbers of its tasks, and the tasks whose tools its lane has."""
+    if variant != "lane:exact":
+        return [(only or f"1-{len(tasks)}", tasks)]
+    if only:
+        raise Failure("--run: lane:exact takes no range. Run it again to go on where it stopped.")
+    return [(str(number), [task]) for number, task in enumerate(tasks, 1)]
 
 
 def _figures(tasks: dict[str, Task], trials: list[Trial], caption: str) -> Figures:
@@ -52,7 +65,8 @@ def _figures(tasks: dict[str, Task], trials: list[Trial], caption: str) -> Figur
         return variant_results(chosen, list(VARIANTS), [trial for trial in trials if trial.task in chosen])
 
     whole, two_tools = among(tasks), among({key: task for key, task in tasks.items() if len(task.calls) > 1})
-    against_fit = {found.name: found for found in variant_results(tasks, ["fit", "lane:hand", "gateway"], trials)}
+    fit_first = sorted(VARIANTS, key=lambda name: name != "fit")
+    against_fit = {found.name: found for found in variant_results(tasks, fit_first, trials)}
     rows = [
         [
             parts[0].name,
@@ -68,18 +82,20 @@ def _figures(tasks: dict[str, Task], trials: list[Trial], caption: str) -> Figur
     ]
     columns = ["Variant", "Against the lane", "Against `fit`", "Passed", "Two tools", "Turns a task"]
     table = Table(caption, [*columns, "Input tokens a task", "Tool errors"], rows, labels=3)
-    lane, fit, _ = whole
+    lane, fit, *_ = whole
     if fit.total < len(tasks) or not lane.total:  # a part of the tasks meets no target
         return Figures([table])
-    lanes_best = lane.passed + len(tasks) - lane.total  # a task that the lane has not run counts in its favour
+    paired = fit.comparison
+    assert paired
+    gained = len(paired.fixed) - len(paired.broken)
     tokens = (fit.input_tokens / fit.total) / (lane.input_tokens / lane.total)
     targets = [
         Target("Tasks that a small model gets right with `fit`", 100 * fit.passed / fit.total, 80, True, "%"),
-        Target("Tasks right with `fit`, beyond a hand-made lane's", fit.passed - lanes_best, 0, True, ""),
+        Target("Tasks right with `fit` beyond a hand-made lane's, of those that both ran", gained, 0, True, ""),
         Target("Input tokens of such a task, against the lane", tokens, 0.5),
     ]
-    lost = f"Tasks right on a small model: {fit.passed} with `fit`, against {lane.passed} (a hand-made lane)."
-    return Figures([table], targets, losses=[lost] * (fit.passed < lane.passed))
+    lost = f"Tasks right on a small model: {-gained} fewer with `fit` than with a hand-made lane."
+    return Figures([table], targets, losses=[lost] * (gained < 0))
 
 
 def _verdict(result: VariantResult) -> str:

@@ -39,6 +39,7 @@ def test_a_tool_that_deletes_or_changes_loses_unless_the_words_ask_for_that():
         ("I'm thinking about closing the ticket. Any thoughts?", "update_ticket"),
         ("Archive the old logs. Never delete the backups.", "remove_file"),
         ("Thanks, no need to post that.", "post_message"),
+        ("Archive the page without deleting it", "delete_page"),
     ],
 )
 def test_words_that_forbid_or_only_discuss_a_change_rule_out_its_tool_but_no_read(words, tool):
@@ -53,6 +54,7 @@ def test_words_that_forbid_or_only_discuss_a_change_rule_out_its_tool_but_no_rea
         ("Retitle the ticket, but don't change its status", "update_ticket"),
         ("Fix the title and don't change anything else", "update_ticket"),
         ("Close the ticket. Don't delete it.", "update_ticket"),
+        ("Fix the title without updating the status", "update_ticket"),
         ("Get rid of the draft, but don't delete the final copy", "delete_file"),
         ("Suggest a title and file the ticket", "create_ticket"),
         ("Should I delete it? Yes, do it.", "delete_ticket"),

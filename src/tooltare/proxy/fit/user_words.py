@@ -49,6 +49,7 @@ _FORBIDDING = r"\W*(?:please |just )?(?:do(?:n['\u2019]?t| not)|never|no need to
 _FORBIDDEN_VERB = re.compile(
     rf"{_FORBIDDING}(?:actually )?(delete|remove|drop|\w+(?= (?:it|them|this|that|anything)(?: yet| now)?\W*$))\b", re.I
 )
+_LEFT_OUT_VERB = re.compile(r"\b(?:without|instead of) (\w+ing)(?: it| them| anything)?\W*$", re.I)
 _ONLY_TALKING = re.compile(
     rf"{_FORBIDDING}|\W*(?:please |just |can you |could you )?(?:should (?:I|we)|what (?:if|happens|w(?:ould|ill))"
     r"|how (?:to|(?:do|would|can|could|should) (?:I|we|you|one))|(?:is it|would it be) (?:safe|ok|okay|wise)"
@@ -84,6 +85,8 @@ def penalty(tool_name: str, words: str) -> float:
 def rules_out(words: str, tool_name: str) -> bool:
     """Whether the words forbid the change that a tool makes, or only talk about a change and ask for none."""
     changes, clauses = _changes_in(tool_name), _CLAUSE_END.split(words)
+    if any(changes & _stems(found[1]) for found in map(_LEFT_OUT_VERB.search, clauses) if found):
+        return True
     others = [clause for clause in clauses if not _ONLY_TALKING.match(clause)]
     if not changes or len(others) == len(clauses):
         return False
