@@ -2,6 +2,7 @@ import sys
 import time
 
 from tests.proxy.record.traffic import exchange, request, stored, turn_writer
+from tooltare.processes import workers
 from tooltare.proxy.record import worker_client
 from tooltare.proxy.record.exchange import Body, Origin
 
@@ -27,7 +28,9 @@ async def test_the_worker_outlasts_a_bad_request_applies_retention_and_finishes_
 
 
 async def test_a_worker_that_dies_is_reported_and_replaced(monkeypatch, tmp_path):
-    once = f"import os, runpy; os.mkdir({str(tmp_path / 'ran')!r}); os._exit(3)"
+    # It dies once a turn has begun to arrive. One that died sooner would be replaced with nothing lost.
+    wait = f"sys.stdin.buffer.read({len(workers.frame(ORIGIN)) + 1})"
+    once = f"import os, runpy, sys; os.mkdir({str(tmp_path / 'ran')!r}); {wait}; os._exit(3)"
     script = (
         f"try:\n {once}\nexcept FileExistsError:\n runpy.run_module({worker_client.WORKER[-1]!r}, run_name='__main__')"
     )

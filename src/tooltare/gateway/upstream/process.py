@@ -126,6 +126,9 @@ class ServerProcess(asyncio.SubprocessProtocol):
         self._transport: asyncio.SubprocessTransport | None = None
 
     async def start(self) -> None:
+        # filelock adds hooks around a fork, which print a traceback if a thread imports it in the middle of one.
+        import filelock  # noqa: F401
+
         loop, command = asyncio.get_running_loop(), self._command
         program = command.words[0]
         try:
