@@ -34,7 +34,7 @@ ELISION = "…"
 SUM = 'print(sum(deal["amount"] for deal in await crm.list_deals(stage="won")))'
 STEPS = {
     "Which language": ["Python."],
-    "issue 4": [["tracker.get_issue", {"issue_id": 4}], "It is open."],
+    "ticket 4": [["tracker.get_issue", {"issue_id": 4}], "It is open."],
     "Which documents": [["documents.search_documents", {"words": "on-call"}], "One does."],
     "won deals": [["tooltare.call_tool_read", {"code": SUM}], "I have added them up."],
 }

@@ -85,17 +85,15 @@ def _figures(tasks: dict[str, Task], trials: list[Trial], caption: str) -> Figur
     lane, fit, *_ = whole
     if fit.total < len(tasks) or not lane.total:  # a part of the tasks meets no target
         return Figures([table])
-    paired = fit.comparison
-    assert paired
-    gained = len(paired.fixed) - len(paired.broken)
+    lanes_best = lane.passed + len(tasks) - lane.total  # a task that the lane has not run counts in its favour
     tokens = (fit.input_tokens / fit.total) / (lane.input_tokens / lane.total)
     targets = [
         Target("Tasks that a small model gets right with `fit`", 100 * fit.passed / fit.total, 80, True, "%"),
-        Target("Tasks right with `fit` beyond a hand-made lane's, of those that both ran", gained, 0, True, ""),
+        Target("Tasks right with `fit`, beyond a hand-made lane's", fit.passed - lanes_best, 0, True, ""),
         Target("Input tokens of such a task, against the lane", tokens, 0.5),
     ]
-    lost = f"Tasks right on a small model: {-gained} fewer with `fit` than with a hand-made lane."
-    return Figures([table], targets, losses=[lost] * (gained < 0))
+    lost = f"Tasks right on a small model: {fit.passed} with `fit`, against {lane.passed} (a hand-made lane)."
+    return Figures([table], targets, losses=[lost] * (fit.passed < lane.passed))
 
 
 def _verdict(result: VariantResult) -> str:

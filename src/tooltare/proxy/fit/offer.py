@@ -15,7 +15,7 @@ from tooltare.proxy.fit.request import Message, OfferedTool, Speaker, ToolList
 from tooltare.text import printable
 from tooltare.tools.names import FIND_TOOLS, READ_CLEARED
 from tooltare.tools.rules import Rules
-from tooltare.tools.search.names import code_like
+from tooltare.tools.search.names import identifiers_in
 
 # The index of what is held back is in every request, so it is bounded.
 INDEX_CHARS = 1200
@@ -164,8 +164,7 @@ class Offer:
     def _named_in_prompt(self) -> set[str]:
         """The tools that an unknown agent's own instructions ask for by name."""
         texts = [slot.value for m in self._opening if m.role != "user" and not self.is_known for slot in m.texts]
-        words = set(re.findall(r"[\w-]+", "\n".join(texts)))
-        named = {key for key in self.tools if key in words and code_like(key)}
+        named = self.tools.keys() & identifiers_in("\n".join(texts))
         return named if len(named) <= MAX_NAMED_IN_PROMPT else set()
 
     def _first(self, names: Iterator[str | None]) -> str | None:

@@ -23,7 +23,7 @@ from tooltare.proxy.fit.search import CLEAR_GAP, LONG_CHARS, ToolSearch
 from tooltare.proxy.fit.stream import parsed
 from tooltare.proxy.fit.user_words import holds_back, is_risky, is_statement, penalty
 from tooltare.text import compact_json
-from tooltare.tools.search.names import code_like
+from tooltare.tools.search.names import identifiers_in
 from tooltare.tools.search.words import runs, sounds_read_only, stem, steps_of
 
 FIRST_CALL = "Reply with a tool call only."
@@ -161,7 +161,7 @@ def _is_off_limits(key: str, offer: Offer) -> bool:
 
 
 def _named_tools(said: str, offer: Offer, sent: Collection[str]) -> set[str]:
-    words = set(filter(code_like, re.findall(r"[\w-]+", said)))
+    words = identifiers_in(said)
     return {key for key in sent if key in offer.tools and offer.tools[key].definition.name in words}
 
 

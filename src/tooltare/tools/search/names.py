@@ -30,6 +30,11 @@ def code_like(piece: str) -> bool:
     return len(piece) <= MAX_NAME_CHARS and bool(_CODE_LIKE.search(piece))
 
 
+def identifiers_in(text: str) -> set[str]:
+    """The words of a text that could be the names of tools."""
+    return set(filter(code_like, set(re.findall(r"[\w-]+", text))))
+
+
 class NameIndex:
     """Finds the tools and servers that a query names. Tools are returned as rows of the catalog."""
 
