@@ -98,8 +98,7 @@ async def test_a_script_reaches_no_file_variable_or_port_of_the_host(limited, tm
 
 async def test_a_killed_worker_is_an_error_that_lists_the_writes_and_nothing_runs_again(limited):
     desk = limited()
-    # The engine hands over printed text a moment later, so it may miss the report of the very next call.
-    running = asyncio.create_task(desk.error("print('one')\nawait crm.update(id=1)\nawait test_lab.hold()"))
+    running = asyncio.create_task(desk.error("await crm.update(id=1)\nprint('one')\nawait test_lab.hold()"))
     await desk.held.get()
     worker_of(desk).kill()
     text = await running

@@ -78,11 +78,16 @@ class Interpreter:
             self._stop(ScriptEnd("engine", str(error)))
 
     def _finish(self, events: str, printed_chars: int) -> None:
-        """Report the end once all printed text has arrived, without waiting for the interpreter to shut down."""
+        """Report the end without waiting for the interpreter to shut down."""
         with self._lock:
-            self._lock.wait_for(lambda: self._printed_chars >= printed_chars)
+            self._await_printed(printed_chars)
             self._report(events, ScriptEnd("done"))
             self._ended.set()
+
+    def _await_printed(self, chars: int) -> None:
+        """The engine hands over printed text from another thread, so the script's next event may overtake it."""
+        with self._lock:
+            self._lock.wait_for(lambda: self._printed_chars >= chars)
 
     def _keep_time(self) -> None:
         """Stop the script at its time limit. Counting ticks leaves out any time for which the machine was asleep."""
@@ -92,8 +97,9 @@ class Interpreter:
             if seconds > self._settings.timeout:
                 self._stop(ScriptEnd("time"))
 
-    def _exchange(self, events: str, timeout: float | None, for_tools: bool) -> list[Piece]:
+    def _exchange(self, events: str, printed_chars: int, timeout: float | None, for_tools: bool) -> list[Piece]:
         if events != "[]":
+            self._await_printed(printed_chars)
             self._report(events)
         pieces: list[Piece] = []
         self._waiting_for_tools = for_tools

@@ -28,8 +28,8 @@ class HostChannel:
     faster.
     """
 
-    def __init__(self, exchange: HostCallback) -> None:
-        self._exchange = exchange
+    def __init__(self, exchange: HostCallback, printed_chars: Callable[[], int]) -> None:
+        self._exchange, self.printed_chars = exchange, printed_chars
         self._events: list[str] = []
         self._partial = bytearray()
 
@@ -49,7 +49,9 @@ class HostChannel:
         return values[0]
 
     async def exchange(self, timeout: float | None, *, for_tools: bool) -> list[Any]:
-        pieces = await self._exchange(events=self.unsent(), timeout=timeout, for_tools=for_tools)
+        pieces = await self._exchange(
+            events=self.unsent(), printed_chars=self.printed_chars(), timeout=timeout, for_tools=for_tools
+        )
         values = []
         for piece, is_last in pieces:
             self._partial += binascii.a2b_base64(piece)

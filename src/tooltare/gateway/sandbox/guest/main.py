@@ -71,9 +71,9 @@ def _unfinished_lines(task: asyncio.Task[Any]) -> Iterator[int]:
 
 async def main(exchange: HostCallback, finish: Callable[..., Awaitable[None]]) -> None:
     """Run one script. Set-up that does not depend on the script is done before it arrives."""
-    host = HostChannel(exchange)
-    loop = Loop(host)
     stdout, stderr = output.OutputStream(sys.stdout), output.OutputStream(sys.stderr)
+    host = HostChannel(exchange, lambda: stdout.chars + stderr.chars)
+    loop = Loop(host)
     vars(sys).update(stdout=stdout.text, __stdout__=stdout.text, stderr=stderr.text, __stderr__=stderr.text)
     vars(asyncio)["new_event_loop"] = lambda: loop
     os.environ.clear()
@@ -95,7 +95,7 @@ async def main(exchange: HostCallback, finish: Callable[..., Awaitable[None]]) -
     for stream in (stdout.text, stderr.text, sys.stdout):
         with contextlib.suppress(Exception):
             stream.flush()
-    await finish(events=host.unsent(), printed_chars=stdout.chars + stderr.chars)
+    await finish(events=host.unsent(), printed_chars=host.printed_chars())
 
 
 async def _run(job: dict[str, Any], script: ModuleType, host: HostChannel, loop: Loop, jobs: _BackgroundJobs) -> Any:
