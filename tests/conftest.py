@@ -59,7 +59,9 @@ def home(tmp_path_factory, monkeypatch, path_without_clients):
     monkeypatch.setenv("PATH", path_without_clients)
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.chdir(root / "project")
-    return root / "home"
+    yield root / "home"
+    # The script engine unpacks 60 MB. Left on disk, a run's 2 GB of these can stall the writes of later tests.
+    shutil.rmtree(root / "tooltare" / "cache" / "sandbox", ignore_errors=True)
 
 
 @pytest.fixture

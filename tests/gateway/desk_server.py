@@ -2,9 +2,12 @@
 
 import json
 import sys
+import time
 from pathlib import Path
 
 folder = Path(sys.argv[1])
+if (delay := folder / "start_seconds").exists():
+    time.sleep(float(delay.read_text("utf-8")))
 for line in sys.stdin:
     message = json.loads(line)
     result = {}

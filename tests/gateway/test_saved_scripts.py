@@ -10,6 +10,7 @@ from tests.gateway.helpdesk import calls, script, set_up
 from tooltare.config.load import load_settings
 from tooltare.config.saved_scripts import PROJECT_FOLDER, user_folder
 from tooltare.errors import TooltareError
+from tooltare.gateway.registry import SEARCH_WAIT_SECONDS
 from tooltare.gateway.sandbox.saved import as_function, functions_in
 from tooltare.gateway.saved_tools import SavedTools
 from tooltare.gateway.scope import Scope
@@ -60,6 +61,13 @@ def test_a_saved_function_is_found_and_called_by_name_or_from_a_script(connect):
     assert script(client, "(await saved.count_backlog(above=98))['count'] + 1", "read").startswith("2")
     assert "Wrong arguments" in text(client.call("saved.count_backlog", above=[]))
     assert not any("purge" in call for call in calls())
+
+
+def test_the_first_call_waits_for_a_slow_server_that_it_uses_through_another_saved_function(connect):
+    save(f"{REPORT}\nasync def total():\n    'Count.'\n    return await saved.count_backlog(above=97)")
+    Path("desk").mkdir()
+    Path("desk", "start_seconds").write_text(str(SEARCH_WAIT_SECONDS + 1), "utf-8")
+    assert text(connect(set_up()).call("saved.total")) == '{"count": 2}'
 
 
 def test_it_has_the_risk_of_the_riskiest_tool_that_it_uses_and_can_do_no_more(connect):
@@ -163,7 +171,8 @@ def test_negative_numbers_are_choices_and_defaults_like_any_other():
 def test_its_calls_are_logged_as_a_scripts_and_not_as_the_models_own(connect, cli):
     save()
     client = connect(set_up())
-    client.call("saved.escalate", title="x")
+    answer = client.call("saved.escalate", title="x")
+    assert not answer.get("isError"), text(answer)
     client.close()
     reliability = reliability_of(read_sessions())
     assert (reliability.calls, reliability.calls_in_scripts) == (1, 3)

@@ -222,7 +222,7 @@ class Gate:
             result, context.origin = await self._builtins.call(builtin, arguments, context.caller, whole=whole)
             return result
         if context.name.startswith(SAVED):
-            self._registry.reload_saved()
+            await self._registry.await_servers_of(context.name)
         upstream = await self._server_for(context.name)
         if isinstance(upstream, Tool):
             return await self._call_saved(context, upstream)

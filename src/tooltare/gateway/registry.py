@@ -78,6 +78,13 @@ class ToolRegistry:
             await self.settle(LIST_WAIT_SECONDS, self.listed_servers)
         return self.direct.get(name)
 
+    async def await_servers_of(self, saved_tool: str) -> None:
+        """A saved script is a tool only once its servers have listed, so a call to it waits as a call to them would."""
+        self.reload_saved()
+        used = self.saved.servers_of(saved_tool)
+        if unknown := [u for name, u in self.upstreams.items() if self._aliases[name] in used and not u.manifest]:
+            await self.settle(max(upstream.settings.start_timeout for upstream in unknown), unknown)
+
     def everything(self) -> dict[str, list[Tool]]:
         """All the tools of each server whose list is known, admitted or not."""
         return {name: self._tools(name)[0] for name, upstream in self.upstreams.items() if upstream.manifest}

@@ -88,6 +88,15 @@ class SavedTools:
             found += filter(self._scope.admits, ready)
         return found
 
+    def servers_of(self, name: str) -> set[str]:
+        """The servers that a saved tool uses, itself or through other saved tools."""
+        reached, waiting = set(), {name}
+        while waiting:
+            reached |= waiting
+            functions = (one for key, one in self.functions.items() if {SERVER, f"{SERVER}.{key}"} & waiting)
+            waiting = {use for function in functions for use in function.uses} - reached
+        return {use.partition(".")[0] for use in reached - {name}}
+
     def unavailable(self, name: str, catalog: Catalog) -> str:
         """Why a saved function is no tool here. Empty if there is no such function."""
         if function := self.functions.get(name.removeprefix(f"{SERVER}.")):
