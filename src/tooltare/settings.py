@@ -95,6 +95,7 @@ class StoreSettings(Section, frozen=True):
 class FitSettings(Section, frozen=True):
     keep: Patterns = ()  # always sent, beside the client's file and shell tools
     clear_results: bool = True
+    ask: bool = True  # ask a small model which tools its first message needs
     remind: bool = True  # ask an open model again when it leaves out a call
 
 

@@ -109,6 +109,28 @@ def test_the_example_agent_finishes_a_task(project, monkeypatch):
     assert len(model.requests[1]["messages"][-1]["content"]) < 60_000  # of some 300,000 characters
 
 
+@pytest.mark.parametrize("is_async", [False, True])
+@pytest.mark.parametrize("answers", [True, False])
+async def test_a_small_model_is_asked_first_and_an_error_of_that_request_does_not_reach_the_caller(is_async, answers):
+    requests = []
+
+    def model(**request):
+        requests.append(request)
+        if "tools" not in request and not answers:
+            raise TypeError("no tools")
+        return {"choices": [{"message": {"content": "billing: archive invoice" if len(requests) == 1 else "A"}}]}
+
+    async def async_model(**request):
+        return model(**request)
+
+    request = {"model": "qwen3:4b", "tools": TOOLS, "timeout": 5}
+    request["messages"] = [{"role": "user", "content": "Put invoice 7 away."}]
+    with Fit("openai") as fit:
+        await fit.acall(async_model, **request) if is_async else fit.call(model, **request)
+    assert (names(requests[-1]) == ["find_tools", "archive_invoice"]) == answers
+    assert [sent["timeout"] for sent in requests] == [5] * (3 if answers else 2)
+
+
 @pytest.mark.parametrize("second", ["call", "text", "error"])
 def test_an_open_model_is_reminded_and_its_first_reply_stands_unless_it_then_makes_the_call(second):
     first = {"choices": [{"message": {"role": "assistant", "content": "I can't access invoices."}}]}
@@ -117,6 +139,6 @@ def test_an_open_model_is_reminded_and_its_first_reply_stands_unless_it_then_mak
     replies = [first, {"choices": [{"message": message}]}][: 1 if second == "error" else 2]
     left = iter(replies)
     with Fit("openai") as fit:
-        reply = fit.call(lambda **_: next(left), model="qwen3:4b", tools=TOOLS, messages=[ASK])
+        reply = fit.call(lambda **_: next(left), model="qwen3:32b", tools=TOOLS, messages=[ASK])
     assert reply is replies[second == "call"]
     assert next(left, None) is None

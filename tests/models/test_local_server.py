@@ -46,6 +46,26 @@ def conversation():
     return {"model": "m", "messages": messages, "tools": [{"type": "function", "function": f} for f in functions]}
 
 
+@pytest.mark.parametrize(
+    ("name", "parameters", "is_small"),
+    [
+        ("local", 8_030_261_248, True),
+        ("qwen3-4b", 32_762_123_264, False),
+        ("local", None, False),
+        ("qwen3:1.7b", None, True),
+        ("SmolLM3-3B-Q4_0.gguf", None, True),
+        ("gemma-3n-e4b", None, True),
+        ("Qwen3-30B-A3B", None, False),
+        ("mixtral:8x7b", None, False),
+        ("llama-3.3-70b-4bit", None, False),
+    ],
+)
+def test_a_models_size_comes_from_its_server_or_else_its_name(name, parameters, is_small):
+    routes = llama_cpp(lambda text: [1]) | {"/v1/models": {"data": [{"id": "m", "meta": {"n_params": parameters}}]}}
+    with serving(routes) as (url, _):
+        assert ask_server(url, name).model(name).is_small == is_small
+
+
 @pytest.mark.parametrize(("vocabulary", "named"), [("llama3", "llama3"), ("modernbert", "of the server")])
 def test_llama_cpp_is_counted_with_its_own_tokenizer_and_template(vocabulary, named):
     tokenize, body = splintr.Tokenizer.from_pretrained(vocabulary).encode_ordinary, conversation()

@@ -4,6 +4,7 @@ import asyncio
 import json
 import logging
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
 from os import PathLike
 from pathlib import Path
 from typing import Any, Literal, Self, cast
@@ -59,9 +60,14 @@ class Fit:
         self._fitter.close()
 
     def call[Reply](self, create: Callable[..., Reply], /, **request: Any) -> Reply:
-        """Call `create(**request)` with the request fitted, and again for a search of the model or a reminder."""
+        """Call `create(**request)` with the request fitted, and also for a question, a search or a reminder."""
         if not (turn := self._begin(request)):
             return create(**request)
+        while turn.question:
+            answer = b""
+            with suppress(Exception):  # the turn goes on without the answer
+                answer = _encoded(create(**_with_options(turn.question, request)))
+            turn.told(answer)
         replies: list[Reply] = []
         while True:
             try:
@@ -79,6 +85,11 @@ class Fit:
         """`call`, for an async function. Searching and counting are done off the event loop."""
         if not (turn := await asyncio.to_thread(self._begin, request)):
             return await create(**request)
+        while turn.question:
+            answer = b""
+            with suppress(Exception):
+                answer = _encoded(await create(**_with_options(turn.question, request)))
+            await asyncio.to_thread(turn.told, answer)
         replies: list[Reply] = []
         while True:
             try:
@@ -111,11 +122,18 @@ def _is_option(key: str, value: object) -> bool:
     return key.startswith("extra_") or key == "timeout" or type(value).__name__ in ("NotGiven", "Omit")
 
 
+def _with_options(body: bytes, request: JsonObject) -> JsonObject:
+    return {key: value for key, value in request.items() if _is_option(key, value)} | as_object(json.loads(body))
+
+
+def _encoded(reply: object) -> bytes:
+    return json.dumps(as_json(reply)).encode()
+
+
 def _arguments(turn: Turn, request: JsonObject) -> JsonObject:
     if not turn.rewritten:
         return request
-    arguments: JsonObject = {key: value for key, value in request.items() if _is_option(key, value)}
-    arguments |= json.loads(turn.body)
+    arguments = _with_options(turn.body, request)
     if turn.betas and "betas" in arguments:
         arguments["betas"] = [*arguments["betas"], *turn.betas]
     elif turn.betas:
@@ -136,7 +154,7 @@ def _may_retry(turn: Turn, error: Exception) -> bool:
 def _final[Reply](turn: Turn, replies: list[Reply]) -> Reply | None:
     """The reply for the caller, of the type that it came in. None if the model is to be asked again."""
     reply = replies[-1]
-    data = json.dumps(as_json(reply)).encode()
+    data = _encoded(reply)
     if turn.reminding and not turn.takes(data):
         return replies[-2]
     answer = turn.answered(data)

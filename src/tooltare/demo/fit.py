@@ -15,7 +15,9 @@ from tooltare.text import plural
 
 MODEL, CEILING = "qwen3-4b", 8192
 TASK = "Read the meeting transcript."
-# What the stand-in does, a step for each request.
+# What the stand-in says when fit asks it for the task's operations, and then for a tool from a menu.
+ANSWERS = ("documents: read document", "A")
+# What it then does, a step for each request.
 CALLS = (
     ("documents__read_document", {"document_id": "transcript"}),
     ("find_tools", {"query": "send a chat message"}),
@@ -25,10 +27,13 @@ CALLS = (
 
 async def show_fit(config: Path, out: Console) -> None:
     """Print what each request weighs as the agent wrote it, and as the model got it."""
-    steps = list(CALLS)
+    answers, steps = list(ANSWERS), list(CALLS)
     messages: list[JsonObject] = [{"role": "user", "content": TASK}]
 
     async def model(**sent: Any) -> JsonObject:
+        if "tools" not in sent:
+            out.print(plain(f"  fit asks what the task needs, in {itemise(sent).total_tokens:,} tokens: {answers[0]}"))
+            return {"choices": [{"message": {"role": "assistant", "content": answers.pop(0)}}]}
         names = [tool["function"]["name"] for tool in sent["tools"]]
         before, after = itemise(request), itemise(sent)
         out.print(plain(f"\n  The model gets {plural(len(names), 'tool')}: {', '.join(names)}"))

@@ -30,6 +30,7 @@ class LocalServer:
     window: int
     vocabulary: Vocabulary | None = None
     template: ChatTemplate | None = None
+    parameters: int = 0  # the model's size, which llama.cpp tells
 
     def model(self, name: str) -> Model:
         """The model as this server runs it. A client may have asked for it by another model's name."""
@@ -46,7 +47,8 @@ def ask_server(base_url: str, model: str, key: str = "") -> LocalServer | None:
     """
     server = _Server(base_url, model, key)
     if window := _llama_cpp_window(server):
-        return _llama_cpp(server, window)
+        parameters = value_at(_listed(server), "meta", "n_params")
+        return replace(_llama_cpp(server, window), parameters=parameters if isinstance(parameters, int) else 0)
     window = _listed_window(server) or _ollama_window(server) or _lm_studio_window(server)
     return LocalServer(window) if window else None
 
@@ -115,9 +117,13 @@ def _llama_cpp(server: _Server, window: int) -> LocalServer:
     return LocalServer(window, vocabulary, ChatTemplate(render, lambda text: len(tokens(text, special=True))))
 
 
-def _listed_window(server: _Server) -> int:
+def _listed(server: _Server) -> JsonObject:
     models = as_objects(server.get("/v1/models").get("data"))
-    entry = models[0] if len(models) == 1 else server.entry(models, "id")
+    return models[0] if len(models) == 1 else server.entry(models, "id")
+
+
+def _listed_window(server: _Server) -> int:
+    entry = _listed(server)
     return next(filter(None, (as_count(value_at(entry, *keys)) for keys in _WINDOW_KEYS)), 0)
 
 

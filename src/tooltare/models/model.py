@@ -22,6 +22,9 @@ NEWEST_CLAUDE = (5, 0)
 _CLAUDE = re.compile(r"claude|\b(?:opus|sonnet|haiku)(?:$|\[|-\d)")
 _OPENAI = re.compile(r"(?:^|[/.:_-])(?:gpt-?(?:\d|oss)|chatgpt|o[134](?:$|-)|codex-mini|computer-use)")
 _VERSION = re.compile(r"(?<![\d.])(\d)(?:[.-](\d{1,2}))?(?!\d)")
+SMALL_PARAMETERS = 15e9
+# Such as `4b`, `1.7B` or `8x7b`, but not the active share in `A3B`.
+_SIZE = re.compile(r"(?<![a-z\d.])(?:(\d{1,3})x|e)?(\d{1,4}(?:\.\d)?)b(?![a-z\d])", re.I)
 # The first match wins, so a distilled model's base comes before its teacher.
 OPEN_VOCABULARIES = (
     (r"qwen|qwq", "qwen3"),
@@ -73,6 +76,13 @@ class Model:
     def is_open(self) -> bool:
         """Whether anyone can serve it."""
         return self.family == "other" or "oss" in self.name.lower()
+
+    @property
+    def is_small(self) -> bool:
+        """Whether its server, or else its name, says that it has few parameters. A mixture of experts counts whole."""
+        named = (int(experts or 1) * float(billions) * 1e9 for experts, billions in _SIZE.findall(self.name))
+        parameters = (self.server.parameters if self.server else 0) or max(named, default=0)
+        return self.is_open and 0 < parameters <= SMALL_PARAMETERS
 
     @property
     def ceiling(self) -> int | None:

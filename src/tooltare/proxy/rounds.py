@@ -75,6 +75,8 @@ class Rounds:
         if fitter and len(data) <= MAX_BODY_BYTES:
             self._turn = await asyncio.to_thread(self._begin, fitter)
         try:
+            while self._turn and self._turn.question:
+                await self._ask(self._turn, self._turn.question)
             while (
                 response := await (self._remind() if self._turn and self._turn.reminding else self._round())
             ) is None:
@@ -121,25 +123,39 @@ class Rounds:
             assert turn
             return await self._streamed_reply(turn, reply, chunks)
 
+    async def _ask(self, turn: "Turn", question: bytes) -> None:
+        """Put a question to the model. The turn goes on whatever becomes of it."""
+        before, answer = (self._sent, self._status, self._received), b""
+        try:
+            with suppress(NoReplyError, aiohttp.ClientError):
+                await self._send_whole(question)
+                answer = self._readable()
+        finally:
+            self._hide_unused()
+            self._sent, self._status, self._received = before
+        await asyncio.to_thread(turn.told, answer)
+
+    async def _send_whole(self, body: bytes) -> tuple[aiohttp.ClientResponse, bytes]:
+        """Send a request of ours, and read its reply to the end."""
+        self._sent, self._status, self._received = Body(body), 0, BodyCopy()
+        async with await self._forwarder.send(self._request, self._headers(), _whole(body)) as reply:
+            self._status, self._received = reply.status, BodyCopy(reply.headers)
+            return reply, b"".join([chunk async for chunk in self._received.of(reply.content)])
+
     async def _remind(self) -> web.StreamResponse | None:
         """Send the turn's reminder. Unless its reply is taken, the reply before it stands, whatever went wrong."""
         turn = self._turn
         assert turn
         first = self._sent, self._status, self._received
-        self._sent, self._status, self._received = Body(turn.body), 0, BodyCopy()
         try:
             with suppress(NoReplyError, aiohttp.ClientError):
-                async with await self._forwarder.send(self._request, self._headers(), _whole(turn.body)) as reply:
-                    self._status, self._received = reply.status, BodyCopy(reply.headers)
-                    data = b"".join([chunk async for chunk in self._received.of(reply.content)])
+                reply, data = await self._send_whole(turn.body)
                 if reply.status < 300:
                     await asyncio.to_thread(turn.takes, self._readable())
         finally:
             if turn.reminding:  # also when the client has hung up, so that the turn is recorded as it stands
                 self._hidden.pop()
-                if 200 <= self._status < 300:
-                    self._is_allowed(self._status, unused=True)
-                    self._hide()
+                self._hide_unused()
                 self._sent, self._status, self._received = first
         if not turn.reminding:
             return await self._read_reply(reply, data)
@@ -226,6 +242,12 @@ class Rounds:
 
     def _hide(self) -> None:
         self._hidden.append(CapturedRound(self._sent, self._received.body()))
+
+    def _hide_unused(self) -> None:
+        """Count the latest request, whose reply the client will not get, if the server answered it."""
+        if 200 <= self._status < 300:
+            self._is_allowed(self._status, unused=True)
+            self._hide()
 
     def _readable(self) -> bytes:
         try:

@@ -29,7 +29,7 @@ async def test_a_change_that_the_user_only_talks_about_is_offered_after_a_go_ahe
         assert ("billing_delete_coupon" in rig.offered) == is_offered
 
 
-@pytest.mark.parametrize(("model", "is_found"), [("gpt-4.1", True), ("qwen3:4b", False)])
+@pytest.mark.parametrize(("model", "is_found"), [("gpt-4.1", True), ("qwen3:32b", False)])
 async def test_an_open_models_own_search_does_not_load_a_change_that_was_ruled_out(model, is_found):
     async with fitting(Chat(model)) as rig:
         await rig.turn([find("delete invoice")], [find("delete atlas"), call("bash")], user="How do I tidy up?")
@@ -42,7 +42,7 @@ async def test_an_open_models_own_search_does_not_load_a_change_that_was_ruled_o
 @pytest.mark.parametrize("has_system_prompt", [True, False])
 @pytest.mark.parametrize("kind", [Chat, Anthropic, Responses])
 async def test_only_an_open_model_gets_a_line_of_advice_at_the_end_of_its_system_prompt(kind, has_system_prompt):
-    for api, lines in ((kind("qwen3:4b"), 1), (kind(), 0)):
+    for api, lines in ((kind("qwen3:32b"), 1), (kind(), 0)):
         async with fitting(api) as rig:
             rig.history = api.user("Create a coupon")
             body = rig.body()
@@ -56,7 +56,7 @@ async def test_only_an_open_model_gets_a_line_of_advice_at_the_end_of_its_system
 
 async def test_only_an_open_model_is_shown_how_a_repositorys_name_is_split():
     fork = ("fork_repository", "Fork a repository.", {"type": "object", "properties": {"owner": {}, "repo": {}}})
-    for api, is_shown in ((Chat("qwen3:4b"), True), (Chat(), False)):
+    for api, is_shown in ((Chat("qwen3:32b"), True), (Chat(), False)):
         async with fitting(api, tools=[*TOOLS, fork]) as rig:
             await rig.turn(DONE, user="Fork the repository acme/shop")
             shown = [tool["function"]["name"] for tool in rig.sent["tools"] if "octo" in json.dumps(tool)]
@@ -66,11 +66,11 @@ async def test_only_an_open_model_is_shown_how_a_repositorys_name_is_split():
 @pytest.mark.parametrize(
     ("model", "words", "line"),
     [
-        ("qwen3:4b", "Get the forecast, and then create a meeting about it", "First: Get the forecast."),
+        ("qwen3:32b", "Get the forecast, and then create a meeting about it", "First: Get the forecast."),
         ("gpt-4.1", "Get the forecast, and then create a meeting about it", None),
-        ("qwen3:4b", "Get the forecast and get the invoice", None),
-        ("qwen3:4b", "Create a coupon and create a meeting", None),
-        ("qwen3:4b", "Get the forecast and run a shell command", None),
+        ("qwen3:32b", "Get the forecast and get the invoice", None),
+        ("qwen3:32b", "Create a coupon and create a meeting", None),
+        ("qwen3:32b", "Get the forecast and run a shell command", None),
     ],
 )
 async def test_an_open_model_is_told_to_make_a_look_up_before_the_action_that_may_need_it(model, words, line):

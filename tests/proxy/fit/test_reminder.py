@@ -11,7 +11,7 @@ from tests.proxy.fit.rig import TOOLS, call, find, fitting, prose, text
 from tooltare.models.reply import read_reply
 from tooltare.proxy.fit.reminder import FIRST_CALL, NAMED_CALL
 
-OPEN_MODEL = "qwen3:4b"
+OPEN_MODEL = "qwen3:32b"
 NO_ACCESS = "I'm unable to access your account."
 ASKED = "Create a coupon named SPRING for order 118"
 ORDER = {

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import cycle
 from typing import TYPE_CHECKING, Literal
 
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from tooltare.proxy.fit import pieces
 from tooltare.proxy.fit.apis.anthropic import BINDS_THINKING, LONG_CONTEXT_BETA
 from tooltare.proxy.fit.apis.base import Slot, replaced
 from tooltare.proxy.fit.picking import ToolPicker, arguments_of, query_of
+from tooltare.proxy.fit.questions import Question, Questions, choose_tools
 from tooltare.proxy.fit.reminder import Reminder, reminder_for, written_call
 from tooltare.proxy.fit.request import ClientRequest
 from tooltare.proxy.fit.rewrite import Rewrite
@@ -113,8 +115,38 @@ class Conversation:
             tokens=fitted.tokens,
             output_limit=fitted.output_limit or self.request.prompt.max_output or 0,
             fits=not self.window or fitted.tokens + MIN_OUTPUT <= self.window.ceiling,
-            may_remind=self._may_remind(),
+            may_remind=self._fitter.settings.remind and self._may_advise(),
         )
+
+    def questions(self) -> Questions | None:
+        """What to ask a small model about a short first message, for which search has found held-back tools.
+
+        Later the model would lack the context, and a server that caches one prompt would lose the conversation's.
+        """
+        request, messages = self.request, self.request.messages
+        if not (self._fitter.settings.ask and self._counter.model.is_small and self._may_advise()):
+            return None
+        if any(message.role == "assistant" for message in messages) or any(
+            request.dialect.chosen_tools(request.options)
+        ):
+            return None
+        words = list(filter(None, map(request.speaker.words, messages)))
+        found = any(tool.key in self._offer.optional for tool in self.state.tools)
+        if len(words) != 1 or len(words[0]) > LONG_CHARS or not found:
+            return None
+        return choose_tools(self._offer, self._fitter.search, words[0])
+
+    def question_body(self, question: Question) -> bytes:
+        request, dialect = self.request, self.request.dialect
+        options = dialect.question_options(
+            request.options, self._counter.model, question.output_limit, logprobs=question.wants_logprobs
+        )
+        writers = cycle((dialect.user_message, dialect.model_message))
+        return request.beside(options | {dialect.messages_key: [next(writers)(text) for text in question.texts]})
+
+    def pick_again(self, chosen: tuple[str, ...]) -> None:
+        """Start over, with the tools that the model chose in place of those that search found."""
+        self.state, self._last_sent, self._picked = State(chosen=chosen), State(), False
 
     def reminder(self, reply: Reply, sent: Outgoing) -> tuple[Reminder, Outgoing] | None:
         """The reminder for a reply that made no call, with its request, which gets no further reminder."""
@@ -250,11 +282,10 @@ class Conversation:
         parts = split_at_action(words) if len(words) <= LONG_CHARS else None
         return bool(parts and self._fitter.search.best_for(self._offer, parts[1]) & self._offer.optional.keys())
 
-    def _may_remind(self) -> bool:
+    def _may_advise(self) -> bool:
+        """Whether the model gets a small model's help, and is free to make a call."""
         request = self.request
-        if not (self.state.advised and self._fitter.settings.remind):
-            return False
-        return not (
+        return self.state.advised and not (
             request.prompt.stored or request.prompt.output_schema or request.dialect.forbids_calls(request.options)
         )
 

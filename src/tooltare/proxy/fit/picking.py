@@ -118,6 +118,9 @@ class ToolPicker:
         # A conversation that is met in the middle is searched for its task, and for what was asked last.
         for text in dict.fromkeys([*words[:1], *words[-2:]]):
             winners = self.search.winners(self.offer, text, {*sent, *wanted}, opening=opening and not state.seen)
+            if state.chosen and not state.seen:
+                costly = filter(self.offer.is_costly, winners)
+                winners = [*self.search.named(self.offer, text), *state.chosen, *costly]
             start = text[:MAX_READ_CHARS]
             agreed = [key for key in state.ruled_out if agrees_to(start, key)]
             state = replace(state, ruled_out=tuple(key for key in winners if rules_out(start, key)))

@@ -19,7 +19,7 @@ from tooltare.errors import TooltareError
 from tooltare.jsondata import JsonObject, as_string, as_text, mend
 from tooltare.models.prompt import Block, Definition, Prompt, Role, Text
 from tooltare.models.request import READERS, read_prompt
-from tooltare.proxy.fit.apis.base import Dialect, Slot, WireTool, tool_key
+from tooltare.proxy.fit.apis.base import Dialect, Slot, WireTool, tool_key, without
 
 CACHED_BYTES = 2**26  # of messages; their parsed forms take about three times as much
 CACHED_TOOL_LISTS = 16
@@ -149,7 +149,12 @@ class ClientRequest:
         """The body with these fields changed. All else keeps its bytes, and with no change so does the whole."""
         if not changes:
             return self.body
-        fields = self.fields | changes
+        return self.beside(self.fields | changes)
+
+    def beside(self, fields: JsonObject) -> bytes:
+        """The body of another request to the same URL."""
+        if self.envelope and "model" not in self.fields:
+            fields = without(fields, "model")
         return msgspec.json.encode(fields if self.envelope is None else self.envelope | {"request": fields})
 
 

@@ -53,6 +53,11 @@ COSTLY_SCORE = 0.7
 MAX_READ_CHARS = 4000
 # Without the search model a score lacks its part for meaning. This puts it on the same scale.
 LEXICAL_SCALE = 2.0
+# A small model chooses among this many tools for an operation, which are within this of the best score.
+MAX_CANDIDATES = 6
+CANDIDATE_GAP = 0.3
+# So many of the best hits are weighed by the ids and verbs in the user's words.
+MAX_WEIGHED = 40
 MAX_FOUND = 6
 MAX_ALSO_NAMED = 40
 # Search reads the meaning of about this much, so the end of a longer message is searched too.
@@ -107,7 +112,7 @@ class ToolSearch:
                 return []
             return keys if opening or _is_needed(ranking, tools[0], has_shell=offer.is_known) else []
 
-        picked = self._named(offer, words[:MAX_READ_CHARS])
+        picked = self.named(offer, words[:MAX_READ_CHARS])
         ending = _as_query(words.rpartition("\n\n")[2][-LONG_CHARS:])
         for text in [plain, ending] if len(plain) > LONG_CHARS else [plain]:
             ranking = self._finder.rank(indexed.catalog, text)
@@ -122,6 +127,22 @@ class ToolSearch:
                 groups += [wanted(found, best)] if _asks_for_a_tool(found) else []
             picked += [key for keys in zip_longest(*groups) for key in keys if key]
         return list(dict.fromkeys(picked))[:MAX_PICKED]
+
+    def candidates(self, offer: Offer, words: str, operation: str) -> dict[str, float]:
+        """The tools that may do an operation, which a model wrote for the user's words, with their scores, best first.
+
+        The operation has the tool's verb and the words have the context, so each counts half.
+        """
+        indexed, plain = self._index(offer), _as_query(words)
+        whole, part = (self._finder.rank(indexed.catalog, text) for text in (plain, operation))
+        means = (whole.scores + part.scores) * _scale(whole) / 2
+        scores: dict[str, float] = {}
+        for row in (-means).argsort(kind="stable")[:MAX_WEIGHED]:
+            tool = indexed.catalog.tools[row]
+            if means[row] > 0 and not offer.is_costly(key := indexed.keys[tool]):
+                scores.setdefault(key, float(means[row]) + _leaning(tool, plain))
+        best = sorted(scores, key=lambda key: -scores[key])[:MAX_CANDIDATES]
+        return {key: scores[key] for key in best if scores[key] >= scores[best[0]] - CANDIDATE_GAP}
 
     def best_for(self, offer: Offer, step: str, gap: float = STEP_GAP) -> set[str]:
         """The tools that may serve a task, or one of its steps. There are none for a detail or for small talk."""
@@ -147,7 +168,7 @@ class ToolSearch:
         others = [key for key in indexed.keys_of([hit.tool for hit in ranking.hits]) if key not in keys]
         return Found(keys, others[:MAX_FOUND])
 
-    def _named(self, offer: Offer, words: str) -> list[str]:
+    def named(self, offer: Offer, words: str) -> list[str]:
         """The tools that a text names as the client spells them. A name such as `task` may be only a word."""
         return [word for word in pieces(words) if word in offer.optional and code_like(word)]
 
@@ -197,17 +218,25 @@ def _as_query(words: str) -> str:
     return with_tool_verbs(without_values(words))
 
 
+def _scale(ranking: "Ranking") -> float:
+    return LEXICAL_SCALE if ranking.confidence.cosine is None else 1
+
+
 def _score(hit: "Hit", ranking: "Ranking") -> float:
-    return hit.score * (LEXICAL_SCALE if ranking.confidence.cosine is None else 1)
+    return hit.score * _scale(ranking)
+
+
+def _leaning(tool: Tool, words: str) -> float:
+    """What the values and verbs in the user's words add to a tool's score."""
+    return evidence_for(tool, words) - penalty(tool.name, words)
 
 
 def _clear(ranking: "Ranking", words: str, gap: float, servers: Collection[str] = ()) -> list[Tool]:
     """The hits that are named, or within `gap` of the best score. Those of `servers` are favoured."""
-
-    def leaning(tool: Tool) -> float:
-        return evidence_for(tool, words) - penalty(tool.name, words) + SAME_SERVER * (tool.server in servers)
-
-    scores = {hit.tool: _score(hit, ranking) + leaning(hit.tool) for hit in ranking.hits}
+    scores = {
+        hit.tool: _score(hit, ranking) + _leaning(hit.tool, words) + SAME_SERVER * (hit.tool.server in servers)
+        for hit in ranking.hits
+    }
     best = max(scores.values(), default=0)
     likely = {tool.server for tool, score in scores.items() if score >= SERVER_SHARE * best}
     clear = [tool for tool, score in scores.items() if score >= best - gap and tool.server in likely]

@@ -16,6 +16,7 @@ from tooltare.models.reply import read_reply, reply_of
 from tooltare.proxy.fit.apis import dialect_for
 from tooltare.proxy.fit.apis.anthropic import BINDING_ERROR
 from tooltare.proxy.fit.conversation import Conversation, Outgoing
+from tooltare.proxy.fit.questions import Questions, Response
 from tooltare.proxy.fit.reminder import Reminder
 from tooltare.proxy.fit.stream import ReplyStream, parsed
 from tooltare.text import summary
@@ -32,7 +33,9 @@ GAVE_UP = "I could not find a tool for this."
 
 
 class Turn:
-    """Send `body`, with `betas` added to the `anthropic-beta` header, and hand the server's reply to one of these:
+    """While there is a `question`, send it and hand its whole reply to `told`, or nothing if the request failed.
+
+    Then send `body`, with `betas` added to the `anthropic-beta` header, and hand the server's reply to one of these:
 
     - `refused`, for an error. If it returns True, send `body` again. Otherwise pass the error on.
     - `answered`, for a whole reply. It returns the client's reply, or None to have `body` sent again.
@@ -57,12 +60,16 @@ class Turn:
         self._first_reply: bytes | None = None  # the one before the reminder, unless it was streamed
         self._written: ToolCall | None = None  # the call that the last reply has only as text
         self._asked_again = False
+        self._questions: Questions | None = None
+        self.question: bytes | None = None
         self._unsent = b""  # a round's last event, if no blank line followed it
         if dialect := dialect_for(path):
             with self._failing_open():
                 self._conversation = Conversation(fitter, fitter.reader.read(dialect, body, path), key, betas)
                 self._stream = ReplyStream(dialect)
                 self._next_round()
+                self._questions = self._conversation.questions()
+                self._next_question(None)
 
     @property
     def body(self) -> bytes:
@@ -99,6 +106,12 @@ class Turn:
     def complete(self) -> bool:
         """The stream has had its last event, though its connection may still be open."""
         return bool(self._stream and self._stream.complete)
+
+    def told(self, data: bytes) -> None:
+        assert self._conversation
+        with self._failing_open():
+            logprobs = self._conversation.request.dialect.first_logprobs(as_object(parsed(data)))
+            self._next_question(Response(read_reply(data).text, logprobs))
 
     def refused(self, status: int, data: bytes) -> bool:
         conversation, text, before = self._conversation, data.decode(errors="replace"), self._out
@@ -239,6 +252,18 @@ class Turn:
         self._out = before
         return False
 
+    def _next_question(self, response: Response | None) -> None:
+        assert self._conversation
+        if (questions := self._questions) is None:
+            return
+        try:
+            self.question = self._conversation.question_body(questions.send(response) if response else next(questions))
+        except StopIteration as end:
+            self.question = None
+            if end.value:
+                self._conversation.pick_again(end.value)
+                self._next_round()
+
     def _next_round(self, *, as_it_came: bool = False) -> None:
         assert self._conversation and self._stream
         self._out = self._conversation.as_it_came() if as_it_came else self._conversation.outgoing()
@@ -265,7 +290,7 @@ class Turn:
             cause = summary(str(error), 200)
         elif self._conversation is None:
             cause = "its shape is not known"
-        self._out = self._original
+        self._out, self.question = self._original, None
         if self._conversation is None:
             self._fitter.say_once(f"fit sent a request as it came, because {cause}.")
         elif not self._conversation.state.stopped:

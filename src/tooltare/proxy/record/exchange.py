@@ -39,7 +39,7 @@ class CapturedExchange(msgspec.Struct, frozen=True, kw_only=True):
     original: Body | None = None  # under `fit`, the request as the client sent it
     rounds: tuple[CapturedRound, ...] = ()  # under `fit`, the rounds before this request
     ceiling: int | None = None  # under `fit`, the context window that it worked to
-    unused: bool = False  # under `fit`, a reply to a reminder that the client will not get
+    unused: bool = False  # under `fit`, a reply to a question or a reminder that the client will not get
 
 
 class Origin(msgspec.Struct, frozen=True, kw_only=True):

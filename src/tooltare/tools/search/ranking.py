@@ -7,7 +7,7 @@ import math
 import re
 import threading
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -137,7 +137,8 @@ class Ranking:
     hits: list[Hit]
     confidence: Confidence
     steps: list[str]  # the parts of a task that asks for several things
-    step_winners: tuple[Tool, ...] = ()  # the best tool for each step of a request for several things
+    step_winners: tuple[Tool, ...]  # the best tool for each step of a request for several things
+    scores: Floats = field(compare=False)  # of every tool, in the catalog's order
 
 
 class SearchIndex:
@@ -170,7 +171,8 @@ class SearchIndex:
             for row in rows
         ]
         confidence = self._confidence(query, by_term, rows[:3], parts.get("meaning"))
-        return Ranking(hits, confidence, query.steps, self._step_winners(query, scores, meaning) if hits else ())
+        step_winners = self._step_winners(query, scores, meaning) if hits else ()
+        return Ranking(hits, confidence, query.steps, step_winners, scores)
 
     def _step_winners(self, query: Query, overall: Floats, meaning: Meaning | None) -> tuple[Tool, ...]:
         """Each step is ranked by itself. The whole request breaks near-ties, since it often names the server."""

@@ -14,6 +14,10 @@ type JsonPath = tuple[str | int, ...]
 
 # Between the text of a hidden round, which a stream has already shown, and the text of the next round.
 PARAGRAPH = "\n\n"
+_NOT_FOR_QUESTIONS = (
+    *("stream", "stream_options", "thinking", "context_management"),
+    *("tool_choice", "parallel_tool_calls", "toolConfig", "tool_config"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,6 +168,21 @@ class Dialect(ABC):
 
     def user_message(self, text: str) -> JsonObject:
         return {"role": "user", "content": text}
+
+    def model_message(self, text: str) -> JsonObject:
+        return {"role": "assistant", "content": text}
+
+    def question_options(self, body: JsonObject, model: Model, limit: int, *, logprobs: bool) -> JsonObject:
+        """The top-level fields of a short request without tools, for one whole reply.
+
+        The client's other fields stay, since they may say where a request may go and whether it may be stored.
+        """
+        kept = without(body, *_NOT_FOR_QUESTIONS)
+        return kept | self.with_output_limit(kept, limit) | {"temperature": 0}
+
+    def first_logprobs(self, reply: JsonObject) -> dict[str, float]:
+        """The log probabilities of the likeliest first tokens of a whole reply, where it has them."""
+        return {}
 
     def wants_several_replies(self, body: JsonObject) -> bool:
         return False

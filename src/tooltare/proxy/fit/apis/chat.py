@@ -4,13 +4,15 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import override
 
-from tooltare.jsondata import JsonObject, as_count, as_object, as_objects, as_string, as_text, object_at
+from tooltare.jsondata import JsonObject, as_count, as_object, as_objects, as_string, as_text, object_at, value_at
 from tooltare.models import openai
+from tooltare.models.model import Model
 from tooltare.models.prompt import Role, ToolCall
 from tooltare.proxy.fit.apis.base import PARAGRAPH, Dialect, OwnResult, Slot, Splicer, WireTool, text_slots, without
 
 # Models that think between calls want this text back.
 _REASONING = ("reasoning_content", "reasoning")
+_TOP_LOGPROBS = 8
 
 
 class ChatDialect(Dialect):
@@ -60,6 +62,19 @@ class ChatDialect(Dialect):
     @override
     def with_output_limit(self, body: JsonObject, limit: int) -> JsonObject:
         return {key: limit for key in ("max_completion_tokens", "max_tokens") if body.get(key)} or {"max_tokens": limit}
+
+    @override
+    def question_options(self, body: JsonObject, model: Model, limit: int, *, logprobs: bool) -> JsonObject:
+        options = super().question_options(body, model, limit, logprobs=logprobs)
+        if model.server and model.server.template:  # llama.cpp, where a thinking model would use up the limit
+            options["chat_template_kwargs"] = as_object(body.get("chat_template_kwargs")) | {"enable_thinking": False}
+        return options | {"logprobs": True, "top_logprobs": _TOP_LOGPROBS} if logprobs else options
+
+    @override
+    def first_logprobs(self, reply: JsonObject) -> dict[str, float]:
+        tokens = (t for c in as_objects(reply.get("choices")) for t in as_objects(value_at(c, "logprobs", "content")))
+        entries = as_objects(next(tokens, {}).get("top_logprobs"))
+        return {as_string(e.get("token")): e["logprob"] for e in entries if isinstance(e.get("logprob"), int | float)}
 
     @override
     def result_messages(self, results: Sequence[OwnResult]) -> list[JsonObject]:

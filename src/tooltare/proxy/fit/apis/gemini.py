@@ -6,6 +6,7 @@ from functools import cache
 from typing import Any, override
 
 from tooltare.jsondata import JsonObject, as_count, as_object, as_objects, as_string, as_text, strings_at
+from tooltare.models.model import Model
 from tooltare.models.prompt import Role
 from tooltare.proxy.fit.apis.base import (
     PARAGRAPH,
@@ -95,6 +96,16 @@ class GeminiDialect(Dialect):
     @override
     def user_message(self, text: str) -> JsonObject:
         return {"role": "user", "parts": [{"text": text}]}
+
+    @override
+    def model_message(self, text: str) -> JsonObject:
+        return {"role": "model", "parts": [{"text": text}]}
+
+    @override
+    def question_options(self, body: JsonObject, model: Model, limit: int, *, logprobs: bool) -> JsonObject:
+        options = without(super().question_options(body, model, limit, logprobs=logprobs), "temperature")
+        key = _key(options, "generationConfig")
+        return options | {key: options[key] | {"temperature": 0}}
 
     @override
     def wants_several_replies(self, body: JsonObject) -> bool:

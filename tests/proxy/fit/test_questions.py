@@ -1,0 +1,142 @@
+"""Asking a small model which tools its first message needs."""
+
+import json
+import re
+
+import pytest
+from aiohttp import web
+
+from tests.proxy.fit.providers import Anthropic, Chat, Gemini, Refusal, Responses
+from tests.proxy.fit.rig import call, fitting, prose, text
+
+SMALL_MODEL = "qwen3:4b"
+ASKED = "Sort out the coupon and the refund"
+PLAN = [text("billing: create coupon")]
+DONE = [text("Done.")]
+
+
+@pytest.fixture(params=[Chat, Anthropic, Responses, Gemini])
+def api(request):
+    return request.param(SMALL_MODEL)
+
+
+def letter_of(name, body):
+    """In the last menu, since the examples have menus too."""
+    return re.findall(rf"([A-F])\. {name}:", json.dumps(body))[-1]
+
+
+def choosing(name):
+    return lambda body: [text(letter_of(name, body))]
+
+
+def picked(rig):
+    return [name for name in rig.offered if name not in ("bash", "find_tools")]
+
+
+async def picked_by_search(api, user=ASKED):
+    async with fitting(type(api)(SMALL_MODEL), fit={"ask": False}) as rig:
+        await rig.turn(DONE, user=user)
+        return picked(rig)
+
+
+async def test_it_gets_the_tool_that_it_chose_and_the_client_sees_nothing_of_the_questions(api, stream):
+    async with fitting(api, stream=stream) as rig:
+        made = call("billing_create_coupon")
+        assert await rig.turn(PLAN, choosing("billing create coupon"), [made], user=ASKED) == [made[1:]]
+        assert picked(rig) == ["billing_create_coupon"] != await picked_by_search(api)
+        assert rig.text == "" and len(rig.kept[-1].rounds) == 2
+        for question in rig.provider.accepted[:2]:
+            assert ASKED in json.dumps(question) and "tools" not in question and api.output_limit(question) < 100
+
+        await rig.restart()
+        await rig.turn(DONE)
+        del rig.provider.accepted[:2]
+        assert (rig.breaks(), rig.provider.refused, rig.said) == ([], [], [])
+
+
+async def test_each_operation_gets_a_tool_and_the_first_stands_last():
+    async with fitting(Chat(SMALL_MODEL)) as rig:
+        plan = [text("1. billing: get refund\n2. billing: create coupon")]
+        await rig.turn(plan, choosing("billing get refund"), choosing("billing create coupon"), DONE, user=ASKED)
+        assert picked(rig) == ["billing_create_coupon", "billing_get_refund"]
+
+
+@pytest.mark.parametrize(("logprob", "sent"), [(-12, ["billing_get_coupon"]), (-0.1, ["billing_create_coupon"])])
+async def test_a_sure_choice_overrules_search_and_a_doubtful_one_does_not(logprob, sent):
+    def choice(body):
+        said, other = (letter_of(f"billing {verb} coupon", body) for verb in ("get", "create"))
+        top = [{"token": said, "logprob": 0}, {"token": other, "logprob": logprob}, {"token": "I", "logprob": -20}]
+        first = {"message": {"content": said}, "logprobs": {"content": [{"token": said, "top_logprobs": top}]}}
+        return web.json_response({"choices": [first]})
+
+    async with fitting(Chat(SMALL_MODEL)) as rig:
+        await rig.turn(PLAN, choice, DONE, user="Sort out the coupon")
+        assert picked(rig) == sent
+
+
+def refuse(body):
+    raise Refusal("no", 400)
+
+
+@pytest.mark.parametrize("plan", [refuse, [text("")], [text("Sorry, I can't help.")], [call("bash")]])
+async def test_search_decides_if_the_model_gives_no_operation(api, stream, plan):
+    async with fitting(api, stream=stream) as rig:
+        assert await rig.turn(plan, DONE, user=ASKED) == []
+        assert picked(rig) == await picked_by_search(api)
+        assert (rig.text, rig.said, len(rig.kept[-1].rounds)) == ("Done.", [], int(plan is not refuse))
+
+
+@pytest.mark.parametrize("choice", [refuse, [text("Z")], [text("A tool is not needed.")]])
+async def test_the_operation_decides_if_the_model_gives_no_letter_of_the_menu(choice):
+    async with fitting(Chat(SMALL_MODEL)) as rig:
+        await rig.turn(PLAN, choice, DONE, user="Sort out the coupon")
+        assert picked(rig) == ["billing_create_coupon"]
+
+
+async def test_a_chosen_change_that_the_user_ruled_out_is_held_back():
+    async with fitting(Chat(SMALL_MODEL)) as rig:
+        user = "Should I delete the coupon?"
+        await rig.turn([text("billing: delete coupon")], choosing("billing delete coupon"), DONE, user=user)
+        assert picked(rig) == []
+
+
+async def test_a_tool_that_the_user_names_is_sent_whatever_the_model_chose():
+    async with fitting(Chat(SMALL_MODEL)) as rig:
+        await rig.turn(PLAN, choosing("billing create coupon"), DONE, user=f"{ASKED}, after garden_get_compost")
+        assert set(picked(rig)) == {"billing_create_coupon", "garden_get_compost"}
+
+
+async def test_a_question_keeps_the_fields_that_say_where_the_users_words_may_go():
+    async with fitting(Chat(SMALL_MODEL), stream=True) as rig:
+        private = {"provider": {"zdr": True}, "store": False}
+        rig.extra = private | {"tool_choice": "auto", "stream_options": {"include_usage": True}, "temperature": 1}
+        await rig.turn([text("")], DONE, user=ASKED)
+        question = rig.provider.accepted[0]
+        assert question.pop("messages") and question.pop("max_tokens")
+        assert question == private | {"model": SMALL_MODEL, "temperature": 0}
+
+
+@pytest.mark.parametrize(
+    ("model", "user", "extra"),
+    [
+        ("qwen3:32b", ASKED, {}),
+        ("gpt-4.1", ASKED, {}),
+        (SMALL_MODEL, "Hello!", {}),
+        (SMALL_MODEL, f"{prose('log', 200)}\n\n{ASKED}", {}),
+        (SMALL_MODEL, ASKED, {"tool_choice": "none"}),
+        (SMALL_MODEL, ASKED, {"tool_choice": {"type": "function", "function": {"name": "billing_get_coupon"}}}),
+    ],
+    ids=["large", "closed", "small talk", "long", "no calls", "forced call"],
+)
+async def test_nothing_is_asked(model, user, extra):
+    async with fitting(Chat(model)) as rig:
+        rig.extra = extra
+        await rig.turn(DONE, user=user)
+        assert "tools" in rig.sent
+
+
+async def test_nothing_is_asked_about_a_later_message():
+    async with fitting(Chat(SMALL_MODEL)) as rig:
+        await rig.turn(DONE, user="Hello!")
+        await rig.turn(DONE, user="Create a coupon for billing")
+        assert "billing_create_coupon" in picked(rig)
