@@ -144,7 +144,7 @@ class Conversation:
         writers = cycle((dialect.user_message, dialect.model_message))
         return request.beside(options | {dialect.messages_key: [next(writers)(text) for text in question.texts]})
 
-    def pick_again(self, chosen: tuple[str, ...]) -> None:
+    def pick_again(self, chosen: tuple[tuple[str, ...], ...]) -> None:
         """Start over, with the tools that the model chose in place of those that search found."""
         self.state, self._last_sent, self._picked = State(chosen=chosen), State(), False
 
@@ -152,8 +152,7 @@ class Conversation:
         """The reminder for a reply that made no call, with its request, which gets no further reminder."""
         if self.window and sent.tokens + 2 * REMINDER_OUTPUT > self.window.ceiling:
             return None
-        keys = [tool.key for tool in self.state.tools]
-        if not (found := reminder_for(self.request, self._offer, self._fitter.search, keys, reply)):
+        if not (found := reminder_for(self.request, self._offer, self._fitter.search, self.state, reply)):
             return None
         rewrite = Rewrite(self._fitter.reader, self.request, self._offer, self.state, found.line)
         limit = min(sent.output_limit or REMINDER_OUTPUT, REMINDER_OUTPUT)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import msgspec
 from msgspec.structs import replace
@@ -120,7 +121,7 @@ class ToolPicker:
             winners = self.search.winners(self.offer, text, {*sent, *wanted}, opening=opening and not state.seen)
             if state.chosen and not state.seen:
                 costly = filter(self.offer.is_costly, winners)
-                winners = [*self.search.named(self.offer, text), *state.chosen, *costly]
+                winners = [*self.search.named(self.offer, text), *chain(*state.chosen), *costly]
             start = text[:MAX_READ_CHARS]
             agreed = [key for key in state.ruled_out if agrees_to(start, key)]
             state = replace(state, ruled_out=tuple(key for key in winners if rules_out(start, key)))

@@ -29,9 +29,9 @@ UNCHOSEN = -2.0
 CHOICE_GAP = 0.04
 
 _PLAN = (
-    "Say which API calls a request needs. Write one line for each call, in order, in general words: the service, a verb"
-    " and the kind of thing. Leave out names, ids and other values. Most requests need one call, so write a second line"
-    " only if the request asks for a second thing."
+    "Say which API calls a request needs. Write one line for each call, in order, in general words: the service as the"
+    " request calls it, a verb and the kind of thing. Leave out names, ids and other values. Write one line if the request"
+    " asks for one thing, and two lines if it asks for two."
 )
 _PLAN_EXAMPLES = (
     ("Am I free on Thursday at three?", "calendar: list events"),
@@ -48,6 +48,11 @@ _PLAN_EXAMPLES = (
         "AWS: reboot instance",
     ),
     ("Will I need an umbrella in Oslo tomorrow? I'm flying there at noon and want to pack.", "weather: get forecast"),
+    (
+        "Open the router in our office network and show me its firewall rules",
+        "office network: open router\noffice network: list firewall rules",
+    ),
+    ("anything about the picnic on the family board? I missed a few days", "family board: search posts"),
     ("Skip this song, and put milk on my shopping list.", "music player: play next track\nshopping list: add item"),
     ("I need a new playlist for running, named Tempo. Make it private.", "music player: create playlist"),
 )
@@ -100,17 +105,17 @@ class Response:
     logprobs: Mapping[str, float] = field(default_factory=dict)  # of the likeliest first tokens
 
 
-type Questions = Generator[Question, Response, tuple[str, ...]]
+type Questions = Generator[Question, Response, tuple[tuple[str, ...], ...]]
 
 
 def choose_tools(offer: Offer, search: ToolSearch, words: str) -> Questions:
-    """Yields each question and is sent its response. Returns the tools in the order of use, or none to go by search."""
+    """Yields each question and is sent its response. Returns each operation's tools, or none to go by search."""
     services = f"\nThe services include: {summary(offer.index, SERVICES_CHARS)}."
     examples = [(f"Request: {request}", plan) for request, plan in _PLAN_EXAMPLES]
     plan = yield _question(_PLAN + services, examples, f"Request: {words}", PLAN_OUTPUT)
     operations = list(dict.fromkeys(" ".join(found) for found in _OPERATION.findall(plan.text)))[:MAX_OPERATIONS]
     examples = [(_menu(entries, request), letter) for request, entries, letter in _CHOICE_EXAMPLES]
-    chosen: list[str] = []
+    chosen: list[tuple[str, ...]] = []
     for operation in operations:
         scores = search.candidates(offer, words, operation)
         if len(scores) > 1:
@@ -118,8 +123,9 @@ def choose_tools(offer: Offer, search: ToolSearch, words: str) -> Questions:
             choice = yield _question(_CHOICE, examples, menu, CHOICE_OUTPUT, wants_logprobs=True)
             scores = _weighed(scores, choice)
         best = max(scores.values(), default=0)
-        chosen += sorted((key for key in scores if scores[key] >= best - CHOICE_GAP), key=lambda key: -scores[key])
-    return tuple(dict.fromkeys(chosen))
+        near = (key for key in scores if scores[key] >= best - CHOICE_GAP)
+        chosen.append(tuple(sorted(near, key=lambda key: -scores[key])))
+    return tuple(dict.fromkeys(filter(None, chosen)))
 
 
 def _question(

@@ -20,6 +20,7 @@ from tooltare.proxy.fit.offer import Offer
 from tooltare.proxy.fit.picking import arguments_of
 from tooltare.proxy.fit.request import ClientRequest, Message
 from tooltare.proxy.fit.search import CLEAR_GAP, LONG_CHARS, ToolSearch
+from tooltare.proxy.fit.state import State
 from tooltare.proxy.fit.stream import parsed
 from tooltare.proxy.fit.user_words import holds_back, is_risky, is_statement, penalty
 from tooltare.text import compact_json
@@ -75,9 +76,10 @@ class Reminder:
 
 
 def reminder_for(
-    request: ClientRequest, offer: Offer, search: ToolSearch, sent: Collection[str], reply: Reply
+    request: ClientRequest, offer: Offer, search: ToolSearch, state: State, reply: Reply
 ) -> Reminder | None:
-    """The reminder for a reply that made no call, if it needs one. `sent` are the tools that the model had."""
+    """The reminder for a reply that made no call, if it needs one."""
+    sent = [tool.key for tool in state.tools]
     spoken = [(at, words) for at, words in enumerate(map(request.speaker.words, request.messages)) if words]
     reply = replace(reply, text=reply.text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
     if not spoken or request.messages[-1].role == "assistant" or _stopped_on_purpose(reply.text):
@@ -89,20 +91,24 @@ def reminder_for(
     steps = [step for step in steps_of(words) if not is_statement(step)]
     as_text = call_left_as_text(reply, Prompt("chat", "", tuple(tool.definition for tool in offer.tools.values())))
     named = _named_tools(reply.text, offer, sent)
+    chosen = state.chosen if len(spoken) == 1 else ()
     if not (called := _called(since)):
         is_left_out = named or as_text or _talks_of_a_call(reply.text)
-        line = _first_call(offer, named, search.best_for(offer, words).intersection(sent)) if is_left_out else None
+        found = search.best_for(offer, words).intersection(sent)
+        line = _first_call(offer, named or set(chosen[0] if chosen else ()), found) if is_left_out else None
     elif any(_is_off_limits(key, offer) for key in called):
         return None  # one such call may have done every step
+    elif len(chosen) == len(steps):
+        line = _next_step(words, dict(zip(steps, map(set, chosen), strict=True)), called, sent, named)
     else:
         line = _next_step(words, {step: search.best_for(offer, step) for step in steps}, called, sent, named)
     if line is None:
         return None
     earlier = _called(request.messages)
+    fitting = set().union(*chosen, *(search.best_for(offer, text, CLEAR_GAP) for text in (words, *steps)))
     allowed = frozenset(
         key
-        for text in (words, *steps)
-        for key in search.best_for(offer, text, CLEAR_GAP) - called
+        for key in fitting - called
         if not (_is_off_limits(key, offer) or penalty(key, words))
         # A change that was asked for before may have been made already, or denied.
         if key not in earlier or sounds_read_only(key)

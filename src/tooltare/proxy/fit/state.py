@@ -62,7 +62,7 @@ class State(msgspec.Struct, frozen=True, omit_defaults=True):
     holding: bool = False  # some tools are held back
     advised: bool = False  # the system prompt ends with a line of advice for a small model
     stepwise: frozenset[int] = frozenset()  # the messages that end with advice to make their look-up first
-    chosen: tuple[str, ...] = ()  # the tools that a small model chose for the first message, in the order of use
+    chosen: tuple[tuple[str, ...], ...] = ()  # a small model's tools for each operation of the first message
     tools: tuple[SentTool, ...] = ()  # in the order in which they are sent
     pending: tuple[str, ...] = ()  # found in the last reply, and to be added with the next request
     ruled_out: tuple[str, ...] = ()  # found for the user's last message, which did not want their change made
