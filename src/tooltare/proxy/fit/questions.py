@@ -13,8 +13,10 @@ from string import ascii_uppercase
 
 from tooltare.proxy.fit.offer import Offer
 from tooltare.proxy.fit.search import ToolSearch
+from tooltare.proxy.fit.user_words import is_one_clause
+from tooltare.proxy.fit.values import lacks_id
 from tooltare.text import summary
-from tooltare.tools.search.words import spaced
+from tooltare.tools.search.words import sounds_read_only, spaced, steps_of
 
 MAX_OPERATIONS = 4
 PLAN_OUTPUT = 48
@@ -30,8 +32,8 @@ CHOICE_GAP = 0.04
 
 _PLAN = (
     "Say which API calls a request needs. Write one line for each call, in order, in general words: the service as the"
-    " request calls it, a verb and the kind of thing. Leave out names, ids and other values. Write one line if the request"
-    " asks for one thing, and two lines if it asks for two."
+    " request calls it, a verb and the kind of thing. Leave out names, ids and other values. Most requests need one"
+    " call, so write a second line only if the request asks for a second thing."
 )
 _PLAN_EXAMPLES = (
     ("Am I free on Thursday at three?", "calendar: list events"),
@@ -52,7 +54,7 @@ _PLAN_EXAMPLES = (
         "Open the router in our office network and show me its firewall rules",
         "office network: open router\noffice network: list firewall rules",
     ),
-    ("anything about the picnic on the family board? I missed a few days", "family board: search posts"),
+    ("I was away for a few days, what's new on the family board?", "family board: read posts"),
     ("Skip this song, and put milk on my shopping list.", "music player: play next track\nshopping list: add item"),
     ("I need a new playlist for running, named Tempo. Make it private.", "music player: create playlist"),
 )
@@ -116,16 +118,36 @@ def choose_tools(offer: Offer, search: ToolSearch, words: str) -> Questions:
     operations = list(dict.fromkeys(" ".join(found) for found in _OPERATION.findall(plan.text)))[:MAX_OPERATIONS]
     examples = [(_menu(entries, request), letter) for request, entries, letter in _CHOICE_EXAMPLES]
     chosen: list[tuple[str, ...]] = []
-    for operation in operations:
-        scores = search.candidates(offer, words, operation)
+    for operation, step in _with_steps(offer, search, words, operations):
+        scores = search.candidates(offer, words, operation, step or words, {keys[0] for keys in chosen})
+        if not chosen:
+            scores = _without_blind_reads(offer, scores, words)
         if len(scores) > 1:
-            menu = _menu([_entry(offer, key) for key in scores], words, operation if len(operations) > 1 else "")
+            menu = _menu([_entry(offer, key) for key in scores], words, step)
             choice = yield _question(_CHOICE, examples, menu, CHOICE_OUTPUT, wants_logprobs=True)
             scores = _weighed(scores, choice)
-        best = max(scores.values(), default=0)
-        near = (key for key in scores if scores[key] >= best - CHOICE_GAP)
-        chosen.append(tuple(sorted(near, key=lambda key: -scores[key])))
-    return tuple(dict.fromkeys(filter(None, chosen)))
+        if ranked := sorted(scores, key=lambda key: -scores[key]):
+            chosen.append(tuple(key for key in ranked if scores[key] >= scores[ranked[0]] - CHOICE_GAP))
+    return tuple(chosen)
+
+
+def _with_steps(offer: Offer, search: ToolSearch, words: str, operations: Sequence[str]) -> list[tuple[str, str]]:
+    """Each of several operations with the user's own words for it, since the model's are often too general."""
+    if len(operations) < 2:
+        return [(operation, "") for operation in operations]
+    if is_one_clause(words):  # the model has split one thing, so its words would mislead
+        return [("", "")]
+    steps = [step.strip() for step in steps_of(words)]
+    if len(steps) > len(operations):
+        steps = [search.step_for(offer, steps, operation) for operation in operations]
+    return list(zip(operations, steps if len(set(steps)) == len(operations) else operations, strict=True))
+
+
+def _without_blind_reads(offer: Offer, scores: dict[str, float], words: str) -> dict[str, float]:
+    """A first call can't read a thing by an id that the user has not given. The model would make one up."""
+    blind = {key for key in scores if sounds_read_only(key) and lacks_id(offer.tools[key].definition.schema, words)}
+    has_other_read = any(map(sounds_read_only, scores.keys() - blind))
+    return {key: score for key, score in scores.items() if not (has_other_read and key in blind)}
 
 
 def _question(

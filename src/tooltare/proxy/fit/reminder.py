@@ -10,6 +10,7 @@ when to remind and for which calls to take. They know English alone, and in anot
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from tooltare.clients.outcomes import outcome_of
 from tooltare.jsondata import JsonObject, as_object, as_string, strings_at
@@ -94,8 +95,8 @@ def reminder_for(
     chosen = state.chosen if len(spoken) == 1 else ()
     if not (called := _called(since)):
         is_left_out = named or as_text or _talks_of_a_call(reply.text)
-        found = search.best_for(offer, words).intersection(sent)
-        line = _first_call(offer, named or set(chosen[0] if chosen else ()), found) if is_left_out else None
+        found = set(chosen[0]) if chosen else search.best_for(offer, words)
+        line = _first_call(offer, named, found.intersection(sent)) if is_left_out else None
     elif any(_is_off_limits(key, offer) for key in called):
         return None  # one such call may have done every step
     elif len(chosen) == len(steps):
@@ -105,7 +106,8 @@ def reminder_for(
     if line is None:
         return None
     earlier = _called(request.messages)
-    fitting = set().union(*chosen, *(search.best_for(offer, text, CLEAR_GAP) for text in (words, *steps)))
+    fitting = set().union(*(search.best_for(offer, text, CLEAR_GAP) for text in (words, *steps)))
+    fitting.update(filter(sounds_read_only, chain(*chosen)))
     allowed = frozenset(
         key
         for key in fitting - called

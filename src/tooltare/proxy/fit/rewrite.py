@@ -20,6 +20,7 @@ from tooltare.proxy.fit.request import ClientRequest, Message, Piece, RequestRea
 from tooltare.proxy.fit.state import Answer, Round, SentTool, State
 from tooltare.proxy.fit.user_words import split_at_action
 from tooltare.proxy.fit.values import takes_repository
+from tooltare.tools.search.words import sounds_read_only
 
 # A small model otherwise says that it has no access, asks for a value that it was given, or describes a call in place
 # of making it. It heeds this in the system prompt, and not in a tool's description.
@@ -32,7 +33,7 @@ ADVICE = (
 REPOSITORY_ADVICE = 'For the repository octo/hello, owner is "octo" and repo is "hello".'
 # Asked to look something up and act on it, it makes both calls at once and invents the value. It heeds this only at the
 # end of that message.
-STEP_ADVICE = "First: {look_up}. Wait for the result."
+STEP_ADVICE = "First: {look_up}{tool}. Wait for the result."
 # APIs refuse an empty text.
 _ALL_HELD_BACK = "(More comes with its tool.)"
 
@@ -168,13 +169,21 @@ class Rewrite:
     def _edited(self, message: Message, at: int, edits: Sequence[Piece], echoes: Sequence[Round]) -> list[Message]:
         value = self._holding_back(message, at)
         if at in self.state.stepwise and (parts := split_at_action(self.request.speaker.words(message))):
-            value = _with_line(value, message.texts[-1].path, STEP_ADVICE.format(look_up=parts[0]))
+            value = _with_line(value, message.texts[-1].path, self._step_advice(parts[0], at))
         for piece in edits:
             value = replaced(value, piece.slot.path, self.piece_value(piece))
         for hidden in echoes:
             if (value := self.request.dialect.without_echo(value, hidden.said)) is None:
                 return []
         return [message if value is message.value or value == message.value else self._message(value)]
+
+    def _step_advice(self, look_up: str, at: int) -> str:
+        """It names the look-up's tool, if the model chose just one for this message."""
+        is_first = not any(message.role == "assistant" for message in self.request.messages[:at])
+        keys = self.state.chosen[0] if is_first and len(self.state.chosen) > 1 else ()
+        names = [self.offer.tools[key].definition.name for key in keys if key in self.offer.tools]
+        is_clear = len(names) == 1 and sounds_read_only(names[0])
+        return STEP_ADVICE.format(look_up=look_up, tool=f", with {names[0]}" if is_clear else "")
 
     def _round(self, number: int, hidden: Round) -> Iterator[Message]:
         dialect = self.request.dialect

@@ -128,19 +128,29 @@ class ToolSearch:
             picked += [key for keys in zip_longest(*groups) for key in keys if key]
         return list(dict.fromkeys(picked))[:MAX_PICKED]
 
-    def candidates(self, offer: Offer, words: str, operation: str) -> dict[str, float]:
-        """The tools that may do an operation, which a model wrote for the user's words, with their scores, best first.
+    def step_for(self, offer: Offer, steps: Sequence[str], operation: str) -> str:
+        """The step of the user's words that a model has restated as an operation: a tool fits both of them best."""
+        catalog = self._index(offer).catalog
+        scores = self._finder.rank(catalog, operation).scores
+        return max(steps, key=lambda step: (self._finder.rank(catalog, _as_query(step)).scores * scores).max())
 
-        The operation has the tool's verb and the words have the context, so each counts half.
+    def candidates(
+        self, offer: Offer, words: str, operation: str, step: str, taken: Collection[str]
+    ) -> dict[str, float]:
+        """The tools that may do an operation, which a model wrote for a step of the user's words, best first.
+
+        The operation has the tool's verb, the step has the details and the words have the context, so all count alike.
+        The tools that are `taken` by earlier operations are left out.
         """
-        indexed, plain = self._index(offer), _as_query(words)
-        whole, part = (self._finder.rank(indexed.catalog, text) for text in (plain, operation))
-        means = (whole.scores + part.scores) * _scale(whole) / 2
+        indexed, whole, plain = self._index(offer), _as_query(words), _as_query(step)
+        texts = dict.fromkeys([whole, plain, operation or whole])
+        rankings = [self._finder.rank(indexed.catalog, text) for text in texts]
+        means = sum((ranking.scores for ranking in rankings[1:]), rankings[0].scores) * _scale(rankings[0]) / len(texts)
         scores: dict[str, float] = {}
         for row in (-means).argsort(kind="stable")[:MAX_WEIGHED]:
             tool = indexed.catalog.tools[row]
-            if means[row] > 0 and not offer.is_costly(key := indexed.keys[tool]):
-                scores.setdefault(key, float(means[row]) + _leaning(tool, plain))
+            if means[row] > 0 and (key := indexed.keys[tool]) not in taken and not offer.is_costly(key):
+                scores.setdefault(key, float(means[row]) + evidence_for(tool, whole) - penalty(tool.name, plain))
         best = sorted(scores, key=lambda key: -scores[key])[:MAX_CANDIDATES]
         return {key: scores[key] for key in best if scores[key] >= scores[best[0]] - CANDIDATE_GAP}
 

@@ -120,6 +120,10 @@ def is_statement(step: str) -> bool:
     return bool(_STATEMENT.match(step))
 
 
+def is_one_clause(words: str) -> bool:
+    return sum(bool(clause.strip()) for clause in _CLAUSE_END.split(words)) == 1
+
+
 def split_at_action(words: str) -> tuple[str, str] | None:
     """A message that asks for a look-up and then for an action, as those two parts."""
     clauses = _CLAUSE_END.split(words)

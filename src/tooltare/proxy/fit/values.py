@@ -29,6 +29,7 @@ _NAMING = re.compile(
 )
 _THING_WITH_ID = re.compile(r"\b([a-z]+) (?:(?:with |whose )?(?:the )?id\b|#?(?=[\w.-]{0,40}\d)\w)", re.I)
 _ID_PARAMETER = re.compile(r"(.*?) ?\b(?:id|number|ts|sha|uuid)")
+_MAY_BE_ID = re.compile(r"[\d/]|\bid\b", re.I)
 _REPOSITORY = re.compile(r"(?<![\w./-])([\w-]+)/[\w.-]+(?![\w./-])")
 
 
@@ -46,6 +47,12 @@ def without_values(words: str) -> str:
 def takes_repository(schema: object) -> bool:
     """Whether a tool takes a repository's name in two parts."""
     return object_at(as_object(schema), "properties").keys() >= {"owner", "repo"}
+
+
+def lacks_id(schema: object, words: str) -> bool:
+    """Whether a tool requires an id, and the words have nothing that may be one."""
+    required = map(spaced, strings_at(as_object(schema), "required"))
+    return any(map(_ID_PARAMETER.fullmatch, required)) and not _MAY_BE_ID.search(words)
 
 
 def evidence_for(tool: Tool, words: str) -> float:
