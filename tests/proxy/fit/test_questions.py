@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from tests.proxy.fit.providers import Anthropic, Chat, Gemini, Refusal, Responses
-from tests.proxy.fit.rig import call, fitting, prose, text
+from tests.proxy.fit.rig import SCHEMA, TOOLS, call, fitting, prose, text
 
 SMALL_MODEL = "qwen3:4b"
 ASKED = "Sort out the coupon and the refund"
@@ -140,3 +140,54 @@ async def test_nothing_is_asked_about_a_later_message():
         await rig.turn(DONE, user="Hello!")
         await rig.turn(DONE, user="Create a coupon for billing")
         assert "billing_create_coupon" in picked(rig)
+
+
+async def test_a_menu_asks_about_the_users_own_step_and_its_twin_is_left_for_the_next_step_unasked():
+    async with fitting(Chat(SMALL_MODEL)) as rig:
+        user = "For the shop, create a coupon for spring and get the coupon of last year"
+        plan = [text("billing: create coupon\nbilling: get coupon")]
+        await rig.turn(plan, choosing("billing create coupon"), DONE, user=user)
+        assert rig.provider.accepted[1]["messages"][-1]["content"].endswith('"create a coupon for spring"?')
+        assert picked(rig) == ["billing_get_coupon", "billing_create_coupon"]
+
+
+async def test_a_message_of_one_clause_gets_one_tool_however_the_model_splits_it():
+    async with fitting(Chat(SMALL_MODEL)) as rig:
+        plan = [text("calendar: get meeting\nbilling: create refund")]
+        await rig.turn(plan, choosing("billing create coupon"), DONE, user="Create a coupon for spring.")
+        assert picked(rig) == ["billing_create_coupon"]
+
+
+@pytest.mark.parametrize(("user", "is_listed"), [("Find the fig voucher", False), ("Find voucher 12", True)])
+async def test_a_first_read_by_id_is_on_the_menu_only_if_the_user_may_have_given_one(user, is_listed):
+    by_id = {"type": "object", "properties": {"voucher_id": {"type": "integer"}}, "required": ["voucher_id"]}
+    vouchers = [
+        ("shop_get_voucher", "Get a voucher.", by_id),
+        ("shop_list_vouchers", "List the vouchers.", SCHEMA),
+        ("shop_search_vouchers", "Search the vouchers.", SCHEMA),
+    ]
+    async with fitting(Chat(SMALL_MODEL), tools=[*TOOLS, *vouchers]) as rig:
+        await rig.turn([text("shop: get voucher")], choosing("shop search vouchers"), DONE, user=user)
+        assert ("shop get voucher:" in json.dumps(rig.provider.accepted[1])) == is_listed
+
+
+async def test_the_advice_to_look_up_first_names_the_chosen_tool_in_every_later_request():
+    async with fitting(Chat(SMALL_MODEL)) as rig:
+        user = "Get the forecast for Oslo, and then create a meeting about it"
+        plan = [text("weather: get forecast\ncalendar: create meeting")]
+        await rig.turn(plan, choosing("calendar create meeting"), [call("weather_get_forecast")], user=user)
+        await rig.restart()
+        await rig.turn([call("calendar_create_meeting")])
+        line = "First: Get the forecast for Oslo, with weather_get_forecast. Wait for the result."
+        assert rig.sent["messages"][1]["content"] == f"{user}\n\n{line}"
+        del rig.provider.accepted[:2]
+        assert rig.breaks() == []
+
+
+@pytest.mark.parametrize(("tool", "is_reminded"), [("get coupon", True), ("create refund", False)])
+async def test_a_reminder_may_lead_to_a_chosen_read_but_not_to_a_change_that_search_did_not_find(tool, is_reminded):
+    async with fitting(Chat(SMALL_MODEL)) as rig:
+        made = call(f"billing_{tool.replace(' ', '_')}")
+        replies = [text(f"billing: {tool}")], choosing(f"billing {tool}"), [text("I'm unable to access that.")]
+        calls = await rig.turn(*replies, *[[made]] * is_reminded, user="Get the invoice")
+        assert picked(rig)[-1] == made[1] and calls == [made[1:]] * is_reminded
