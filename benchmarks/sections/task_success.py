@@ -1,6 +1,7 @@
 """How many tasks a real model gets right with a hand-made lane, with `fit` and through the gateway.
 
 `lane:hand` has the tools of all the tasks. `lane:exact` has only those of the task at hand, as a perfect search would.
+`fit:unasked` goes by search alone, and asks the model no questions.
 
 The variants run one after another, since a local server caches only the last prompt. The trials are kept in a
 file for each variant, so a slow model can be run in slices with `--run`, and the table joins all that there are.
@@ -8,6 +9,8 @@ file for each variant, so a slow model can be run in slices with `--run`, and th
 
 import subprocess
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from benchmarks.kit.bench import Bench, Skipped
 from benchmarks.kit.catalogues import REFERENCE_SET, count, demo_catalogues, demo_servers
@@ -19,7 +22,7 @@ from tooltare.evals.tasks import Task, by_key, read_tasks
 HELD_OUT = Path(__file__).parents[1] / "tasks" / "held_out.toml"
 REPLAYED = (*REFERENCE_SET, "git")
 # The seconds that a trial may take. The lane's first trial has to read every tool of the lane.
-VARIANTS = {"lane:hand": 1200, "fit": 300, "gateway": 300, "lane:exact": 300}
+VARIANTS = {"lane:hand": 1200, "fit": 300, "fit:unasked": 300, "gateway": 300, "lane:exact": 300}
 LIMITS = ("--max-turns=4", "--max-output=160", "--stop-early")
 
 
@@ -37,16 +40,17 @@ async def run(bench: Bench) -> Figures:
     for name, _, only in (wanted.partition("=") for wanted in bench.slices or VARIANTS):
         if name not in VARIANTS:
             raise Failure(f"--run: there is no variant {name!r}. Choose from {', '.join(VARIANTS)}.")
-        options = [f"--try={name}", f"--timeout={VARIANTS[name]}", f"--results={files[name]}", *LIMITS]
+        tried = name.removesuffix(":unasked")
+        options = [f"--try={tried}", f"--timeout={VARIANTS[name]}", f"--results={files[name]}", *LIMITS]
         options += [f"--upstream={bench.upstream}", f"--model={bench.upstream_model}"]
         for numbers, served in _runs(name, only, list(tasks.values())):
             lane = {"mode": "direct", "tools": sorted({call.tool for task in served for call in task.calls})}
-            config = bench.config(servers, {"lanes": {"hand": lane, "exact": lane}})
+            config = bench.config(servers, {"lanes": {"hand": lane, "exact": lane}, "fit": {"ask": tried == name}})
             command = [*TOOLTARE, "eval", str(task_file), *options, f"--config={config}", f"--only={numbers}"]
             if code := subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL).returncode:
                 raise Failure(f"`tooltare eval` exited with {code} under {name}.")
-    latest = {(trial.task, trial.variant): trial for file in files.values() for trial in read_trials(file)}
-    trials = [trial for trial in latest.values() if trial.task in tasks]
+    latest = {(trial.task, name): trial for name, file in files.items() for trial in read_trials(file)}
+    trials = [replace(trial, variant=name) for (task, name), trial in latest.items() if task in tasks]
     tools = count(catalogues) + count(demo_catalogues(bench.folder()))
     return _figures(tasks, trials, f"{bench.upstream_model}, {tools} tools.")
 
