@@ -125,14 +125,12 @@ class Rounds:
 
     async def _ask(self, turn: "Turn", question: bytes) -> None:
         """Put a question to the model. The turn goes on whatever becomes of it."""
-        before, answer = (self._sent, self._status, self._received), b""
-        try:
-            with suppress(NoReplyError, aiohttp.ClientError):
-                await self._send_whole(question)
-                answer = self._readable()
-        finally:
-            self._hide_unused()
-            self._sent, self._status, self._received = before
+        answer = b""
+        with suppress(NoReplyError, aiohttp.ClientError):
+            await self._send_whole(question)
+            answer = self._readable()
+        self._hide_unused()
+        self._status, self._received = 0, BodyCopy()
         await asyncio.to_thread(turn.told, answer)
 
     async def _send_whole(self, body: bytes) -> tuple[aiohttp.ClientResponse, bytes]:

@@ -1,5 +1,6 @@
 """Asking a small model which tools its first message needs."""
 
+import asyncio
 import json
 import re
 
@@ -8,6 +9,7 @@ from aiohttp import web
 
 from tests.proxy.fit.providers import Anthropic, Chat, Gemini, Refusal, Responses
 from tests.proxy.fit.rig import SCHEMA, TOOLS, call, fitting, prose, text
+from tooltare.models.reply import read_reply
 
 SMALL_MODEL = "qwen3:4b"
 ASKED = "Sort out the coupon and the refund"
@@ -78,7 +80,10 @@ def refuse(body):
     raise Refusal("no", 400)
 
 
-@pytest.mark.parametrize("plan", [refuse, [text("")], [text("Sorry, I can't help.")], [call("bash")]])
+NO_PLANS = ("", "Sorry, I can't: I have no access", "<think>\nThe user says: coupon")
+
+
+@pytest.mark.parametrize("plan", [refuse, *([text(said)] for said in NO_PLANS), [call("bash")]])
 async def test_search_decides_if_the_model_gives_no_operation(api, stream, plan):
     async with fitting(api, stream=stream) as rig:
         assert await rig.turn(plan, DONE, user=ASKED) == []
@@ -110,6 +115,7 @@ async def test_a_question_keeps_the_fields_that_say_where_the_users_words_may_go
     async with fitting(Chat(SMALL_MODEL), stream=True) as rig:
         private = {"provider": {"zdr": True}, "store": False}
         rig.extra = private | {"tool_choice": "auto", "stream_options": {"include_usage": True}, "temperature": 1}
+        rig.extra |= {"plugins": [{"id": "web"}], "stop": ["\n"], "reasoning_effort": "high"}
         await rig.turn([text("")], DONE, user=ASKED)
         question = rig.provider.accepted[0]
         assert question.pop("messages") and question.pop("max_tokens")
@@ -189,5 +195,67 @@ async def test_a_reminder_may_lead_to_a_chosen_read_but_not_to_a_change_that_sea
     async with fitting(Chat(SMALL_MODEL)) as rig:
         made = call(f"billing_{tool.replace(' ', '_')}")
         replies = [text(f"billing: {tool}")], choosing(f"billing {tool}"), [text("I'm unable to access that.")]
-        calls = await rig.turn(*replies, *[[made]] * is_reminded, user="Get the invoice")
+        calls = await rig.turn(*replies, *[[made]] * is_reminded, user="The invoice, please")
         assert picked(rig)[-1] == made[1] and calls == [made[1:]] * is_reminded
+
+
+def choosing_if_listed(name):
+    def reply(body):
+        if "tools" in body:
+            return DONE
+        return [text(letter_of(name, body) if f" {name}:" in json.dumps(body) else "A")]
+
+    return reply
+
+
+async def test_a_plain_question_gets_no_change_whatever_the_model_says():
+    async with fitting(Chat(SMALL_MODEL)) as rig:
+        rig.history = rig.api.user("What is the coupon for spring?")
+        await rig.post([text("billing: delete coupon")], *[choosing_if_listed("billing delete coupon")] * 2)
+        assert picked(rig) == ["billing_get_coupon"]
+
+
+async def test_a_change_that_was_chosen_for_a_step_that_needs_no_tool_is_not_asked_for():
+    async with fitting(Chat(SMALL_MODEL)) as rig:
+        plan = [text("billing: get coupon\nbilling: create coupon")]
+        choices = choosing("billing get coupon"), choosing("billing create coupon")
+        user = "Fetch the coupon for spring, then summarize it briefly"
+        await rig.turn(plan, *choices, [call("billing_get_coupon")], user=user)
+        assert "billing_create_coupon" in picked(rig)
+        _, reply = await rig.post([text("It gives a tenth off.")], [call("billing_create_coupon")])
+        assert not read_reply(reply).calls
+
+
+async def test_a_go_ahead_loads_the_change_that_was_only_discussed_though_the_model_chose_another_tool():
+    async with fitting(Chat(SMALL_MODEL)) as rig:
+        user = "Should I delete the coupon?"
+        await rig.turn([text("billing: get coupon")], choosing("billing get coupon"), DONE, user=user)
+        await rig.turn(DONE, user="Yes, go ahead")
+        assert "billing_delete_coupon" in picked(rig)
+
+
+async def test_a_retry_gets_the_same_request_and_no_questions():
+    async with fitting(Chat(SMALL_MODEL)) as rig:
+        rig.history = rig.api.user(ASKED)
+        status, _ = await rig.post(PLAN, choosing("billing create coupon"), web.Response(status=429))
+        await rig.turn(DONE)
+        assert status == 429 and rig.provider.raw[2:] == [rig.provider.raw[2]] * 2
+
+
+async def test_only_the_question_is_recorded_as_sent_if_the_client_hangs_up_during_it():
+    async with fitting(Chat(SMALL_MODEL)) as rig:
+        kept = asyncio.Event()
+
+        class Slow(web.StreamResponse):
+            async def prepare(self, request):
+                posting.cancel()
+                await kept.wait()
+                return await super().prepare(request)
+
+        rig.history = rig.api.user(ASKED)
+        posting = asyncio.create_task(rig.post(Slow()))
+        async with asyncio.timeout(20):
+            while not rig.kept:
+                await asyncio.sleep(0.01)
+        kept.set()
+        assert [rig.kept[0].request.data] == rig.provider.raw

@@ -77,6 +77,8 @@ class Conversation:
         self.state = self._last_sent = earlier or State()
         if (repeated := fitter.states.recall([self._key])) and repeated.stopped:
             self.state = repeated
+        elif repeated and earlier is None:  # a retry gets the same tools, with no more questions
+            self.state = State(chosen=repeated.chosen)
         self._offer = fitter.offer(request)
         self._counter = fitter.counter(request.prompt.model + "[1m]" * (LONG_CONTEXT_BETA in betas), key)
         self.window = fitter.window(self._counter)
@@ -124,7 +126,7 @@ class Conversation:
         Later the model would lack the context, and a server that caches one prompt would lose the conversation's.
         """
         request, messages = self.request, self.request.messages
-        if not (self._fitter.settings.ask and self._counter.model.is_small and self._may_advise()):
+        if self.state.chosen or not (self._fitter.settings.ask and self._counter.model.is_small and self._may_advise()):
             return None
         if any(message.role == "assistant" for message in messages) or any(
             request.dialect.chosen_tools(request.options)

@@ -119,12 +119,14 @@ class ToolPicker:
         # A conversation that is met in the middle is searched for its task, and for what was asked last.
         for text in dict.fromkeys([*words[:1], *words[-2:]]):
             winners = self.search.winners(self.offer, text, {*sent, *wanted}, opening=opening and not state.seen)
+            found = winners
             if state.chosen and not state.seen:
-                costly = filter(self.offer.is_costly, winners)
+                costly = filter(self.offer.is_costly, found)
                 winners = [*self.search.named(self.offer, text), *chain(*state.chosen), *costly]
             start = text[:MAX_READ_CHARS]
             agreed = [key for key in state.ruled_out if agrees_to(start, key)]
-            state = replace(state, ruled_out=tuple(key for key in winners if rules_out(start, key)))
+            ruled_out = tuple(key for key in dict.fromkeys(found + winners) if rules_out(start, key))
+            state = replace(state, ruled_out=ruled_out)
             new_keys = [key for key in dict.fromkeys([*agreed, *winners]) if key not in {*sent, *state.ruled_out}]
             # The best goes last: of two tools that are alike, a small model tends to take the one that it read last.
             wanted += reversed(self._within_budget([key for key in new_keys if key in self.offer.tools]))

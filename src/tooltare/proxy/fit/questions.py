@@ -2,7 +2,7 @@
 
 Such a model takes a near-twin as often as not if it is sent five tools, and search alone can't tell which one to send.
 But it can restate a request as operations, in words that search knows, and then choose from a short menu. Its choice
-only decides which tools are sent. Nothing is called because of it.
+decides which tools are sent. It may be wrong, so it is never the only ground for a reminder to change something.
 """
 
 import math
@@ -86,7 +86,8 @@ _CHOICE_EXAMPLES = (
     ),
 )
 # A model that refuses or chats writes no such line.
-_OPERATION = re.compile(r"^[^\w\n]*(?:\d\W+)?(\w[^:\n]{0,30}): *(\w[^\n]{1,80})$", re.M)
+_OPERATION = re.compile(r"^[^\w\n]*(?:\d\W+)?(\w[^:,\n]{0,30}): *(\w[^\n]{1,80})$", re.M)
+_THOUGHT = re.compile(r"<think>.*?(?:</think>|$)", re.S)
 _LETTER = re.compile(r"\W*([A-Z])(?:[.):*]|\s*$)")
 
 
@@ -115,7 +116,8 @@ def choose_tools(offer: Offer, search: ToolSearch, words: str) -> Questions:
     services = f"\nThe services include: {summary(offer.index, SERVICES_CHARS)}."
     examples = [(f"Request: {request}", plan) for request, plan in _PLAN_EXAMPLES]
     plan = yield _question(_PLAN + services, examples, f"Request: {words}", PLAN_OUTPUT)
-    operations = list(dict.fromkeys(" ".join(found) for found in _OPERATION.findall(plan.text)))[:MAX_OPERATIONS]
+    lines = _OPERATION.findall(_THOUGHT.sub("", plan.text))
+    operations = list(dict.fromkeys(map(" ".join, lines)))[:MAX_OPERATIONS]
     examples = [(_menu(entries, request), letter) for request, entries, letter in _CHOICE_EXAMPLES]
     chosen: list[tuple[str, ...]] = []
     for operation, step in _with_steps(offer, search, words, operations):

@@ -99,10 +99,12 @@ def reminder_for(
         line = _first_call(offer, named, found.intersection(sent)) if is_left_out else None
     elif any(_is_off_limits(key, offer) for key in called):
         return None  # one such call may have done every step
-    elif len(chosen) == len(steps):
-        line = _next_step(words, dict(zip(steps, map(set, chosen), strict=True)), called, sent, named)
     else:
-        line = _next_step(words, {step: search.best_for(offer, step) for step in steps}, called, sent, named)
+        tools = {step: search.best_for(offer, step) for step in steps}
+        # A model may choose a tool for a step that needs none, so only its reads count.
+        for step, keys in zip(steps, chosen if len(chosen) == len(steps) else (), strict=False):
+            tools[step].update(filter(sounds_read_only, keys))
+        line = _next_step(words, tools, called, sent, named)
     if line is None:
         return None
     earlier = _called(request.messages)

@@ -140,7 +140,7 @@ class ToolSearch:
         """The tools that may do an operation, which a model wrote for a step of the user's words, best first.
 
         The operation has the tool's verb, the step has the details and the words have the context, so all count alike.
-        The tools that are `taken` by earlier operations are left out.
+        Left out are the tools that are `taken` by earlier operations, and changes that the words don't ask for.
         """
         indexed, whole, plain = self._index(offer), _as_query(words), _as_query(step)
         texts = dict.fromkeys([whole, plain, operation or whole])
@@ -149,7 +149,8 @@ class ToolSearch:
         scores: dict[str, float] = {}
         for row in (-means).argsort(kind="stable")[:MAX_WEIGHED]:
             tool = indexed.catalog.tools[row]
-            if means[row] > 0 and (key := indexed.keys[tool]) not in taken and not offer.is_costly(key):
+            key, is_unasked = indexed.keys[tool], penalty(tool.name, whole) and penalty(tool.name, plain)
+            if means[row] > 0 and not (key in taken or is_unasked or offer.is_costly(key)):
                 scores.setdefault(key, float(means[row]) + evidence_for(tool, whole) - penalty(tool.name, plain))
         best = sorted(scores, key=lambda key: -scores[key])[:MAX_CANDIDATES]
         return {key: scores[key] for key in best if scores[key] >= scores[best[0]] - CANDIDATE_GAP}

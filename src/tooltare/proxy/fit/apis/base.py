@@ -15,7 +15,8 @@ type JsonPath = tuple[str | int, ...]
 # Between the text of a hidden round, which a stream has already shown, and the text of the next round.
 PARAGRAPH = "\n\n"
 _NOT_FOR_QUESTIONS = (
-    *("stream", "stream_options", "thinking", "context_management"),
+    *("stream", "stream_options", "thinking", "reasoning", "reasoning_effort", "context_management"),
+    *("stop", "stop_sequences", "mcp_servers", "plugins", "web_search_options"),
     *("tool_choice", "parallel_tool_calls", "toolConfig", "tool_config"),
 )
 
