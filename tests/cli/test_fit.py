@@ -75,5 +75,5 @@ def test_the_saving_is_net_and_a_loss_is_called_one():
     costly = FitFigures(1000, 900, 800, hidden_rounds=1, hidden_tokens=700, lost_cache_tokens=50)
     assert saving_sentence([costly]) == (
         "Over 1 turn, fit saved nothing: it added an estimated 550 to 1,000 input tokens,"
-        " net of 1 hidden round and 50 tokens of lost cache."
+        " net of 1 extra request and 50 tokens of lost cache."
     )

@@ -91,4 +91,4 @@ def test_old_results_are_cleared_near_the_ceiling_and_read_back_unseen_by_the_cl
     done, requests = with_model(rig, shared, fitted(command, "--ceiling", "32k"), steps)
     *_, asked, answered = map(json.dumps, bodies(requests))
     assert "read_cleared(id=2) gives it back" in asked and "file 0 line 279" not in asked, done.stderr
-    assert "file 0 line 279" in answered and "1 hidden round" in done.stderr
+    assert "file 0 line 279" in answered and "1 extra request" in done.stderr

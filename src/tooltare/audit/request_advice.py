@@ -53,7 +53,8 @@ def with_fit(selection: RequestSelection, config: Path | None) -> RequestSelecti
         body = _fitted_body(fitter, text.replace(PROMPT, _NO_TASK), selection.request)
     if not has_task(selection):
         notes.append(
-            f"No task was given, so fit picked no tool. Next steps allow {FIT_KEEPS:,} tokens for a task's tools."
+            "No task was given, so fit picked no tool."
+            f" A task's tools add about {FIT_KEEPS:,} tokens, so the saving under Next steps is smaller."
         )
     fitted = replace(selection.request, body=body, reported=None, notes=tuple(notes))
     bill = bill_of(fitted, selection.options)

@@ -47,7 +47,7 @@ def evaluation_page(evaluation: Evaluation) -> Page:
     verdicts = [_verdict(variant.name, baseline.name, found) for variant, found in compared]
     basis = weakest_basis([variant.basis for variant in evaluation.variants])
     counted = "as the model's server reported them" if basis == "reported" else f"{basis} by tooltare"
-    writes = "Writes were made." if evaluation.live else "MCP calls that are not read-only were judged but not made."
+    writes = "Writes were made." if evaluation.live else "MCP calls that may write were checked, but not made."
     tasks = plural(len(evaluation.tasks), "task")
     return Page(
         title="Does the agent still do its job?",

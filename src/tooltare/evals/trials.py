@@ -97,7 +97,7 @@ class Plan:
             f" {limits}. They spend real tokens.",
             "With --live, every MCP call is really made."
             if options.live
-            else "MCP calls that are not read-only are judged but not made.",
+            else "MCP calls that may write are checked against the task, but not made.",
         ]
         if any(self.copies_project(self.keyed[planned.task]) for planned in self.pending):
             lines.append(

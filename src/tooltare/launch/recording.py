@@ -113,7 +113,7 @@ def saving_sentence(turns: Sequence[FitFigures]) -> str:
     """What `fit` saved over these turns, net of what it cost."""
     came, saved = sum(turn.came_tokens for turn in turns), sum(turn.saved for turn in turns)
     rounds, lost = sum(turn.hidden_rounds for turn in turns), sum(turn.lost_cache_tokens for turn in turns)
-    costs = [plural(rounds, "hidden round")] * bool(rounds) + [f"{lost:,} tokens of lost cache"] * bool(lost)
+    costs = [plural(rounds, "extra request")] * bool(rounds) + [f"{lost:,} tokens of lost cache"] * bool(lost)
     net = f", net of {' and '.join(costs)}" if costs else ""
     over = f"Over {plural(len(turns), 'turn')}"
     if saved > 0:
