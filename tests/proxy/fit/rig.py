@@ -44,6 +44,24 @@ def find(query):
     return call("find_tools", query=query)
 
 
+class HangUpOn(web.StreamResponse):
+    """A reply that has the client hang up, and waits until the proxy has recorded the turn."""
+
+    def __init__(self, rig, hang_up):
+        super().__init__()
+        self.rig, self.hang_up = rig, hang_up
+
+    async def prepare(self, request):
+        self.hang_up()
+        await self.recorded()
+        return await super().prepare(request)
+
+    async def recorded(self):
+        async with asyncio.timeout(20):
+            while not self.rig.kept:
+                await asyncio.sleep(0.01)
+
+
 def prose(label, words):
     """About a token for each word, by any tokenizer."""
     return f"{label} {'the cat sat and ate his big red hat ' * (words // 9)}end of {label}"

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from tests.proxy.fit.providers import Anthropic, Chat, Gemini, Refusal, Responses
-from tests.proxy.fit.rig import SCHEMA, TOOLS, call, fitting, prose, text
+from tests.proxy.fit.rig import SCHEMA, TOOLS, HangUpOn, call, fitting, prose, text
 from tooltare.models.reply import read_reply
 
 SMALL_MODEL = "qwen3:4b"
@@ -244,18 +244,8 @@ async def test_a_retry_gets_the_same_request_and_no_questions():
 
 async def test_only_the_question_is_recorded_as_sent_if_the_client_hangs_up_during_it():
     async with fitting(Chat(SMALL_MODEL)) as rig:
-        kept = asyncio.Event()
-
-        class Slow(web.StreamResponse):
-            async def prepare(self, request):
-                posting.cancel()
-                await kept.wait()
-                return await super().prepare(request)
-
+        slow = HangUpOn(rig, lambda: posting.cancel())
         rig.history = rig.api.user(ASKED)
-        posting = asyncio.create_task(rig.post(Slow()))
-        async with asyncio.timeout(20):
-            while not rig.kept:
-                await asyncio.sleep(0.01)
-        kept.set()
+        posting = asyncio.create_task(rig.post(slow))
+        await slow.recorded()
         assert [rig.kept[0].request.data] == rig.provider.raw

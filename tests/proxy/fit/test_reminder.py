@@ -1,13 +1,12 @@
 """Asking an open model again when it leaves out a call."""
 
-import asyncio
 import json
 
 import pytest
 from aiohttp import web
 
 from tests.proxy.fit.providers import Anthropic, Chat, Gemini, Refusal, Responses
-from tests.proxy.fit.rig import TOOLS, call, find, fitting, prose, text
+from tests.proxy.fit.rig import TOOLS, HangUpOn, call, find, fitting, prose, text
 from tooltare.models.reply import read_reply
 from tooltare.proxy.fit.reminder import FIRST_CALL, NAMED_CALL
 
@@ -119,20 +118,10 @@ async def test_a_last_event_with_no_blank_line_after_it_reaches_the_client(secon
 
 async def test_the_first_reply_is_recorded_if_the_client_hangs_up_during_the_reminder():
     async with fitting(Chat(OPEN_MODEL), stream=True) as rig:
-        kept = asyncio.Event()
-
-        class Slow(web.StreamResponse):
-            async def prepare(self, request):
-                response.close()
-                await kept.wait()
-                return await super().prepare(request)
-
-        rig.history, rig.provider.replies = rig.api.user(ASKED), [[text(NO_ACCESS)], Slow()]
+        slow = HangUpOn(rig, lambda: response.close())
+        rig.history, rig.provider.replies = rig.api.user(ASKED), [[text(NO_ACCESS)], slow]
         response = await rig.client.post(rig.api.path(True), json=rig.body())
-        async with asyncio.timeout(20):
-            while not rig.kept:
-                await asyncio.sleep(0.01)
-        kept.set()
+        await slow.recorded()
         assert read_reply(rig.kept[0].reply.data).text == NO_ACCESS
 
 

@@ -93,10 +93,12 @@ def reminder_for(
     as_text = call_left_as_text(reply, Prompt("chat", "", tuple(tool.definition for tool in offer.tools.values())))
     named = _named_tools(reply.text, offer, sent)
     chosen = state.chosen if len(spoken) == 1 else ()
+    line: str | None
     if not (called := _called(since)):
-        is_left_out = named or as_text or _talks_of_a_call(reply.text)
+        if not (named or as_text or _talks_of_a_call(reply.text)):
+            return None
         found = set(chosen[0]) if chosen else search.best_for(offer, words)
-        line = _first_call(offer, named, found.intersection(sent)) if is_left_out else None
+        line = _first_call(offer, named, found.intersection(sent))
     elif any(_is_off_limits(key, offer) for key in called):
         return None  # one such call may have done every step
     else:

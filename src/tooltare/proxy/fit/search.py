@@ -237,17 +237,13 @@ def _score(hit: "Hit", ranking: "Ranking") -> float:
     return hit.score * _scale(ranking)
 
 
-def _leaning(tool: Tool, words: str) -> float:
-    """What the values and verbs in the user's words add to a tool's score."""
-    return evidence_for(tool, words) - penalty(tool.name, words)
-
-
 def _clear(ranking: "Ranking", words: str, gap: float, servers: Collection[str] = ()) -> list[Tool]:
     """The hits that are named, or within `gap` of the best score. Those of `servers` are favoured."""
-    scores = {
-        hit.tool: _score(hit, ranking) + _leaning(hit.tool, words) + SAME_SERVER * (hit.tool.server in servers)
-        for hit in ranking.hits
-    }
+
+    def leaning(tool: Tool) -> float:
+        return evidence_for(tool, words) - penalty(tool.name, words) + SAME_SERVER * (tool.server in servers)
+
+    scores = {hit.tool: _score(hit, ranking) + leaning(hit.tool) for hit in ranking.hits}
     best = max(scores.values(), default=0)
     likely = {tool.server for tool, score in scores.items() if score >= SERVER_SHARE * best}
     clear = [tool for tool, score in scores.items() if score >= best - gap and tool.server in likely]

@@ -72,8 +72,8 @@ class ChatDialect(Dialect):
 
     @override
     def first_logprobs(self, reply: JsonObject) -> dict[str, float]:
-        tokens = (t for c in as_objects(reply.get("choices")) for t in as_objects(value_at(c, "logprobs", "content")))
-        entries = as_objects(next(tokens, {}).get("top_logprobs"))
+        tokens = as_objects(value_at(_choice(reply), "logprobs", "content"))
+        entries = as_objects(tokens[0].get("top_logprobs")) if tokens else []
         return {as_string(e.get("token")): e["logprob"] for e in entries if isinstance(e.get("logprob"), int | float)}
 
     @override
