@@ -4,7 +4,7 @@ import pytest
 
 from tests.proxy.fit.providers import Anthropic, Chat, Gemini, Responses
 from tests.proxy.fit.rig import SCHEMA, TOOLS, call, find, fitting, text
-from tooltare.proxy.fit.rewrite import ADVICE
+from tooltare.proxy.fit.advice import ADVICE
 
 DONE = [text("Done.")]
 

@@ -8,7 +8,7 @@ import pytest
 from aiohttp import web
 
 from tests.proxy.fit.providers import Anthropic, Chat, Gemini, Refusal, Responses
-from tests.proxy.fit.rig import SCHEMA, TOOLS, HangUpOn, call, fitting, prose, text
+from tests.proxy.fit.rig import TOOLS, HangUpOn, call, fitting, prose, text
 from tooltare.models.reply import read_reply
 
 SMALL_MODEL = "qwen3:4b"
@@ -24,11 +24,23 @@ def api(request):
 
 def letter_of(name, body):
     """In the last menu, since the examples have menus too."""
-    return re.findall(rf"([A-F])\. {name}:", json.dumps(body))[-1]
+    return re.findall(rf"([A-F])\. {name} \(", json.dumps(body))[-1]
 
 
 def choosing(name):
     return lambda body: [text(letter_of(name, body))]
+
+
+def choosing_if_asked(rig, *names, then=DONE):
+    """Each menu is answered with the first of `names` that it has. A step with one likely tool has no menu."""
+
+    def reply(body):
+        if "tools" in body:
+            return then
+        rig.provider.replies.insert(0, reply)
+        return [text(next((letter_of(name, body) for name in names if f". {name} (" in json.dumps(body)), ""))]
+
+    return reply
 
 
 def picked(rig):
@@ -59,7 +71,8 @@ async def test_it_gets_the_tool_that_it_chose_and_the_client_sees_nothing_of_the
 async def test_each_operation_gets_a_tool_and_the_first_stands_last():
     async with fitting(Chat(SMALL_MODEL)) as rig:
         plan = [text("1. billing: get refund\n2. billing: create coupon")]
-        await rig.turn(plan, choosing("billing get refund"), choosing("billing create coupon"), DONE, user=ASKED)
+        user = "Look at the refund and issue a coupon"
+        await rig.turn(plan, choosing_if_asked(rig, "billing get refund", "billing create coupon"), user=user)
         assert picked(rig) == ["billing_create_coupon", "billing_get_refund"]
 
 
@@ -148,13 +161,13 @@ async def test_nothing_is_asked_about_a_later_message():
         assert "billing_create_coupon" in picked(rig)
 
 
-async def test_a_menu_asks_about_the_users_own_step_and_its_twin_is_left_for_the_next_step_unasked():
+async def test_a_menu_asks_about_the_users_own_step_and_leaves_out_the_tool_of_the_step_before():
     async with fitting(Chat(SMALL_MODEL)) as rig:
-        user = "For the shop, create a coupon for spring and get the coupon of last year"
-        plan = [text("billing: create coupon\nbilling: get coupon")]
-        await rig.turn(plan, choosing("billing create coupon"), DONE, user=user)
-        assert rig.provider.accepted[1]["messages"][-1]["content"].endswith('"create a coupon for spring"?')
-        assert picked(rig) == ["billing_get_coupon", "billing_create_coupon"]
+        user = "Create a coupon for spring and check the coupon or invoice of last year"
+        await rig.turn([text("billing: create coupon")], choosing_if_asked(rig, "billing get coupon"), user=user)
+        menu = rig.provider.accepted[-2]["messages"][-1]["content"]
+        assert menu.endswith("? check the coupon or invoice of last year") and "billing create coupon" not in menu
+        assert picked(rig)[-1] == "billing_create_coupon" and "billing_get_coupon" in picked(rig)
 
 
 async def test_a_message_of_one_clause_gets_one_tool_however_the_model_splits_it():
@@ -164,29 +177,15 @@ async def test_a_message_of_one_clause_gets_one_tool_however_the_model_splits_it
         assert picked(rig) == ["billing_create_coupon"]
 
 
-@pytest.mark.parametrize(("user", "is_listed"), [("Find the fig voucher", False), ("Find voucher 12", True)])
-async def test_a_first_read_by_id_is_on_the_menu_only_if_the_user_may_have_given_one(user, is_listed):
-    by_id = {"type": "object", "properties": {"voucher_id": {"type": "integer"}}, "required": ["voucher_id"]}
-    vouchers = [
-        ("shop_get_voucher", "Get a voucher.", by_id),
-        ("shop_list_vouchers", "List the vouchers.", SCHEMA),
-        ("shop_search_vouchers", "Search the vouchers.", SCHEMA),
-    ]
-    async with fitting(Chat(SMALL_MODEL), tools=[*TOOLS, *vouchers]) as rig:
-        await rig.turn([text("shop: get voucher")], choosing("shop search vouchers"), DONE, user=user)
-        assert ("shop get voucher:" in json.dumps(rig.provider.accepted[1])) == is_listed
-
-
-async def test_the_advice_to_look_up_first_names_the_chosen_tool_in_every_later_request():
+async def test_a_model_with_a_shell_is_told_to_look_up_first_in_every_later_request():
     async with fitting(Chat(SMALL_MODEL)) as rig:
         user = "Get the forecast for Oslo, and then create a meeting about it"
         plan = [text("weather: get forecast\ncalendar: create meeting")]
-        await rig.turn(plan, choosing("calendar create meeting"), [call("weather_get_forecast")], user=user)
+        await rig.turn(plan, [call("weather_get_forecast")], user=user)
         await rig.restart()
         await rig.turn([call("calendar_create_meeting")])
-        line = "First: Get the forecast for Oslo, with weather_get_forecast. Wait for the result."
-        assert rig.sent["messages"][1]["content"] == f"{user}\n\n{line}"
-        del rig.provider.accepted[:2]
+        assert rig.sent["messages"][1]["content"] == f"{user}\n\nFirst: Get the forecast for Oslo. Wait for the result."
+        del rig.provider.accepted[0]
         assert rig.breaks() == []
 
 
@@ -199,28 +198,19 @@ async def test_a_reminder_may_lead_to_a_chosen_read_but_not_to_a_change_that_sea
         assert picked(rig)[-1] == made[1] and calls == [made[1:]] * is_reminded
 
 
-def choosing_if_listed(name):
-    def reply(body):
-        if "tools" in body:
-            return DONE
-        return [text(letter_of(name, body) if f" {name}:" in json.dumps(body) else "A")]
-
-    return reply
-
-
 async def test_a_plain_question_gets_no_change_whatever_the_model_says():
     async with fitting(Chat(SMALL_MODEL)) as rig:
         rig.history = rig.api.user("What is the coupon for spring?")
-        await rig.post([text("billing: delete coupon")], *[choosing_if_listed("billing delete coupon")] * 2)
+        await rig.post([text("billing: delete coupon")], choosing_if_asked(rig, "billing delete coupon"))
         assert picked(rig) == ["billing_get_coupon"]
 
 
-async def test_a_change_that_was_chosen_for_a_step_that_needs_no_tool_is_not_asked_for():
-    async with fitting(Chat(SMALL_MODEL)) as rig:
+@pytest.mark.parametrize("tools", [TOOLS, TOOLS[1:]], ids=["shell", "no shell"])
+async def test_a_change_that_was_chosen_for_a_step_that_needs_no_tool_is_not_asked_for(tools):
+    async with fitting(Chat(SMALL_MODEL), tools=tools) as rig:
         plan = [text("billing: get coupon\nbilling: create coupon")]
-        choices = choosing("billing get coupon"), choosing("billing create coupon")
-        user = "Fetch the coupon for spring, then summarize it briefly"
-        await rig.turn(plan, *choices, [call("billing_get_coupon")], user=user)
+        user = "Fetch the coupon for spring, then shorten it a little"
+        await rig.turn(plan, [call("billing_get_coupon")], user=user)
         assert "billing_create_coupon" in picked(rig)
         _, reply = await rig.post([text("It gives a tenth off.")], [call("billing_create_coupon")])
         assert not read_reply(reply).calls

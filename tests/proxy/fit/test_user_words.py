@@ -1,5 +1,6 @@
 import pytest
 
+from tooltare.proxy.fit.steps import bare
 from tooltare.proxy.fit.user_words import agrees_to, penalty, rules_out, split_at_action, with_tool_verbs
 
 
@@ -74,7 +75,7 @@ def test_a_go_ahead_is_a_yes_or_an_order_for_that_change():
 @pytest.mark.parametrize(
     ("words", "parts"),
     [
-        ("In /srv/api, check the status, then make a branch.", ("In /srv/api, check the status", "make a branch.")),
+        ("In /srv/api, check the status, then make a branch.", ("In /srv/api, check the status", "make a branch")),
         ("What does issue 5 say? Post that in sales", ("What does issue 5 say", "Post that in sales")),
         ("Find the ticket and close it, I don't know its id", ("Find the ticket", "close it, I don't know its id")),
         ("Show the log, it failed last night", None),
@@ -85,4 +86,4 @@ def test_a_go_ahead_is_a_yes_or_an_order_for_that_change():
 )
 def test_a_message_is_split_between_its_look_up_and_its_action(words, parts):
     found = split_at_action(words)
-    assert (found and tuple(part.strip() for part in found)) == parts
+    assert (found and tuple(bare(part) for part in found)) == parts

@@ -16,11 +16,11 @@ from tooltare.proxy.fit.apis.anthropic import BINDS_THINKING, LONG_CONTEXT_BETA
 from tooltare.proxy.fit.apis.base import Slot, replaced
 from tooltare.proxy.fit.picking import ToolPicker, arguments_of, query_of
 from tooltare.proxy.fit.questions import Question, Questions, choose_tools
-from tooltare.proxy.fit.reminder import Reminder, reminder_for, written_call
+from tooltare.proxy.fit.reminder import Reminder, is_planning, reminder_for, written_call
 from tooltare.proxy.fit.request import ClientRequest
 from tooltare.proxy.fit.rewrite import Rewrite
 from tooltare.proxy.fit.search import LONG_CHARS
-from tooltare.proxy.fit.state import Answer, Round, State
+from tooltare.proxy.fit.state import Answer, ChosenStep, Round, State
 from tooltare.proxy.fit.user_words import split_at_action
 from tooltare.proxy.fit.window import BELIEVED_SCALES, MIN_OUTPUT, believed_scale, fit_window
 
@@ -96,7 +96,7 @@ class Conversation:
             self.state, self._picked = self._picker().update(self.state), True
             if is_new and self.state.holding and model.is_open and (model.server or model.own_vocabulary):
                 self.state = replace(self.state, advised=True)
-            if self.state.advised and seen < len(self.request.messages) and self._acts_on_a_look_up():
+            if self.state.advised and seen < len(self.request.messages) and self._needs_advice(is_first=not seen):
                 self.state = replace(self.state, stepwise=self.state.stepwise | {len(self.request.messages) - 1})
         rewrite = Rewrite(self._fitter.reader, self.request, self._offer, self.state)
         may_clear = self._fitter.settings.clear_results and not self.request.prompt.stored
@@ -146,8 +146,10 @@ class Conversation:
         writers = cycle((dialect.user_message, dialect.model_message))
         return request.beside(options | {dialect.messages_key: [next(writers)(text) for text in question.texts]})
 
-    def pick_again(self, chosen: tuple[tuple[str, ...], ...]) -> None:
+    def pick_again(self, chosen: tuple[ChosenStep, ...]) -> None:
         """Start over, with the tools that the model chose in place of those that search found."""
+        if is_planning(self.request):
+            chosen = tuple(replace(step, is_sure=False) for step in chosen)
         self.state, self._last_sent, self._picked = State(chosen=chosen), State(), False
 
     def reminder(self, reply: Reply, sent: Outgoing) -> tuple[Reminder, Outgoing] | None:
@@ -277,9 +279,12 @@ class Conversation:
         part = int(self.window.room * PART_CHARS_PER_TOKEN) if self.window else DEFAULT_PART_CHARS
         return Answer(piece=number, start=start, end=min(length, start + part))
 
-    def _acts_on_a_look_up(self) -> bool:
-        """Whether the last message asks for a look-up, and then for an action by a tool that is not always sent."""
+    def _needs_advice(self, *, is_first: bool) -> bool:
+        """Whether the model chose tools for the last message, or that asks for a look-up and then for an action by a
+        tool that is not always sent."""
         words = self.request.speaker.words(self.request.messages[-1])
+        if words and is_first and self.state.chosen:
+            return True
         parts = split_at_action(words) if len(words) <= LONG_CHARS else None
         return bool(parts and self._fitter.search.best_for(self._offer, parts[1]) & self._offer.optional.keys())
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain
 
 import msgspec
 from msgspec.structs import replace
@@ -122,7 +121,8 @@ class ToolPicker:
             found = winners
             if state.chosen and not state.seen:
                 costly = filter(self.offer.is_costly, found)
-                winners = [*self.search.named(self.offer, text), *chain(*state.chosen), *costly]
+                chosen = (key for step in state.chosen for key in step.keys)
+                winners = [*self.search.named(self.offer, text), *chosen, *costly]
             start = text[:MAX_READ_CHARS]
             agreed = [key for key in state.ruled_out if agrees_to(start, key)]
             ruled_out = tuple(key for key in dict.fromkeys(found + winners) if rules_out(start, key))

@@ -9,26 +9,30 @@ import math
 import re
 from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby
 from string import ascii_uppercase
 
+from tooltare.jsondata import strings_at
+from tooltare.proxy.fit.candidates import Candidates, Operation
 from tooltare.proxy.fit.offer import Offer
-from tooltare.proxy.fit.search import ToolSearch
-from tooltare.proxy.fit.user_words import is_one_clause
-from tooltare.proxy.fit.values import lacks_id
+from tooltare.proxy.fit.search import SURE_SCORE, ToolSearch
+from tooltare.proxy.fit.state import ChosenStep
+from tooltare.proxy.fit.steps import bare
 from tooltare.text import summary
-from tooltare.tools.search.words import sounds_read_only, spaced, steps_of
+from tooltare.tools.search.words import sounds_read_only, spaced
 
-MAX_OPERATIONS = 4
 PLAN_OUTPUT = 48
 CHOICE_OUTPUT = 16  # the least that Responses allows
-SUMMARY_CHARS = 100
+SUMMARY_CHARS = 140
 SERVICES_CHARS = 400
 # A tool's score loses this much for each unit of log probability that the model gives its letter less than the best.
-CHOICE_WEIGHT = 0.075
+CHOICE_WEIGHT = 0.05
+# For one step of several it counts less, since the model often answers for another step.
+STEP_CHOICE_WEIGHT = 0.02
 # Where a server gives no probabilities, this stands for each letter that the model did not write.
-UNCHOSEN = -2.0
+UNCHOSEN = -3.0
 # Tools that are then within this of the best are sent beside it.
-CHOICE_GAP = 0.04
+CHOICE_GAP = 0.03
 
 _PLAN = (
     "Say which API calls a request needs. Write one line for each call, in order, in general words: the service as the"
@@ -63,25 +67,46 @@ _CHOICE_EXAMPLES = (
     (
         "Globex has finally paid, so invoice 4471 should say so.",
         (
-            "billing get invoice: Get one invoice by its number",
-            "billing create invoice: Issue a new invoice",
-            "billing update invoice: Change the status or amount of an invoice",
+            "billing get invoice (number): Get one invoice by its number",
+            "billing create invoice (customer, amount): Issue a new invoice",
+            "billing update invoice (number): Change the status or amount of an invoice",
         ),
         "C",
     ),
     (
         "Am I free on Thursday at three?",
         (
-            "calendar list events: List the events between two times",
-            "calendar create event: Add an event",
-            "email search: Search the mailbox",
-            "calendar list calendars: List the calendars of the user",
+            "calendar list events (start, end): List the events between two times",
+            "calendar create event (title, start): Add an event",
+            "calendar list calendars (): List the calendars of the user",
         ),
         "A",
     ),
     (
-        "what's the weather in Oslo like tomorrow",
-        ("weather current: Get the weather now", "weather forecast: Get the weather of the next days"),
+        "Which songs are on playlist 7? I might delete it later.",
+        (
+            "music get playlist (id): Get the name and owner of a playlist",
+            "music delete playlist (id): Delete a playlist",
+            "music search tracks (query): Search all tracks",
+            "music list tracks (playlist id): List the tracks of a playlist",
+        ),
+        "D",
+    ),
+    (
+        "Order 12 was a mistake. Call it off, but don't refund it yet.",
+        (
+            "shop refund order (id): Refund an order",
+            "shop update order (id): Change the state or address of an order",
+            "shop get order (id): Get an order",
+        ),
+        "B",
+    ),
+    (
+        "I lost the mail about the offsite, it could be in any folder",
+        (
+            "email list folder (folder): List the messages of one folder",
+            "email search (query): Search the whole mailbox",
+        ),
         "B",
     ),
 )
@@ -108,7 +133,7 @@ class Response:
     logprobs: Mapping[str, float] = field(default_factory=dict)  # of the likeliest first tokens
 
 
-type Questions = Generator[Question, Response, tuple[tuple[str, ...], ...]]
+type Questions = Generator[Question, Response, tuple[ChosenStep, ...]]
 
 
 def choose_tools(offer: Offer, search: ToolSearch, words: str) -> Questions:
@@ -117,39 +142,30 @@ def choose_tools(offer: Offer, search: ToolSearch, words: str) -> Questions:
     examples = [(f"Request: {request}", plan) for request, plan in _PLAN_EXAMPLES]
     plan = yield _question(_PLAN + services, examples, f"Request: {words}", PLAN_OUTPUT)
     lines = _OPERATION.findall(_THOUGHT.sub("", plan.text))
-    operations = list(dict.fromkeys(map(" ".join, lines)))[:MAX_OPERATIONS]
+    operations = [Operation(*line) for line in dict.fromkeys(lines)]
+    if not operations:
+        return ()
+    candidates = Candidates(offer, search, words)
+    steps = candidates.steps(operations)
     examples = [(_menu(entries, request), letter) for request, entries, letter in _CHOICE_EXAMPLES]
-    chosen: list[tuple[str, ...]] = []
-    for operation, step in _with_steps(offer, search, words, operations):
-        scores = search.candidates(offer, words, operation, step or words, {keys[0] for keys in chosen})
-        if not chosen:
-            scores = _without_blind_reads(offer, scores, words)
+    chosen: list[ChosenStep] = []
+    for step in steps:
+        scores = candidates.for_step(step, {earlier.keys[0] for earlier in chosen})
         if len(scores) > 1:
-            menu = _menu([_entry(offer, key) for key in scores], words, step)
+            part = bare(words[step.start : step.end]) if len(steps) > 1 else ""
+            menu = _menu([_entry(offer, key) for key in scores], words, part)
             choice = yield _question(_CHOICE, examples, menu, CHOICE_OUTPUT, wants_logprobs=True)
-            scores = _weighed(scores, choice)
+            scores = _weighed(scores, choice, STEP_CHOICE_WEIGHT if part else CHOICE_WEIGHT)
         if ranked := sorted(scores, key=lambda key: -scores[key]):
-            chosen.append(tuple(key for key in ranked if scores[key] >= scores[ranked[0]] - CHOICE_GAP))
+            keys = tuple(key for key in ranked if scores[key] >= scores[ranked[0]] - CHOICE_GAP)
+            # A client's own shell or file tools serve most messages, and no search would show that.
+            is_sure = not offer.always_sent or scores[keys[0]] >= SURE_SCORE
+            if not chosen and (look_up := candidates.look_up_for(keys[0])):
+                chosen.append(ChosenStep((look_up,), step.start, step.end, is_sure, finds_id=True))
+                if len(steps) > 1 and sounds_read_only(keys[0]):
+                    continue  # the look-up is this step
+            chosen.append(ChosenStep(keys, step.start, step.end, is_sure))
     return tuple(chosen)
-
-
-def _with_steps(offer: Offer, search: ToolSearch, words: str, operations: Sequence[str]) -> list[tuple[str, str]]:
-    """Each of several operations with the user's own words for it, since the model's are often too general."""
-    if len(operations) < 2:
-        return [(operation, "") for operation in operations]
-    if is_one_clause(words):  # the model has split one thing, so its words would mislead
-        return [("", "")]
-    steps = [step.strip() for step in steps_of(words)]
-    if len(steps) > len(operations):
-        steps = [search.step_for(offer, steps, operation) for operation in operations]
-    return list(zip(operations, steps if len(set(steps)) == len(operations) else operations, strict=True))
-
-
-def _without_blind_reads(offer: Offer, scores: dict[str, float], words: str) -> dict[str, float]:
-    """A first call can't read a thing by an id that the user has not given. The model would make one up."""
-    blind = {key for key in scores if sounds_read_only(key) and lacks_id(offer.tools[key].definition.schema, words)}
-    has_other_read = any(map(sounds_read_only, scores.keys() - blind))
-    return {key: score for key, score in scores.items() if not (has_other_read and key in blind)}
 
 
 def _question(
@@ -161,16 +177,18 @@ def _question(
 
 
 def _entry(offer: Offer, key: str) -> str:
-    return f"{spaced(key)}: {summary(offer.tools[key].definition.description, SUMMARY_CHARS)}"
+    tool = offer.tools[key].definition
+    name = " ".join(word for word, _ in groupby(spaced(key).split()))  # a name often repeats its server's
+    required = summary(", ".join(map(spaced, strings_at(tool.schema, "required"))), SUMMARY_CHARS)
+    return f"{name} ({required}): {summary(tool.description, SUMMARY_CHARS)}"
 
 
 def _menu(entries: Sequence[str], request: str, step: str = "") -> str:
     lines = "\n".join(f"{letter}. {entry}" for letter, entry in zip(ascii_uppercase, entries, strict=False))
-    asked = f'Which tool does its step "{step}"?' if step else "Which tool does exactly this?"
-    return f"{lines}\n\nRequest: {request}\n{asked}"
+    return f"Request: {request}\n\n{lines}\n\nWhich tool does exactly this? {step or request}"
 
 
-def _weighed(scores: dict[str, float], choice: Response) -> dict[str, float]:
+def _weighed(scores: dict[str, float], choice: Response, weight: float) -> dict[str, float]:
     """The scores of search, less what the model's choice says against each tool."""
     letters = dict(zip(ascii_uppercase, scores, strict=False))
     if not (found := _LETTER.match(choice.text)) or found[1] not in letters:
@@ -179,4 +197,4 @@ def _weighed(scores: dict[str, float], choice: Response) -> dict[str, float]:
     if found[1] not in known or len(known) == 1:
         known = dict.fromkeys(letters, UNCHOSEN) | {found[1]: 0}
     least = min(known.values())
-    return {key: scores[key] + CHOICE_WEIGHT * known.get(letter, least) for letter, key in letters.items()}
+    return {key: scores[key] + weight * known.get(letter, least) for letter, key in letters.items()}

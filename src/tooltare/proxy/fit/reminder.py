@@ -10,18 +10,18 @@ when to remind and for which calls to take. They know English alone, and in anot
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
 
 from tooltare.clients.outcomes import outcome_of
 from tooltare.jsondata import JsonObject, as_object, as_string, strings_at
 from tooltare.models.failures import call_left_as_text
 from tooltare.models.prompt import Prompt, Reply, Text, ToolCall, ToolResult
+from tooltare.proxy.fit.advice import pointing_to
 from tooltare.proxy.fit.apis.base import tool_key
 from tooltare.proxy.fit.offer import Offer
 from tooltare.proxy.fit.picking import arguments_of
 from tooltare.proxy.fit.request import ClientRequest, Message
 from tooltare.proxy.fit.search import CLEAR_GAP, LONG_CHARS, ToolSearch
-from tooltare.proxy.fit.state import State
+from tooltare.proxy.fit.state import ChosenStep, State
 from tooltare.proxy.fit.stream import parsed
 from tooltare.proxy.fit.user_words import holds_back, is_risky, is_statement, penalty
 from tooltare.text import compact_json
@@ -31,6 +31,8 @@ from tooltare.tools.search.words import runs, sounds_read_only, stem, steps_of
 FIRST_CALL = "Reply with a tool call only."
 NAMED_CALL = "Reply with a tool call only, to {tool}."
 NEXT_STEP = f"Now: {{step}}\n\n{FIRST_CALL}"
+NEXT_CHOSEN_STEP = f"Now: {{request}}{{include}}\n\n{NAMED_CALL}"
+LOOK_AGAIN = f"Look again, with no filter or with a single keyword.\n\n{NAMED_CALL}"
 # A longer reply that has the words of an announcement is more likely an answer.
 SHORT_REPLY_CHARS = 400
 
@@ -44,14 +46,16 @@ _TALK_OF_A_CALL = re.compile(
 )
 # The model has stopped on purpose.
 _GOOD_REASON = re.compile(
-    r"\b(?:confirm\w*|are you sure|proceed|shall I|should I|permission|approval|not allowed|denied|rejected|declined"
-    r"|won't|will not|failed|could(?:n't| not)|not found|does(?:n't| not) exist)\b",
+    r"\b(?:confirm\w*|are you sure|(?:I|we|to) proceed|proceed(?=[^.!]{0,80}\?)|shall I|should I|permission"
+    r"|(?:your|for|needs?|requires?) approval|not allowed|denied|rejected|declined|won't"
+    r"|will not|failed|could(?:n't| not)|not found|does(?:n't| not) exist)\b",
     re.I,
 )
 # It asks for leave, unless it has just said that it has no access.
 _OFFER = re.compile(r"\b(?:would you like|want me to|go ahead\?|is (?:that|this) (?:ok|okay|right|correct))", re.I)
 # One JSON object, with only tags around it. In a code fence it may be an example.
 _WRITTEN_CALL = re.compile(r"(?:\s*<[\w|]+>){0,2}\s*(\{.*\})(?:\s*</?[\w|]+>){1,2}\s*", re.S)
+_NOTHING_FOUND = re.compile(r'\s*(?:\[\s*\]|\{\s*"\w+":\s*\[\s*\]\s*\})\s*')
 _PLAN_MODE = re.compile(r"plan mode", re.I)
 
 
@@ -83,35 +87,39 @@ def reminder_for(
     sent = [tool.key for tool in state.tools]
     spoken = [(at, words) for at, words in enumerate(map(request.speaker.words, request.messages)) if words]
     reply = replace(reply, text=reply.text.replace("\N{RIGHT SINGLE QUOTATION MARK}", "'"))
-    if not spoken or request.messages[-1].role == "assistant" or _stopped_on_purpose(reply.text):
+    if not spoken or request.messages[-1].role == "assistant":
+        return None
+    chosen = state.chosen if len(spoken) == 1 else ()
+    if again := _look_again(request, offer, chosen):
+        return again
+    if _stopped_on_purpose(reply.text):
         return None
     at, words = spoken[-1]
     since = request.messages[at + 1 :]
-    if len(words) > LONG_CHARS or holds_back(words) or _is_planning(request) or _was_held_up(since, offer):
+    if len(words) > LONG_CHARS or holds_back(words) or is_planning(request) or _was_held_up(since, offer):
         return None
     steps = [step for step in steps_of(words) if not is_statement(step)]
     as_text = call_left_as_text(reply, Prompt("chat", "", tuple(tool.definition for tool in offer.tools.values())))
     named = _named_tools(reply.text, offer, sent)
-    chosen = state.chosen if len(spoken) == 1 else ()
     line: str | None
     if not (called := _called(since)):
         if not (named or as_text or _talks_of_a_call(reply.text)):
             return None
-        found = set(chosen[0]) if chosen else search.best_for(offer, words)
+        found = set(chosen[0].keys) if chosen else search.best_for(offer, words)
         line = _first_call(offer, named, found.intersection(sent))
-    elif any(_is_off_limits(key, offer) for key in called):
+    elif any(_is_off_limits(key, offer) and not _is_chosen_step(key, chosen, offer) for key in called):
         return None  # one such call may have done every step
     else:
-        tools = {step: search.best_for(offer, step) for step in steps}
-        # A model may choose a tool for a step that needs none, so only its reads count.
-        for step, keys in zip(steps, chosen if len(chosen) == len(steps) else (), strict=False):
-            tools[step].update(filter(sounds_read_only, keys))
-        line = _next_step(words, tools, called, sent, named)
+        line = _next_chosen_step(chosen, words, offer, search, called) or _next_step(
+            words, {step: search.best_for(offer, step) for step in steps}, called, sent, named
+        )
     if line is None:
         return None
     earlier = _called(request.messages)
-    fitting = set().union(*(search.best_for(offer, text, CLEAR_GAP) for text in (words, *steps)))
-    fitting.update(filter(sounds_read_only, chain(*chosen)))
+    texts = {words, *steps, *(words[step.start : step.end] for step in chosen)}
+    fitting = set().union(*(search.best_for(offer, text, CLEAR_GAP) for text in texts))
+    # A model may choose a tool for a step that needs none, so only its reads count.
+    fitting.update(key for step in chosen for key in step.keys if sounds_read_only(key))
     allowed = frozenset(
         key
         for key in fitting - called
@@ -144,7 +152,7 @@ def _stopped_on_purpose(said: str) -> bool:
     return bool(_GOOD_REASON.search(said) or (_OFFER.search(said) and not _NO_ACCESS.search(said)))
 
 
-def _is_planning(request: ClientRequest) -> bool:
+def is_planning(request: ClientRequest) -> bool:
     """Clients say so in the system prompt, or in a notice beside the user's words."""
     messages = filter(None, [request.system, *request.messages])
     return any(_PLAN_MODE.search(slot.value) for message in messages for slot in message.texts)
@@ -211,6 +219,33 @@ def _next_step(
         return None
     # What follows the last step is its details.
     return NEXT_STEP.format(step=(words[words.rindex(step) :] if step == asked[-1] else step).strip())
+
+
+def _next_chosen_step(
+    chosen: Sequence[ChosenStep], words: str, offer: Offer, search: ToolSearch, called: frozenset[str]
+) -> str:
+    """The line for the first of a small model's steps that had no call, unless there were calls enough for them all."""
+    step = next((step for step in chosen if called.isdisjoint(step.keys) and not step.finds_id), None)
+    if step is None or len(called) >= len(chosen):
+        return ""
+    key, request = step.keys[0], words[step.start : step.end]
+    is_backed = sounds_read_only(key) or key in search.best_for(offer, request, CLEAR_GAP)
+    return pointing_to(step, NEXT_CHOSEN_STEP, words, offer) if is_backed else ""
+
+
+def _look_again(request: ClientRequest, offer: Offer, chosen: Sequence[ChosenStep]) -> Reminder | None:
+    """A small model searches for a whole phrase, and gives up when that finds nothing. Reading is harmless."""
+    results = [block for message in request.messages for block in message.blocks if isinstance(block, ToolResult)]
+    if len(chosen) < 2 or len(results) != 1 or not _NOTHING_FOUND.fullmatch(results[0].text):
+        return None
+    key = chosen[0].keys[0]
+    if _called(request.messages) != {key} or key not in offer.optional or not sounds_read_only(key):
+        return None
+    return Reminder(LOOK_AGAIN.format(tool=offer.tools[key].definition.name), request, frozenset({key}))
+
+
+def _is_chosen_step(key: str, chosen: Sequence[ChosenStep], offer: Offer) -> bool:
+    return len(chosen) > 1 and key in offer.optional and any(key in step.keys for step in chosen)
 
 
 def _free_parameters(schema: JsonObject) -> list[str]:

@@ -13,27 +13,16 @@ from msgspec import Raw
 from tooltare.clients.labels import Span
 from tooltare.jsondata import JsonObject
 from tooltare.proxy.fit import pieces
+from tooltare.proxy.fit.advice import ADVICE, REPOSITORY_ADVICE, STEP_ADVICE, advice_for
 from tooltare.proxy.fit.apis.anthropic import BINDING_BETA, DEFERRAL_BETA, dropping_stale_thinking
 from tooltare.proxy.fit.apis.base import PARAGRAPH, JsonPath, OwnResult, WireTool, replaced
 from tooltare.proxy.fit.offer import Offer, Subject
 from tooltare.proxy.fit.request import ClientRequest, Message, Piece, RequestReader, ToolList
 from tooltare.proxy.fit.state import Answer, Round, SentTool, State
+from tooltare.proxy.fit.steps import bare
 from tooltare.proxy.fit.user_words import split_at_action
 from tooltare.proxy.fit.values import takes_repository
-from tooltare.tools.search.words import sounds_read_only
 
-# A small model otherwise says that it has no access, asks for a value that it was given, or describes a call in place
-# of making it. It heeds this in the system prompt, and not in a tool's description.
-ADVICE = (
-    "You have full access to the user's files and services through your tools. Always act by calling a tool at once,"
-    " with values from the user's message. Do not announce the call, and do not ask for what the message already says."
-    " If the user asks for several things, call a tool for each in turn, and wait for each result."
-)
-# It also passes a repository's whole name as its owner. That it heeds only in the tool's description.
-REPOSITORY_ADVICE = 'For the repository octo/hello, owner is "octo" and repo is "hello".'
-# Asked to look something up and act on it, it makes both calls at once and invents the value. It heeds this only at the
-# end of that message.
-STEP_ADVICE = "First: {look_up}{tool}. Wait for the result."
 # APIs refuse an empty text.
 _ALL_HELD_BACK = "(More comes with its tool.)"
 
@@ -168,8 +157,8 @@ class Rewrite:
 
     def _edited(self, message: Message, at: int, edits: Sequence[Piece], echoes: Sequence[Round]) -> list[Message]:
         value = self._holding_back(message, at)
-        if at in self.state.stepwise and (parts := split_at_action(self.request.speaker.words(message))):
-            value = _with_line(value, message.texts[-1].path, self._step_advice(parts[0], at))
+        if line := self._advice(message, at):
+            value = _with_line(value, message.texts[-1].path, line)
         for piece in edits:
             value = replaced(value, piece.slot.path, self.piece_value(piece))
         for hidden in echoes:
@@ -177,13 +166,16 @@ class Rewrite:
                 return []
         return [message if value is message.value or value == message.value else self._message(value)]
 
-    def _step_advice(self, look_up: str, at: int) -> str:
-        """It names the look-up's tool, if the model chose just one for this message."""
-        is_first = not any(message.role == "assistant" for message in self.request.messages[:at])
-        keys = self.state.chosen[0] if is_first and len(self.state.chosen) > 1 else ()
-        names = [self.offer.tools[key].definition.name for key in keys if key in self.offer.tools]
-        is_clear = len(names) == 1 and sounds_read_only(names[0])
-        return STEP_ADVICE.format(look_up=look_up, tool=f", with {names[0]}" if is_clear else "")
+    def _advice(self, message: Message, at: int) -> str:
+        """The line that ends a message of the user, if it has one."""
+        if at not in self.state.stepwise:
+            return ""
+        words = self.request.speaker.words(message)
+        is_first = not any(earlier.role == "assistant" for earlier in self.request.messages[:at])
+        if is_first and self.state.chosen and (line := advice_for(self.state.chosen, words, self.offer)):
+            return line
+        parts = split_at_action(words)
+        return STEP_ADVICE.format(look_up=bare(parts[0])) if parts else ""
 
     def _round(self, number: int, hidden: Round) -> Iterator[Message]:
         dialect = self.request.dialect

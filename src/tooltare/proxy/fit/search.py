@@ -53,11 +53,6 @@ COSTLY_SCORE = 0.7
 MAX_READ_CHARS = 4000
 # Without the search model a score lacks its part for meaning. This puts it on the same scale.
 LEXICAL_SCALE = 2.0
-# A small model chooses among this many tools for an operation, which are within this of the best score.
-MAX_CANDIDATES = 6
-CANDIDATE_GAP = 0.3
-# So many of the best hits are weighed by the ids and verbs in the user's words.
-MAX_WEIGHED = 40
 MAX_FOUND = 6
 MAX_ALSO_NAMED = 40
 # Search reads the meaning of about this much, so the end of a longer message is searched too.
@@ -100,7 +95,7 @@ class ToolSearch:
 
     def winners(self, offer: Offer, words: str, sent: Collection[str], *, opening: bool) -> list[str]:
         """The tools to offer unasked, best first. They cost little at the `opening`, and the prompt cache later."""
-        indexed, plain = self._index(offer), _as_query(words[:MAX_READ_CHARS])
+        indexed, plain = self._index(offer), as_query(words[:MAX_READ_CHARS])
 
         def wanted(ranking: "Ranking", tools: list[Tool]) -> list[str]:
             sure = {hit.tool for hit in ranking.hits[:1] if hit.named or _score(hit, ranking) >= COSTLY_SCORE}
@@ -113,7 +108,7 @@ class ToolSearch:
             return keys if opening or _is_needed(ranking, tools[0], has_shell=offer.is_known) else []
 
         picked = self.named(offer, words[:MAX_READ_CHARS])
-        ending = _as_query(words.rpartition("\n\n")[2][-LONG_CHARS:])
+        ending = as_query(words.rpartition("\n\n")[2][-LONG_CHARS:])
         for text in [plain, ending] if len(plain) > LONG_CHARS else [plain]:
             ranking = self._finder.rank(indexed.catalog, text)
             clear = _clear(ranking, text, CLEAR_GAP)[:MAX_WINNERS]
@@ -128,36 +123,19 @@ class ToolSearch:
             picked += [key for keys in zip_longest(*groups) for key in keys if key]
         return list(dict.fromkeys(picked))[:MAX_PICKED]
 
-    def step_for(self, offer: Offer, steps: Sequence[str], operation: str) -> str:
-        """The step of the user's words that a model has restated as an operation: a tool fits both of them best."""
+    def keys(self, offer: Offer) -> dict[Tool, str]:
+        """Everything that is searched, with the key of the tool that reaches it."""
+        return self._index(offer).keys
+
+    def scores(self, offer: Offer, words: str) -> dict[Tool, float]:
+        """The score of everything that is searched."""
         catalog = self._index(offer).catalog
-        scores = self._finder.rank(catalog, operation).scores
-        return max(steps, key=lambda step: (self._finder.rank(catalog, _as_query(step)).scores * scores).max())
-
-    def candidates(
-        self, offer: Offer, words: str, operation: str, step: str, taken: Collection[str]
-    ) -> dict[str, float]:
-        """The tools that may do an operation, which a model wrote for a step of the user's words, best first.
-
-        The operation has the tool's verb, the step has the details and the words have the context, so all count alike.
-        Left out are the tools that are `taken` by earlier operations, and changes that the words don't ask for.
-        """
-        indexed, whole, plain = self._index(offer), _as_query(words), _as_query(step)
-        texts = dict.fromkeys([whole, plain, operation or whole])
-        rankings = [self._finder.rank(indexed.catalog, text) for text in texts]
-        means = sum((ranking.scores for ranking in rankings[1:]), rankings[0].scores) * _scale(rankings[0]) / len(texts)
-        scores: dict[str, float] = {}
-        for row in (-means).argsort(kind="stable")[:MAX_WEIGHED]:
-            tool = indexed.catalog.tools[row]
-            key, is_unasked = indexed.keys[tool], penalty(tool.name, whole) and penalty(tool.name, plain)
-            if means[row] > 0 and not (key in taken or is_unasked or offer.is_costly(key)):
-                scores.setdefault(key, float(means[row]) + evidence_for(tool, whole) - penalty(tool.name, plain))
-        best = sorted(scores, key=lambda key: -scores[key])[:MAX_CANDIDATES]
-        return {key: scores[key] for key in best if scores[key] >= scores[best[0]] - CANDIDATE_GAP}
+        ranking = self._finder.rank(catalog, as_query(words))
+        return dict(zip(catalog.tools, (ranking.scores * _scale(ranking)).tolist(), strict=True))
 
     def best_for(self, offer: Offer, step: str, gap: float = STEP_GAP) -> set[str]:
         """The tools that may serve a task, or one of its steps. There are none for a detail or for small talk."""
-        indexed, plain = self._index(offer), _as_query(step)
+        indexed, plain = self._index(offer), as_query(step)
         ranking = self._finder.rank(indexed.catalog, plain)
         return set(indexed.keys_of(_clear(ranking, plain, gap))) if _asks_for_a_tool(ranking) else set()
 
@@ -224,7 +202,7 @@ def _indexed(offer: Offer) -> _Indexed:
     return _Indexed(catalog, {tool: keys[tool.server, tool.name] for tool in catalog.tools})
 
 
-def _as_query(words: str) -> str:
+def as_query(words: str) -> str:
     """Search is made for an agent's short queries, which have a tool's verb and no values."""
     return with_tool_verbs(without_values(words))
 

@@ -57,12 +57,22 @@ class Round(msgspec.Struct, frozen=True, omit_defaults=True):
     streamed: bool = False
 
 
+class ChosenStep(msgspec.Struct, frozen=True, omit_defaults=True):
+    """The tools that a small model chose for a stretch of the first message, best first."""
+
+    keys: tuple[str, ...]
+    start: int
+    end: int
+    is_sure: bool  # enough so to point the model to the first of them
+    finds_id: bool = False  # the user did not ask for this look-up, but the next step needs it
+
+
 class State(msgspec.Struct, frozen=True, omit_defaults=True):
     seen: int = 0  # how many messages have been searched for tools
     holding: bool = False  # some tools are held back
     advised: bool = False  # the system prompt ends with a line of advice for a small model
-    stepwise: frozenset[int] = frozenset()  # the messages that end with advice to make their look-up first
-    chosen: tuple[tuple[str, ...], ...] = ()  # a small model's tools for each operation of the first message
+    stepwise: frozenset[int] = frozenset()  # the messages of the user that end with advice on the first call
+    chosen: tuple[ChosenStep, ...] = ()
     tools: tuple[SentTool, ...] = ()  # in the order in which they are sent
     pending: tuple[str, ...] = ()  # found in the last reply, and to be added with the next request
     ruled_out: tuple[str, ...] = ()  # found for the user's last message, which did not want their change made

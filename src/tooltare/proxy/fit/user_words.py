@@ -5,21 +5,32 @@ A message seldom has the tool's verb, so a question about an issue matches `dele
 
 import re
 from functools import lru_cache
+from typing import Literal
 
-from tooltare.tools.search.words import in_english, sounds_read_only, spaced, stem, synonyms, terms
+from tooltare.tools.search.words import READING, in_english, sounds_read_only, spaced, stem, synonyms, terms
+
+type Effect = Literal["read", "change"]
 
 # What is taken from a tool's score if the words don't ask for what it does.
 UNASKED_REMOVAL = 0.25
 UNASKED_CHANGE = 0.15
 
-# Everyday ways to ask for what tools call by another verb.
+# Everyday words for what tools call by another verb, or by a more general noun.
 _IDIOMS = (
     (re.compile(r"\b(?:pull|bring) up\b", re.I), "show"),
+    (re.compile(r"\b(?:catch me up|fill me in) on\b", re.I), "read the recent messages of"),
     (re.compile(r"\bget rid of\b", re.I), "delete"),
-    (re.compile(r"\b(?:report|file|log|raise|open) (?=an? (?:\w+ )?(?:bug|issue|ticket)\b)", re.I), "create "),
+    (
+        re.compile(r"\b(?:report|file|log|raise|open) (?=an? (?:\w+ )?(?:bug|issue|ticket|PR|pull request)\b)", re.I),
+        "create ",
+    ),
     (re.compile(r"\btell (?!(?:me|us|if|whether|what|which|who|how|why|when|where)\b)", re.I), "post a message to "),
     (re.compile(r"\blet (?!me\b|us\b)(.{1,60}?) know\b", re.I), r"post a message to \1"),
     (re.compile(r"\b(?:mention(?:s|ed)?|brought up|anything|(?:is|are) there (?:an?|any))\b", re.I), r"\g<0> search"),
+    (re.compile(r"\b(?:uncommitted|untracked)\b", re.I), r"\g<0> git status"),
+    (re.compile(r"\b(?:un)?staged?\b(?= (?:in|changes|files)\b)", re.I), r"git \g<0>"),
+    (re.compile(r"\b(?:pods|deployments|cronjobs|ingresses|configmaps)\b", re.I), r"\g<0> Kubernetes resources"),
+    (re.compile(r"\b(?:near|nearby|nearest)\b", re.I), r"places \g<0>"),
 )
 _REMOVING = "delete remove drop erase destroy clear purge uninstall"
 _ASKING_REMOVAL = f"{_REMOVING} rid wipe forget clean cancel discard trash kill tear prune unassign revoke rm"
@@ -27,6 +38,9 @@ _CHANGING = (
     "create add insert update edit modify patch set write post send reply publish push merge move rename share apply"
     " install upload assign fork scale close reset"
 )
+# As the first word of an operation or of a description, these also say what a tool does.
+_READING = " ".join(READING) + " check fetch retrieve query count return filter diff compare convert calculate download"
+_CHANGING_VERBS = "stage unstage commit checkout switch approve comment mark record restart"
 _QUESTION = re.compile(
     r"\W*(?:(?:and|also|please) )?(?:what|which|who|when|where|why|how (?:many|much|long|far|big|old)|is|are|was|were"
     r"|do|does|did|has|have|any|show|get(?! rid)|list|tell me|give me|look|find|check|read|search|count)\b",
@@ -39,7 +53,8 @@ _FURTHER_ORDER = re.compile(
 _OPEN_ENDED = "run exec execute evaluate shell bash terminal command process script agent write edit"
 _HOLDING_BACK = re.compile(
     r"^\W*no\b|\b(?:do(?:n['\u2019]?t| not)(?! know| remember| recall)|never|not (?:yet|now)|without|unless|until"
-    r"|before|if|whether|wait|ask me|explain|suggest|propose|draft|plan|would happen|what would"
+    r"|before|(?<!see )(?<!check )if|whether|wait|ask me|explain|suggest|propose|would happen|what would"
+    r"|draft(?! PR| pull)|plan(?! in\b| is\b| costs?\b)"
     r"|how (?:do|would|can|should|to)|should (?:I|we))\b",
     re.I,
 )
@@ -61,7 +76,28 @@ _ONLY_TALKING = re.compile(
 _AGREEING = re.compile(
     r"\W*(?:yes|yeah|yep|sure|ok|okay|go ahead|go on|go for it|(?:please )?do (?:it|so|that))\b", re.I
 )
-_JOINING_END = re.compile(r"(?:[\s,;.?!]|\b(?:and|then)\b)+$")
+# A verb with its object, as in "close it" or "switch to the branch".
+_ORDER = re.compile(
+    r"(?!(?:wh\w+|how|is|are|was|were|in|on|to|for|of|with|did|does|do|has|have)\b)"
+    r"[a-z]+ (?:(?:to|on|up|in) )?(?:it|them|that|this|the|an?|me|my|our)\b",
+    re.I,
+)
+_POLITENESS = re.compile(
+    r"(?:\W|(?:and|then|also|plus|so|just|now|please|after that|you can|c(?:an|ould) you)\b)*", re.I
+)
+# A request that opens with one of these is an order, whatever its object.
+_ORDERING = (
+    f"{_CHANGING} {_CHANGING_VERBS} go open load visit take make put save log start leave jot roll squash bump press"
+    " click drain cordon uncordon"
+)
+_WAITING = re.compile(r"\b(?:once|when|as soon as|after(?! that))\b", re.I)
+_QUOTED = re.compile(r"(?<!\w)(['\"`]).*?\1(?!\w)|[\u2018\u201c].*?[\u2019\u201d](?!\w)", re.S)
+_ASIDE = re.compile(
+    r"(?:\(|, )(?:not|no) \w+(?: \w+)?(?=[.,;)]|$)"
+    r"|\b(?:no need (?:for|to)|(?:do|ca)n['\u2019]?t (?:need|remember)|without"
+    r"|(?-i:Don['\u2019]?t)(?! forget)) [^.,;?!]*",
+    re.I,
+)
 _STATEMENT = re.compile(
     r"\W*(?:it|its|they|we|he|she|this|that|there|the|an?|my|our|so|because|since|I(?! (?:need|want)))\b", re.I
 )
@@ -78,8 +114,40 @@ def penalty(tool_name: str, words: str) -> float:
     """More than 0 for a tool that removes or changes something when the words don't ask for that."""
     if _stems(tool_name) & _stems(_REMOVING) and not _stems(in_english(words)) & _stems(_ASKING_REMOVAL):
         return UNASKED_REMOVAL
-    only_asks = _QUESTION.match(words) and not _has_order(words)
-    return UNASKED_CHANGE if only_asks and _changes_in(tool_name) else 0
+    is_question = _QUESTION.match(words) and not _has_order(words)
+    return UNASKED_CHANGE if is_question and _changes_in(tool_name) else 0
+
+
+def only_asks(words: str) -> bool:
+    """Whether the words have a question or a look-up, and no verb that asks for a change."""
+    return ("?" in words or any(map(_QUESTION.match, _CLAUSE_END.split(words)))) and not _has_order(words)
+
+
+def effect_of(phrase: str) -> Effect | None:
+    """What an operation, an order or a description says is done, if one of its first two words is a known verb."""
+    for word in map(stem, spaced(phrase[:40]).split()[:2]):
+        if word in _stems(_READING):
+            return "read"
+        if word in _stems(f"{_CHANGING} {_REMOVING} {_CHANGING_VERBS}"):
+            return "change"
+    return None
+
+
+def effect_of_tool(name: str, description: str) -> Effect | None:
+    """A guess, since a model's request has no annotations."""
+    return "read" if sounds_read_only(name) else "change" if _changes_in(name) else effect_of(description)
+
+
+@lru_cache(maxsize=64)
+def with_synonyms(words: str) -> frozenset[str]:
+    """The search terms of the words, and those that mean the same."""
+    said = terms(in_english(words))
+    return frozenset({*said, *(other for term in said for other in synonyms(term))})
+
+
+def without_asides(words: str) -> str:
+    """The words without what they say is not wanted, such as "(not Slack)". Search would find just that."""
+    return _ASIDE.sub(" ", words).strip() or words
 
 
 def rules_out(words: str, tool_name: str) -> bool:
@@ -93,16 +161,35 @@ def rules_out(words: str, tool_name: str) -> bool:
     if not (requests := list(filter(_asks_to_act, others))):
         return True
     forbidden = " ".join(found[1] for found in map(_FORBIDDEN_VERB.match, clauses) if found)
-    return bool(changes & (_with_synonyms(forbidden) - _with_synonyms(" ".join(requests))))
+    return bool(changes & (_verbs_like(forbidden) - _verbs_like(" ".join(requests))))
 
 
 def agrees_to(words: str, tool_name: str) -> bool:
     """Whether the words give the go-ahead for a change that the message before them ruled out."""
     clauses = _CLAUSE_END.split(words)
-    asked = _with_synonyms(" ".join(filter(_asks_to_act, clauses)))
+    asked = _verbs_like(" ".join(filter(_asks_to_act, clauses)))
     return not rules_out(words, tool_name) and bool(
         any(map(_AGREEING.match, clauses)) or _changes_in(tool_name) & asked
     )
+
+
+def is_order(step: str) -> bool:
+    """Whether a part of a message plainly opens with a verb, and so is a request of its own."""
+    plain = _POLITENESS.sub("", step, count=1)
+    return bool(_ORDER.match(plain)) or with_tool_verbs(plain).partition(" ")[0].lower() in _ORDERING.split()
+
+
+def orders_a_change(step: str) -> bool:
+    """Whether a clause is an English order to act now, and no question or report that only has such a verb."""
+    plain = without_quotes(step)
+    clauses = (_POLITENESS.sub("", clause, count=1) for clause in _CLAUSE_END.split(plain))
+    is_ordered = any(is_order(clause) and not (_QUESTION.match(clause) or is_statement(clause)) for clause in clauses)
+    return is_ordered and not _WAITING.search(plain)
+
+
+def without_quotes(words: str) -> str:
+    """The words with each quotation blotted out, at the same length."""
+    return _QUOTED.sub(lambda found: "x" * len(found[0]), words)
 
 
 def is_risky(tool_name: str) -> bool:
@@ -120,10 +207,6 @@ def is_statement(step: str) -> bool:
     return bool(_STATEMENT.match(step))
 
 
-def is_one_clause(words: str) -> bool:
-    return sum(bool(clause.strip()) for clause in _CLAUSE_END.split(words)) == 1
-
-
 def split_at_action(words: str) -> tuple[str, str] | None:
     """A message that asks for a look-up and then for an action, as those two parts."""
     clauses = _CLAUSE_END.split(words)
@@ -133,7 +216,7 @@ def split_at_action(words: str) -> tuple[str, str] | None:
     if action is None or holds_back(words):
         return None
     before, _, after = words.rpartition(action)
-    return _JOINING_END.sub("", before), action + after
+    return before, action + after
 
 
 def _changes_in(tool_name: str) -> frozenset[str]:
@@ -155,7 +238,7 @@ def _asks_to_act(clause: str) -> bool:
     return len(terms(clause)) > 1 or bool(_stems(clause) & _stems(f"{_CHANGING} {_ASKING_REMOVAL}"))
 
 
-def _with_synonyms(text: str) -> set[str]:
+def _verbs_like(text: str) -> set[str]:
     said = _stems(text)
     removals = _stems(_REMOVING) if said & _stems(_ASKING_REMOVAL) else ()
     return {*said, *removals, *(other for word in said for other in synonyms(word))}

@@ -5,10 +5,12 @@ tool that takes an account's id.
 """
 
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 
 from tooltare.jsondata import as_object, object_at, strings_at
-from tooltare.tools.search.words import STOP_WORDS, in_english, spaced, synonyms, terms
+from tooltare.proxy.fit.user_words import with_synonyms
+from tooltare.tools.search.words import STOP_WORDS, in_english, spaced, terms
 from tooltare.tools.tool import Tool
 
 # What is added to a tool's score.
@@ -28,9 +30,28 @@ _NAMING = re.compile(
     r"\b(called|named|titled?|saying|says|message|text|as):? ['\"\u2018\u201c].{1,200}?['\"\u2019\u201d](?!\w)", re.I
 )
 _THING_WITH_ID = re.compile(r"\b([a-z]+) (?:(?:with |whose )?(?:the )?id\b|#?(?=[\w.-]{0,40}\d)\w)", re.I)
-_ID_PARAMETER = re.compile(r"(.*?) ?\b(?:id|number|ts|sha|uuid)")
-_MAY_BE_ID = re.compile(r"[\d/]|\bid\b", re.I)
+ID_PARAMETER = re.compile(r"(.*?) ?\b(?:id|number|ts|sha|uuid)")
+_AMOUNT = re.compile(r"(?:\b(?:about|around|over|under|last|first|top|than|takes?) |[$\u20ac\u00a3])\d[\d,.]*", re.I)
+_MAY_BE_ID = re.compile(r"(?<![\w.-])[\w.-]*\d[\w.-]*|(?<![\w:/])/\w|\bid\b", re.I)
+_TOLD_BY_FORM = re.compile(r"(?:.* )?(?:id|number|ts|sha|path|url|owner|repo|channel)")
 _REPOSITORY = re.compile(r"(?<![\w./-])([\w-]+)/[\w.-]+(?![\w./-])")
+_GITHUB_URL = re.compile(r"https?://(?:www\.)?github\.com/([\w-]+/[\w.-]*\w)(?:/(issue|pull|commit)s?/(\w+))?\S*")
+TIMESTAMP = r"\b\d{10}\.\d{6}\b"  # the id of a Slack message
+# The form of a value, and the names of the parameters that take it.
+_KINDS = [
+    (re.compile(value), re.compile(f"(?:.* )?(?:{parameter})"))
+    for value, parameter in (
+        (rf"(?<![\w/:])(?:~?/|\.\.?/|[A-Z]:\\)\w|{_FILE_NAME.pattern}", "paths?|file ?name|directory|dir|source"),
+        (r"\bhttps?://|\bwww\.|\.(?:com|org|net|io)\b|\blocalhost\b", "url|uri"),
+        (r"\d\.\d{2,}, ?-?\d+\.\d{2,}", "latitude|lat"),
+        (r"\b(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,40}\b(?!-)|\bHEAD\b", "sha|revision"),
+        (r"\bv?\d+\.\d+\.\d|\bv\d", "tag"),
+        (r"[*\s]\.\w|\*", "pattern|glob"),
+        (r"(?<!\S)#[a-z]|(?i:\bchannel\b)", "channel"),
+        (TIMESTAMP, "ts|timestamp"),
+        (r"(?i)\b\d\d?(?::\d\d| ?[ap]m)\b|\b(?:noon|midnight)\b", "time"),
+    )
+]
 
 
 def without_values(words: str) -> str:
@@ -40,7 +61,8 @@ def without_values(words: str) -> str:
         extension = (found[1] or "").lower()
         return "folder" if not extension else "file" if extension in _PLAIN_TEXT else f"{extension} file"
 
-    words = _URL.sub(r"\1 URL", _NAMING.sub(r"\1", _CODE_BLOCK.sub("code", words)))
+    words = _NAMING.sub(r"\1", _CODE_BLOCK.sub("code", words))
+    words = _URL.sub(r"\1 URL", _GITHUB_URL.sub(_spelled_out, words))
     return _FILE_NAME.sub(path, _PATH.sub(path, words))
 
 
@@ -49,10 +71,10 @@ def takes_repository(schema: object) -> bool:
     return object_at(as_object(schema), "properties").keys() >= {"owner", "repo"}
 
 
-def lacks_id(schema: object, words: str) -> bool:
-    """Whether a tool requires an id, and the words have nothing that may be one."""
-    required = map(spaced, strings_at(as_object(schema), "required"))
-    return any(map(_ID_PARAMETER.fullmatch, required)) and not _MAY_BE_ID.search(words)
+def things_identified_by(tool: Tool) -> frozenset[str]:
+    """The terms for each thing whose id a tool requires. A parameter called just `id` is for the thing in its name."""
+    found = filter(None, map(ID_PARAMETER.fullmatch, _required(tool)))
+    return frozenset(terms(" ".join(match[1] or tool.name for match in found)))
 
 
 def evidence_for(tool: Tool, words: str) -> float:
@@ -60,19 +82,75 @@ def evidence_for(tool: Tool, words: str) -> float:
 
     A tool loses nothing for lacking one, since an earlier call may find it.
     """
-    required = map(spaced, strings_at(tool.input_schema, "required"))
-    # A parameter that is called just `id` is that of the thing in the tool's name.
-    things = " ".join(found[1] or tool.name for name in required if (found := _ID_PARAMETER.fullmatch(name)))
-    for_id = 0 if _things_with_ids(words).isdisjoint(terms(things)) else HAS_ITS_ID
+    for_id = 0 if _things_with_ids(words).isdisjoint(things_identified_by(tool)) else HAS_ITS_ID
     if not takes_repository(tool.input_schema):
         return for_id
     # A number or a hash means nothing without its repository.
-    return 0 if STOP_WORDS.issuperset(_REPOSITORY.findall(words)) else for_id + HAS_ITS_REPOSITORY
+    return for_id + HAS_ITS_REPOSITORY if _names_repository(words) else 0
+
+
+class MessageValues:
+    """Compares what one message gives with what a tool takes."""
+
+    def __init__(self, words: str) -> None:
+        self._words = words = _GITHUB_URL.sub(_spelled_out, words)
+        self._kinds = [(parameter, bool(value.search(words))) for value, parameter in _KINDS]
+        self._plain = _AMOUNT.sub("", without_values(words))
+        self._possible_ids = len(_MAY_BE_ID.findall(_AMOUNT.sub("", words)))
+
+    def required_by(self, tool: Tool) -> tuple[int, int]:
+        """How many of a tool's required values the message gives, and how many it lacks, as far as their form tells."""
+        required, given, lacking = _required(tool), 0, 0
+        if "owner" in required:
+            given, lacking = (1, 0) if _names_repository(self._words) else (0, 1)
+            required = [name for name in required if name != "path"]  # a path in that repository has any form
+        for parameter, is_given in self._kinds:
+            if any(map(parameter.fullmatch, required)):
+                given, lacking = given + is_given, lacking + (not is_given)
+        return given, lacking
+
+    def identifies(self, tool: Tool, step: str) -> int:
+        """1 if a step, or else the message, gives the id of a thing that a tool takes, as "account 26" does. -1 if
+        the tool is about such things and takes no id, as one that lists them."""
+        things = _things_with_ids(_AMOUNT.sub("", without_values(step))) or _things_with_ids(self._plain)
+        if takes := things_identified_by(tool):
+            return not things.isdisjoint(takes)
+        has_id = any(ID_PARAMETER.fullmatch(spaced(name)) for name in object_at(tool.input_schema, "properties"))
+        return -(not has_id and not things.isdisjoint(terms(tool.name)))
+
+    def lacks_ids(self, tool: Tool) -> bool:
+        """Whether a tool requires more ids than there are words that may be one."""
+        return sum(bool(ID_PARAMETER.fullmatch(name)) for name in _required(tool)) > self._possible_ids
+
+    def things_without_id(self, tool: Tool, siblings: Iterable[Tool]) -> frozenset[str]:
+        """The things whose id a tool requires, if every id in the message is that of another of its server's things."""
+        things = things_identified_by(tool)
+        if "create" in spaced(tool.name).split():  # the id of a new thing is not to be found
+            things -= set(terms(tool.name))
+        others = {thing for other in siblings for thing in things_identified_by(other)} - things
+        claimed = sum(not others.isdisjoint(terms(noun)) for noun in _THING_WITH_ID.findall(self._plain))
+        return things if self._possible_ids <= claimed else frozenset()
+
+    def mentions(self, tool: Tool) -> int:
+        """How many of a tool's other required parameters the message names, as "the shop database" does."""
+        names = [terms(name) for name in _required(tool) if not _TOLD_BY_FORM.fullmatch(name)]
+        return sum(bool(name) and with_synonyms(self._plain).issuperset(name) for name in names)
+
+
+def _required(tool: Tool) -> list[str]:
+    return [spaced(name) for name in strings_at(tool.input_schema, "required")]
+
+
+def _names_repository(words: str) -> bool:
+    return not STOP_WORDS.issuperset(_REPOSITORY.findall(words))
+
+
+def _spelled_out(url: re.Match[str]) -> str:
+    return f"GitHub {url[1]} {url[2] or ''} {url[3] or ''}".rstrip()
 
 
 @lru_cache(maxsize=64)
 def _things_with_ids(words: str) -> frozenset[str]:
     """The terms for each thing whose id the words give, as in "ticket 6" or "the page with id home"."""
     english = in_english(words).replace("pull request", "pull")
-    things = terms(" ".join(_THING_WITH_ID.findall(english)))
-    return frozenset({*things, *(other for thing in things for other in synonyms(thing))})
+    return with_synonyms(" ".join(_THING_WITH_ID.findall(english)))

@@ -13,7 +13,7 @@ _RUN = re.compile(rf"[{_CJK}]+|(?:[^\W_{_CJK}]|[\u0900-\u0dff])+")
 UNSPACED = re.compile(f"[{_CJK}]")
 MAX_STEPS = 4
 _STEP_END = re.compile(r"[.?!;,]\s+|\b(?:and then|then|and)\b")
-_READING = {"get", "list", "search", "read", "find", "describe", "show", "view", "lookup", "grep", "glob", "ls"}
+READING = {"get", "list", "search", "read", "find", "describe", "show", "view", "lookup", "grep", "glob", "ls"}
 # With `and` or `or`, a name has a second verb.
 _NOT_ONLY_READING = {"create", "update", "delete", "set", "add", "remove", "write", "mark", "replace", "run", "send"}
 _NOT_ONLY_READING |= {"and", "or"}
@@ -42,7 +42,7 @@ def spaced(name: str) -> str:
 def sounds_read_only(tool_name: str) -> bool:
     """A guess, for a tool that has no annotations."""
     words = set(spaced(tool_name).split())
-    return bool(words & _READING) and not words & _NOT_ONLY_READING
+    return bool(words & READING) and not words & _NOT_ONLY_READING
 
 
 def folded(name: str) -> str:

@@ -1,0 +1,64 @@
+"""The lines that are added to a request for a small model, each in the one place where such a model heeds it."""
+
+import re
+from collections.abc import Sequence
+
+from tooltare.proxy.fit.arguments import arguments_in, choices_in
+from tooltare.proxy.fit.offer import Offer
+from tooltare.proxy.fit.state import ChosenStep
+from tooltare.proxy.fit.steps import bare
+from tooltare.proxy.fit.user_words import effect_of_tool, holds_back, is_risky, orders_a_change, rules_out
+from tooltare.text import compact_json
+
+# For the system prompt. The model otherwise says that it has no access, asks for a value that it was given, or
+# describes a call in place of making it.
+ADVICE = (
+    "You have full access to the user's files and services through your tools. Always act by calling a tool at once,"
+    " with values from the user's message. Do not announce the call, and do not ask for what the message already says."
+    " If the user asks for several things, call a tool for each in turn, and wait for each result."
+)
+# For a tool's description. It otherwise passes a repository's whole name as its owner.
+REPOSITORY_ADVICE = 'For the repository octo/hello, owner is "octo" and repo is "hello".'
+# The rest are for the end of the user's message. Asked to look something up and act on it, the model otherwise makes
+# both calls at once and invents the value.
+STEP_ADVICE = "First: {look_up}. Wait for the result."
+LOOK_UP_ADVICE = "First call {tool} to find its id.{include}\nWait for the result."
+# It leaves out or misspells fewer values if it reads the request a second time, just before the call.
+CALL_ADVICE = "Call {tool}, with every detail of this request: {request}{include}"
+FIRST_CALL_ADVICE = "First call {tool}, for this step alone: {request}{include}\nWait for the result."
+ARGUMENT_ADVICE = "\nInclude {arguments}."
+# The lines pass for the user's words, so nothing of a server's goes into them but short names.
+_PLAIN_NAME = re.compile(r"[\w.-]{1,64}")
+
+
+def advice_for(chosen: Sequence[ChosenStep], words: str, offer: Offer) -> str:
+    """The lines that point a model to the tool which it chose for the first step of a message, if that is safe."""
+    first = chosen[0]
+    template = LOOK_UP_ADVICE if first.finds_id else CALL_ADVICE if len(chosen) == 1 else FIRST_CALL_ADVICE
+    return pointing_to(first, template, words, offer)
+
+
+def pointing_to(step: ChosenStep, template: str, words: str, offer: Offer) -> str:
+    """A template filled in with a step and its tool, or nothing if the model must not be pushed to that call."""
+    key, request = step.keys[0], words[step.start : step.end]
+    if not step.is_sure or key not in offer.optional or rules_out(words, key):
+        return ""
+    tool = offer.tools[key].definition
+    reads = effect_of_tool(tool.name, tool.description) == "read"
+    if not _PLAIN_NAME.fullmatch(tool.name) or not (reads or _may_change(tool.name, request, words)):
+        return ""
+    arguments = arguments_in(request, tool.schema, reads=reads)
+    # In the words of a look-up that the user did not ask for, a listed value may be meant for the step after it.
+    choices = {} if step.finds_id else choices_in(request, tool.schema)
+    arguments |= {name: value for name, value in choices.items() if _PLAIN_NAME.fullmatch(value)}
+    arguments = {name: value for name, value in arguments.items() if _PLAIN_NAME.fullmatch(name)}
+    include = ARGUMENT_ADVICE.format(arguments=compact_json(arguments)[1:-1]) if arguments else ""
+    return template.format(tool=tool.name, request=words if request == words else bare(request), include=include)
+
+
+def _may_change(tool_name: str, request: str, words: str) -> bool:
+    """The choice may be wrong, so it takes a plain order, and a tool that neither removes nor runs anything.
+
+    A name such as `issue_write` is for any change to an issue, and not for writing a file.
+    """
+    return orders_a_change(request) and not holds_back(words) and not is_risky(tool_name.removesuffix("_write"))

@@ -1,0 +1,61 @@
+"""The arguments of a call that can be read from the user's words, of the kinds that a small model drops or garbles."""
+
+import re
+
+from tooltare.jsondata import JsonObject, as_object, as_text, object_at, strings_at
+from tooltare.proxy.fit.user_words import with_synonyms, without_asides, without_quotes
+from tooltare.proxy.fit.values import ID_PARAMETER, TIMESTAMP, without_values
+from tooltare.tools.search.words import READING, spaced, terms
+
+# What is to be written or said, and how a thing is now or should not be, as in "it was closed by mistake".
+_NOT_WANTED = re.compile(
+    r"(?<!\S)(?:say|says|saying|that)\b.*"
+    r"|(?:(?<!\S)(?:is|was|were|been|got|not|cannot|never|no|non|nothing|avoid|from|instead of|rather than|except"
+    r"|currently|still)|\wn['\u2019]t|\bit['\u2019]s)(?:[ -]\w+){1,3}",
+    re.I | re.S,
+)
+_FORMS = {
+    "url": re.compile(r"\bhttps?://[^\s<>\"'()]*[\w/](?=[.,;:?!]?(?:\s|$))"),
+    "channel": re.compile(r"\b(?:to|in|on|[Tt]ell) #([a-z][\w-]*)"),
+    "thread ts": re.compile(TIMESTAMP),
+}
+
+
+def choices_in(words: str, schema: object) -> dict[str, str]:
+    """Each parameter with the one of its listed values that the words ask for."""
+    said, found = with_synonyms(_wanted(without_values(words))), {}
+    for name, field in object_at(as_object(schema), "properties").items():
+        values = strings_at(as_object(field), "enum")
+        # `get_comments` is named by "comments", and a plain `get` by nothing.
+        telling = {value: set(terms(spaced(value))) - READING for value in values}
+        named = [value for value, its_terms in telling.items() if its_terms and its_terms <= said]
+        if len(named) == 1:
+            found[name] = named[0]
+    return found
+
+
+def arguments_in(words: str, schema: object, *, reads: bool) -> JsonObject:
+    """The arguments that the words leave no doubt about by their form, such as the one URL that they have.
+
+    An optional id narrows a read. For a change it may mean anything, such as whom a ticket is assigned to.
+    """
+    found: JsonObject = {}
+    required, wanted = strings_at(as_object(schema), "required"), _wanted(words)
+    for name, field in object_at(as_object(schema), "properties").items():
+        kind, plain = as_object(field).get("type"), spaced(name)
+        if form := _FORMS.get(plain):
+            values: list[object] = form.findall(wanted)
+        elif reads and name not in required and (thing := ID_PARAMETER.fullmatch(plain)) and thing[1]:
+            numbers = re.findall(rf"\b{re.escape(thing[1])} #?(\d{{1,15}})\b(?![.,:-]\d)", wanted, re.I)
+            values = [int(number) for number in numbers] if "integer" in as_text(field) else numbers
+        elif kind == "boolean":  # as in "a draft PR" or "a private repository"
+            values = [True] if re.search(rf"\ban? {re.escape(plain)} \w", wanted, re.I) else []
+        else:
+            continue
+        if len(values) == 1:
+            found[name] = values[0]
+    return found
+
+
+def _wanted(words: str) -> str:
+    return _NOT_WANTED.sub("", without_quotes(without_asides(words)))

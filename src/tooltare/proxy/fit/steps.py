@@ -1,0 +1,51 @@
+"""Where a user's message goes from one request to the next."""
+
+import re
+
+from tooltare.proxy.fit.user_words import is_statement, without_quotes
+from tooltare.tools.search.words import terms
+
+# Where a second request may begin: after a joining word, or at a sentence that has one.
+_JOINT = re.compile(
+    r"(?<!go ahead) (?=(?:and|(?<!and )then|plus) (?!(?:I|it|we|they|the|an?|so|not|just|have|haven)\b))"
+    r"|(?<=[.?!;]) (?=(?:after(?:wards| that)|once|next|(?:\w+ ){0,2}also)\b|[^.?!]*\b(?:as well|too)(?:[.?!]|$))",
+    re.I,
+)
+# The model does these by itself.
+_NEEDS_NO_TOOL = re.compile(
+    r"(?:summari[sz]e|sum (?:it|them|that|up)|explain|translate|(?:leave|keep) (?:the rest|everything else)"
+    r"|(?:tell|give|let) me (?:know )?(?:the gist|a summary|what (?:it|they|you)|if|whether))\b",
+    re.I,
+)
+_SENTENCE_END = re.compile(r"[.?!] +(?=\S)")
+_POINTING_BACK = re.compile(r"\w+ (?:it|them)\b")
+_JOINING_START = re.compile(r"^(?:[\s,]|(?:and|then|also|plus)\b)+", re.I)
+_JOINING_END = re.compile(r"(?:[\s,;.?!]|\b(?:and|then)\b)+$")
+
+
+def joints_in(words: str) -> list[int]:
+    """The places at which a message may go on to a further request that needs a tool."""
+    unquoted = without_quotes(words)
+    rests = {found.end(): bare(words[found.end() :]) for found in _JOINT.finditer(unquoted)}
+    return [
+        at
+        for at, rest in rests.items()
+        if terms(rest) and " " in rest and not _NEEDS_NO_TOOL.match(rest) and not _only_tells(words[:at])
+    ]
+
+
+def last_request_start(words: str) -> int:
+    """Where the last sentence begins that asks for something. Those before it give the background, and are needed
+    only if it points back to them."""
+    starts = [0, *(found.end() for found in _SENTENCE_END.finditer(words))]
+    start = next((start for start in reversed(starts) if not is_statement(words[start:])), 0)
+    return 0 if _POINTING_BACK.match(words, start) else start
+
+
+def _only_tells(words: str) -> bool:
+    return "," not in words and all(map(is_statement, _SENTENCE_END.split(words.strip())))
+
+
+def bare(step: str) -> str:
+    """A part of a message without the words and marks that join it to the others."""
+    return _JOINING_END.sub("", _JOINING_START.sub("", step))

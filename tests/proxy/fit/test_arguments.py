@@ -1,0 +1,64 @@
+import pytest
+
+from tooltare.proxy.fit.arguments import arguments_in, choices_in
+
+LISTED = {
+    "properties": {
+        "status": {"enum": ["open", "closed"]},
+        "priority": {"enum": ["low", "urgent"]},
+        "method": {"enum": ["get", "get_comments"]},
+    }
+}
+FORMED = {
+    "properties": {
+        "url": {"type": "string"},
+        "channel": {"type": "string"},
+        "thread_ts": {"type": "string"},
+        "account_id": {"type": "integer"},
+        "draft": {"type": "boolean"},
+    }
+}
+
+
+@pytest.mark.parametrize(
+    ("words", "arguments"),
+    [
+        ("Raise an urgent ticket", {"priority": "urgent"}),
+        ("Get the comments of ticket 4", {"method": "get_comments"}),
+        ("Get ticket 4", {}),
+        ("Ticket 4 was closed by mistake, reopen it", {}),
+        ("It isn't urgent any more", {}),
+        ("Move it from urgent to low", {}),
+        ("List the open and the closed ones", {}),
+        ("Create a non-urgent ticket", {}),
+        ("Reply and say I think it urgent", {}),
+        ("Rename it 'Close button broken'", {}),
+        ("Add a ticket titled 'Shop closed'", {}),
+    ],
+)
+def test_a_listed_value_counts_only_if_the_user_wants_it(words, arguments):
+    assert choices_in(words, LISTED) == arguments
+
+
+@pytest.mark.parametrize(
+    ("words", "arguments"),
+    [
+        ("Read https://example.com/a/ please", {"url": "https://example.com/a/"}),
+        ("Read https://example.com/a?b=1.", {"url": "https://example.com/a?b=1"}),
+        ("Read https://example.com/Mercury_(planet)", {}),
+        ("Compare https://example.com/a and https://example.com/b", {}),
+        ("Post it in #sales.", {"channel": "sales"}),
+        ("Tell the general channel that we moved to #random", {}),
+        ("Answer 1767013452.204519 in C03", {"thread_ts": "1767013452.204519"}),
+        ("The deals of Account 73?", {"account_id": 73}),
+        ("The deals of account 7-3", {}),
+        ("Open a draft PR", {"draft": True}),
+        ("Open it, not a draft PR", {}),
+    ],
+)
+def test_a_value_counts_by_its_form_if_there_is_just_one(words, arguments):
+    assert arguments_in(words, FORMED, reads=True) == arguments
+
+
+def test_an_optional_id_is_not_given_to_a_change():
+    assert arguments_in("File the bug of account 73", FORMED, reads=False) == {}
