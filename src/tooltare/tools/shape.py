@@ -311,3 +311,15 @@ def _others(flat: JsonObject) -> object:
     """The schema of the keys that are not named, where one is stated."""
     found = flat.get("additionalProperties")
     return found if found is True or isinstance(found, dict) else None
+
+
+def listed_values(shape: Shape) -> list[str]:
+    """The strings that a shape lists as its values, or as those of its items."""
+    match shape:
+        case Choice(values):
+            return [value for value in values[:200] if isinstance(value, str)]
+        case Items(item):
+            return listed_values(item)
+        case Either(options):
+            return [value for option in options for value in listed_values(option)]
+    return []

@@ -125,6 +125,16 @@ async def test_a_read_by_an_id_that_the_user_has_not_given_yields_to_a_search():
         assert re.findall(r"desk_(\w+)", advice(rig)) == ["list_tickets"]
 
 
+async def test_a_look_up_is_narrowed_by_an_id_that_an_earlier_sentence_gives():
+    listing = ("desk_list_tickets", "List the tickets.", taking([], account_id={"type": "integer"}))
+    async with fitting(
+        Chat(SMALL_MODEL), tools=[*TOOLS[1:], listing, ("desk_close_ticket", "Close a ticket.", taking(["ticket_id"]))]
+    ) as rig:
+        user = "The printer of account 7 works again. List their tickets and close the printer ticket."
+        await first_turn(rig, user, "desk: list tickets\ndesk: close ticket")
+        assert 'List their tickets\nInclude "account_id":7.' in advice(rig)
+
+
 async def test_a_look_up_that_finds_nothing_is_repeated_once_and_no_id_is_made_up():
     async with fitting(Chat(SMALL_MODEL), tools=DESK) as rig:
         look_up = call("desk_list_tickets", words="the printer ticket")

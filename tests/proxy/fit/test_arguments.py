@@ -5,7 +5,8 @@ from tooltare.proxy.fit.arguments import arguments_in, choices_in
 LISTED = {
     "properties": {
         "status": {"enum": ["open", "closed"]},
-        "priority": {"enum": ["low", "urgent"]},
+        "priority": {"anyOf": [{"enum": ["low", "urgent"]}, {"type": "null"}]},
+        "labels": {"type": "array", "items": {"enum": ["urgent"]}},
         "method": {"enum": ["get", "get_comments"]},
     }
 }
@@ -47,6 +48,7 @@ def test_a_listed_value_counts_only_if_the_user_wants_it(words, arguments):
         ("Read https://example.com/a?b=1.", {"url": "https://example.com/a?b=1"}),
         ("Read https://example.com/Mercury_(planet)", {}),
         ("Compare https://example.com/a and https://example.com/b", {}),
+        ("Let #general know", {"channel": "general"}),
         ("Post it in #sales.", {"channel": "sales"}),
         ("Tell the general channel that we moved to #random", {}),
         ("Answer 1767013452.204519 in C03", {"thread_ts": "1767013452.204519"}),

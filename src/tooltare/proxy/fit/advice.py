@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 
+from tooltare.jsondata import object_at
 from tooltare.proxy.fit.arguments import arguments_in, choices_in
 from tooltare.proxy.fit.offer import Offer
 from tooltare.proxy.fit.state import ChosenStep
@@ -47,11 +48,14 @@ def pointing_to(step: ChosenStep, template: str, words: str, offer: Offer) -> st
     reads = effect_of_tool(tool.name, tool.description) == "read"
     if not _PLAIN_NAME.fullmatch(tool.name) or not (reads or _may_change(tool.name, request, words)):
         return ""
-    arguments = arguments_in(request, tool.schema, reads=reads)
+    # What a read is about, such as an account, is often named before its step.
+    arguments = arguments_in(words[: step.end] if reads else request, tool.schema, reads=reads)
     # In the words of a look-up that the user did not ask for, a listed value may be meant for the step after it.
     choices = {} if step.finds_id else choices_in(request, tool.schema)
     arguments |= {name: value for name, value in choices.items() if _PLAIN_NAME.fullmatch(value)}
-    arguments = {name: value for name, value in arguments.items() if _PLAIN_NAME.fullmatch(name)}
+    # A server that holds a call to its schema takes optional parameters only in the schema's order.
+    names = filter(_PLAIN_NAME.fullmatch, object_at(tool.schema, "properties"))
+    arguments = {name: arguments[name] for name in names if name in arguments}
     include = ARGUMENT_ADVICE.format(arguments=compact_json(arguments)[1:-1]) if arguments else ""
     return template.format(tool=tool.name, request=words if request == words else bare(request), include=include)
 

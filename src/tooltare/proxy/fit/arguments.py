@@ -6,6 +6,7 @@ from tooltare.jsondata import JsonObject, as_object, as_text, object_at, strings
 from tooltare.proxy.fit.user_words import with_synonyms, without_asides, without_quotes
 from tooltare.proxy.fit.values import ID_PARAMETER, TIMESTAMP, without_values
 from tooltare.tools.search.words import READING, spaced, terms
+from tooltare.tools.shape import Choice, Either, listed_values, parameters_of
 
 # What is to be written or said, and how a thing is now or should not be, as in "it was closed by mistake".
 _NOT_WANTED = re.compile(
@@ -16,7 +17,7 @@ _NOT_WANTED = re.compile(
 )
 _FORMS = {
     "url": re.compile(r"\bhttps?://[^\s<>\"'()]*[\w/](?=[.,;:?!]?(?:\s|$))"),
-    "channel": re.compile(r"\b(?:to|in|on|[Tt]ell) #([a-z][\w-]*)"),
+    "channel": re.compile(r"\b(?:to|in|on|[Tt]ell|[Ll]et) #([a-z][\w-]*)"),
     "thread ts": re.compile(TIMESTAMP),
 }
 
@@ -24,13 +25,14 @@ _FORMS = {
 def choices_in(words: str, schema: object) -> dict[str, str]:
     """Each parameter with the one of its listed values that the words ask for."""
     said, found = with_synonyms(_wanted(without_values(words))), {}
-    for name, field in object_at(as_object(schema), "properties").items():
-        values = strings_at(as_object(field), "enum")
+    for field in parameters_of(as_object(schema)).fields:
+        options = field.shape.options if isinstance(field.shape, Either) else [field.shape]
+        values = [value for option in options if isinstance(option, Choice) for value in listed_values(option)]
         # `get_comments` is named by "comments", and a plain `get` by nothing.
         telling = {value: set(terms(spaced(value))) - READING for value in values}
         named = [value for value, its_terms in telling.items() if its_terms and its_terms <= said]
         if len(named) == 1:
-            found[name] = named[0]
+            found[field.name] = named[0]
     return found
 
 

@@ -141,11 +141,11 @@ class Candidates:
         given, lacking = values.required_by(tool)
         mentions = values.mentions(tool) + bool(choices_in(part, tool.input_schema))
         score = REQUIRED_VALUE * (given + values.identifies(tool, part) - lacking) + MENTIONED_PARAMETER * mentions
-        if not values.lacks_ids(tool):
-            return score
-        finders = self._finders(tool)
+        finders = self._finders(tool) if things_identified_by(tool) else []
         if any(self._keys[finder] in taken for finder in finders):
             return score + REQUIRED_VALUE
+        if not values.lacks_ids(tool):
+            return score
         if effect_of_tool(tool.name, tool.description) != "read":
             return score - (ID_TO_LOOK_UP if finders else REQUIRED_VALUE)
         # In place of a read by id, the look-up itself may well do.

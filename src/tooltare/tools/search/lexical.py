@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tooltare.tasks import yield_gil
 from tooltare.text import summary
 from tooltare.tools.search.words import glosses, spaced, terms
-from tooltare.tools.shape import Choice, Either, Items, Shape, parameters_of
+from tooltare.tools.shape import Shape, listed_values, parameters_of
 from tooltare.tools.tool import Tool
 
 type Floats = NDArray[np.float32]
@@ -47,14 +47,7 @@ def document(tool: Tool) -> Document:
 
 
 def _choices(shape: Shape) -> str:
-    match shape:
-        case Choice(values):
-            return " ".join(value[:100] for value in values[:200] if isinstance(value, str))
-        case Items(item):
-            return _choices(item)
-        case Either(options):
-            return " ".join(map(_choices, options))
-    return ""
+    return " ".join(value[:100] for value in listed_values(shape))
 
 
 K1 = 1.5
