@@ -52,7 +52,7 @@ SECTIONS = {
     "record": "time that `tooltare record` adds to a reply",
 }
 MATERIAL = {
-    "tasks": "a task file for task-success, in place of the held-out one",
+    "tasks": "a task file for task-success, in place of the held-out ones",
     "trials": "keeps the trials of task-success, so that it can be run in slices",
     "clients": "holds the programs claude, codex, opencode, gemini and node",
     "search-sets": "holds a folder for each labelled set, with tools.jsonl and queries.jsonl",

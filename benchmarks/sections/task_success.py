@@ -13,13 +13,13 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from benchmarks.kit.bench import Bench, Skipped
-from benchmarks.kit.catalogues import REFERENCE_SET, count, demo_catalogues, demo_servers
+from benchmarks.kit.catalogues import REFERENCE_SET, Commands, count, demo_catalogues, demo_servers
 from benchmarks.kit.figures import Figures, Table, Target
 from benchmarks.kit.processes import TOOLTARE, Failure
 from tooltare.evals.results import Trial, VariantResult, read_trials, variant_results
 from tooltare.evals.tasks import Task, by_key, read_tasks
 
-HELD_OUT = Path(__file__).parents[1] / "tasks" / "held_out.toml"
+HELD_OUT = [Path(__file__).parents[1] / "tasks" / f"{name}.toml" for name in ("direct", "conversational")]
 REPLAYED = (*REFERENCE_SET, "git")
 # The seconds that a trial may take. The lane's first trial has to read every tool of the lane.
 VARIANTS = {"lane:hand": 1200, "fit": 300, "fit:unasked": 300, "gateway": 300, "lane:exact": 300}
@@ -32,9 +32,22 @@ async def run(bench: Bench) -> Figures:
     catalogues = [listing for listing in bench.catalogues if listing.server in REPLAYED]
     if missing := sorted(set(REPLAYED) - {listing.server for listing in catalogues}):
         raise Skipped(f"it needs --catalogs FOLDER with {', '.join(missing)}")
-    task_file = bench.material.get("tasks") or HELD_OUT
-    tasks = by_key(read_tasks(task_file))
     servers = bench.replays(catalogues) | demo_servers(bench.folder())
+    tools = count(catalogues) + count(demo_catalogues(bench.folder()))
+    parts = []
+    for task_file in [given] if (given := bench.material.get("tasks")) else HELD_OUT:
+        tasks = by_key(read_tasks(task_file))
+        caption = f"{task_file.stem.capitalize()} tasks: {bench.upstream_model}, {tools} tools."
+        parts.append(_figures(task_file.stem, tasks, _trials(bench, servers, task_file, tasks), caption))
+    return Figures(
+        [table for part in parts for table in part.tables],
+        [target for part in parts for target in part.targets],
+        losses=[loss for part in parts for loss in part.losses],
+    )
+
+
+def _trials(bench: Bench, servers: Commands, task_file: Path, tasks: dict[str, Task]) -> list[Trial]:
+    """Run the wanted trials that are not kept yet, and return all that there are of these tasks."""
     folder = bench.material.get("trials") or bench.folder()
     files = {name: folder / f"{name.replace(':', '-')}.jsonl" for name in VARIANTS}
     for name, _, only in (wanted.partition("=") for wanted in bench.slices or VARIANTS):
@@ -50,9 +63,7 @@ async def run(bench: Bench) -> Figures:
             if code := subprocess.run(command, stdin=subprocess.DEVNULL, stdout=subprocess.DEVNULL).returncode:
                 raise Failure(f"`tooltare eval` exited with {code} under {name}.")
     latest = {(trial.task, name): trial for name, file in files.items() for trial in read_trials(file)}
-    trials = [replace(trial, variant=name) for (task, name), trial in latest.items() if task in tasks]
-    tools = count(catalogues) + count(demo_catalogues(bench.folder()))
-    return _figures(tasks, trials, f"{bench.upstream_model}, {tools} tools.")
+    return [replace(trial, variant=name) for (task, name), trial in latest.items() if task in tasks]
 
 
 def _runs(variant: str, only: str, tasks: list[Task]) -> list[tuple[str, list[Task]]]:
@@ -64,7 +75,7 @@ def _runs(variant: str, only: str, tasks: list[Task]) -> list[tuple[str, list[Ta
     return [(str(number), [task]) for number, task in enumerate(tasks, 1)]
 
 
-def _figures(tasks: dict[str, Task], trials: list[Trial], caption: str) -> Figures:
+def _figures(kind: str, tasks: dict[str, Task], trials: list[Trial], caption: str) -> Figures:
     def among(chosen: dict[str, Task]) -> tuple[VariantResult, ...]:
         return variant_results(chosen, list(VARIANTS), [trial for trial in trials if trial.task in chosen])
 
@@ -87,16 +98,16 @@ def _figures(tasks: dict[str, Task], trials: list[Trial], caption: str) -> Figur
     columns = ["Variant", "Against the lane", "Against `fit`", "Passed", "Two tools", "Turns a task"]
     table = Table(caption, [*columns, "Input tokens a task", "Tool errors"], rows, labels=3)
     lane, fit, *_ = whole
-    if fit.total < len(tasks) or not lane.total:  # a part of the tasks meets no target
+    if fit.total < len(tasks):  # a part of the tasks meets no target
         return Figures([table])
-    lanes_best = lane.passed + len(tasks) - lane.total  # a task that the lane has not run counts in its favour
-    tokens = (fit.input_tokens / fit.total) / (lane.input_tokens / lane.total)
-    targets = [
-        Target("Tasks that a small model gets right with `fit`", 100 * fit.passed / fit.total, 80, True, "%"),
-        Target("Tasks right with `fit`, beyond a hand-made lane's", fit.passed - lanes_best, 0, True, ""),
-        Target("Input tokens of such a task, against the lane", tokens, 0.5),
-    ]
-    lost = f"Tasks right on a small model: {fit.passed} with `fit`, against {lane.passed} (a hand-made lane)."
+    what = f"{kind.capitalize()} tasks"
+    targets = [Target(f"{what} that a small model gets right with `fit`", 100 * fit.passed / fit.total, 80, True, "%")]
+    if lane.total:
+        lanes_best = lane.passed + len(tasks) - lane.total  # a task that the lane has not run counts in its favour
+        tokens = (fit.input_tokens / fit.total) / (lane.input_tokens / lane.total)
+        targets.append(Target(f"{what} right, beyond a hand-made lane's", fit.passed - lanes_best, 0, True, ""))
+        targets.append(Target(f"Input tokens of {kind} tasks, against the lane", tokens, 0.5))
+    lost = f"{what} right on a small model: {fit.passed} with `fit`, against {lane.passed} (a hand-made lane)."
     return Figures([table], targets, losses=[lost] * (fit.passed < lane.passed))
 
 

@@ -98,4 +98,4 @@ def test_variants_are_compared_task_by_task(before, after, verdict, p_value):
 def test_the_benchmarks_tasks_can_be_read():
     files = Path(__file__).parents[2].glob("benchmarks/tasks/*.toml")
     counts = [len(read_tasks(file)) for file in files]
-    assert len(counts) == 2 and min(counts) >= 40
+    assert len(counts) == 3 and min(counts) >= 40

@@ -18,7 +18,8 @@ ADVICE = (
     " with values from the user's message. Do not announce the call, and do not ask for what the message already says."
     " If the user asks for several things, call a tool for each in turn, and wait for each result."
 )
-# For a tool's description. It otherwise passes a repository's whole name as its owner.
+# For a tool's description. It otherwise passes a repository's whole name as its owner. Where that is optional, it
+# would pass this example.
 REPOSITORY_ADVICE = 'For the repository octo/hello, owner is "octo" and repo is "hello".'
 # The rest are for the end of the user's message. Asked to look something up and act on it, the model otherwise makes
 # both calls at once and invents the value.

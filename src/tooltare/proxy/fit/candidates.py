@@ -9,15 +9,16 @@ from dataclasses import dataclass
 from functools import cache
 from heapq import nlargest
 from itertools import combinations, pairwise
+from operator import itemgetter
 
 from tooltare.proxy.fit.arguments import choices_in
 from tooltare.proxy.fit.offer import Offer
 from tooltare.proxy.fit.search import ToolSearch, as_query
-from tooltare.proxy.fit.steps import bare, joints_in, last_request_start
+from tooltare.proxy.fit.steps import bare, joints_in, last_request_start, loose_joints_in
 from tooltare.proxy.fit.user_words import (
     effect_of,
     effect_of_tool,
-    is_order,
+    is_request,
     only_asks,
     penalty,
     with_synonyms,
@@ -40,6 +41,8 @@ OTHER_EFFECT = 0.1  # for each sign that a read is wanted where the tool makes a
 LIKELY_SERVER = 0.1  # if the step names it, and if an earlier step uses it
 DEPRECATED = 0.1
 
+# At a loose joint, each part and its operation must agree on a tool this well.
+LOOSE_AGREEMENT = 0.4
 MAX_JOINTS = 6
 MAX_WEIGHED = 40
 MAX_CANDIDATES = 5
@@ -78,17 +81,16 @@ class Candidates:
         join two requests, and always where it plainly does.
         """
         words, joints = self._words, joints_in(self._words)[:MAX_JOINTS]
-        orders = 1 + sum(is_order(words[at:]) for at in joints)
-        count = min(max(len(operations), orders), len(joints) + 1, MAX_STEPS)
-        if count == 1:
-            return [PlannedStep(0, len(words), tuple(operations))]
-        ways = (
-            [PlannedStep(start, end, share) for (start, end), share in zip(spans, shares, strict=True)]
-            for cuts in combinations(joints, count - 1)
-            for spans in [list(pairwise((last_request_start(words[: cuts[0]]), *cuts, len(words))))]
-            for shares in _shared_out(operations[:MAX_STEPS], count)
-        )
-        return max(ways, key=lambda steps: sum(map(self._agreement, steps)))
+        requests = 1 + sum(is_request(words[at:]) for at in joints)
+        count = min(max(len(operations), requests), len(joints) + 1, MAX_STEPS)
+        if count > 1:
+            return self._cut(operations, joints, count)
+        if len(operations) > 1 and (loose := loose_joints_in(words)[:MAX_JOINTS]):
+            steps = self._cut(operations, loose, 2)
+            (first, first_agreement), (second, second_agreement) = map(self._agreed_tool, steps)
+            if first != second and min(first_agreement, second_agreement) >= LOOSE_AGREEMENT:
+                return steps
+        return [PlannedStep(0, len(words), tuple(operations))]
 
     def for_step(self, step: PlannedStep, taken: Collection[str]) -> dict[str, float]:
         """The likeliest tools with their scores, best first.
@@ -123,10 +125,20 @@ class Candidates:
         rankings = [self._scores(text) for text in texts or [self._words[step.start : step.end]]]
         return {tool: max(scores[tool] for scores in rankings) for tool in self._keys}
 
-    def _agreement(self, step: PlannedStep) -> float:
-        """High if some tool fits both a step's words and its operation."""
+    def _cut(self, operations: Sequence[Operation], joints: Sequence[int], count: int) -> list[PlannedStep]:
+        words = self._words
+        ways = (
+            [PlannedStep(start, end, share) for (start, end), share in zip(spans, shares, strict=True)]
+            for cuts in combinations(joints, count - 1)
+            for spans in [list(pairwise((last_request_start(words[: cuts[0]]), *cuts, len(words))))]
+            for shares in _shared_out(operations[:MAX_STEPS], count)
+        )
+        return max(ways, key=lambda steps: sum(self._agreed_tool(step)[1] for step in steps))
+
+    def _agreed_tool(self, step: PlannedStep) -> tuple[Tool, float]:
+        """The tool that best fits both a step's words and its operation, with the product of those two scores."""
         own, restated = self._scores(self._words[step.start : step.end]), self._restated(step)
-        return max(own[tool] * restated[tool] for tool in self._keys)
+        return max(((tool, own[tool] * restated[tool]) for tool in self._keys), key=itemgetter(1))
 
     def _likely_servers(self, step: str, taken: Collection[str]) -> dict[str, float]:
         said = with_synonyms(step)

@@ -21,7 +21,7 @@ from tooltare.proxy.fit.request import ClientRequest, Message, Piece, RequestRea
 from tooltare.proxy.fit.state import Answer, Round, SentTool, State
 from tooltare.proxy.fit.steps import bare
 from tooltare.proxy.fit.user_words import split_at_action
-from tooltare.proxy.fit.values import takes_repository
+from tooltare.proxy.fit.values import requires_repository
 
 # APIs refuse an empty text.
 _ALL_HELD_BACK = "(More comes with its tool.)"
@@ -204,7 +204,7 @@ class Rewrite:
         wire = offer.tools[sent.key].wire
         if sent.key == offer.search and self.state.holding:
             return dialect.described(wire, f"It also loads these, which are not in that list: {offer.index}.")
-        if self.state.advised and takes_repository(offer.tools[sent.key].definition.schema):
+        if self.state.advised and requires_repository(offer.tools[sent.key].definition.schema):
             wire = dialect.described(wire, REPOSITORY_ADVICE)
         if not sent.deferred_at:
             return wire

@@ -2,15 +2,17 @@
 
 import re
 
-from tooltare.proxy.fit.user_words import is_statement, without_quotes
+from tooltare.proxy.fit.user_words import is_request, is_statement, without_quotes
 from tooltare.tools.search.words import terms
 
 # Where a second request may begin: after a joining word, or at a sentence that has one.
 _JOINT = re.compile(
     r"(?<!go ahead) (?=(?:and|(?<!and )then|plus) (?!(?:I|it|we|they|the|an?|so|not|just|have|haven)\b))"
-    r"|(?<=[.?!;]) (?=(?:after(?:wards| that)|once|next|(?:\w+ ){0,2}also)\b|[^.?!]*\b(?:as well|too)(?:[.?!]|$))",
+    r"|(?<=[.?!;]) (?=(?:after(?:wards| that)|once|next|separately|(?:\w+ ){0,2}also)\b|[^.?!]*\b(?:as well|too)(?:[.?!]|$))",
     re.I,
 )
+# Where one may also begin, as in "show the pods and the open tickets", though mostly it does not.
+_LOOSE_JOINT = re.compile(r" (?=and (?:the|an?|its|their|all|any|my|our)\b)|(?<=[.?!;]) (?=\w)", re.I)
 # The model does these by itself.
 _NEEDS_NO_TOOL = re.compile(
     r"(?:summari[sz]e|sum (?:it|them|that|up)|explain|translate|(?:leave|keep) (?:the rest|everything else)"
@@ -19,14 +21,23 @@ _NEEDS_NO_TOOL = re.compile(
 )
 _SENTENCE_END = re.compile(r"[.?!] +(?=\S)")
 _POINTING_BACK = re.compile(r"\w+ (?:it|them)\b")
-_JOINING_START = re.compile(r"^(?:[\s,]|(?:and|then|also|plus)\b)+", re.I)
+_JOINING_START = re.compile(r"^(?:[\s,]|(?:and|then|also|plus|separately)\b)+", re.I)
 _JOINING_END = re.compile(r"(?:[\s,;.?!]|\b(?:and|then)\b)+$")
 
 
 def joints_in(words: str) -> list[int]:
     """The places at which a message may go on to a further request that needs a tool."""
-    unquoted = without_quotes(words)
-    rests = {found.end(): bare(words[found.end() :]) for found in _JOINT.finditer(unquoted)}
+    return _before_requests(_JOINT, words)
+
+
+def loose_joints_in(words: str) -> list[int]:
+    """The places that need other evidence, since the wording alone speaks for one request."""
+    places = _before_requests(_LOOSE_JOINT, words)
+    return [at for at in places if words.startswith("and ", at) or is_request(words[at:])]
+
+
+def _before_requests(joint: re.Pattern[str], words: str) -> list[int]:
+    rests = {found.end(): bare(words[found.end() :]) for found in joint.finditer(without_quotes(words))}
     return [
         at
         for at, rest in rests.items()

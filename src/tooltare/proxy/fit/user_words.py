@@ -19,7 +19,8 @@ UNASKED_CHANGE = 0.15
 _IDIOMS = (
     (re.compile(r"\b(?:pull|bring) up\b", re.I), "show"),
     (re.compile(r"\b(?:catch me up|fill me in) on\b", re.I), "read the recent messages of"),
-    (re.compile(r"\bget rid of\b", re.I), "delete"),
+    (re.compile(r"\b(?:get rid of|take down)\b", re.I), "delete"),
+    (re.compile(r"\b(?:enter|key in) (?=['\"\u2018\u201c])", re.I), "type text "),
     (
         re.compile(r"\b(?:report|file|log|raise|open) (?=an? (?:\w+ )?(?:bug|issue|ticket|PR|pull request)\b)", re.I),
         "create ",
@@ -28,7 +29,8 @@ _IDIOMS = (
     (re.compile(r"\blet (?!me\b|us\b)(.{1,60}?) know\b", re.I), r"post a message to \1"),
     (re.compile(r"\b(?:mention(?:s|ed)?|brought up|anything|(?:is|are) there (?:an?|any))\b", re.I), r"\g<0> search"),
     (re.compile(r"\b(?:uncommitted|untracked)\b", re.I), r"\g<0> git status"),
-    (re.compile(r"\b(?:un)?staged?\b(?= (?:in|changes|files)\b)", re.I), r"git \g<0>"),
+    (re.compile(r"\bunstage\b|\b(?:un)?staged?\b(?= (?:in|changes|files)\b)", re.I), r"git \g<0>"),
+    (re.compile(r"(?:^|(?<=, )|(?<=and )|(?<=please ))stage\b", re.I), "git add to the staging area"),
     (re.compile(r"\b(?:pods|deployments|cronjobs|ingresses|configmaps)\b", re.I), r"\g<0> Kubernetes resources"),
     (re.compile(r"\b(?:near|nearby|nearest)\b", re.I), r"places \g<0>"),
 )
@@ -79,16 +81,18 @@ _AGREEING = re.compile(
 # A verb with its object, as in "close it" or "switch to the branch".
 _ORDER = re.compile(
     r"(?!(?:wh\w+|how|is|are|was|were|in|on|to|for|of|with|did|does|do|has|have)\b)"
-    r"[a-z]+ (?:(?:to|on|up|in) )?(?:it|them|that|this|the|an?|me|my|our)\b",
+    r"[a-z]+ (?:(?:to|on|up|in) )?(?:it|its|them|their|that|this|the|an?|me|my|our|your|every\w*)\b",
     re.I,
 )
 _POLITENESS = re.compile(
-    r"(?:\W|(?:and|then|also|plus|so|just|now|please|after that|you can|c(?:an|ould) you)\b)*", re.I
+    r"(?:\W|(?:and|then|also|plus|separately|afterwards|so|just|now|please|after that|you can|c(?:an|ould) you)\b)*",
+    re.I,
 )
 # A request that opens with one of these is an order, whatever its object.
 _ORDERING = (
     f"{_CHANGING} {_CHANGING_VERBS} go open load visit take make put save log start leave jot roll squash bump press"
-    " click drain cordon uncordon"
+    " click drain cordon uncordon accept answer archive attach book change copy decline deploy disable drop enable"
+    " forward give hand invite label lower note pin raise react reopen remember schedule tag turn type"
 )
 _WAITING = re.compile(r"\b(?:once|when|as soon as|after(?! that))\b", re.I)
 _QUOTED = re.compile(r"(?<!\w)(['\"`]).*?\1(?!\w)|[\u2018\u201c].*?[\u2019\u201d](?!\w)", re.S)
@@ -177,6 +181,11 @@ def is_order(step: str) -> bool:
     """Whether a part of a message plainly opens with a verb, and so is a request of its own."""
     plain = _POLITENESS.sub("", step, count=1)
     return bool(_ORDER.match(plain)) or with_tool_verbs(plain).partition(" ")[0].lower() in _ORDERING.split()
+
+
+def is_request(step: str) -> bool:
+    """Whether a part of a message opens as an order or a question does, and not as a further item of a list."""
+    return is_order(step) or bool(_QUESTION.match(_POLITENESS.sub("", step, count=1)))
 
 
 def orders_a_change(step: str) -> bool:

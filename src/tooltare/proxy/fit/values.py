@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from tooltare.jsondata import as_object, object_at, strings_at
+from tooltare.jsondata import as_object, as_string, object_at, strings_at
 from tooltare.proxy.fit.user_words import with_synonyms
 from tooltare.tools.search.words import STOP_WORDS, in_english, spaced, terms
 from tooltare.tools.tool import Tool
@@ -31,10 +31,12 @@ _NAMING = re.compile(
 )
 _THING_WITH_ID = re.compile(r"\b([a-z]+) (?:(?:with |whose )?(?:the )?id\b|#?(?=[\w.-]{0,40}\d)\w)", re.I)
 ID_PARAMETER = re.compile(r"(.*?) ?\b(?:id|number|ts|sha|uuid)")
+_ID_OF_EITHER = re.compile(r"(?:the )?(\w+ or \w+)(?: \w+)? (?:id|number)\b", re.I)
 _AMOUNT = re.compile(r"(?:\b(?:about|around|over|under|last|first|top|than|takes?) |[$\u20ac\u00a3])\d[\d,.]*", re.I)
 _MAY_BE_ID = re.compile(r"(?<![\w.-])[\w.-]*\d[\w.-]*|(?<![\w:/])/\w|\bid\b", re.I)
 _TOLD_BY_FORM = re.compile(r"(?:.* )?(?:id|number|ts|sha|path|url|owner|repo|channel)")
 _REPOSITORY = re.compile(r"(?<![\w./-])([\w-]+)/[\w.-]+(?![\w./-])")
+_MAY_BE_FILE = re.compile(r"\w[./][A-Za-z]|(?i:file)\b|\b[A-Z]{5,}\b")  # in a repository, a path has no fixed start
 _GITHUB_URL = re.compile(r"https?://(?:www\.)?github\.com/([\w-]+/[\w.-]*\w)(?:/(issue|pull|commit)s?/(\w+))?\S*")
 TIMESTAMP = r"\b\d{10}\.\d{6}\b"  # the id of a Slack message
 # The form of a value, and the names of the parameters that take it.
@@ -71,6 +73,10 @@ def takes_repository(schema: object) -> bool:
     return object_at(as_object(schema), "properties").keys() >= {"owner", "repo"}
 
 
+def requires_repository(schema: object) -> bool:
+    return takes_repository(schema) and "owner" in strings_at(as_object(schema), "required")
+
+
 def things_identified_by(tool: Tool) -> frozenset[str]:
     """The terms for each thing whose id a tool requires. A parameter called just `id` is for the thing in its name."""
     found = filter(None, map(ID_PARAMETER.fullmatch, _required(tool)))
@@ -103,7 +109,8 @@ class MessageValues:
         required, given, lacking = _required(tool), 0, 0
         if "owner" in required:
             given, lacking = (1, 0) if _names_repository(self._words) else (0, 1)
-            required = [name for name in required if name != "path"]  # a path in that repository has any form
+            if _MAY_BE_FILE.search(_REPOSITORY.sub("", self._words, count=1)):
+                required = [name for name in required if name != "path"]
         for parameter, is_given in self._kinds:
             if any(map(parameter.fullmatch, required)):
                 given, lacking = given + is_given, lacking + (not is_given)
@@ -114,7 +121,7 @@ class MessageValues:
         the tool is about such things and takes no id, as one that lists them."""
         things = _things_with_ids(_AMOUNT.sub("", without_values(step))) or _things_with_ids(self._plain)
         if takes := things_identified_by(tool):
-            return not things.isdisjoint(takes)
+            return not things.isdisjoint(takes | _things_described(tool))
         has_id = any(ID_PARAMETER.fullmatch(spaced(name)) for name in object_at(tool.input_schema, "properties"))
         return -(not has_id and not things.isdisjoint(terms(tool.name)))
 
@@ -139,6 +146,14 @@ class MessageValues:
 
 def _required(tool: Tool) -> list[str]:
     return [spaced(name) for name in strings_at(tool.input_schema, "required")]
+
+
+def _things_described(tool: Tool) -> set[str]:
+    """What else the required ids may be of, by a description such as "Issue or pull request number"."""
+    fields = object_at(tool.input_schema, "properties")
+    names = (name for name in strings_at(tool.input_schema, "required") if ID_PARAMETER.fullmatch(spaced(name)))
+    described = (_ID_OF_EITHER.match(as_string(as_object(fields.get(name)).get("description"))) for name in names)
+    return {term for found in described if found for term in terms(found[1])}
 
 
 def _names_repository(words: str) -> bool:
