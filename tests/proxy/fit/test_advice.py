@@ -139,8 +139,9 @@ async def test_a_look_up_that_finds_nothing_is_repeated_once_and_no_id_is_made_u
     async with fitting(Chat(SMALL_MODEL), tools=DESK) as rig:
         look_up = call("desk_list_tickets", words="the printer ticket")
         await first_turn(rig, "Close the printer ticket", "desk: close ticket", [look_up], result="[]")
-        again = call("desk_list_tickets")
+        again = call("desk_list_tickets", words="printer")
         assert await rig.turn([text("It was not found.")], [again], result="[]") == [again[1:]]
+        assert '{"words":"printer"}' in rig.sent["messages"][-1]["content"]
         assert await rig.turn([text("There is none.")], [call("desk_close_ticket", ticket_id=123)]) == []
 
 
@@ -153,3 +154,44 @@ async def test_a_second_order_is_reminded_of_though_the_plan_had_one_operation(s
         second = call("calendar_create_meeting")
         assert await rig.turn([text(said)], *[[second]] * goes_on) == [second[1:]] * goes_on
         assert rig.sent["messages"][-1]["content"].endswith("to calendar_create_meeting.") == goes_on
+
+
+@pytest.mark.parametrize(
+    ("user", "plan", "tools"),
+    [
+        ("Create a ticket about ink and label it bug", "desk: create ticket\ndesk: add label", ["create_ticket"]),
+        (
+            "Create a ticket about ink and close it",
+            "desk: create ticket\ndesk: close",
+            ["create_ticket", "close_ticket"],
+        ),
+    ],
+)
+async def test_a_step_that_only_gives_a_parameter_of_the_call_before_joins_it(user, plan, tools):
+    create = ("desk_create_ticket", "Create a ticket.", taking(["title"], labels={"type": "array"}))
+    others = [tool for tool in DESK if tool[0] != create[0]]
+    async with fitting(Chat(SMALL_MODEL), tools=[*others, create]) as rig:
+        await first_turn(rig, user, plan)
+        assert {name for name in rig.offered if name != "find_tools"} == {f"desk_{name}" for name in tools}
+        assert advice(rig).startswith("Call " if len(tools) == 1 else "First call ")
+
+
+@pytest.mark.parametrize(
+    ("user", "plan", "first"),
+    [
+        ("Create a meeting with the same title as ticket 4", "calendar: create meeting", "desk_get_ticket"),
+        ("Update the priority of ticket 4 to low", "desk: update ticket", "desk_update_ticket"),
+    ],
+)
+async def test_the_source_of_a_value_is_read_first_unless_the_change_is_to_it(user, plan, first):
+    tools = [(f"desk_{verb}_ticket", f"{verb} a ticket.", taking(["ticket_id"])) for verb in ("get", "update")]
+    async with fitting(Chat(SMALL_MODEL), tools=[*DESK, *tools]) as rig:
+        await first_turn(rig, user, plan)
+        assert re.findall(r"all (\w+_\w+)", advice(rig)) == [first]
+
+
+async def test_the_id_in_a_request_for_a_new_thing_does_not_speak_for_an_update():
+    update = ("desk_update_ticket", "Update a ticket.", taking(["ticket_id"]))
+    async with fitting(Chat(SMALL_MODEL), tools=[*DESK, update]) as rig:
+        await first_turn(rig, "Start a new ticket under ticket 4", "desk: create ticket")
+        assert "desk_create_ticket" in advice(rig) and "desk_update_ticket" not in rig.offered

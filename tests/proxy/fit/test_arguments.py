@@ -1,6 +1,6 @@
 import pytest
 
-from tooltare.proxy.fit.arguments import arguments_in, choices_in
+from tooltare.proxy.fit.arguments import arguments_in, choices_in, destination_in
 
 LISTED = {
     "properties": {
@@ -10,6 +10,7 @@ LISTED = {
         "method": {"enum": ["get", "get_comments"]},
     }
 }
+UUID = "5c07e9ab-d361-42f8-b5a9-c48f20d6e713"
 FORMED = {
     "properties": {
         "url": {"type": "string"},
@@ -17,6 +18,9 @@ FORMED = {
         "thread_ts": {"type": "string"},
         "account_id": {"type": "integer"},
         "draft": {"type": "boolean"},
+        "title": {"type": "string"},
+        "labels": {"type": "array"},
+        "parent": {"type": "object", "properties": {"page_id": {"type": "string"}}},
     }
 }
 
@@ -27,6 +31,7 @@ FORMED = {
         ("Raise an urgent ticket", {"priority": "urgent"}),
         ("Get the comments of ticket 4", {"method": "get_comments"}),
         ("Get ticket 4", {}),
+        ("Open a ticket about the printer", {}),
         ("Ticket 4 was closed by mistake, reopen it", {}),
         ("It isn't urgent any more", {}),
         ("Move it from urgent to low", {}),
@@ -56,6 +61,10 @@ def test_a_listed_value_counts_only_if_the_user_wants_it(words, arguments):
         ("The deals of account 7-3", {}),
         ("Open a draft PR", {"draft": True}),
         ("Open it, not a draft PR", {}),
+        ('File a ticket called "No ink" and label it bug.', {"title": "No ink", "labels": ["bug"]}),
+        ("File a ticket and label it good first issue", {}),
+        (f"Start a page under page {UUID}", {"parent": {"page_id": UUID}}),
+        (f"Start a page under block {UUID}", {}),
     ],
 )
 def test_a_value_counts_by_its_form_if_there_is_just_one(words, arguments):
@@ -64,3 +73,18 @@ def test_a_value_counts_by_its_form_if_there_is_just_one(words, arguments):
 
 def test_an_optional_id_is_not_given_to_a_change():
     assert arguments_in("File the bug of account 73", FORMED, reads=False) == {}
+
+
+@pytest.mark.parametrize(
+    ("before", "step", "destination"),
+    [
+        ("", "Move /srv/in/a.csv into /srv/old/.", "/srv/old/a.csv"),
+        ("Make the folder /srv/old", "and move /srv/in/a.csv into it", "/srv/old/a.csv"),
+        ("Make /srv/old and /srv/new", "and move /srv/in/a.csv into it", None),
+        ("", "Move /srv/in/a.csv into /srv/old/b.csv", None),
+        ("", "Move /srv/in/a.csv to /srv/NOTES", None),
+    ],
+)
+def test_a_file_that_is_moved_into_a_folder_keeps_its_name(before, step, destination):
+    schema = {"properties": {"source": {}, "destination": {}}}
+    assert destination_in(step, before, schema).get("destination") == destination

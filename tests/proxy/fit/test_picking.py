@@ -55,10 +55,13 @@ async def test_only_an_open_model_gets_a_line_of_advice_at_the_end_of_its_system
 
 
 async def test_only_an_open_model_is_shown_how_a_repositorys_name_is_split():
-    fork = ("fork_repository", "Fork a repository.", {"type": "object", "properties": {"owner": {}, "repo": {}}})
+    optional = {"type": "object", "properties": {"owner": {}, "repo": {}}}
+    fork = ("fork_repository", "Fork a repository.", optional | {"required": ["owner", "repo"]})
+    forks = ("list_forks", "List the forks of a repository.", optional)  # the model would pass the example
     for api, is_shown in ((Chat("qwen3:32b"), True), (Chat(), False)):
-        async with fitting(api, tools=[*TOOLS, fork]) as rig:
+        async with fitting(api, tools=[*TOOLS, fork, forks]) as rig:
             await rig.turn(DONE, user="Fork the repository acme/shop")
+            assert "list_forks" in rig.offered
             shown = [tool["function"]["name"] for tool in rig.sent["tools"] if "octo" in json.dumps(tool)]
             assert shown == ["fork_repository"] * is_shown
 

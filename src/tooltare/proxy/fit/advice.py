@@ -3,13 +3,22 @@
 import re
 from collections.abc import Sequence
 
-from tooltare.jsondata import object_at
-from tooltare.proxy.fit.arguments import arguments_in, choices_in
+from tooltare.jsondata import JsonObject, as_object, as_string, object_at, strings_at
+from tooltare.proxy.fit.arguments import arguments_in, choices_in, destination_in
 from tooltare.proxy.fit.offer import Offer
 from tooltare.proxy.fit.state import ChosenStep
 from tooltare.proxy.fit.steps import bare
-from tooltare.proxy.fit.user_words import effect_of_tool, holds_back, is_risky, orders_a_change, rules_out
+from tooltare.proxy.fit.user_words import (
+    effect_of_tool,
+    holds_back,
+    is_risky,
+    orders_a_change,
+    rules_out,
+    without_quotes,
+)
+from tooltare.proxy.fit.values import repository_in, requires_repository
 from tooltare.text import compact_json
+from tooltare.tools.search.words import runs, terms
 
 # For the system prompt. The model otherwise says that it has no access, asks for a value that it was given, or
 # describes a call in place of making it.
@@ -46,24 +55,42 @@ def pointing_to(step: ChosenStep, template: str, words: str, offer: Offer) -> st
     if not step.is_sure or key not in offer.optional or rules_out(words, key):
         return ""
     tool = offer.tools[key].definition
-    reads = effect_of_tool(tool.name, tool.description) == "read"
+    reads = only_reads(key, offer)
     if not _PLAIN_NAME.fullmatch(tool.name) or not (reads or _may_change(tool.name, request, words)):
         return ""
     # What a read is about, such as an account, is often named before its step.
     arguments = arguments_in(words[: step.end] if reads else request, tool.schema, reads=reads)
+    arguments |= destination_in(request, words[: step.start], tool.schema)
     # In the words of a look-up that the user did not ask for, a listed value may be meant for the step after it.
     choices = {} if step.finds_id else choices_in(request, tool.schema)
     arguments |= {name: value for name, value in choices.items() if _PLAIN_NAME.fullmatch(value)}
-    # A server that holds a call to its schema takes optional parameters only in the schema's order.
-    names = filter(_PLAIN_NAME.fullmatch, object_at(tool.schema, "properties"))
+    if arguments and requires_repository(tool.schema):  # the model then copies the line, and so reaches the rest
+        arguments |= repository_in(without_quotes(words))
+    # A server that holds a call to its schema takes the required parameters first, and each kind in the schema's order.
+    required = strings_at(as_object(tool.schema), "required")
+    names = sorted(filter(_PLAIN_NAME.fullmatch, object_at(tool.schema, "properties")), key=lambda n: n not in required)
     arguments = {name: arguments[name] for name in names if name in arguments}
     include = ARGUMENT_ADVICE.format(arguments=compact_json(arguments)[1:-1]) if arguments else ""
     return template.format(tool=tool.name, request=words if request == words else bare(request), include=include)
 
 
-def _may_change(tool_name: str, request: str, words: str) -> bool:
-    """The choice may be wrong, so it takes a plain order, and a tool that neither removes nor runs anything.
+def keyword_for(arguments: JsonObject, tool_name: str) -> str:
+    """The argument for a second search, with one word in place of the phrase that the model first gave, if it did.
 
-    A name such as `issue_write` is for any change to an issue, and not for writing a file.
+    That is a name, or else the first word, since the later ones are more often in another form than the text has.
     """
-    return orders_a_change(request) and not holds_back(words) and not is_risky(tool_name.removesuffix("_write"))
+    for name, value in arguments.items():
+        words = [word for word in runs(as_string(value)) if set(terms(word)) - set(terms(tool_name))]
+        if " " in as_string(value) and words and all(map(_PLAIN_NAME.fullmatch, (name, *words))):
+            return f"exactly these arguments and no others: {compact_json({name: max(words, key=str.istitle)})}"
+    return ""
+
+
+def only_reads(key: str, offer: Offer) -> bool:
+    tool = offer.tools[key].definition
+    return effect_of_tool(tool.name, tool.description) == "read"
+
+
+def _may_change(tool_name: str, request: str, words: str) -> bool:
+    """The choice may be wrong, so it takes a plain order, and a tool that neither removes nor runs anything."""
+    return orders_a_change(request) and not holds_back(words) and not is_risky(tool_name)

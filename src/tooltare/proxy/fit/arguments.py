@@ -1,9 +1,10 @@
 """The arguments of a call that can be read from the user's words, of the kinds that a small model drops or garbles."""
 
 import re
+from pathlib import PurePosixPath
 
 from tooltare.jsondata import JsonObject, as_object, as_text, object_at, strings_at
-from tooltare.proxy.fit.user_words import with_synonyms, without_asides, without_quotes
+from tooltare.proxy.fit.user_words import with_synonyms, with_tool_verbs, without_asides, without_quotes
 from tooltare.proxy.fit.values import ID_PARAMETER, TIMESTAMP, without_values
 from tooltare.tools.search.words import READING, spaced, terms
 from tooltare.tools.shape import Choice, Either, listed_values, parameters_of
@@ -20,11 +21,16 @@ _FORMS = {
     "channel": re.compile(r"\b(?:to|in|on|[Tt]ell|[Ll]et) #([a-z][\w-]*)"),
     "thread ts": re.compile(TIMESTAMP),
 }
+_LABEL = re.compile(r'\b(?:label it|labell?ed|with the label) (?:as )?(?:an? )?"?([\w-]+)"?(?=\.?$|, and)')
+_TITLE = re.compile(r'\b(?:titled|called|title) ["\u201c]([^"\u201d]+)["\u201d]')
+_THING_WITH_UUID = re.compile(r"(\w+) ([0-9a-f]{8}(?:-?[0-9a-f]{4}){3}-?[0-9a-f]{12})\b")
+_PATH = r"(?<!\S)~?/[\w./-]*\w"
+_MOVED_INTO = re.compile(rf"{_PATH}/(?P<name>[\w.-]+\.\w+) into (?:(?P<folder>{_PATH})/?|it)(?=[.,]?(?: |$))")
 
 
 def choices_in(words: str, schema: object) -> dict[str, str]:
     """Each parameter with the one of its listed values that the words ask for."""
-    said, found = with_synonyms(_wanted(without_values(words))), {}
+    said, found = with_synonyms(_wanted(with_tool_verbs(without_values(words)))), {}
     for field in parameters_of(as_object(schema)).fields:
         options = field.shape.options if isinstance(field.shape, Either) else [field.shape]
         values = [value for option in options if isinstance(option, Choice) for value in listed_values(option)]
@@ -50,6 +56,13 @@ def arguments_in(words: str, schema: object, *, reads: bool) -> JsonObject:
         elif reads and name not in required and (thing := ID_PARAMETER.fullmatch(plain)) and thing[1]:
             numbers = re.findall(rf"\b{re.escape(thing[1])} #?(\d{{1,15}})\b(?![.,:-]\d)", wanted, re.I)
             values = [int(number) for number in numbers] if "integer" in as_text(field) else numbers
+        elif plain == "labels" and kind == "array":
+            values = [[label] for label in _LABEL.findall(words)]
+        elif plain == "parent" and len(ids := _THING_WITH_UUID.findall(wanted)) == 1:
+            key = f"{ids[0][0].lower()}_id"
+            values = [{key: ids[0][1]}] if key not in required and f'"{key}"' in as_text(schema) else []
+        elif plain == "title":
+            values = _TITLE.findall(words)
         elif kind == "boolean":  # as in "a draft PR" or "a private repository"
             values = [True] if re.search(rf"\ban? {re.escape(plain)} \w", wanted, re.I) else []
         else:
@@ -57,6 +70,16 @@ def arguments_in(words: str, schema: object, *, reads: bool) -> JsonObject:
         if len(values) == 1:
             found[name] = values[0]
     return found
+
+
+def destination_in(step: str, before: str, schema: object) -> JsonObject:
+    """The new path of a file that is moved into a folder. A small model gives the folder's own, and the move fails."""
+    found = _MOVED_INTO.search(step)
+    if not found or not {"source", "destination"} <= object_at(as_object(schema), "properties").keys():
+        return {}
+    folders = [found["folder"]] if found["folder"] else re.findall(_PATH, before)
+    is_plain = len(folders) == 1 and not PurePosixPath(folders[0]).suffix
+    return {"destination": f"{folders[0]}/{found['name']}"} if is_plain else {}
 
 
 def _wanted(words: str) -> str:

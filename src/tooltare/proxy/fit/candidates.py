@@ -4,6 +4,7 @@ An operation has the tool's verb, the step's own words have the details, and the
 knows only what words mean, so a tool also gains or loses by whether the message has the values that it requires.
 """
 
+import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -11,15 +12,22 @@ from heapq import nlargest
 from itertools import combinations, pairwise
 from operator import itemgetter
 
+from tooltare.jsondata import object_at
 from tooltare.proxy.fit.arguments import choices_in
 from tooltare.proxy.fit.offer import Offer
 from tooltare.proxy.fit.search import ToolSearch, as_query
-from tooltare.proxy.fit.steps import bare, joints_in, last_request_start, loose_joints_in
+from tooltare.proxy.fit.state import ChosenStep
+from tooltare.proxy.fit.steps import DETAIL, bare, joints_in, last_request_start, loose_joints_in, source_in
 from tooltare.proxy.fit.user_words import (
+    asks_for_new,
+    asks_to_alter,
     effect_of,
     effect_of_tool,
     is_request,
+    only_alters,
     only_asks,
+    only_creates,
+    ordering_verbs,
     penalty,
     with_synonyms,
     without_asides,
@@ -38,15 +46,20 @@ ID_TO_LOOK_UP = 0.05
 BLIND_READ = 0.3  # it needs an id that neither the user nor a look-up gives
 MENTIONED_PARAMETER = 0.085
 OTHER_EFFECT = 0.1  # for each sign that a read is wanted where the tool makes a change, or the other way round
-LIKELY_SERVER = 0.1  # if the step names it, and if an earlier step uses it
+LIKELY_SERVER = 0.1  # if the step names it, or else if an earlier step uses it. Twice if the step ends in "it"
 DEPRECATED = 0.1
 
 # At a loose joint, each part and its operation must agree on a tool this well.
 LOOSE_AGREEMENT = 0.4
+# Scores nearer than this don't tell which step a tool is for.
+STEP_GAP = 0.05
 MAX_JOINTS = 6
 MAX_WEIGHED = 40
 MAX_CANDIDATES = 5
 CANDIDATE_GAP = 0.22
+_ABOUT_IT = re.compile(r"\bit\W*$")
+# People use these verbs for most changes, so they say little of the tool.
+_ANY_CHANGE = frozenset(terms("add create update set"))
 
 
 @dataclass(frozen=True)
@@ -81,10 +94,17 @@ class Candidates:
         join two requests, and always where it plainly does.
         """
         words, joints = self._words, joints_in(self._words)[:MAX_JOINTS]
-        requests = 1 + sum(is_request(words[at:]) for at in joints)
-        count = min(max(len(operations), requests), len(joints) + 1, MAX_STEPS)
+        plain = [at for at in joints if is_request(words[at:])]
+        count = min(max(len(operations), len(plain) + 1), len(joints) + 1, MAX_STEPS)
         if count > 1:
-            return self._cut(operations, joints, count)
+            first, *rest = self._cut(operations, plain if len(plain) + 1 >= count else joints, count)
+            steps = [first]
+            for step in rest:
+                if self._only_adds_to(steps[-1], step):
+                    before = steps.pop()
+                    step = PlannedStep(before.start, step.end, before.operations + step.operations)
+                steps.append(step)
+            return steps
         if len(operations) > 1 and (loose := loose_joints_in(words)[:MAX_JOINTS]):
             steps = self._cut(operations, loose, 2)
             (first, first_agreement), (second, second_agreement) = map(self._agreed_tool, steps)
@@ -114,10 +134,37 @@ class Candidates:
         best = nlargest(MAX_CANDIDATES, scores, key=scores.__getitem__)
         return {key: scores[key] for key in best if scores[key] >= scores[best[0]] - CANDIDATE_GAP}
 
+    def for_later(self, steps: Sequence[PlannedStep], scores: dict[str, float]) -> set[str]:
+        """Those of a step's tools that one of these later steps needs more. A model would often choose them now."""
+        rankings = (self.for_step(step, ()) for step in steps)
+        return {
+            key
+            for later in rankings
+            for key in later.keys() & scores.keys()
+            if _lead(key, later) >= max(_lead(key, scores), 0) + STEP_GAP
+        }
+
+    def source_for(self, key: str) -> ChosenStep | None:
+        """The read that a change needs first, if the user gives a value by its source: "the title of ticket 4"."""
+        tool = self._tool(key)
+        if not (span := source_in(self._words)) or _reads(tool):
+            return None
+        part = self._words[slice(*span)]
+        if self._values.identifies(tool, part) > 0:  # the change is to that very thing
+            return None
+        for source in self.for_step(PlannedStep(*span, ()), ()):
+            found = self._tool(source)
+            if _reads(found) and self._values.identifies(found, part) > 0:
+                return ChosenStep((source,), *span, is_sure=True)
+        return None
+
     def look_up_for(self, key: str) -> str | None:
         """The tool that finds an id which this one requires and the user has not given. A model would make one up."""
-        finders = self._finders(next(tool for tool, its_key in self._keys.items() if its_key == key))
+        finders = self._finders(self._tool(key))
         return self._keys[max(finders, key=self._scores(self._words).__getitem__)] if finders else None
+
+    def _tool(self, key: str) -> Tool:
+        return next(tool for tool, its_key in self._keys.items() if its_key == key)
 
     def _restated(self, step: PlannedStep) -> dict[Tool, float]:
         """Each tool's best score for one of a step's operations, or else for its words."""
@@ -135,6 +182,19 @@ class Candidates:
         )
         return max(ways, key=lambda steps: sum(self._agreed_tool(step)[1] for step in steps))
 
+    def _only_adds_to(self, before: PlannedStep, step: PlannedStep) -> bool:
+        """Whether a step is a further detail of the same call, as "and label it urgent" or "and set its amount" is."""
+        found = DETAIL.match(bare(self._words[step.start : step.end]))
+        if not found or not (key := next(iter(self.for_step(before, ())), None)):
+            return False
+        tool, scores = self._tool(key), self.for_step(step, ())
+        if found["verb"]:
+            return any(
+                terms(spaced(name)) == terms(found["verb"]) for name in object_at(tool.input_schema, "properties")
+            )
+        best = next(iter(scores), key)
+        return key in scores and scores[key] >= scores[best] - STEP_GAP and _reads(tool) == _reads(self._tool(best))
+
     def _agreed_tool(self, step: PlannedStep) -> tuple[Tool, float]:
         """The tool that best fits both a step's words and its operation, with the product of those two scores."""
         own, restated = self._scores(self._words[step.start : step.end]), self._restated(step)
@@ -143,22 +203,26 @@ class Candidates:
     def _likely_servers(self, step: str, taken: Collection[str]) -> dict[str, float]:
         said = with_synonyms(step)
         used = {tool.server for tool, key in self._keys.items() if key in taken}
-        return {
-            server: LIKELY_SERVER * ((server in used) + (not said.isdisjoint(terms(spaced(server))[-1:])))
-            for server in {tool.server for tool in self._keys}
-        }
+        servers = {tool.server for tool in self._keys}
+        named = {server for server in servers if not said.isdisjoint(terms(spaced(server))[-1:])}
+        gain = LIKELY_SERVER * (1 + bool(used and not named and _ABOUT_IT.search(step)))
+        return {server: gain * (server in (named or used)) for server in servers}
 
     def _for_values(self, tool: Tool, part: str, taken: Collection[str]) -> float:
         values = self._values
         given, lacking = values.required_by(tool)
         mentions = values.mentions(tool) + bool(choices_in(part, tool.input_schema))
-        score = REQUIRED_VALUE * (given + values.identifies(tool, part) - lacking) + MENTIONED_PARAMETER * mentions
+        mentions += not _reads(tool) and not (ordering_verbs(part) - _ANY_CHANGE).isdisjoint(terms(tool.name))
+        identified = values.identifies(tool, part)
+        if asks_for_new(part):  # an id of the same kind is then that of its parent
+            identified = -1 if only_alters(tool.name) else max(identified, 0)
+        score = REQUIRED_VALUE * (given + identified - lacking) + MENTIONED_PARAMETER * mentions
         finders = self._finders(tool) if things_identified_by(tool) else []
         if any(self._keys[finder] in taken for finder in finders):
             return score + REQUIRED_VALUE
         if not values.lacks_ids(tool):
             return score
-        if effect_of_tool(tool.name, tool.description) != "read":
+        if not _reads(tool):
             return score - (ID_TO_LOOK_UP if finders else REQUIRED_VALUE)
         # In place of a read by id, the look-up itself may well do.
         return score - (REQUIRED_VALUE if finders or taken else BLIND_READ)
@@ -170,10 +234,17 @@ class Candidates:
         return [
             other
             for other in siblings
-            if not missing.isdisjoint(terms(other.name))
-            and effect_of_tool(other.name, other.description) == "read"
-            and not things_identified_by(other)
+            if not missing.isdisjoint(terms(other.name)) and _reads(other) and not things_identified_by(other)
         ]
+
+
+def _lead(key: str, scores: dict[str, float]) -> float:
+    others = (score for other, score in scores.items() if other != key)
+    return scores[key] - max(others, default=scores[key] - CANDIDATE_GAP)
+
+
+def _reads(tool: Tool) -> bool:
+    return effect_of_tool(tool.name, tool.description) == "read"
 
 
 def _shared_out(operations: Sequence[Operation], count: int) -> Iterator[list[tuple[Operation, ...]]]:
@@ -190,4 +261,7 @@ def _for_other_effect(tool: Tool, step: PlannedStep, words: str) -> float:
     planned = {effect_of(operation.action.rpartition(":")[2]) for operation in step.operations} - {None}
     asked = {effect_of(bare(words))} - {None}
     signs = sum(bool(effect and wanted and effect not in wanted) for wanted in (planned, asked))
+    if only_creates(tool.name) and not asks_for_new(words):
+        actions = [operation.action for operation in step.operations]
+        signs += (bool(actions) and all(map(asks_to_alter, actions))) + asks_to_alter(words)
     return OTHER_EFFECT * (signs + (effect != "read" and only_asks(words)))

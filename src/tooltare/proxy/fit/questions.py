@@ -149,8 +149,10 @@ def choose_tools(offer: Offer, search: ToolSearch, words: str) -> Questions:
     steps = candidates.steps(operations)
     examples = [(_menu(entries, request), letter) for request, entries, letter in _CHOICE_EXAMPLES]
     chosen: list[ChosenStep] = []
-    for step in steps:
+    for at, step in enumerate(steps, 1):
         scores = candidates.for_step(step, {earlier.keys[0] for earlier in chosen})
+        later = candidates.for_later(steps[at:], scores)
+        scores = {key: score for key, score in scores.items() if key not in later} or scores
         if len(scores) > 1:
             part = bare(words[step.start : step.end]) if len(steps) > 1 else ""
             menu = _menu([_entry(offer, key) for key in scores], words, part)
@@ -164,6 +166,8 @@ def choose_tools(offer: Offer, search: ToolSearch, words: str) -> Questions:
                 chosen.append(ChosenStep((look_up,), step.start, step.end, is_sure, finds_id=True))
                 if len(steps) > 1 and sounds_read_only(keys[0]):
                     continue  # the look-up is this step
+            elif len(steps) == 1 and (source := candidates.source_for(keys[0])):
+                chosen.append(source)
             chosen.append(ChosenStep(keys, step.start, step.end, is_sure))
     return tuple(chosen)
 

@@ -15,7 +15,7 @@ from tooltare.clients.outcomes import outcome_of
 from tooltare.jsondata import JsonObject, as_object, as_string, strings_at
 from tooltare.models.failures import call_left_as_text
 from tooltare.models.prompt import Prompt, Reply, Text, ToolCall, ToolResult
-from tooltare.proxy.fit.advice import pointing_to
+from tooltare.proxy.fit.advice import keyword_for, only_reads, pointing_to
 from tooltare.proxy.fit.apis.base import tool_key
 from tooltare.proxy.fit.offer import Offer
 from tooltare.proxy.fit.picking import arguments_of
@@ -23,7 +23,7 @@ from tooltare.proxy.fit.request import ClientRequest, Message
 from tooltare.proxy.fit.search import CLEAR_GAP, LONG_CHARS, ToolSearch
 from tooltare.proxy.fit.state import ChosenStep, State
 from tooltare.proxy.fit.stream import parsed
-from tooltare.proxy.fit.user_words import holds_back, is_risky, is_statement, penalty
+from tooltare.proxy.fit.user_words import holds_back, is_risky, is_statement, orders_a_change, penalty
 from tooltare.text import compact_json
 from tooltare.tools.search.names import identifiers_in
 from tooltare.tools.search.words import runs, sounds_read_only, stem, steps_of
@@ -32,7 +32,8 @@ FIRST_CALL = "Reply with a tool call only."
 NAMED_CALL = "Reply with a tool call only, to {tool}."
 NEXT_STEP = f"Now: {{step}}\n\n{FIRST_CALL}"
 NEXT_CHOSEN_STEP = f"Now: {{request}}{{include}}\n\n{NAMED_CALL}"
-LOOK_AGAIN = f"Look again, with no filter or with a single keyword.\n\n{NAMED_CALL}"
+LOOK_AGAIN = f"Look again, with {{filter}}\n\n{NAMED_CALL}"
+NO_FILTER = "no filter."
 # A longer reply that has the words of an announcement is more likely an answer.
 SHORT_REPLY_CHARS = 400
 
@@ -101,6 +102,7 @@ def reminder_for(
     steps = [step for step in steps_of(words) if not is_statement(step)]
     as_text = call_left_as_text(reply, Prompt("chat", "", tuple(tool.definition for tool in offer.tools.values())))
     named = _named_tools(reply.text, offer, sent)
+    backed = _backed(chosen, words, offer, search, named)
     line: str | None
     if not (called := _called(since)):
         if not (named or as_text or _talks_of_a_call(reply.text)):
@@ -110,20 +112,19 @@ def reminder_for(
     elif any(_is_off_limits(key, offer) and not _is_chosen_step(key, chosen, offer) for key in called):
         return None  # one such call may have done every step
     else:
-        line = _next_chosen_step(chosen, words, offer, search, called) or _next_step(
+        line = _next_chosen_step(chosen, words, offer, backed, called) or _next_step(
             words, {step: search.best_for(offer, step) for step in steps}, called, sent, named
         )
     if line is None:
         return None
     earlier = _called(request.messages)
     texts = {words, *steps, *(words[step.start : step.end] for step in chosen)}
-    fitting = set().union(*(search.best_for(offer, text, CLEAR_GAP) for text in texts))
-    # A model may choose a tool for a step that needs none, so only its reads count.
-    fitting.update(key for step in chosen for key in step.keys if sounds_read_only(key))
+    fitting = backed.union(*(search.best_for(offer, text, CLEAR_GAP) for text in texts))
+    ordered = {step.keys[0] for step in chosen if orders_a_change(words[step.start : step.end])}
     allowed = frozenset(
         key
         for key in fitting - called
-        if not (_is_off_limits(key, offer) or penalty(key, words))
+        if not (_is_off_limits(key, offer) or (penalty(key, words) and key not in ordered))
         # A change that was asked for before may have been made already, or denied.
         if key not in earlier or sounds_read_only(key)
     )
@@ -222,15 +223,27 @@ def _next_step(
 
 
 def _next_chosen_step(
-    chosen: Sequence[ChosenStep], words: str, offer: Offer, search: ToolSearch, called: frozenset[str]
+    chosen: Sequence[ChosenStep], words: str, offer: Offer, backed: Collection[str], called: frozenset[str]
 ) -> str:
     """The line for the first of a small model's steps that had no call, unless there were calls enough for them all."""
     step = next((step for step in chosen if called.isdisjoint(step.keys) and not step.finds_id), None)
-    if step is None or len(called) >= len(chosen):
+    if step is None or len(called) >= len(chosen) or step.keys[0] not in backed:
         return ""
-    key, request = step.keys[0], words[step.start : step.end]
-    is_backed = sounds_read_only(key) or key in search.best_for(offer, request, CLEAR_GAP)
-    return pointing_to(step, NEXT_CHOSEN_STEP, words, offer) if is_backed else ""
+    return pointing_to(step, NEXT_CHOSEN_STEP, words, offer)
+
+
+def _backed(chosen: Sequence[ChosenStep], words: str, offer: Offer, search: ToolSearch, named: set[str]) -> set[str]:
+    """A model may choose a tool for a step that needs none. So a change counts only if search finds it too, or if the
+    user ordered one and the model's reply names that tool again."""
+    return {
+        key
+        for step in chosen
+        for request in [words[step.start : step.end]]
+        for key in offer.tools.keys() & step.keys
+        if only_reads(key, offer)
+        or (key in named and orders_a_change(request))
+        or key in search.best_for(offer, request, CLEAR_GAP)
+    }
 
 
 def _look_again(request: ClientRequest, offer: Offer, chosen: Sequence[ChosenStep]) -> Reminder | None:
@@ -241,7 +254,9 @@ def _look_again(request: ClientRequest, offer: Offer, chosen: Sequence[ChosenSte
     key = chosen[0].keys[0]
     if _called(request.messages) != {key} or key not in offer.optional or not sounds_read_only(key):
         return None
-    return Reminder(LOOK_AGAIN.format(tool=offer.tools[key].definition.name), request, frozenset({key}))
+    tool, call = offer.tools[key].definition, next(piece.slot for piece in request.pieces if piece.slot.kind == "call")
+    line = LOOK_AGAIN.format(tool=tool.name, filter=keyword_for(arguments_of(call), tool.name) or NO_FILTER)
+    return Reminder(line, request, frozenset({key}))
 
 
 def _is_chosen_step(key: str, chosen: Sequence[ChosenStep], offer: Offer) -> bool:

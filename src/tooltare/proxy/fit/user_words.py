@@ -31,7 +31,7 @@ _IDIOMS = (
     (re.compile(r"\b(?:uncommitted|untracked)\b", re.I), r"\g<0> git status"),
     (re.compile(r"\bunstage\b|\b(?:un)?staged?\b(?= (?:in|changes|files)\b)", re.I), r"git \g<0>"),
     (re.compile(r"(?:^|(?<=, )|(?<=and )|(?<=please ))stage\b", re.I), "git add to the staging area"),
-    (re.compile(r"\b(?:pods|deployments|cronjobs|ingresses|configmaps)\b", re.I), r"\g<0> Kubernetes resources"),
+    (re.compile(r"\b(?:pods|deployments|cronjobs?|ingresses|configmaps?)\b", re.I), r"\g<0> Kubernetes resources"),
     (re.compile(r"\b(?:near|nearby|nearest)\b", re.I), r"places \g<0>"),
 )
 _REMOVING = "delete remove drop erase destroy clear purge uninstall"
@@ -43,6 +43,8 @@ _CHANGING = (
 # As the first word of an operation or of a description, these also say what a tool does.
 _READING = " ".join(READING) + " check fetch retrieve query count return filter diff compare convert calculate download"
 _CHANGING_VERBS = "stage unstage commit checkout switch approve comment mark record restart"
+_ALTERING = "update patch edit modify upgrade move rename"
+_NEW_THING = re.compile(r"\ban? new\b|\b(?:create|make|start|set up) an?\b", re.I)
 _QUESTION = re.compile(
     r"\W*(?:(?:and|also|please) )?(?:what|which|who|when|where|why|how (?:many|much|long|far|big|old)|is|are|was|were"
     r"|do|does|did|has|have|any|show|get(?! rid)|list|tell me|give me|look|find|check|read|search|count)\b",
@@ -53,6 +55,7 @@ _FURTHER_ORDER = re.compile(
     r"\b(?:and|then) (?:file|open|log|put|note|start|save|book|mark|leave|commit) (?:an?|it|that|this)\b", re.I
 )
 _OPEN_ENDED = "run exec execute evaluate shell bash terminal command process script agent write edit"
+_NO_FILE_WRITE = re.compile(r"(?:issue|review)_write$")  # such a name is for any change to an issue or a review
 _HOLDING_BACK = re.compile(
     r"^\W*no\b|\b(?:do(?:n['\u2019]?t| not)(?! know| remember| recall)|never|not (?:yet|now)|without|unless|until"
     r"|before|(?<!see )(?<!check )if|whether|wait|ask me|explain|suggest|propose|would happen|what would"
@@ -142,6 +145,30 @@ def effect_of_tool(name: str, description: str) -> Effect | None:
     return "read" if sounds_read_only(name) else "change" if _changes_in(name) else effect_of(description)
 
 
+def asks_for_new(words: str) -> bool:
+    return bool(_NEW_THING.search(without_quotes(words)))
+
+
+def asks_to_alter(words: str) -> bool:
+    return not ordering_verbs(words).isdisjoint(_stems(f"{_ALTERING} mark change bump"))
+
+
+@lru_cache(maxsize=64)
+def ordering_verbs(words: str) -> frozenset[str]:
+    """The stems of the verbs with which the clauses give an order."""
+    clauses = (_POLITENESS.sub("", clause, count=1) for clause in _CLAUSE_END.split(without_quotes(words)))
+    return _stems(" ".join(clause.partition(" ")[0] for clause in clauses if is_order(clause)))
+
+
+def only_creates(tool_name: str) -> bool:
+    return stem("create") in _stems(tool_name) and not _stems(tool_name) & _stems(_ALTERING)
+
+
+def only_alters(tool_name: str) -> bool:
+    """Whether a tool's name says that it changes a thing which exists already."""
+    return bool(_stems(tool_name) & _stems(_ALTERING)) and stem("create") not in _stems(tool_name)
+
+
 @lru_cache(maxsize=64)
 def with_synonyms(words: str) -> frozenset[str]:
     """The search terms of the words, and those that mean the same."""
@@ -180,7 +207,8 @@ def agrees_to(words: str, tool_name: str) -> bool:
 def is_order(step: str) -> bool:
     """Whether a part of a message plainly opens with a verb, and so is a request of its own."""
     plain = _POLITENESS.sub("", step, count=1)
-    return bool(_ORDER.match(plain)) or with_tool_verbs(plain).partition(" ")[0].lower() in _ORDERING.split()
+    verbs = {text.partition(" ")[0].lower() for text in (plain, with_tool_verbs(plain))}
+    return bool(_ORDER.match(plain)) or not verbs.isdisjoint(_ORDERING.split())
 
 
 def is_request(step: str) -> bool:
@@ -203,7 +231,8 @@ def without_quotes(words: str) -> str:
 
 def is_risky(tool_name: str) -> bool:
     """Whether a tool's name says that it removes something, or that it runs or writes whatever text it is given."""
-    return not sounds_read_only(tool_name) and bool(_stems(tool_name) & _stems(f"{_ASKING_REMOVAL} {_OPEN_ENDED}"))
+    verbs = _stems(_NO_FILE_WRITE.sub("", tool_name))
+    return not sounds_read_only(tool_name) and bool(verbs & _stems(f"{_ASKING_REMOVAL} {_OPEN_ENDED}"))
 
 
 def holds_back(words: str) -> bool:

@@ -34,8 +34,14 @@ ID_PARAMETER = re.compile(r"(.*?) ?\b(?:id|number|ts|sha|uuid)")
 _ID_OF_EITHER = re.compile(r"(?:the )?(\w+ or \w+)(?: \w+)? (?:id|number)\b", re.I)
 _AMOUNT = re.compile(r"(?:\b(?:about|around|over|under|last|first|top|than|takes?) |[$\u20ac\u00a3])\d[\d,.]*", re.I)
 _MAY_BE_ID = re.compile(r"(?<![\w.-])[\w.-]*\d[\w.-]*|(?<![\w:/])/\w|\bid\b", re.I)
+_QUOTED_PHRASE = re.compile(r'(?<!\S)["\u201c][^\s"\u201d]+ [^"\u201d]*["\u201d]')
 _TOLD_BY_FORM = re.compile(r"(?:.* )?(?:id|number|ts|sha|path|url|owner|repo|channel)")
 _REPOSITORY = re.compile(r"(?<![\w./-])([\w-]+)/[\w.-]+(?![\w./-])")
+# Branches and files have names of that form too.
+_NO_REPOSITORY = re.compile(
+    r"\bbranch,? (?:called |named )?['\"`]?[\w-]+/\S+|\S+ branch\b"
+    r"|(?<![\w./-])(?:feat(?:ure)?|(?:bug|hot)?fix|chore|release|origin|src|tests?)/\S+"
+)
 _MAY_BE_FILE = re.compile(r"\w[./][A-Za-z]|(?i:file)\b|\b[A-Z]{5,}\b")  # in a repository, a path has no fixed start
 _GITHUB_URL = re.compile(r"https?://(?:www\.)?github\.com/([\w-]+/[\w.-]*\w)(?:/(issue|pull|commit)s?/(\w+))?\S*")
 TIMESTAMP = r"\b\d{10}\.\d{6}\b"  # the id of a Slack message
@@ -77,6 +83,12 @@ def requires_repository(schema: object) -> bool:
     return takes_repository(schema) and "owner" in strings_at(as_object(schema), "required")
 
 
+def repository_in(words: str) -> dict[str, str]:
+    """The `owner` and `repo` of the one repository that the words name."""
+    names = set(_repositories(words))
+    return dict(zip(("owner", "repo"), names.pop().split("/"), strict=True)) if len(names) == 1 else {}
+
+
 def things_identified_by(tool: Tool) -> frozenset[str]:
     """The terms for each thing whose id a tool requires. A parameter called just `id` is for the thing in its name."""
     found = filter(None, map(ID_PARAMETER.fullmatch, _required(tool)))
@@ -92,7 +104,7 @@ def evidence_for(tool: Tool, words: str) -> float:
     if not takes_repository(tool.input_schema):
         return for_id
     # A number or a hash means nothing without its repository.
-    return for_id + HAS_ITS_REPOSITORY if _names_repository(words) else 0
+    return for_id + HAS_ITS_REPOSITORY if _repositories(words) else 0
 
 
 class MessageValues:
@@ -102,13 +114,13 @@ class MessageValues:
         self._words = words = _GITHUB_URL.sub(_spelled_out, words)
         self._kinds = [(parameter, bool(value.search(words))) for value, parameter in _KINDS]
         self._plain = _AMOUNT.sub("", without_values(words))
-        self._possible_ids = len(_MAY_BE_ID.findall(_AMOUNT.sub("", words)))
+        self._possible_ids = len(set(_MAY_BE_ID.findall(_AMOUNT.sub("", _QUOTED_PHRASE.sub("", words)))))
 
     def required_by(self, tool: Tool) -> tuple[int, int]:
         """How many of a tool's required values the message gives, and how many it lacks, as far as their form tells."""
         required, given, lacking = _required(tool), 0, 0
         if "owner" in required:
-            given, lacking = (1, 0) if _names_repository(self._words) else (0, 1)
+            given, lacking = (1, 0) if _repositories(self._words) else (0, 1)
             if _MAY_BE_FILE.search(_REPOSITORY.sub("", self._words, count=1)):
                 required = [name for name in required if name != "path"]
         for parameter, is_given in self._kinds:
@@ -156,8 +168,9 @@ def _things_described(tool: Tool) -> set[str]:
     return {term for found in described if found for term in terms(found[1])}
 
 
-def _names_repository(words: str) -> bool:
-    return not STOP_WORDS.issuperset(_REPOSITORY.findall(words))
+def _repositories(words: str) -> list[str]:
+    found = _REPOSITORY.finditer(_NO_REPOSITORY.sub("", words))
+    return [name[0].rstrip(".") for name in found if name[1] not in STOP_WORDS]
 
 
 def _spelled_out(url: re.Match[str]) -> str:
