@@ -65,10 +65,13 @@ async def test_the_message_names_the_tool_and_its_listed_value_in_every_later_re
         ("Close ticket 4 once the printer works", "desk: close ticket", "desk_close_ticket"),
         ("Did support close ticket 4?", "desk: close ticket", "desk_close_ticket"),
         ("I will close ticket 4 myself", "desk: close ticket", "desk_close_ticket"),
+        ("Review the closing of ticket 4", "desk: close ticket", "desk_close_ticket"),
+        ("Did support refund ticket 4?", "desk: refund ticket", "desk_refund_ticket"),
     ],
 )
 async def test_a_removal_and_a_change_without_a_plain_order_are_sent_but_not_named(user, plan, tool):
-    async with fitting(Chat(SMALL_MODEL), tools=DESK) as rig:
+    refund = ("desk_refund_ticket", "Return the money for a ticket.", taking(["ticket_id"]))
+    async with fitting(Chat(SMALL_MODEL), tools=[*DESK, refund]) as rig:
         await first_turn(rig, user, plan)
         assert tool in rig.offered and advice(rig) == ""
 
@@ -143,6 +146,14 @@ async def test_a_look_up_that_finds_nothing_is_repeated_once_and_no_id_is_made_u
         assert await rig.turn([text("It was not found.")], [again], result="[]") == [again[1:]]
         assert '{"words":"printer"}' in rig.sent["messages"][-1]["content"]
         assert await rig.turn([text("There is none.")], [call("desk_close_ticket", ticket_id=123)]) == []
+
+
+async def test_a_look_up_for_a_removal_is_not_widened():
+    async with fitting(Chat(SMALL_MODEL), tools=DESK) as rig:
+        look_up = call("desk_list_tickets", words="old printer")
+        await first_turn(rig, "Delete the old printer ticket", "desk: delete ticket", [look_up], result="[]")
+        assert await rig.turn([text("It was not found.")]) == []
+        assert rig.sent["messages"][-1]["role"] == "tool"
 
 
 @pytest.mark.parametrize(("said", "goes_on"), [("Proceed with the next step.", True), ("Proceed with it?", False)])

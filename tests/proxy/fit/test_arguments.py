@@ -1,6 +1,7 @@
 import pytest
 
 from tooltare.proxy.fit.arguments import arguments_in, choices_in, destination_in
+from tooltare.proxy.fit.values import repository_in
 
 LISTED = {
     "properties": {
@@ -62,6 +63,9 @@ def test_a_listed_value_counts_only_if_the_user_wants_it(words, arguments):
         ("Open a draft PR", {"draft": True}),
         ("Open it, not a draft PR", {}),
         ('File a ticket called "No ink" and label it bug.', {"title": "No ink", "labels": ["bug"]}),
+        ('Rename the ticket titled "No ink" to "No toner"', {}),
+        ("Assign the ticket labelled bug.", {}),
+        ("Forward the message in #hr to the team", {}),
         ("File a ticket and label it good first issue", {}),
         (f"Start a page under page {UUID}", {"parent": {"page_id": UUID}}),
         (f"Start a page under block {UUID}", {}),
@@ -69,6 +73,32 @@ def test_a_listed_value_counts_only_if_the_user_wants_it(words, arguments):
 )
 def test_a_value_counts_by_its_form_if_there_is_just_one(words, arguments):
     assert arguments_in(words, FORMED, reads=True) == arguments
+
+
+@pytest.mark.parametrize(
+    ("words", "arguments"),
+    [
+        ("Reopen the closed ticket 7", {}),
+        ("Assign ticket 7 about low disk space to me", {}),
+        ("Assign ticket 7 to me, the customer closed their account", {}),
+        ("Give ticket 7 the low priority", {"priority": "low"}),
+    ],
+)
+def test_a_listed_value_that_only_describes_the_thing_is_not_written_to_it(words, arguments):
+    assert choices_in(words, LISTED, reads=False) == arguments
+
+
+@pytest.mark.parametrize(
+    ("words", "arguments"),
+    [
+        ("File a bug in acme/shop.", {"owner": "acme", "repo": "shop"}),
+        ("File a bug on CI/CD, due on 10/15", {}),
+        ("Work on fix/totals", {}),
+        ("Move it from the list of acme/shop to the one in acme/web", {}),
+    ],
+)
+def test_a_repository_is_split_only_if_the_words_plainly_name_one(words, arguments):
+    assert repository_in(words) == arguments
 
 
 def test_an_optional_id_is_not_given_to_a_change():

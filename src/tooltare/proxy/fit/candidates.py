@@ -52,7 +52,7 @@ DEPRECATED = 0.1
 # At a loose joint, each part and its operation must agree on a tool this well.
 LOOSE_AGREEMENT = 0.4
 # Scores nearer than this don't tell which step a tool is for.
-STEP_GAP = 0.05
+TELLING_GAP = 0.05
 MAX_JOINTS = 6
 MAX_WEIGHED = 40
 MAX_CANDIDATES = 5
@@ -97,14 +97,7 @@ class Candidates:
         plain = [at for at in joints if is_request(words[at:])]
         count = min(max(len(operations), len(plain) + 1), len(joints) + 1, MAX_STEPS)
         if count > 1:
-            first, *rest = self._cut(operations, plain if len(plain) + 1 >= count else joints, count)
-            steps = [first]
-            for step in rest:
-                if self._only_adds_to(steps[-1], step):
-                    before = steps.pop()
-                    step = PlannedStep(before.start, step.end, before.operations + step.operations)
-                steps.append(step)
-            return steps
+            return self._joined(self._cut(operations, plain if len(plain) + 1 >= count else joints, count))
         if len(operations) > 1 and (loose := loose_joints_in(words)[:MAX_JOINTS]):
             steps = self._cut(operations, loose, 2)
             (first, first_agreement), (second, second_agreement) = map(self._agreed_tool, steps)
@@ -141,7 +134,7 @@ class Candidates:
             key
             for later in rankings
             for key in later.keys() & scores.keys()
-            if _lead(key, later) >= max(_lead(key, scores), 0) + STEP_GAP
+            if _lead(key, later) >= max(_lead(key, scores), 0) + TELLING_GAP
         }
 
     def source_for(self, key: str) -> ChosenStep | None:
@@ -182,6 +175,15 @@ class Candidates:
         )
         return max(ways, key=lambda steps: sum(self._agreed_tool(step)[1] for step in steps))
 
+    def _joined(self, steps: Sequence[PlannedStep]) -> list[PlannedStep]:
+        joined = [steps[0]]
+        for step in steps[1:]:
+            if self._only_adds_to(joined[-1], step):
+                joined[-1] = PlannedStep(joined[-1].start, step.end, joined[-1].operations + step.operations)
+            else:
+                joined.append(step)
+        return joined
+
     def _only_adds_to(self, before: PlannedStep, step: PlannedStep) -> bool:
         """Whether a step is a further detail of the same call, as "and label it urgent" or "and set its amount" is."""
         found = DETAIL.match(bare(self._words[step.start : step.end]))
@@ -193,7 +195,7 @@ class Candidates:
                 terms(spaced(name)) == terms(found["verb"]) for name in object_at(tool.input_schema, "properties")
             )
         best = next(iter(scores), key)
-        return key in scores and scores[key] >= scores[best] - STEP_GAP and _reads(tool) == _reads(self._tool(best))
+        return key in scores and scores[key] >= scores[best] - TELLING_GAP and _reads(tool) == _reads(self._tool(best))
 
     def _agreed_tool(self, step: PlannedStep) -> tuple[Tool, float]:
         """The tool that best fits both a step's words and its operation, with the product of those two scores."""

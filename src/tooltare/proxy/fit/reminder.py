@@ -15,7 +15,7 @@ from tooltare.clients.outcomes import outcome_of
 from tooltare.jsondata import JsonObject, as_object, as_string, strings_at
 from tooltare.models.failures import call_left_as_text
 from tooltare.models.prompt import Prompt, Reply, Text, ToolCall, ToolResult
-from tooltare.proxy.fit.advice import keyword_for, only_reads, pointing_to
+from tooltare.proxy.fit.advice import PLAIN_NAME, only_reads, pointing_to, with_keyword
 from tooltare.proxy.fit.apis.base import tool_key
 from tooltare.proxy.fit.offer import Offer
 from tooltare.proxy.fit.picking import arguments_of
@@ -32,8 +32,7 @@ FIRST_CALL = "Reply with a tool call only."
 NAMED_CALL = "Reply with a tool call only, to {tool}."
 NEXT_STEP = f"Now: {{step}}\n\n{FIRST_CALL}"
 NEXT_CHOSEN_STEP = f"Now: {{request}}{{include}}\n\n{NAMED_CALL}"
-LOOK_AGAIN = f"Look again, with {{filter}}\n\n{NAMED_CALL}"
-NO_FILTER = "no filter."
+LOOK_AGAIN = f"Look again, with exactly these arguments and no others: {{arguments}}\n\n{NAMED_CALL}"
 # A longer reply that has the words of an announcement is more likely an answer.
 SHORT_REPLY_CHARS = 400
 
@@ -255,7 +254,10 @@ def _look_again(request: ClientRequest, offer: Offer, chosen: Sequence[ChosenSte
     if _called(request.messages) != {key} or key not in offer.optional or not sounds_read_only(key):
         return None
     tool, call = offer.tools[key].definition, next(piece.slot for piece in request.pieces if piece.slot.kind == "call")
-    line = LOOK_AGAIN.format(tool=tool.name, filter=keyword_for(arguments_of(call), tool.name) or NO_FILTER)
+    # With a wider search, a removal might meet the wrong thing.
+    if not PLAIN_NAME.fullmatch(tool.name) or any(is_risky(later) for step in chosen for later in step.keys):
+        return None
+    line = LOOK_AGAIN.format(tool=tool.name, arguments=compact_json(with_keyword(arguments_of(call), tool)))
     return Reminder(line, request, frozenset({key}))
 
 

@@ -43,6 +43,7 @@ _CHANGING = (
 # As the first word of an operation or of a description, these also say what a tool does.
 _READING = " ".join(READING) + " check fetch retrieve query count return filter diff compare convert calculate download"
 _CHANGING_VERBS = "stage unstage commit checkout switch approve comment mark record restart"
+_DOUBTFUL_READ = re.compile(r"\W*(?:return|check(?:s? ?out| in))\b", re.I)
 _ALTERING = "update patch edit modify upgrade move rename"
 _NEW_THING = re.compile(r"\ban? new\b|\b(?:create|make|start|set up) an?\b", re.I)
 _QUESTION = re.compile(
@@ -97,6 +98,9 @@ _ORDERING = (
     " click drain cordon uncordon accept answer archive attach book change copy decline deploy disable drop enable"
     " forward give hand invite label lower note pin raise react reopen remember schedule tag turn type"
 )
+_ONLY_LOOKING = re.compile(
+    r"(?:review|summari[sz]e|describe|inspect|examine|compare|view|see|hold|keep|take a look|\w+ (?:me|us) on)\b", re.I
+)
 _WAITING = re.compile(r"\b(?:once|when|as soon as|after(?! that))\b", re.I)
 _QUOTED = re.compile(r"(?<!\w)(['\"`]).*?\1(?!\w)|[\u2018\u201c].*?[\u2019\u201d](?!\w)", re.S)
 _ASIDE = re.compile(
@@ -143,6 +147,14 @@ def effect_of(phrase: str) -> Effect | None:
 def effect_of_tool(name: str, description: str) -> Effect | None:
     """A guess, since a model's request has no annotations."""
     return "read" if sounds_read_only(name) else "change" if _changes_in(name) else effect_of(description)
+
+
+def surely_reads(name: str, description: str) -> bool:
+    """A stricter guess, for what may be called without an order. "Return the money" and "Check out" are no reads."""
+    if sounds_read_only(name):
+        return _stems(name).isdisjoint(_stems(_ASKING_REMOVAL))
+    is_doubtful = is_risky(name) or _DOUBTFUL_READ.match(description)
+    return not is_doubtful and effect_of_tool(name, description) == "read"
 
 
 def asks_for_new(words: str) -> bool:
@@ -220,7 +232,8 @@ def orders_a_change(step: str) -> bool:
     """Whether a clause is an English order to act now, and no question or report that only has such a verb."""
     plain = without_quotes(step)
     clauses = (_POLITENESS.sub("", clause, count=1) for clause in _CLAUSE_END.split(plain))
-    is_ordered = any(is_order(clause) and not (_QUESTION.match(clause) or is_statement(clause)) for clause in clauses)
+    orders = (clause for clause in clauses if is_order(clause) and not is_statement(clause))
+    is_ordered = any(not (_QUESTION.match(order) or _ONLY_LOOKING.match(order)) for order in orders)
     return is_ordered and not _WAITING.search(plain)
 
 

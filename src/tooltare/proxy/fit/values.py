@@ -85,7 +85,8 @@ def requires_repository(schema: object) -> bool:
 
 def repository_in(words: str) -> dict[str, str]:
     """The `owner` and `repo` of the one repository that the words name."""
-    names = set(_repositories(words))
+    names = {name for name in _repositories(words) if re.search(rf"\b(?:in|on|of|repo\w*) {re.escape(name)}", words)}
+    names = {name for name in names if name != name.upper()}  # not a date, nor CI/CD
     return dict(zip(("owner", "repo"), names.pop().split("/"), strict=True)) if len(names) == 1 else {}
 
 
