@@ -107,6 +107,13 @@ async def test_a_weak_match_is_not_named_to_a_model_that_has_a_shell(tools, is_n
         assert "weather_get_forecast" in rig.offered and bool(advice(rig)) == is_named
 
 
+@pytest.mark.parametrize(("tools", "is_named"), [(DESK, True), ([TOOLS[0], *DESK], False)])
+async def test_a_servers_tool_for_files_is_not_named_to_a_model_that_has_its_own(tools, is_named):
+    async with fitting(Chat(SMALL_MODEL), tools=tools) as rig:
+        await first_turn(rig, "Read the report /srv/may.pdf on the disk", "disk: read report")
+        assert "disk_read_report" in rig.offered and bool(advice(rig)) == is_named
+
+
 @pytest.mark.parametrize(("value", "server"), [("/srv/may.pdf", "disk"), ("https://example.com/may", "web")])
 async def test_the_form_of_a_value_decides_between_twins(value, server):
     async with fitting(Chat(SMALL_MODEL), tools=DESK) as rig:

@@ -18,6 +18,7 @@ from tooltare.proxy.fit.offer import Offer
 from tooltare.proxy.fit.search import SURE_SCORE, ToolSearch
 from tooltare.proxy.fit.state import ChosenStep
 from tooltare.proxy.fit.steps import bare
+from tooltare.proxy.fit.values import takes_path
 from tooltare.text import summary
 from tooltare.tools.search.words import sounds_read_only, spaced
 
@@ -161,7 +162,8 @@ def choose_tools(offer: Offer, search: ToolSearch, words: str) -> Questions:
         if ranked := sorted(scores, key=lambda key: -scores[key]):
             keys = tuple(key for key in ranked if scores[key] >= scores[ranked[0]] - CHOICE_GAP)
             # A client's own shell or file tools serve most messages, and no search would show that.
-            is_sure = not offer.always_sent or scores[keys[0]] >= SURE_SCORE
+            is_for_files = takes_path(offer.tools[keys[0]].definition.schema)
+            is_sure = not offer.always_sent or (scores[keys[0]] >= SURE_SCORE and not is_for_files)
             if not chosen and (look_up := candidates.look_up_for(keys[0])):
                 chosen.append(ChosenStep((look_up,), step.start, step.end, is_sure, finds_id=True))
                 if len(steps) > 1 and sounds_read_only(keys[0]):

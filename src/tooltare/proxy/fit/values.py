@@ -79,6 +79,12 @@ def takes_repository(schema: object) -> bool:
     return object_at(as_object(schema), "properties").keys() >= {"owner", "repo"}
 
 
+def takes_path(schema: object) -> bool:
+    """Whether a tool is for a local file, and not for one in a remote repository."""
+    has_path = not object_at(as_object(schema), "properties").keys().isdisjoint({"path", "paths"})
+    return has_path and not takes_repository(schema)
+
+
 def requires_repository(schema: object) -> bool:
     return takes_repository(schema) and "owner" in strings_at(as_object(schema), "required")
 
