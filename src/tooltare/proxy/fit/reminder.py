@@ -101,15 +101,16 @@ def reminder_for(
     steps = [step for step in steps_of(words) if not is_statement(step)]
     as_text = call_left_as_text(reply, Prompt("chat", "", tuple(tool.definition for tool in offer.tools.values())))
     named = _named_tools(reply.text, offer, sent)
+    called = _called(since)
+    if not (called or named or as_text or _talks_of_a_call(reply.text)):
+        return None
+    if any(_is_off_limits(key, offer) and not _is_chosen_step(key, chosen, offer) for key in called):
+        return None  # one such call may have done every step
     backed = _backed(chosen, words, offer, search, named)
     line: str | None
-    if not (called := _called(since)):
-        if not (named or as_text or _talks_of_a_call(reply.text)):
-            return None
+    if not called:
         found = set(chosen[0].keys) if chosen else search.best_for(offer, words)
         line = _first_call(offer, named, found.intersection(sent))
-    elif any(_is_off_limits(key, offer) and not _is_chosen_step(key, chosen, offer) for key in called):
-        return None  # one such call may have done every step
     else:
         line = _next_chosen_step(chosen, words, offer, backed, called) or _next_step(
             words, {step: search.best_for(offer, step) for step in steps}, called, sent, named

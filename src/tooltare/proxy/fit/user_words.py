@@ -168,8 +168,7 @@ def asks_to_alter(words: str) -> bool:
 @lru_cache(maxsize=64)
 def ordering_verbs(words: str) -> frozenset[str]:
     """The stems of the verbs with which the clauses give an order."""
-    clauses = (_POLITENESS.sub("", clause, count=1) for clause in _CLAUSE_END.split(without_quotes(words)))
-    return _stems(" ".join(clause.partition(" ")[0] for clause in clauses if is_order(clause)))
+    return _stems(" ".join(order.partition(" ")[0] for order in _orders_in(without_quotes(words))))
 
 
 def only_creates(tool_name: str) -> bool:
@@ -231,8 +230,7 @@ def is_request(step: str) -> bool:
 def orders_a_change(step: str) -> bool:
     """Whether a clause is an English order to act now, and no question or report that only has such a verb."""
     plain = without_quotes(step)
-    clauses = (_POLITENESS.sub("", clause, count=1) for clause in _CLAUSE_END.split(plain))
-    orders = (clause for clause in clauses if is_order(clause) and not is_statement(clause))
+    orders = (order for order in _orders_in(plain) if not is_statement(order))
     is_ordered = any(not (_QUESTION.match(order) or _ONLY_LOOKING.match(order)) for order in orders)
     return is_ordered and not _WAITING.search(plain)
 
@@ -273,6 +271,12 @@ def split_at_action(words: str) -> tuple[str, str] | None:
 def _changes_in(tool_name: str) -> frozenset[str]:
     """The verbs in a tool's name that change something. In a name such as `post_search`, "post" is no such verb."""
     return frozenset() if sounds_read_only(tool_name) else _stems(tool_name) & _stems(f"{_CHANGING} {_REMOVING}")
+
+
+def _orders_in(words: str) -> list[str]:
+    """The clauses that give an order, each from its verb on."""
+    clauses = (_POLITENESS.sub("", clause, count=1) for clause in _CLAUSE_END.split(words))
+    return list(filter(is_order, clauses))
 
 
 def _has_order(words: str) -> bool:
